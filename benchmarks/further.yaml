@@ -36,10 +36,12 @@
   inputs: {features: "T[p, c]", down: "T[p]", across: "T[p]"}
   dims: {dy: 2, dx: 2}
   outputs: {image: "T[h, w, c]"}
+  functions:
+    blend(fraction, side): fraction if side == 1 else 1 - fraction
   kernel: |
-    row = cast(floor(down), int64) + arange(dy)
-    col = cast(floor(across), int64) + arange(dx)
-    share = (1 - abs(down - row)) * (1 - abs(across - col))
+    top, left = floor(down), floor(across)
+    row, col = cast(top, int64) + arange(dy), cast(left, int64) + arange(dx)
+    share = blend(down - top, arange(dy)) * blend(across - left, arange(dx))
     image = sum(features * share, p, dy, dx, where=0 <= row < h and 0 <= col < w, into={h: row, w: col})
 
 - op: Chamfer

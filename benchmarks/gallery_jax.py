@@ -133,10 +133,12 @@ def gated_attention() -> Forms:
 def splat(h: int, w: int) -> Forms:
     def added(features: Any, down: Any, across: Any) -> Any:
         image = jnp.zeros((h, w, features.shape[1]))
+        top, left = jnp.floor(down), jnp.floor(across)
         for dy, dx in product((0, 1), repeat=2):
-            row, col = jnp.floor(down).astype(int) + dy, jnp.floor(across).astype(int) + dx
-            share = (1 - abs(down - row)) * (1 - abs(across - col))
-            place = image.at[row, col]
+            share = (down - top if dy else top + 1 - down) * (
+                across - left if dx else left + 1 - across
+            )
+            place = image.at[top.astype(int) + dy, left.astype(int) + dx]
             image = place.add(features * share[:, None], mode="drop", wrap_negative_indices=False)
         return image
 

@@ -157,9 +157,12 @@ def gated_attention() -> Forms:
 def splat(h: int, w: int) -> Forms:
     def added(features: Any, down: Any, across: Any) -> Any:
         image = features.new_zeros(h * w, features.shape[1])
+        top, left = down.floor(), across.floor()
         for dy, dx in product((0, 1), repeat=2):
-            row, col = down.floor().long() + dy, across.floor().long() + dx
-            share = (1 - (down - row).abs()) * (1 - (across - col).abs())
+            row, col = top.long() + dy, left.long() + dx
+            share = (down - top if dy else top + 1 - down) * (
+                across - left if dx else left + 1 - across
+            )
             inside = (row >= 0) & (row < h) & (col >= 0) & (col < w)
             image.index_add_(0, (row * w + col) * inside, features * (share * inside)[:, None])
         return image.view(h, w, -1)

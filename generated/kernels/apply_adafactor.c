@@ -7,8 +7,8 @@ static OW_LOOPS void apply_adafactor_f32_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t r = frame->scalars[6].as_int64;
-  const int64_t c = frame->scalars[7].as_int64;
+  const int64_t r = OW_SCALAR(6, int64);
+  const int64_t c = OW_SCALAR(7, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   double *restrict columns_sum = stored[0];
@@ -166,16 +166,16 @@ static OW_LOOPS void apply_adafactor_f32_f32_nest_1(
   const double lr = frame->scalars[0].as_float64;
   const double clipping_threshold = frame->scalars[2].as_float64;
   const double epsilon2 = frame->scalars[4].as_float64;
-  const bool multiply_by_parameter_scale = frame->scalars[5].as_bool;
-  const int64_t r = frame->scalars[6].as_int64;
-  const int64_t c = frame->scalars[7].as_int64;
-  const int64_t leading = frame->scalars[8].as_int64;
+  const bool multiply_by_parameter_scale = OW_SCALAR(5, bool);
+  const int64_t r = OW_SCALAR(6, int64);
+  const int64_t c = OW_SCALAR(7, int64);
+  const int64_t leading = OW_SCALAR(8, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t r_begin = tile->begin[1];
   const int64_t r_end = tile->end[1];
-  const int64_t c_begin = tile->begin[2];
-  const int64_t c_end = tile->end[2];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[2]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[2]);
   float *restrict var = ow_elements(frame, 0);
   const float *restrict grad = ow_elements(frame, 3);
   double *restrict step_sqrt = stored[3];
@@ -215,33 +215,39 @@ static OW_LOOPS void apply_adafactor_f32_f32_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t r = frame->scalars[6].as_int64;
-  const int64_t c = frame->scalars[7].as_int64;
+  const int64_t r = OW_SCALAR(6, int64);
+  const int64_t c = OW_SCALAR(7, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t r_begin = tile->begin[1];
-  const int64_t r_end = tile->end[1];
+  const int64_t r_begin = OW_UNCUT(r, 0, tile->begin[1]);
+  const int64_t r_end = OW_UNCUT(r, r, tile->end[1]);
   float *restrict vr = ow_elements(frame, 1);
   double *restrict rows_sum = stored[2];
   /* vr */
   {
     const double c_f64 = (double)c;
     const double one_minus_decay_rate = 1.0 - decay_rate;
-    const bool both = (r > 0) & (c > 0);
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t at = leading_index * r;
-      OW_INDEPENDENT
-      for (int64_t r_index = r_begin; r_index < r_end; r_index++) {
-        const int64_t at_2 = at + r_index;
-        const float vr_i = vr[at_2];
-        const double rows_sum_i = rows_sum[at_2];
-        /* rows, columns = (moments(vr, c), moments(vc, r)) */
-        const double rows = decay_rate * (double)vr_i +
-            one_minus_decay_rate * (rows_sum_i / c_f64 + epsilon1);
-        /* vr, vc = (rows, columns) */
-        const float new_vr = (float)rows;
-        /* if r > 0 and c > 0 */
-        vr[at_2] = both ? new_vr : vr_i;
+      const bool both = (r > 0) & (c > 0);
+      if (both) {
+        OW_INDEPENDENT
+        for (int64_t r_index = r_begin; r_index < r_end; r_index++) {
+          const int64_t at_2 = at + r_index;
+          /* rows, columns = (moments(vr, c), moments(vc, r)) */
+          const double rows = decay_rate * (double)vr[at_2] +
+              one_minus_decay_rate * (rows_sum[at_2] / c_f64 + epsilon1);
+          /* vr, vc = (rows, columns) */
+          vr[at_2] = (float)rows;
+        }
+      }
+      const bool not_both = !both;
+      if (not_both) {
+        OW_INDEPENDENT
+        for (int64_t r_index = r_begin; r_index < r_end; r_index++) {
+          const int64_t at_2 = at + r_index;
+          vr[at_2] = vr[at_2];
+        }
       }
     }
   }
@@ -251,42 +257,48 @@ static OW_LOOPS void apply_adafactor_f32_f32_nest_3(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t r = frame->scalars[6].as_int64;
-  const int64_t c = frame->scalars[7].as_int64;
+  const int64_t r = OW_SCALAR(6, int64);
+  const int64_t c = OW_SCALAR(7, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t c_begin = tile->begin[1];
-  const int64_t c_end = tile->end[1];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[1]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[1]);
   float *restrict vc = ow_elements(frame, 2);
   double *restrict columns_sum = stored[0];
   /* vc */
   {
     const double one_minus_decay_rate = 1.0 - decay_rate;
     const double r_f64 = (double)r;
-    const bool both = (r > 0) & (c > 0);
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t at = leading_index * c;
-      OW_INDEPENDENT
-      for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-        const int64_t at_2 = at + c_index;
-        const float vc_i = vc[at_2];
-        const double columns_sum_i = columns_sum[at_2];
-        /* rows, columns = (moments(vr, c), moments(vc, r)) */
-        const double columns = decay_rate * (double)vc_i +
-            one_minus_decay_rate * (columns_sum_i / r_f64 + epsilon1);
-        /* vr, vc = (rows, columns) */
-        const float new_vc = (float)columns;
-        /* if r > 0 and c > 0 */
-        vc[at_2] = both ? new_vc : vc_i;
+      const bool both = (r > 0) & (c > 0);
+      if (both) {
+        OW_INDEPENDENT
+        for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
+          const int64_t at_2 = at + c_index;
+          /* rows, columns = (moments(vr, c), moments(vc, r)) */
+          const double columns = decay_rate * (double)vc[at_2] +
+              one_minus_decay_rate * (columns_sum[at_2] / r_f64 + epsilon1);
+          /* vr, vc = (rows, columns) */
+          vc[at_2] = (float)columns;
+        }
+      }
+      const bool not_both = !both;
+      if (not_both) {
+        OW_INDEPENDENT
+        for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
+          const int64_t at_2 = at + c_index;
+          vc[at_2] = vc[at_2];
+        }
       }
     }
   }
 }
 
 static int apply_adafactor_f32_f32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t r = frame->scalars[6].as_int64;
-  const int64_t c = frame->scalars[7].as_int64;
-  const int64_t leading = frame->scalars[8].as_int64;
+  const int64_t r = OW_SCALAR(6, int64);
+  const int64_t c = OW_SCALAR(7, int64);
+  const int64_t leading = OW_SCALAR(8, int64);
   void *stored[6] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0 * leading * c))) return OW_BODY_NO_MEMORY; /* columns_sum */
   if (!(stored[1] = ow_keep(frame, 8.0 * leading * c))) return OW_BODY_NO_MEMORY; /* step_ratio */
@@ -360,8 +372,8 @@ static OW_LOOPS void apply_adafactor_f32_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t r = frame->scalars[6].as_int64;
-  const int64_t c = frame->scalars[7].as_int64;
+  const int64_t r = OW_SCALAR(6, int64);
+  const int64_t c = OW_SCALAR(7, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   double *restrict columns_sum = stored[0];
@@ -519,16 +531,16 @@ static OW_LOOPS void apply_adafactor_f32_f64_nest_1(
   const double lr = frame->scalars[0].as_float64;
   const double clipping_threshold = frame->scalars[2].as_float64;
   const double epsilon2 = frame->scalars[4].as_float64;
-  const bool multiply_by_parameter_scale = frame->scalars[5].as_bool;
-  const int64_t r = frame->scalars[6].as_int64;
-  const int64_t c = frame->scalars[7].as_int64;
-  const int64_t leading = frame->scalars[8].as_int64;
+  const bool multiply_by_parameter_scale = OW_SCALAR(5, bool);
+  const int64_t r = OW_SCALAR(6, int64);
+  const int64_t c = OW_SCALAR(7, int64);
+  const int64_t leading = OW_SCALAR(8, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t r_begin = tile->begin[1];
   const int64_t r_end = tile->end[1];
-  const int64_t c_begin = tile->begin[2];
-  const int64_t c_end = tile->end[2];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[2]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[2]);
   float *restrict var = ow_elements(frame, 0);
   const float *restrict grad = ow_elements(frame, 3);
   double *restrict step_sqrt = stored[3];
@@ -568,12 +580,12 @@ static OW_LOOPS void apply_adafactor_f32_f64_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t r = frame->scalars[6].as_int64;
-  const int64_t c = frame->scalars[7].as_int64;
+  const int64_t r = OW_SCALAR(6, int64);
+  const int64_t c = OW_SCALAR(7, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t r_begin = tile->begin[1];
-  const int64_t r_end = tile->end[1];
+  const int64_t r_begin = OW_UNCUT(r, 0, tile->begin[1]);
+  const int64_t r_end = OW_UNCUT(r, r, tile->end[1]);
   double *restrict vr = ow_elements(frame, 1);
   double *restrict rows_sum = stored[2];
   /* vr */
@@ -587,12 +599,11 @@ static OW_LOOPS void apply_adafactor_f32_f64_nest_2(
       for (int64_t r_index = r_begin; r_index < r_end; r_index++) {
         const int64_t at_2 = at + r_index;
         const double vr_i = vr[at_2];
-        const double rows_sum_i = rows_sum[at_2];
         /* rows, columns = (moments(vr, c), moments(vc, r)) */
         const double rows = decay_rate * vr_i +
-            one_minus_decay_rate * (rows_sum_i / c_f64 + epsilon1);
+            one_minus_decay_rate * (rows_sum[at_2] / c_f64 + epsilon1);
         /* if r > 0 and c > 0 */
-        vr[at_2] = both ? rows : vr_i;
+        vr[at_2] = ow_blend_f64(both, rows, vr_i);
       }
     }
   }
@@ -602,12 +613,12 @@ static OW_LOOPS void apply_adafactor_f32_f64_nest_3(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t r = frame->scalars[6].as_int64;
-  const int64_t c = frame->scalars[7].as_int64;
+  const int64_t r = OW_SCALAR(6, int64);
+  const int64_t c = OW_SCALAR(7, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t c_begin = tile->begin[1];
-  const int64_t c_end = tile->end[1];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[1]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[1]);
   double *restrict vc = ow_elements(frame, 2);
   double *restrict columns_sum = stored[0];
   /* vc */
@@ -621,21 +632,20 @@ static OW_LOOPS void apply_adafactor_f32_f64_nest_3(
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
         const int64_t at_2 = at + c_index;
         const double vc_i = vc[at_2];
-        const double columns_sum_i = columns_sum[at_2];
         /* rows, columns = (moments(vr, c), moments(vc, r)) */
         const double columns = decay_rate * vc_i +
-            one_minus_decay_rate * (columns_sum_i / r_f64 + epsilon1);
+            one_minus_decay_rate * (columns_sum[at_2] / r_f64 + epsilon1);
         /* if r > 0 and c > 0 */
-        vc[at_2] = both ? columns : vc_i;
+        vc[at_2] = ow_blend_f64(both, columns, vc_i);
       }
     }
   }
 }
 
 static int apply_adafactor_f32_f64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t r = frame->scalars[6].as_int64;
-  const int64_t c = frame->scalars[7].as_int64;
-  const int64_t leading = frame->scalars[8].as_int64;
+  const int64_t r = OW_SCALAR(6, int64);
+  const int64_t c = OW_SCALAR(7, int64);
+  const int64_t leading = OW_SCALAR(8, int64);
   void *stored[6] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0 * leading * c))) return OW_BODY_NO_MEMORY; /* columns_sum */
   if (!(stored[1] = ow_keep(frame, 8.0 * leading * c))) return OW_BODY_NO_MEMORY; /* step_ratio */
@@ -709,8 +719,8 @@ static OW_LOOPS void apply_adafactor_f64_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t r = frame->scalars[6].as_int64;
-  const int64_t c = frame->scalars[7].as_int64;
+  const int64_t r = OW_SCALAR(6, int64);
+  const int64_t c = OW_SCALAR(7, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   double *restrict columns_sum = stored[0];
@@ -868,16 +878,16 @@ static OW_LOOPS void apply_adafactor_f64_f32_nest_1(
   const double lr = frame->scalars[0].as_float64;
   const double clipping_threshold = frame->scalars[2].as_float64;
   const double epsilon2 = frame->scalars[4].as_float64;
-  const bool multiply_by_parameter_scale = frame->scalars[5].as_bool;
-  const int64_t r = frame->scalars[6].as_int64;
-  const int64_t c = frame->scalars[7].as_int64;
-  const int64_t leading = frame->scalars[8].as_int64;
+  const bool multiply_by_parameter_scale = OW_SCALAR(5, bool);
+  const int64_t r = OW_SCALAR(6, int64);
+  const int64_t c = OW_SCALAR(7, int64);
+  const int64_t leading = OW_SCALAR(8, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t r_begin = tile->begin[1];
   const int64_t r_end = tile->end[1];
-  const int64_t c_begin = tile->begin[2];
-  const int64_t c_end = tile->end[2];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[2]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[2]);
   double *restrict var = ow_elements(frame, 0);
   const double *restrict grad = ow_elements(frame, 3);
   double *restrict step_sqrt = stored[3];
@@ -916,33 +926,39 @@ static OW_LOOPS void apply_adafactor_f64_f32_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t r = frame->scalars[6].as_int64;
-  const int64_t c = frame->scalars[7].as_int64;
+  const int64_t r = OW_SCALAR(6, int64);
+  const int64_t c = OW_SCALAR(7, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t r_begin = tile->begin[1];
-  const int64_t r_end = tile->end[1];
+  const int64_t r_begin = OW_UNCUT(r, 0, tile->begin[1]);
+  const int64_t r_end = OW_UNCUT(r, r, tile->end[1]);
   float *restrict vr = ow_elements(frame, 1);
   double *restrict rows_sum = stored[2];
   /* vr */
   {
     const double c_f64 = (double)c;
     const double one_minus_decay_rate = 1.0 - decay_rate;
-    const bool both = (r > 0) & (c > 0);
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t at = leading_index * r;
-      OW_INDEPENDENT
-      for (int64_t r_index = r_begin; r_index < r_end; r_index++) {
-        const int64_t at_2 = at + r_index;
-        const float vr_i = vr[at_2];
-        const double rows_sum_i = rows_sum[at_2];
-        /* rows, columns = (moments(vr, c), moments(vc, r)) */
-        const double rows = decay_rate * (double)vr_i +
-            one_minus_decay_rate * (rows_sum_i / c_f64 + epsilon1);
-        /* vr, vc = (rows, columns) */
-        const float new_vr = (float)rows;
-        /* if r > 0 and c > 0 */
-        vr[at_2] = both ? new_vr : vr_i;
+      const bool both = (r > 0) & (c > 0);
+      if (both) {
+        OW_INDEPENDENT
+        for (int64_t r_index = r_begin; r_index < r_end; r_index++) {
+          const int64_t at_2 = at + r_index;
+          /* rows, columns = (moments(vr, c), moments(vc, r)) */
+          const double rows = decay_rate * (double)vr[at_2] +
+              one_minus_decay_rate * (rows_sum[at_2] / c_f64 + epsilon1);
+          /* vr, vc = (rows, columns) */
+          vr[at_2] = (float)rows;
+        }
+      }
+      const bool not_both = !both;
+      if (not_both) {
+        OW_INDEPENDENT
+        for (int64_t r_index = r_begin; r_index < r_end; r_index++) {
+          const int64_t at_2 = at + r_index;
+          vr[at_2] = vr[at_2];
+        }
       }
     }
   }
@@ -952,42 +968,48 @@ static OW_LOOPS void apply_adafactor_f64_f32_nest_3(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t r = frame->scalars[6].as_int64;
-  const int64_t c = frame->scalars[7].as_int64;
+  const int64_t r = OW_SCALAR(6, int64);
+  const int64_t c = OW_SCALAR(7, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t c_begin = tile->begin[1];
-  const int64_t c_end = tile->end[1];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[1]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[1]);
   float *restrict vc = ow_elements(frame, 2);
   double *restrict columns_sum = stored[0];
   /* vc */
   {
     const double one_minus_decay_rate = 1.0 - decay_rate;
     const double r_f64 = (double)r;
-    const bool both = (r > 0) & (c > 0);
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t at = leading_index * c;
-      OW_INDEPENDENT
-      for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-        const int64_t at_2 = at + c_index;
-        const float vc_i = vc[at_2];
-        const double columns_sum_i = columns_sum[at_2];
-        /* rows, columns = (moments(vr, c), moments(vc, r)) */
-        const double columns = decay_rate * (double)vc_i +
-            one_minus_decay_rate * (columns_sum_i / r_f64 + epsilon1);
-        /* vr, vc = (rows, columns) */
-        const float new_vc = (float)columns;
-        /* if r > 0 and c > 0 */
-        vc[at_2] = both ? new_vc : vc_i;
+      const bool both = (r > 0) & (c > 0);
+      if (both) {
+        OW_INDEPENDENT
+        for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
+          const int64_t at_2 = at + c_index;
+          /* rows, columns = (moments(vr, c), moments(vc, r)) */
+          const double columns = decay_rate * (double)vc[at_2] +
+              one_minus_decay_rate * (columns_sum[at_2] / r_f64 + epsilon1);
+          /* vr, vc = (rows, columns) */
+          vc[at_2] = (float)columns;
+        }
+      }
+      const bool not_both = !both;
+      if (not_both) {
+        OW_INDEPENDENT
+        for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
+          const int64_t at_2 = at + c_index;
+          vc[at_2] = vc[at_2];
+        }
       }
     }
   }
 }
 
 static int apply_adafactor_f64_f32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t r = frame->scalars[6].as_int64;
-  const int64_t c = frame->scalars[7].as_int64;
-  const int64_t leading = frame->scalars[8].as_int64;
+  const int64_t r = OW_SCALAR(6, int64);
+  const int64_t c = OW_SCALAR(7, int64);
+  const int64_t leading = OW_SCALAR(8, int64);
   void *stored[6] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0 * leading * c))) return OW_BODY_NO_MEMORY; /* columns_sum */
   if (!(stored[1] = ow_keep(frame, 8.0 * leading * c))) return OW_BODY_NO_MEMORY; /* step_ratio */
@@ -1061,8 +1083,8 @@ static OW_LOOPS void apply_adafactor_f64_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t r = frame->scalars[6].as_int64;
-  const int64_t c = frame->scalars[7].as_int64;
+  const int64_t r = OW_SCALAR(6, int64);
+  const int64_t c = OW_SCALAR(7, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   double *restrict columns_sum = stored[0];
@@ -1220,16 +1242,16 @@ static OW_LOOPS void apply_adafactor_f64_f64_nest_1(
   const double lr = frame->scalars[0].as_float64;
   const double clipping_threshold = frame->scalars[2].as_float64;
   const double epsilon2 = frame->scalars[4].as_float64;
-  const bool multiply_by_parameter_scale = frame->scalars[5].as_bool;
-  const int64_t r = frame->scalars[6].as_int64;
-  const int64_t c = frame->scalars[7].as_int64;
-  const int64_t leading = frame->scalars[8].as_int64;
+  const bool multiply_by_parameter_scale = OW_SCALAR(5, bool);
+  const int64_t r = OW_SCALAR(6, int64);
+  const int64_t c = OW_SCALAR(7, int64);
+  const int64_t leading = OW_SCALAR(8, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t r_begin = tile->begin[1];
   const int64_t r_end = tile->end[1];
-  const int64_t c_begin = tile->begin[2];
-  const int64_t c_end = tile->end[2];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[2]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[2]);
   double *restrict var = ow_elements(frame, 0);
   const double *restrict grad = ow_elements(frame, 3);
   double *restrict step_sqrt = stored[3];
@@ -1268,12 +1290,12 @@ static OW_LOOPS void apply_adafactor_f64_f64_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t r = frame->scalars[6].as_int64;
-  const int64_t c = frame->scalars[7].as_int64;
+  const int64_t r = OW_SCALAR(6, int64);
+  const int64_t c = OW_SCALAR(7, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t r_begin = tile->begin[1];
-  const int64_t r_end = tile->end[1];
+  const int64_t r_begin = OW_UNCUT(r, 0, tile->begin[1]);
+  const int64_t r_end = OW_UNCUT(r, r, tile->end[1]);
   double *restrict vr = ow_elements(frame, 1);
   double *restrict rows_sum = stored[2];
   /* vr */
@@ -1287,12 +1309,11 @@ static OW_LOOPS void apply_adafactor_f64_f64_nest_2(
       for (int64_t r_index = r_begin; r_index < r_end; r_index++) {
         const int64_t at_2 = at + r_index;
         const double vr_i = vr[at_2];
-        const double rows_sum_i = rows_sum[at_2];
         /* rows, columns = (moments(vr, c), moments(vc, r)) */
         const double rows = decay_rate * vr_i +
-            one_minus_decay_rate * (rows_sum_i / c_f64 + epsilon1);
+            one_minus_decay_rate * (rows_sum[at_2] / c_f64 + epsilon1);
         /* if r > 0 and c > 0 */
-        vr[at_2] = both ? rows : vr_i;
+        vr[at_2] = ow_blend_f64(both, rows, vr_i);
       }
     }
   }
@@ -1302,12 +1323,12 @@ static OW_LOOPS void apply_adafactor_f64_f64_nest_3(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t r = frame->scalars[6].as_int64;
-  const int64_t c = frame->scalars[7].as_int64;
+  const int64_t r = OW_SCALAR(6, int64);
+  const int64_t c = OW_SCALAR(7, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t c_begin = tile->begin[1];
-  const int64_t c_end = tile->end[1];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[1]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[1]);
   double *restrict vc = ow_elements(frame, 2);
   double *restrict columns_sum = stored[0];
   /* vc */
@@ -1321,21 +1342,20 @@ static OW_LOOPS void apply_adafactor_f64_f64_nest_3(
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
         const int64_t at_2 = at + c_index;
         const double vc_i = vc[at_2];
-        const double columns_sum_i = columns_sum[at_2];
         /* rows, columns = (moments(vr, c), moments(vc, r)) */
         const double columns = decay_rate * vc_i +
-            one_minus_decay_rate * (columns_sum_i / r_f64 + epsilon1);
+            one_minus_decay_rate * (columns_sum[at_2] / r_f64 + epsilon1);
         /* if r > 0 and c > 0 */
-        vc[at_2] = both ? columns : vc_i;
+        vc[at_2] = ow_blend_f64(both, columns, vc_i);
       }
     }
   }
 }
 
 static int apply_adafactor_f64_f64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t r = frame->scalars[6].as_int64;
-  const int64_t c = frame->scalars[7].as_int64;
-  const int64_t leading = frame->scalars[8].as_int64;
+  const int64_t r = OW_SCALAR(6, int64);
+  const int64_t c = OW_SCALAR(7, int64);
+  const int64_t leading = OW_SCALAR(8, int64);
   void *stored[6] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0 * leading * c))) return OW_BODY_NO_MEMORY; /* columns_sum */
   if (!(stored[1] = ow_keep(frame, 8.0 * leading * c))) return OW_BODY_NO_MEMORY; /* step_ratio */
@@ -1432,10 +1452,10 @@ static int apply_adafactor_requires_f64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adafactor)[] = {
-    {"apply_adafactor@74319de5/float32/float32", .body = apply_adafactor_f32_f32_nest},
-    {"apply_adafactor@74319de5/float32/float64", .body = apply_adafactor_f32_f64_nest},
-    {"apply_adafactor@74319de5/float64/float32", .body = apply_adafactor_f64_f32_nest},
-    {"apply_adafactor@74319de5/float64/float64", .body = apply_adafactor_f64_f64_nest},
+    {"apply_adafactor@9a7198c7/float32/float32", .body = apply_adafactor_f32_f32_nest},
+    {"apply_adafactor@9a7198c7/float32/float64", .body = apply_adafactor_f32_f64_nest},
+    {"apply_adafactor@9a7198c7/float64/float32", .body = apply_adafactor_f64_f32_nest},
+    {"apply_adafactor@9a7198c7/float64/float64", .body = apply_adafactor_f64_f64_nest},
     {"apply_adafactor_requires@23f8b5f6/float32", .body = apply_adafactor_requires_f32},
     {"apply_adafactor_requires@23f8b5f6/float64", .body = apply_adafactor_requires_f64},
     {.name = NULL},

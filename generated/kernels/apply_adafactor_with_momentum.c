@@ -7,8 +7,8 @@ static OW_LOOPS void apply_adafactor_with_momentum_f32_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t r = frame->scalars[7].as_int64;
-  const int64_t c = frame->scalars[8].as_int64;
+  const int64_t r = OW_SCALAR(7, int64);
+  const int64_t c = OW_SCALAR(8, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   double *restrict columns_sum = stored[0];
@@ -167,16 +167,16 @@ static OW_LOOPS void apply_adafactor_with_momentum_f32_f32_nest_1(
   const double clipping_threshold = frame->scalars[2].as_float64;
   const double epsilon2 = frame->scalars[4].as_float64;
   const double beta1 = frame->scalars[5].as_float64;
-  const bool multiply_by_parameter_scale = frame->scalars[6].as_bool;
-  const int64_t r = frame->scalars[7].as_int64;
-  const int64_t c = frame->scalars[8].as_int64;
-  const int64_t leading = frame->scalars[9].as_int64;
+  const bool multiply_by_parameter_scale = OW_SCALAR(6, bool);
+  const int64_t r = OW_SCALAR(7, int64);
+  const int64_t c = OW_SCALAR(8, int64);
+  const int64_t leading = OW_SCALAR(9, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t r_begin = tile->begin[1];
   const int64_t r_end = tile->end[1];
-  const int64_t c_begin = tile->begin[2];
-  const int64_t c_end = tile->end[2];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[2]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[2]);
   float *restrict var = ow_elements(frame, 0);
   float *restrict m = ow_elements(frame, 3);
   const float *restrict grad = ow_elements(frame, 4);
@@ -225,33 +225,39 @@ static OW_LOOPS void apply_adafactor_with_momentum_f32_f32_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t r = frame->scalars[7].as_int64;
-  const int64_t c = frame->scalars[8].as_int64;
+  const int64_t r = OW_SCALAR(7, int64);
+  const int64_t c = OW_SCALAR(8, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t r_begin = tile->begin[1];
-  const int64_t r_end = tile->end[1];
+  const int64_t r_begin = OW_UNCUT(r, 0, tile->begin[1]);
+  const int64_t r_end = OW_UNCUT(r, r, tile->end[1]);
   float *restrict vr = ow_elements(frame, 1);
   double *restrict rows_sum = stored[2];
   /* vr */
   {
     const double c_f64 = (double)c;
     const double one_minus_decay_rate = 1.0 - decay_rate;
-    const bool both = (r > 0) & (c > 0);
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t at = leading_index * r;
-      OW_INDEPENDENT
-      for (int64_t r_index = r_begin; r_index < r_end; r_index++) {
-        const int64_t at_2 = at + r_index;
-        const float vr_i = vr[at_2];
-        const double rows_sum_i = rows_sum[at_2];
-        /* rows, columns = (moments(vr, c), moments(vc, r)) */
-        const double rows = decay_rate * (double)vr_i +
-            one_minus_decay_rate * (rows_sum_i / c_f64 + epsilon1);
-        /* vr, vc = (rows, columns) */
-        const float new_vr = (float)rows;
-        /* if r > 0 and c > 0 */
-        vr[at_2] = both ? new_vr : vr_i;
+      const bool both = (r > 0) & (c > 0);
+      if (both) {
+        OW_INDEPENDENT
+        for (int64_t r_index = r_begin; r_index < r_end; r_index++) {
+          const int64_t at_2 = at + r_index;
+          /* rows, columns = (moments(vr, c), moments(vc, r)) */
+          const double rows = decay_rate * (double)vr[at_2] +
+              one_minus_decay_rate * (rows_sum[at_2] / c_f64 + epsilon1);
+          /* vr, vc = (rows, columns) */
+          vr[at_2] = (float)rows;
+        }
+      }
+      const bool not_both = !both;
+      if (not_both) {
+        OW_INDEPENDENT
+        for (int64_t r_index = r_begin; r_index < r_end; r_index++) {
+          const int64_t at_2 = at + r_index;
+          vr[at_2] = vr[at_2];
+        }
       }
     }
   }
@@ -261,42 +267,48 @@ static OW_LOOPS void apply_adafactor_with_momentum_f32_f32_nest_3(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t r = frame->scalars[7].as_int64;
-  const int64_t c = frame->scalars[8].as_int64;
+  const int64_t r = OW_SCALAR(7, int64);
+  const int64_t c = OW_SCALAR(8, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t c_begin = tile->begin[1];
-  const int64_t c_end = tile->end[1];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[1]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[1]);
   float *restrict vc = ow_elements(frame, 2);
   double *restrict columns_sum = stored[0];
   /* vc */
   {
     const double one_minus_decay_rate = 1.0 - decay_rate;
     const double r_f64 = (double)r;
-    const bool both = (r > 0) & (c > 0);
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t at = leading_index * c;
-      OW_INDEPENDENT
-      for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-        const int64_t at_2 = at + c_index;
-        const float vc_i = vc[at_2];
-        const double columns_sum_i = columns_sum[at_2];
-        /* rows, columns = (moments(vr, c), moments(vc, r)) */
-        const double columns = decay_rate * (double)vc_i +
-            one_minus_decay_rate * (columns_sum_i / r_f64 + epsilon1);
-        /* vr, vc = (rows, columns) */
-        const float new_vc = (float)columns;
-        /* if r > 0 and c > 0 */
-        vc[at_2] = both ? new_vc : vc_i;
+      const bool both = (r > 0) & (c > 0);
+      if (both) {
+        OW_INDEPENDENT
+        for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
+          const int64_t at_2 = at + c_index;
+          /* rows, columns = (moments(vr, c), moments(vc, r)) */
+          const double columns = decay_rate * (double)vc[at_2] +
+              one_minus_decay_rate * (columns_sum[at_2] / r_f64 + epsilon1);
+          /* vr, vc = (rows, columns) */
+          vc[at_2] = (float)columns;
+        }
+      }
+      const bool not_both = !both;
+      if (not_both) {
+        OW_INDEPENDENT
+        for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
+          const int64_t at_2 = at + c_index;
+          vc[at_2] = vc[at_2];
+        }
       }
     }
   }
 }
 
 static int apply_adafactor_with_momentum_f32_f32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t r = frame->scalars[7].as_int64;
-  const int64_t c = frame->scalars[8].as_int64;
-  const int64_t leading = frame->scalars[9].as_int64;
+  const int64_t r = OW_SCALAR(7, int64);
+  const int64_t c = OW_SCALAR(8, int64);
+  const int64_t leading = OW_SCALAR(9, int64);
   void *stored[6] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0 * leading * c))) return OW_BODY_NO_MEMORY; /* columns_sum */
   if (!(stored[1] = ow_keep(frame, 8.0 * leading * c))) return OW_BODY_NO_MEMORY; /* step_ratio */
@@ -370,8 +382,8 @@ static OW_LOOPS void apply_adafactor_with_momentum_f32_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t r = frame->scalars[7].as_int64;
-  const int64_t c = frame->scalars[8].as_int64;
+  const int64_t r = OW_SCALAR(7, int64);
+  const int64_t c = OW_SCALAR(8, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   double *restrict columns_sum = stored[0];
@@ -530,16 +542,16 @@ static OW_LOOPS void apply_adafactor_with_momentum_f32_f64_nest_1(
   const double clipping_threshold = frame->scalars[2].as_float64;
   const double epsilon2 = frame->scalars[4].as_float64;
   const double beta1 = frame->scalars[5].as_float64;
-  const bool multiply_by_parameter_scale = frame->scalars[6].as_bool;
-  const int64_t r = frame->scalars[7].as_int64;
-  const int64_t c = frame->scalars[8].as_int64;
-  const int64_t leading = frame->scalars[9].as_int64;
+  const bool multiply_by_parameter_scale = OW_SCALAR(6, bool);
+  const int64_t r = OW_SCALAR(7, int64);
+  const int64_t c = OW_SCALAR(8, int64);
+  const int64_t leading = OW_SCALAR(9, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t r_begin = tile->begin[1];
   const int64_t r_end = tile->end[1];
-  const int64_t c_begin = tile->begin[2];
-  const int64_t c_end = tile->end[2];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[2]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[2]);
   float *restrict var = ow_elements(frame, 0);
   double *restrict m = ow_elements(frame, 3);
   const float *restrict grad = ow_elements(frame, 4);
@@ -588,12 +600,12 @@ static OW_LOOPS void apply_adafactor_with_momentum_f32_f64_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t r = frame->scalars[7].as_int64;
-  const int64_t c = frame->scalars[8].as_int64;
+  const int64_t r = OW_SCALAR(7, int64);
+  const int64_t c = OW_SCALAR(8, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t r_begin = tile->begin[1];
-  const int64_t r_end = tile->end[1];
+  const int64_t r_begin = OW_UNCUT(r, 0, tile->begin[1]);
+  const int64_t r_end = OW_UNCUT(r, r, tile->end[1]);
   double *restrict vr = ow_elements(frame, 1);
   double *restrict rows_sum = stored[2];
   /* vr */
@@ -607,12 +619,11 @@ static OW_LOOPS void apply_adafactor_with_momentum_f32_f64_nest_2(
       for (int64_t r_index = r_begin; r_index < r_end; r_index++) {
         const int64_t at_2 = at + r_index;
         const double vr_i = vr[at_2];
-        const double rows_sum_i = rows_sum[at_2];
         /* rows, columns = (moments(vr, c), moments(vc, r)) */
         const double rows = decay_rate * vr_i +
-            one_minus_decay_rate * (rows_sum_i / c_f64 + epsilon1);
+            one_minus_decay_rate * (rows_sum[at_2] / c_f64 + epsilon1);
         /* if r > 0 and c > 0 */
-        vr[at_2] = both ? rows : vr_i;
+        vr[at_2] = ow_blend_f64(both, rows, vr_i);
       }
     }
   }
@@ -622,12 +633,12 @@ static OW_LOOPS void apply_adafactor_with_momentum_f32_f64_nest_3(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t r = frame->scalars[7].as_int64;
-  const int64_t c = frame->scalars[8].as_int64;
+  const int64_t r = OW_SCALAR(7, int64);
+  const int64_t c = OW_SCALAR(8, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t c_begin = tile->begin[1];
-  const int64_t c_end = tile->end[1];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[1]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[1]);
   double *restrict vc = ow_elements(frame, 2);
   double *restrict columns_sum = stored[0];
   /* vc */
@@ -641,21 +652,20 @@ static OW_LOOPS void apply_adafactor_with_momentum_f32_f64_nest_3(
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
         const int64_t at_2 = at + c_index;
         const double vc_i = vc[at_2];
-        const double columns_sum_i = columns_sum[at_2];
         /* rows, columns = (moments(vr, c), moments(vc, r)) */
         const double columns = decay_rate * vc_i +
-            one_minus_decay_rate * (columns_sum_i / r_f64 + epsilon1);
+            one_minus_decay_rate * (columns_sum[at_2] / r_f64 + epsilon1);
         /* if r > 0 and c > 0 */
-        vc[at_2] = both ? columns : vc_i;
+        vc[at_2] = ow_blend_f64(both, columns, vc_i);
       }
     }
   }
 }
 
 static int apply_adafactor_with_momentum_f32_f64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t r = frame->scalars[7].as_int64;
-  const int64_t c = frame->scalars[8].as_int64;
-  const int64_t leading = frame->scalars[9].as_int64;
+  const int64_t r = OW_SCALAR(7, int64);
+  const int64_t c = OW_SCALAR(8, int64);
+  const int64_t leading = OW_SCALAR(9, int64);
   void *stored[6] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0 * leading * c))) return OW_BODY_NO_MEMORY; /* columns_sum */
   if (!(stored[1] = ow_keep(frame, 8.0 * leading * c))) return OW_BODY_NO_MEMORY; /* step_ratio */
@@ -729,8 +739,8 @@ static OW_LOOPS void apply_adafactor_with_momentum_f64_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t r = frame->scalars[7].as_int64;
-  const int64_t c = frame->scalars[8].as_int64;
+  const int64_t r = OW_SCALAR(7, int64);
+  const int64_t c = OW_SCALAR(8, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   double *restrict columns_sum = stored[0];
@@ -889,16 +899,16 @@ static OW_LOOPS void apply_adafactor_with_momentum_f64_f32_nest_1(
   const double clipping_threshold = frame->scalars[2].as_float64;
   const double epsilon2 = frame->scalars[4].as_float64;
   const double beta1 = frame->scalars[5].as_float64;
-  const bool multiply_by_parameter_scale = frame->scalars[6].as_bool;
-  const int64_t r = frame->scalars[7].as_int64;
-  const int64_t c = frame->scalars[8].as_int64;
-  const int64_t leading = frame->scalars[9].as_int64;
+  const bool multiply_by_parameter_scale = OW_SCALAR(6, bool);
+  const int64_t r = OW_SCALAR(7, int64);
+  const int64_t c = OW_SCALAR(8, int64);
+  const int64_t leading = OW_SCALAR(9, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t r_begin = tile->begin[1];
   const int64_t r_end = tile->end[1];
-  const int64_t c_begin = tile->begin[2];
-  const int64_t c_end = tile->end[2];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[2]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[2]);
   double *restrict var = ow_elements(frame, 0);
   float *restrict m = ow_elements(frame, 3);
   const double *restrict grad = ow_elements(frame, 4);
@@ -947,33 +957,39 @@ static OW_LOOPS void apply_adafactor_with_momentum_f64_f32_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t r = frame->scalars[7].as_int64;
-  const int64_t c = frame->scalars[8].as_int64;
+  const int64_t r = OW_SCALAR(7, int64);
+  const int64_t c = OW_SCALAR(8, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t r_begin = tile->begin[1];
-  const int64_t r_end = tile->end[1];
+  const int64_t r_begin = OW_UNCUT(r, 0, tile->begin[1]);
+  const int64_t r_end = OW_UNCUT(r, r, tile->end[1]);
   float *restrict vr = ow_elements(frame, 1);
   double *restrict rows_sum = stored[2];
   /* vr */
   {
     const double c_f64 = (double)c;
     const double one_minus_decay_rate = 1.0 - decay_rate;
-    const bool both = (r > 0) & (c > 0);
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t at = leading_index * r;
-      OW_INDEPENDENT
-      for (int64_t r_index = r_begin; r_index < r_end; r_index++) {
-        const int64_t at_2 = at + r_index;
-        const float vr_i = vr[at_2];
-        const double rows_sum_i = rows_sum[at_2];
-        /* rows, columns = (moments(vr, c), moments(vc, r)) */
-        const double rows = decay_rate * (double)vr_i +
-            one_minus_decay_rate * (rows_sum_i / c_f64 + epsilon1);
-        /* vr, vc = (rows, columns) */
-        const float new_vr = (float)rows;
-        /* if r > 0 and c > 0 */
-        vr[at_2] = both ? new_vr : vr_i;
+      const bool both = (r > 0) & (c > 0);
+      if (both) {
+        OW_INDEPENDENT
+        for (int64_t r_index = r_begin; r_index < r_end; r_index++) {
+          const int64_t at_2 = at + r_index;
+          /* rows, columns = (moments(vr, c), moments(vc, r)) */
+          const double rows = decay_rate * (double)vr[at_2] +
+              one_minus_decay_rate * (rows_sum[at_2] / c_f64 + epsilon1);
+          /* vr, vc = (rows, columns) */
+          vr[at_2] = (float)rows;
+        }
+      }
+      const bool not_both = !both;
+      if (not_both) {
+        OW_INDEPENDENT
+        for (int64_t r_index = r_begin; r_index < r_end; r_index++) {
+          const int64_t at_2 = at + r_index;
+          vr[at_2] = vr[at_2];
+        }
       }
     }
   }
@@ -983,42 +999,48 @@ static OW_LOOPS void apply_adafactor_with_momentum_f64_f32_nest_3(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t r = frame->scalars[7].as_int64;
-  const int64_t c = frame->scalars[8].as_int64;
+  const int64_t r = OW_SCALAR(7, int64);
+  const int64_t c = OW_SCALAR(8, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t c_begin = tile->begin[1];
-  const int64_t c_end = tile->end[1];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[1]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[1]);
   float *restrict vc = ow_elements(frame, 2);
   double *restrict columns_sum = stored[0];
   /* vc */
   {
     const double one_minus_decay_rate = 1.0 - decay_rate;
     const double r_f64 = (double)r;
-    const bool both = (r > 0) & (c > 0);
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t at = leading_index * c;
-      OW_INDEPENDENT
-      for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-        const int64_t at_2 = at + c_index;
-        const float vc_i = vc[at_2];
-        const double columns_sum_i = columns_sum[at_2];
-        /* rows, columns = (moments(vr, c), moments(vc, r)) */
-        const double columns = decay_rate * (double)vc_i +
-            one_minus_decay_rate * (columns_sum_i / r_f64 + epsilon1);
-        /* vr, vc = (rows, columns) */
-        const float new_vc = (float)columns;
-        /* if r > 0 and c > 0 */
-        vc[at_2] = both ? new_vc : vc_i;
+      const bool both = (r > 0) & (c > 0);
+      if (both) {
+        OW_INDEPENDENT
+        for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
+          const int64_t at_2 = at + c_index;
+          /* rows, columns = (moments(vr, c), moments(vc, r)) */
+          const double columns = decay_rate * (double)vc[at_2] +
+              one_minus_decay_rate * (columns_sum[at_2] / r_f64 + epsilon1);
+          /* vr, vc = (rows, columns) */
+          vc[at_2] = (float)columns;
+        }
+      }
+      const bool not_both = !both;
+      if (not_both) {
+        OW_INDEPENDENT
+        for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
+          const int64_t at_2 = at + c_index;
+          vc[at_2] = vc[at_2];
+        }
       }
     }
   }
 }
 
 static int apply_adafactor_with_momentum_f64_f32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t r = frame->scalars[7].as_int64;
-  const int64_t c = frame->scalars[8].as_int64;
-  const int64_t leading = frame->scalars[9].as_int64;
+  const int64_t r = OW_SCALAR(7, int64);
+  const int64_t c = OW_SCALAR(8, int64);
+  const int64_t leading = OW_SCALAR(9, int64);
   void *stored[6] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0 * leading * c))) return OW_BODY_NO_MEMORY; /* columns_sum */
   if (!(stored[1] = ow_keep(frame, 8.0 * leading * c))) return OW_BODY_NO_MEMORY; /* step_ratio */
@@ -1092,8 +1114,8 @@ static OW_LOOPS void apply_adafactor_with_momentum_f64_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t r = frame->scalars[7].as_int64;
-  const int64_t c = frame->scalars[8].as_int64;
+  const int64_t r = OW_SCALAR(7, int64);
+  const int64_t c = OW_SCALAR(8, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   double *restrict columns_sum = stored[0];
@@ -1252,16 +1274,16 @@ static OW_LOOPS void apply_adafactor_with_momentum_f64_f64_nest_1(
   const double clipping_threshold = frame->scalars[2].as_float64;
   const double epsilon2 = frame->scalars[4].as_float64;
   const double beta1 = frame->scalars[5].as_float64;
-  const bool multiply_by_parameter_scale = frame->scalars[6].as_bool;
-  const int64_t r = frame->scalars[7].as_int64;
-  const int64_t c = frame->scalars[8].as_int64;
-  const int64_t leading = frame->scalars[9].as_int64;
+  const bool multiply_by_parameter_scale = OW_SCALAR(6, bool);
+  const int64_t r = OW_SCALAR(7, int64);
+  const int64_t c = OW_SCALAR(8, int64);
+  const int64_t leading = OW_SCALAR(9, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t r_begin = tile->begin[1];
   const int64_t r_end = tile->end[1];
-  const int64_t c_begin = tile->begin[2];
-  const int64_t c_end = tile->end[2];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[2]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[2]);
   double *restrict var = ow_elements(frame, 0);
   double *restrict m = ow_elements(frame, 3);
   const double *restrict grad = ow_elements(frame, 4);
@@ -1310,12 +1332,12 @@ static OW_LOOPS void apply_adafactor_with_momentum_f64_f64_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t r = frame->scalars[7].as_int64;
-  const int64_t c = frame->scalars[8].as_int64;
+  const int64_t r = OW_SCALAR(7, int64);
+  const int64_t c = OW_SCALAR(8, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t r_begin = tile->begin[1];
-  const int64_t r_end = tile->end[1];
+  const int64_t r_begin = OW_UNCUT(r, 0, tile->begin[1]);
+  const int64_t r_end = OW_UNCUT(r, r, tile->end[1]);
   double *restrict vr = ow_elements(frame, 1);
   double *restrict rows_sum = stored[2];
   /* vr */
@@ -1329,12 +1351,11 @@ static OW_LOOPS void apply_adafactor_with_momentum_f64_f64_nest_2(
       for (int64_t r_index = r_begin; r_index < r_end; r_index++) {
         const int64_t at_2 = at + r_index;
         const double vr_i = vr[at_2];
-        const double rows_sum_i = rows_sum[at_2];
         /* rows, columns = (moments(vr, c), moments(vc, r)) */
         const double rows = decay_rate * vr_i +
-            one_minus_decay_rate * (rows_sum_i / c_f64 + epsilon1);
+            one_minus_decay_rate * (rows_sum[at_2] / c_f64 + epsilon1);
         /* if r > 0 and c > 0 */
-        vr[at_2] = both ? rows : vr_i;
+        vr[at_2] = ow_blend_f64(both, rows, vr_i);
       }
     }
   }
@@ -1344,12 +1365,12 @@ static OW_LOOPS void apply_adafactor_with_momentum_f64_f64_nest_3(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t r = frame->scalars[7].as_int64;
-  const int64_t c = frame->scalars[8].as_int64;
+  const int64_t r = OW_SCALAR(7, int64);
+  const int64_t c = OW_SCALAR(8, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t c_begin = tile->begin[1];
-  const int64_t c_end = tile->end[1];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[1]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[1]);
   double *restrict vc = ow_elements(frame, 2);
   double *restrict columns_sum = stored[0];
   /* vc */
@@ -1363,21 +1384,20 @@ static OW_LOOPS void apply_adafactor_with_momentum_f64_f64_nest_3(
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
         const int64_t at_2 = at + c_index;
         const double vc_i = vc[at_2];
-        const double columns_sum_i = columns_sum[at_2];
         /* rows, columns = (moments(vr, c), moments(vc, r)) */
         const double columns = decay_rate * vc_i +
-            one_minus_decay_rate * (columns_sum_i / r_f64 + epsilon1);
+            one_minus_decay_rate * (columns_sum[at_2] / r_f64 + epsilon1);
         /* if r > 0 and c > 0 */
-        vc[at_2] = both ? columns : vc_i;
+        vc[at_2] = ow_blend_f64(both, columns, vc_i);
       }
     }
   }
 }
 
 static int apply_adafactor_with_momentum_f64_f64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t r = frame->scalars[7].as_int64;
-  const int64_t c = frame->scalars[8].as_int64;
-  const int64_t leading = frame->scalars[9].as_int64;
+  const int64_t r = OW_SCALAR(7, int64);
+  const int64_t c = OW_SCALAR(8, int64);
+  const int64_t leading = OW_SCALAR(9, int64);
   void *stored[6] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0 * leading * c))) return OW_BODY_NO_MEMORY; /* columns_sum */
   if (!(stored[1] = ow_keep(frame, 8.0 * leading * c))) return OW_BODY_NO_MEMORY; /* step_ratio */
@@ -1474,13 +1494,13 @@ static int apply_adafactor_with_momentum_requires_f64(ow_frame *frame OW_UNUSED)
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adafactor_with_momentum)[] = {
-    {"apply_adafactor_with_momentum@4c86c9e9/float32/float32",
+    {"apply_adafactor_with_momentum@f87a7493/float32/float32",
         .body = apply_adafactor_with_momentum_f32_f32_nest},
-    {"apply_adafactor_with_momentum@4c86c9e9/float32/float64",
+    {"apply_adafactor_with_momentum@f87a7493/float32/float64",
         .body = apply_adafactor_with_momentum_f32_f64_nest},
-    {"apply_adafactor_with_momentum@4c86c9e9/float64/float32",
+    {"apply_adafactor_with_momentum@f87a7493/float64/float32",
         .body = apply_adafactor_with_momentum_f64_f32_nest},
-    {"apply_adafactor_with_momentum@4c86c9e9/float64/float64",
+    {"apply_adafactor_with_momentum@f87a7493/float64/float64",
         .body = apply_adafactor_with_momentum_f64_f64_nest},
     {"apply_adafactor_with_momentum_requires@23f8b5f6/float32",
         .body = apply_adafactor_with_momentum_requires_f32},

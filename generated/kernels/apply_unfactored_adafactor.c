@@ -7,8 +7,9 @@ static OW_LOOPS void apply_unfactored_adafactor_f32_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
+  const int64_t leading = OW_SCALAR(6, int64);
+  const int64_t leading_begin = OW_UNCUT(leading, 0, tile->begin[0]);
+  const int64_t leading_end = OW_UNCUT(leading, leading, tile->end[0]);
   double *restrict var_sum_part = tile->partials[0];
   double *restrict step = tile->buffers[0];
   double *restrict var_sum_part_2 = tile->partials[1];
@@ -69,10 +70,10 @@ static OW_LOOPS void apply_unfactored_adafactor_f32_f32_nest_1(
   const double clipping_threshold = frame->scalars[2].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
   const double epsilon2 = frame->scalars[4].as_float64;
-  const bool multiply_by_parameter_scale = frame->scalars[5].as_bool;
-  const int64_t leading = frame->scalars[6].as_int64;
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
+  const bool multiply_by_parameter_scale = OW_SCALAR(5, bool);
+  const int64_t leading = OW_SCALAR(6, int64);
+  const int64_t leading_begin = OW_UNCUT(leading, 0, tile->begin[0]);
+  const int64_t leading_end = OW_UNCUT(leading, leading, tile->end[0]);
   double *restrict step = tile->buffers[0];
   float *restrict var = ow_elements(frame, 0);
   float *restrict v = ow_elements(frame, 1);
@@ -121,7 +122,7 @@ static OW_LOOPS void apply_unfactored_adafactor_f32_f32_nest_1(
 }
 
 static int apply_unfactored_adafactor_f32_f32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t leading = frame->scalars[6].as_int64;
+  const int64_t leading = OW_SCALAR(6, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* var_sum */
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* var_sum */
@@ -164,8 +165,9 @@ static OW_LOOPS void apply_unfactored_adafactor_f32_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
+  const int64_t leading = OW_SCALAR(6, int64);
+  const int64_t leading_begin = OW_UNCUT(leading, 0, tile->begin[0]);
+  const int64_t leading_end = OW_UNCUT(leading, leading, tile->end[0]);
   double *restrict var_sum_part = tile->partials[0];
   double *restrict step = tile->buffers[0];
   double *restrict var_sum_part_2 = tile->partials[1];
@@ -225,10 +227,10 @@ static OW_LOOPS void apply_unfactored_adafactor_f32_f64_nest_1(
   const double clipping_threshold = frame->scalars[2].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
   const double epsilon2 = frame->scalars[4].as_float64;
-  const bool multiply_by_parameter_scale = frame->scalars[5].as_bool;
-  const int64_t leading = frame->scalars[6].as_int64;
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
+  const bool multiply_by_parameter_scale = OW_SCALAR(5, bool);
+  const int64_t leading = OW_SCALAR(6, int64);
+  const int64_t leading_begin = OW_UNCUT(leading, 0, tile->begin[0]);
+  const int64_t leading_end = OW_UNCUT(leading, leading, tile->end[0]);
   double *restrict step = tile->buffers[0];
   float *restrict var = ow_elements(frame, 0);
   double *restrict v = ow_elements(frame, 1);
@@ -274,7 +276,7 @@ static OW_LOOPS void apply_unfactored_adafactor_f32_f64_nest_1(
 }
 
 static int apply_unfactored_adafactor_f32_f64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t leading = frame->scalars[6].as_int64;
+  const int64_t leading = OW_SCALAR(6, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* var_sum */
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* var_sum */
@@ -317,8 +319,9 @@ static OW_LOOPS void apply_unfactored_adafactor_f64_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
+  const int64_t leading = OW_SCALAR(6, int64);
+  const int64_t leading_begin = OW_UNCUT(leading, 0, tile->begin[0]);
+  const int64_t leading_end = OW_UNCUT(leading, leading, tile->end[0]);
   double *restrict var_sum_part = tile->partials[0];
   double *restrict step = tile->buffers[0];
   double *restrict var_sum_part_2 = tile->partials[1];
@@ -379,10 +382,10 @@ static OW_LOOPS void apply_unfactored_adafactor_f64_f32_nest_1(
   const double clipping_threshold = frame->scalars[2].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
   const double epsilon2 = frame->scalars[4].as_float64;
-  const bool multiply_by_parameter_scale = frame->scalars[5].as_bool;
-  const int64_t leading = frame->scalars[6].as_int64;
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
+  const bool multiply_by_parameter_scale = OW_SCALAR(5, bool);
+  const int64_t leading = OW_SCALAR(6, int64);
+  const int64_t leading_begin = OW_UNCUT(leading, 0, tile->begin[0]);
+  const int64_t leading_end = OW_UNCUT(leading, leading, tile->end[0]);
   double *restrict step = tile->buffers[0];
   double *restrict var = ow_elements(frame, 0);
   float *restrict v = ow_elements(frame, 1);
@@ -430,7 +433,7 @@ static OW_LOOPS void apply_unfactored_adafactor_f64_f32_nest_1(
 }
 
 static int apply_unfactored_adafactor_f64_f32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t leading = frame->scalars[6].as_int64;
+  const int64_t leading = OW_SCALAR(6, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* var_sum */
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* var_sum */
@@ -473,8 +476,9 @@ static OW_LOOPS void apply_unfactored_adafactor_f64_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
+  const int64_t leading = OW_SCALAR(6, int64);
+  const int64_t leading_begin = OW_UNCUT(leading, 0, tile->begin[0]);
+  const int64_t leading_end = OW_UNCUT(leading, leading, tile->end[0]);
   double *restrict var_sum_part = tile->partials[0];
   double *restrict step = tile->buffers[0];
   double *restrict var_sum_part_2 = tile->partials[1];
@@ -534,10 +538,10 @@ static OW_LOOPS void apply_unfactored_adafactor_f64_f64_nest_1(
   const double clipping_threshold = frame->scalars[2].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
   const double epsilon2 = frame->scalars[4].as_float64;
-  const bool multiply_by_parameter_scale = frame->scalars[5].as_bool;
-  const int64_t leading = frame->scalars[6].as_int64;
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
+  const bool multiply_by_parameter_scale = OW_SCALAR(5, bool);
+  const int64_t leading = OW_SCALAR(6, int64);
+  const int64_t leading_begin = OW_UNCUT(leading, 0, tile->begin[0]);
+  const int64_t leading_end = OW_UNCUT(leading, leading, tile->end[0]);
   double *restrict step = tile->buffers[0];
   double *restrict var = ow_elements(frame, 0);
   double *restrict v = ow_elements(frame, 1);
@@ -582,7 +586,7 @@ static OW_LOOPS void apply_unfactored_adafactor_f64_f64_nest_1(
 }
 
 static int apply_unfactored_adafactor_f64_f64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t leading = frame->scalars[6].as_int64;
+  const int64_t leading = OW_SCALAR(6, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* var_sum */
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* var_sum */
@@ -648,13 +652,13 @@ static int apply_unfactored_adafactor_requires_f64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_unfactored_adafactor)[] = {
-    {"apply_unfactored_adafactor@4a474d65/float32/float32",
+    {"apply_unfactored_adafactor@4e74119e/float32/float32",
         .body = apply_unfactored_adafactor_f32_f32_nest},
-    {"apply_unfactored_adafactor@4a474d65/float32/float64",
+    {"apply_unfactored_adafactor@4e74119e/float32/float64",
         .body = apply_unfactored_adafactor_f32_f64_nest},
-    {"apply_unfactored_adafactor@4a474d65/float64/float32",
+    {"apply_unfactored_adafactor@4e74119e/float64/float32",
         .body = apply_unfactored_adafactor_f64_f32_nest},
-    {"apply_unfactored_adafactor@4a474d65/float64/float64",
+    {"apply_unfactored_adafactor@4e74119e/float64/float64",
         .body = apply_unfactored_adafactor_f64_f64_nest},
     {"apply_unfactored_adafactor_requires@23f8b5f6/float32",
         .body = apply_unfactored_adafactor_requires_f32},

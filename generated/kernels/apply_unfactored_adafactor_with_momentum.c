@@ -7,8 +7,9 @@ static OW_LOOPS void apply_unfactored_adafactor_with_momentum_f32_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
+  const int64_t leading = OW_SCALAR(7, int64);
+  const int64_t leading_begin = OW_UNCUT(leading, 0, tile->begin[0]);
+  const int64_t leading_end = OW_UNCUT(leading, leading, tile->end[0]);
   double *restrict move_sum_part = tile->partials[0];
   double *restrict step = tile->buffers[0];
   double *restrict move_sum_part_2 = tile->partials[1];
@@ -70,10 +71,10 @@ static OW_LOOPS void apply_unfactored_adafactor_with_momentum_f32_f32_nest_1(
   const double epsilon1 = frame->scalars[3].as_float64;
   const double epsilon2 = frame->scalars[4].as_float64;
   const double beta1 = frame->scalars[5].as_float64;
-  const bool multiply_by_parameter_scale = frame->scalars[6].as_bool;
-  const int64_t leading = frame->scalars[7].as_int64;
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
+  const bool multiply_by_parameter_scale = OW_SCALAR(6, bool);
+  const int64_t leading = OW_SCALAR(7, int64);
+  const int64_t leading_begin = OW_UNCUT(leading, 0, tile->begin[0]);
+  const int64_t leading_end = OW_UNCUT(leading, leading, tile->end[0]);
   double *restrict step = tile->buffers[0];
   double *restrict move = tile->buffers[1];
   float *restrict var = ow_elements(frame, 0);
@@ -134,7 +135,7 @@ static OW_LOOPS void apply_unfactored_adafactor_with_momentum_f32_f32_nest_1(
 }
 
 static int apply_unfactored_adafactor_with_momentum_f32_f32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t leading = frame->scalars[7].as_int64;
+  const int64_t leading = OW_SCALAR(7, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* move_sum */
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* move_sum */
@@ -178,8 +179,9 @@ static OW_LOOPS void apply_unfactored_adafactor_with_momentum_f32_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
+  const int64_t leading = OW_SCALAR(7, int64);
+  const int64_t leading_begin = OW_UNCUT(leading, 0, tile->begin[0]);
+  const int64_t leading_end = OW_UNCUT(leading, leading, tile->end[0]);
   double *restrict move_sum_part = tile->partials[0];
   double *restrict step = tile->buffers[0];
   double *restrict move_sum_part_2 = tile->partials[1];
@@ -240,10 +242,10 @@ static OW_LOOPS void apply_unfactored_adafactor_with_momentum_f32_f64_nest_1(
   const double epsilon1 = frame->scalars[3].as_float64;
   const double epsilon2 = frame->scalars[4].as_float64;
   const double beta1 = frame->scalars[5].as_float64;
-  const bool multiply_by_parameter_scale = frame->scalars[6].as_bool;
-  const int64_t leading = frame->scalars[7].as_int64;
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
+  const bool multiply_by_parameter_scale = OW_SCALAR(6, bool);
+  const int64_t leading = OW_SCALAR(7, int64);
+  const int64_t leading_begin = OW_UNCUT(leading, 0, tile->begin[0]);
+  const int64_t leading_end = OW_UNCUT(leading, leading, tile->end[0]);
   double *restrict step = tile->buffers[0];
   double *restrict move = tile->buffers[1];
   float *restrict var = ow_elements(frame, 0);
@@ -301,7 +303,7 @@ static OW_LOOPS void apply_unfactored_adafactor_with_momentum_f32_f64_nest_1(
 }
 
 static int apply_unfactored_adafactor_with_momentum_f32_f64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t leading = frame->scalars[7].as_int64;
+  const int64_t leading = OW_SCALAR(7, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* move_sum */
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* move_sum */
@@ -345,8 +347,9 @@ static OW_LOOPS void apply_unfactored_adafactor_with_momentum_f64_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
+  const int64_t leading = OW_SCALAR(7, int64);
+  const int64_t leading_begin = OW_UNCUT(leading, 0, tile->begin[0]);
+  const int64_t leading_end = OW_UNCUT(leading, leading, tile->end[0]);
   double *restrict move_sum_part = tile->partials[0];
   double *restrict step = tile->buffers[0];
   double *restrict move_sum_part_2 = tile->partials[1];
@@ -408,10 +411,10 @@ static OW_LOOPS void apply_unfactored_adafactor_with_momentum_f64_f32_nest_1(
   const double epsilon1 = frame->scalars[3].as_float64;
   const double epsilon2 = frame->scalars[4].as_float64;
   const double beta1 = frame->scalars[5].as_float64;
-  const bool multiply_by_parameter_scale = frame->scalars[6].as_bool;
-  const int64_t leading = frame->scalars[7].as_int64;
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
+  const bool multiply_by_parameter_scale = OW_SCALAR(6, bool);
+  const int64_t leading = OW_SCALAR(7, int64);
+  const int64_t leading_begin = OW_UNCUT(leading, 0, tile->begin[0]);
+  const int64_t leading_end = OW_UNCUT(leading, leading, tile->end[0]);
   double *restrict step = tile->buffers[0];
   double *restrict move = tile->buffers[1];
   double *restrict var = ow_elements(frame, 0);
@@ -471,7 +474,7 @@ static OW_LOOPS void apply_unfactored_adafactor_with_momentum_f64_f32_nest_1(
 }
 
 static int apply_unfactored_adafactor_with_momentum_f64_f32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t leading = frame->scalars[7].as_int64;
+  const int64_t leading = OW_SCALAR(7, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* move_sum */
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* move_sum */
@@ -515,8 +518,9 @@ static OW_LOOPS void apply_unfactored_adafactor_with_momentum_f64_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double decay_rate = frame->scalars[1].as_float64;
   const double epsilon1 = frame->scalars[3].as_float64;
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
+  const int64_t leading = OW_SCALAR(7, int64);
+  const int64_t leading_begin = OW_UNCUT(leading, 0, tile->begin[0]);
+  const int64_t leading_end = OW_UNCUT(leading, leading, tile->end[0]);
   double *restrict move_sum_part = tile->partials[0];
   double *restrict step = tile->buffers[0];
   double *restrict move_sum_part_2 = tile->partials[1];
@@ -577,10 +581,10 @@ static OW_LOOPS void apply_unfactored_adafactor_with_momentum_f64_f64_nest_1(
   const double epsilon1 = frame->scalars[3].as_float64;
   const double epsilon2 = frame->scalars[4].as_float64;
   const double beta1 = frame->scalars[5].as_float64;
-  const bool multiply_by_parameter_scale = frame->scalars[6].as_bool;
-  const int64_t leading = frame->scalars[7].as_int64;
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
+  const bool multiply_by_parameter_scale = OW_SCALAR(6, bool);
+  const int64_t leading = OW_SCALAR(7, int64);
+  const int64_t leading_begin = OW_UNCUT(leading, 0, tile->begin[0]);
+  const int64_t leading_end = OW_UNCUT(leading, leading, tile->end[0]);
   double *restrict step = tile->buffers[0];
   double *restrict move = tile->buffers[1];
   double *restrict var = ow_elements(frame, 0);
@@ -637,7 +641,7 @@ static OW_LOOPS void apply_unfactored_adafactor_with_momentum_f64_f64_nest_1(
 }
 
 static int apply_unfactored_adafactor_with_momentum_f64_f64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t leading = frame->scalars[7].as_int64;
+  const int64_t leading = OW_SCALAR(7, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* move_sum */
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* move_sum */
@@ -704,13 +708,13 @@ static int apply_unfactored_adafactor_with_momentum_requires_f64(ow_frame *frame
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_unfactored_adafactor_with_momentum)[] = {
-    {"apply_unfactored_adafactor_with_momentum@e63b0af8/float32/float32",
+    {"apply_unfactored_adafactor_with_momentum@007cf128/float32/float32",
         .body = apply_unfactored_adafactor_with_momentum_f32_f32_nest},
-    {"apply_unfactored_adafactor_with_momentum@e63b0af8/float32/float64",
+    {"apply_unfactored_adafactor_with_momentum@007cf128/float32/float64",
         .body = apply_unfactored_adafactor_with_momentum_f32_f64_nest},
-    {"apply_unfactored_adafactor_with_momentum@e63b0af8/float64/float32",
+    {"apply_unfactored_adafactor_with_momentum@007cf128/float64/float32",
         .body = apply_unfactored_adafactor_with_momentum_f64_f32_nest},
-    {"apply_unfactored_adafactor_with_momentum@e63b0af8/float64/float64",
+    {"apply_unfactored_adafactor_with_momentum@007cf128/float64/float64",
         .body = apply_unfactored_adafactor_with_momentum_f64_f64_nest},
     {"apply_unfactored_adafactor_with_momentum_requires@23f8b5f6/float32",
         .body = apply_unfactored_adafactor_with_momentum_requires_f32},

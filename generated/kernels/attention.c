@@ -6,13 +6,13 @@
 
 static OW_LOOPS void attention_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool causal = frame->scalars[0].as_bool;
-  const int64_t offset = frame->scalars[1].as_int64;
+  const bool causal = OW_SCALAR(0, bool);
+  const int64_t offset = OW_SCALAR(1, int64);
   const double scale = frame->scalars[2].as_float64;
-  const int64_t m = frame->scalars[3].as_int64;
-  const int64_t d = frame->scalars[4].as_int64;
-  const int64_t n = frame->scalars[5].as_int64;
-  const int64_t e = frame->scalars[6].as_int64;
+  const int64_t m = OW_SCALAR(3, int64);
+  const int64_t d = OW_SCALAR(4, int64);
+  const int64_t n = OW_SCALAR(5, int64);
+  const int64_t e = OW_SCALAR(6, int64);
   const bool has_key_mask = frame->tensors[3].rank > 0;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
@@ -119,7 +119,7 @@ static OW_LOOPS void attention_f32_nest_0(
             for (int64_t first = start, last; first < stop - stop_minus_start_mod_32;
                 first = last) {
               last = first + 32;
-              OW_INDEPENDENT
+              OW_BLOCK(32)
               for (int64_t i = 0; i < 32; i++) {
                 const int64_t n_index = first + i;
                 const bool key_mask_i_2 = key_mask_row[n_index - start] != 0;
@@ -168,9 +168,10 @@ static OW_LOOPS void attention_f32_nest_0(
           for (int64_t n_index = start; n_index < stop; n_index++) {
             const float weight_i = weight[n_index];
             const bool key_mask_i_2 = key_mask_row[n_index - start] != 0;
-            y_choice[y_choice_at + n_index] =
-                ((has_key_mask ? key_mask_i_2 : key_mask_i) & start_is_at_most_at)
-                ? weight_i / y_sum_i + 0.0f : -0.0f;
+            const float blend_value = ow_blend_f32(start_is_at_most_at, weight_i / y_sum_i + 0.0f,
+                -0.0f);
+            y_choice[y_choice_at + n_index] = (has_key_mask ? key_mask_i_2 : key_mask_i)
+                ? blend_value : -0.0f;
           }
         }
       }
@@ -202,11 +203,11 @@ static OW_LOOPS void attention_f32_nest_0(
 }
 
 static int attention_f32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t m = frame->scalars[3].as_int64;
-  const int64_t d = frame->scalars[4].as_int64;
-  const int64_t n = frame->scalars[5].as_int64;
-  const int64_t e = frame->scalars[6].as_int64;
-  const int64_t leading = frame->scalars[7].as_int64;
+  const int64_t m = OW_SCALAR(3, int64);
+  const int64_t d = OW_SCALAR(4, int64);
+  const int64_t n = OW_SCALAR(5, int64);
+  const int64_t e = OW_SCALAR(6, int64);
+  const int64_t leading = OW_SCALAR(7, int64);
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
@@ -232,13 +233,13 @@ static int attention_f32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void attention_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool causal = frame->scalars[0].as_bool;
-  const int64_t offset = frame->scalars[1].as_int64;
+  const bool causal = OW_SCALAR(0, bool);
+  const int64_t offset = OW_SCALAR(1, int64);
   const double scale = frame->scalars[2].as_float64;
-  const int64_t m = frame->scalars[3].as_int64;
-  const int64_t d = frame->scalars[4].as_int64;
-  const int64_t n = frame->scalars[5].as_int64;
-  const int64_t e = frame->scalars[6].as_int64;
+  const int64_t m = OW_SCALAR(3, int64);
+  const int64_t d = OW_SCALAR(4, int64);
+  const int64_t n = OW_SCALAR(5, int64);
+  const int64_t e = OW_SCALAR(6, int64);
   const bool has_key_mask = frame->tensors[3].rank > 0;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
@@ -373,9 +374,10 @@ static OW_LOOPS void attention_f64_nest_0(
           for (int64_t n_index = start; n_index < stop; n_index++) {
             const double weight_i = weight[n_index];
             const bool key_mask_i_2 = key_mask_row[n_index - start] != 0;
-            y_choice[y_choice_at + n_index] =
-                ((has_key_mask ? key_mask_i_2 : key_mask_i) & start_is_at_most_at)
-                ? weight_i / y_sum_i + 0.0 : -0.0;
+            const double blend_value = ow_blend_f64(start_is_at_most_at, weight_i / y_sum_i + 0.0,
+                -0.0);
+            y_choice[y_choice_at + n_index] = (has_key_mask ? key_mask_i_2 : key_mask_i)
+                ? blend_value : -0.0;
           }
         }
       }
@@ -407,11 +409,11 @@ static OW_LOOPS void attention_f64_nest_0(
 }
 
 static int attention_f64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t m = frame->scalars[3].as_int64;
-  const int64_t d = frame->scalars[4].as_int64;
-  const int64_t n = frame->scalars[5].as_int64;
-  const int64_t e = frame->scalars[6].as_int64;
-  const int64_t leading = frame->scalars[7].as_int64;
+  const int64_t m = OW_SCALAR(3, int64);
+  const int64_t d = OW_SCALAR(4, int64);
+  const int64_t n = OW_SCALAR(5, int64);
+  const int64_t e = OW_SCALAR(6, int64);
+  const int64_t leading = OW_SCALAR(7, int64);
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
@@ -437,13 +439,13 @@ static int attention_f64_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void attention_grad_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool causal = frame->scalars[0].as_bool;
-  const int64_t offset = frame->scalars[1].as_int64;
+  const bool causal = OW_SCALAR(0, bool);
+  const int64_t offset = OW_SCALAR(1, int64);
   const double scale = frame->scalars[2].as_float64;
-  const int64_t m = frame->scalars[3].as_int64;
-  const int64_t d = frame->scalars[4].as_int64;
-  const int64_t n = frame->scalars[5].as_int64;
-  const int64_t e = frame->scalars[6].as_int64;
+  const int64_t m = OW_SCALAR(3, int64);
+  const int64_t d = OW_SCALAR(4, int64);
+  const int64_t n = OW_SCALAR(5, int64);
+  const int64_t e = OW_SCALAR(6, int64);
   const bool wants_grad_query = frame->tensors[6].data != NULL;
   const bool wants_grad_key = frame->tensors[7].data != NULL;
   const bool wants_grad_value = frame->tensors[8].data != NULL;
@@ -602,7 +604,7 @@ static OW_LOOPS void attention_grad_f32_nest_0(
                   for (int64_t first = start, last; first < stop - stop_minus_start_mod_32;
                       first = last) {
                     last = first + 32;
-                    OW_INDEPENDENT
+                    OW_BLOCK(32)
                     for (int64_t i = 0; i < 32; i++) {
                       const int64_t n_index = first + i;
                       const bool key_mask_i_2 = key_mask_row[n_index - start] != 0;
@@ -646,7 +648,7 @@ static OW_LOOPS void attention_grad_f32_nest_0(
                   for (int64_t first = start, last; first < stop - stop_minus_start_mod_32;
                       first = last) {
                     last = first + 32;
-                    OW_INDEPENDENT
+                    OW_BLOCK(32)
                     for (int64_t i = 0; i < 32; i++) {
                       const int64_t e_index = first + i;
                       const int64_t at_2 = at + e_index;
@@ -721,8 +723,8 @@ static OW_LOOPS void attention_grad_f32_nest_0(
                   const bool key_mask_i_2 = key_mask_row[n_index - start] != 0;
                   const float grad_query_total_i = grad_query_total[n_index];
                   grad_query_choice[grad_query_choice_at + n_index] =
-                      ((has_key_mask ? key_mask_i_2 : key_mask_i) & start_is_at_most_at)
-                      ? grad_query_total_i : -0.0f;
+                      (has_key_mask ? key_mask_i_2 : key_mask_i)
+                      ? ow_blend_f32(start_is_at_most_at, grad_query_total_i, -0.0f) : -0.0f;
                 }
               }
             }
@@ -744,9 +746,8 @@ static OW_LOOPS void attention_grad_f32_nest_0(
                 const bool start_is_at_most_at = start <= at;
                 OW_INDEPENDENT
                 for (int64_t n_index = start; n_index < stop; n_index++) {
-                  const float grad_query_total_i = grad_query_total[n_index];
-                  grad_key_choice[grad_key_choice_at + n_index] = start_is_at_most_at
-                      ? grad_query_total_i : -0.0f;
+                  grad_key_choice[grad_key_choice_at + n_index] =
+                      ow_blend_f32(start_is_at_most_at, grad_query_total[n_index], -0.0f);
                 }
               }
             }
@@ -769,9 +770,9 @@ static OW_LOOPS void attention_grad_f32_nest_0(
                 const bool start_is_at_most_at = start <= at;
                 OW_INDEPENDENT
                 for (int64_t n_index = start; n_index < stop; n_index++) {
-                  const float weight_i = weight[n_index];
-                  grad_value_choice[grad_value_choice_at + n_index] = start_is_at_most_at
-                      ? weight_i / grad_value_sum_i + 0.0f : -0.0f;
+                  grad_value_choice[grad_value_choice_at + n_index] =
+                      ow_blend_f32(start_is_at_most_at, weight[n_index] / grad_value_sum_i + 0.0f,
+                      -0.0f);
                 }
               }
             }
@@ -859,16 +860,16 @@ static OW_LOOPS void attention_grad_f32_nest_0(
 
 static OW_LOOPS void attention_grad_f32_nest_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t d = frame->scalars[4].as_int64;
-  const int64_t n = frame->scalars[5].as_int64;
+  const int64_t d = OW_SCALAR(4, int64);
+  const int64_t n = OW_SCALAR(5, int64);
   const bool wants_grad_key = frame->tensors[7].data != NULL;
   const bool has_key_mask = frame->tensors[3].rank > 0;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t n_begin = tile->begin[1];
   const int64_t n_end = tile->end[1];
-  const int64_t d_begin = tile->begin[2];
-  const int64_t d_end = tile->end[2];
+  const int64_t d_begin = OW_UNCUT(d, 0, tile->begin[2]);
+  const int64_t d_end = OW_UNCUT(d, d, tile->end[2]);
   float *restrict grad_key = ow_elements(frame, 7);
   const uint8_t *restrict key_mask = ow_elements(frame, 3);
   float *restrict grad_key_sum = stored[0];
@@ -885,8 +886,7 @@ static OW_LOOPS void attention_grad_f32_nest_1(
           OW_INDEPENDENT
           for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
             const int64_t at_3 = at_2 + d_index;
-            const float grad_key_sum_i = grad_key_sum[at_3];
-            grad_key[at_3] = key_mask_or_key_mask ? grad_key_sum_i : 0.0f;
+            grad_key[at_3] = ow_blend_f32(key_mask_or_key_mask, grad_key_sum[at_3], 0.0f);
           }
         }
       }
@@ -896,16 +896,16 @@ static OW_LOOPS void attention_grad_f32_nest_1(
 
 static OW_LOOPS void attention_grad_f32_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[5].as_int64;
-  const int64_t e = frame->scalars[6].as_int64;
+  const int64_t n = OW_SCALAR(5, int64);
+  const int64_t e = OW_SCALAR(6, int64);
   const bool wants_grad_value = frame->tensors[8].data != NULL;
   const bool has_key_mask = frame->tensors[3].rank > 0;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t n_begin = tile->begin[1];
   const int64_t n_end = tile->end[1];
-  const int64_t e_begin = tile->begin[2];
-  const int64_t e_end = tile->end[2];
+  const int64_t e_begin = OW_UNCUT(e, 0, tile->begin[2]);
+  const int64_t e_end = OW_UNCUT(e, e, tile->end[2]);
   float *restrict grad_value = ow_elements(frame, 8);
   const uint8_t *restrict key_mask = ow_elements(frame, 3);
   float *restrict grad_value_sum = stored[1];
@@ -922,8 +922,7 @@ static OW_LOOPS void attention_grad_f32_nest_2(
           OW_INDEPENDENT
           for (int64_t e_index = e_begin; e_index < e_end; e_index++) {
             const int64_t at_3 = at_2 + e_index;
-            const float grad_value_sum_i = grad_value_sum[at_3];
-            grad_value[at_3] = key_mask_or_key_mask ? grad_value_sum_i : 0.0f;
+            grad_value[at_3] = ow_blend_f32(key_mask_or_key_mask, grad_value_sum[at_3], 0.0f);
           }
         }
       }
@@ -932,11 +931,11 @@ static OW_LOOPS void attention_grad_f32_nest_2(
 }
 
 static int attention_grad_f32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t m = frame->scalars[3].as_int64;
-  const int64_t d = frame->scalars[4].as_int64;
-  const int64_t n = frame->scalars[5].as_int64;
-  const int64_t e = frame->scalars[6].as_int64;
-  const int64_t leading = frame->scalars[7].as_int64;
+  const int64_t m = OW_SCALAR(3, int64);
+  const int64_t d = OW_SCALAR(4, int64);
+  const int64_t n = OW_SCALAR(5, int64);
+  const int64_t e = OW_SCALAR(6, int64);
+  const int64_t leading = OW_SCALAR(7, int64);
   const bool wants_grad_query = frame->tensors[6].data != NULL;
   const bool wants_grad_key = frame->tensors[7].data != NULL;
   const bool wants_grad_value = frame->tensors[8].data != NULL;
@@ -1012,13 +1011,13 @@ static int attention_grad_f32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void attention_grad_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool causal = frame->scalars[0].as_bool;
-  const int64_t offset = frame->scalars[1].as_int64;
+  const bool causal = OW_SCALAR(0, bool);
+  const int64_t offset = OW_SCALAR(1, int64);
   const double scale = frame->scalars[2].as_float64;
-  const int64_t m = frame->scalars[3].as_int64;
-  const int64_t d = frame->scalars[4].as_int64;
-  const int64_t n = frame->scalars[5].as_int64;
-  const int64_t e = frame->scalars[6].as_int64;
+  const int64_t m = OW_SCALAR(3, int64);
+  const int64_t d = OW_SCALAR(4, int64);
+  const int64_t n = OW_SCALAR(5, int64);
+  const int64_t e = OW_SCALAR(6, int64);
   const bool wants_grad_query = frame->tensors[6].data != NULL;
   const bool wants_grad_key = frame->tensors[7].data != NULL;
   const bool wants_grad_value = frame->tensors[8].data != NULL;
@@ -1253,8 +1252,8 @@ static OW_LOOPS void attention_grad_f64_nest_0(
                   const bool key_mask_i_2 = key_mask_row[n_index - start] != 0;
                   const double grad_query_total_i = grad_query_total[n_index];
                   grad_query_choice[grad_query_choice_at + n_index] =
-                      ((has_key_mask ? key_mask_i_2 : key_mask_i) & start_is_at_most_at)
-                      ? grad_query_total_i : -0.0;
+                      (has_key_mask ? key_mask_i_2 : key_mask_i)
+                      ? ow_blend_f64(start_is_at_most_at, grad_query_total_i, -0.0) : -0.0;
                 }
               }
             }
@@ -1276,9 +1275,8 @@ static OW_LOOPS void attention_grad_f64_nest_0(
                 const bool start_is_at_most_at = start <= at;
                 OW_INDEPENDENT
                 for (int64_t n_index = start; n_index < stop; n_index++) {
-                  const double grad_query_total_i = grad_query_total[n_index];
-                  grad_key_choice[grad_key_choice_at + n_index] = start_is_at_most_at
-                      ? grad_query_total_i : -0.0;
+                  grad_key_choice[grad_key_choice_at + n_index] =
+                      ow_blend_f64(start_is_at_most_at, grad_query_total[n_index], -0.0);
                 }
               }
             }
@@ -1301,9 +1299,9 @@ static OW_LOOPS void attention_grad_f64_nest_0(
                 const bool start_is_at_most_at = start <= at;
                 OW_INDEPENDENT
                 for (int64_t n_index = start; n_index < stop; n_index++) {
-                  const double weight_i = weight[n_index];
-                  grad_value_choice[grad_value_choice_at + n_index] = start_is_at_most_at
-                      ? weight_i / grad_value_sum_i + 0.0 : -0.0;
+                  grad_value_choice[grad_value_choice_at + n_index] =
+                      ow_blend_f64(start_is_at_most_at, weight[n_index] / grad_value_sum_i + 0.0,
+                      -0.0);
                 }
               }
             }
@@ -1391,16 +1389,16 @@ static OW_LOOPS void attention_grad_f64_nest_0(
 
 static OW_LOOPS void attention_grad_f64_nest_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t d = frame->scalars[4].as_int64;
-  const int64_t n = frame->scalars[5].as_int64;
+  const int64_t d = OW_SCALAR(4, int64);
+  const int64_t n = OW_SCALAR(5, int64);
   const bool wants_grad_key = frame->tensors[7].data != NULL;
   const bool has_key_mask = frame->tensors[3].rank > 0;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t n_begin = tile->begin[1];
   const int64_t n_end = tile->end[1];
-  const int64_t d_begin = tile->begin[2];
-  const int64_t d_end = tile->end[2];
+  const int64_t d_begin = OW_UNCUT(d, 0, tile->begin[2]);
+  const int64_t d_end = OW_UNCUT(d, d, tile->end[2]);
   double *restrict grad_key = ow_elements(frame, 7);
   const uint8_t *restrict key_mask = ow_elements(frame, 3);
   double *restrict grad_key_sum = stored[0];
@@ -1417,8 +1415,7 @@ static OW_LOOPS void attention_grad_f64_nest_1(
           OW_INDEPENDENT
           for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
             const int64_t at_3 = at_2 + d_index;
-            const double grad_key_sum_i = grad_key_sum[at_3];
-            grad_key[at_3] = key_mask_or_key_mask ? grad_key_sum_i : 0.0;
+            grad_key[at_3] = ow_blend_f64(key_mask_or_key_mask, grad_key_sum[at_3], 0.0);
           }
         }
       }
@@ -1428,16 +1425,16 @@ static OW_LOOPS void attention_grad_f64_nest_1(
 
 static OW_LOOPS void attention_grad_f64_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[5].as_int64;
-  const int64_t e = frame->scalars[6].as_int64;
+  const int64_t n = OW_SCALAR(5, int64);
+  const int64_t e = OW_SCALAR(6, int64);
   const bool wants_grad_value = frame->tensors[8].data != NULL;
   const bool has_key_mask = frame->tensors[3].rank > 0;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t n_begin = tile->begin[1];
   const int64_t n_end = tile->end[1];
-  const int64_t e_begin = tile->begin[2];
-  const int64_t e_end = tile->end[2];
+  const int64_t e_begin = OW_UNCUT(e, 0, tile->begin[2]);
+  const int64_t e_end = OW_UNCUT(e, e, tile->end[2]);
   double *restrict grad_value = ow_elements(frame, 8);
   const uint8_t *restrict key_mask = ow_elements(frame, 3);
   double *restrict grad_value_sum = stored[1];
@@ -1454,8 +1451,7 @@ static OW_LOOPS void attention_grad_f64_nest_2(
           OW_INDEPENDENT
           for (int64_t e_index = e_begin; e_index < e_end; e_index++) {
             const int64_t at_3 = at_2 + e_index;
-            const double grad_value_sum_i = grad_value_sum[at_3];
-            grad_value[at_3] = key_mask_or_key_mask ? grad_value_sum_i : 0.0;
+            grad_value[at_3] = ow_blend_f64(key_mask_or_key_mask, grad_value_sum[at_3], 0.0);
           }
         }
       }
@@ -1464,11 +1460,11 @@ static OW_LOOPS void attention_grad_f64_nest_2(
 }
 
 static int attention_grad_f64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t m = frame->scalars[3].as_int64;
-  const int64_t d = frame->scalars[4].as_int64;
-  const int64_t n = frame->scalars[5].as_int64;
-  const int64_t e = frame->scalars[6].as_int64;
-  const int64_t leading = frame->scalars[7].as_int64;
+  const int64_t m = OW_SCALAR(3, int64);
+  const int64_t d = OW_SCALAR(4, int64);
+  const int64_t n = OW_SCALAR(5, int64);
+  const int64_t e = OW_SCALAR(6, int64);
+  const int64_t leading = OW_SCALAR(7, int64);
   const bool wants_grad_query = frame->tensors[6].data != NULL;
   const bool wants_grad_key = frame->tensors[7].data != NULL;
   const bool wants_grad_value = frame->tensors[8].data != NULL;
@@ -1554,10 +1550,10 @@ static int attention_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_attention)[] = {
-    {"attention@36285b0d/float32", .body = attention_f32_nest},
-    {"attention@36285b0d/float64", .body = attention_f64_nest},
-    {"attention_grad@f9768573/float32", .body = attention_grad_f32_nest},
-    {"attention_grad@f9768573/float64", .body = attention_grad_f64_nest},
+    {"attention@86d37339/float32", .body = attention_f32_nest},
+    {"attention@86d37339/float64", .body = attention_f64_nest},
+    {"attention_grad@16b483f1/float32", .body = attention_grad_f32_nest},
+    {"attention_grad@16b483f1/float64", .body = attention_grad_f64_nest},
     {"attention_requires@e07fd5de", .body = attention_requires},
     {.name = NULL},
 };

@@ -5,13 +5,14 @@
 
 static OW_LOOPS void avg_pool2d_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool count_include_pad = frame->scalars[1].as_bool;
-  const int64_t w = frame->scalars[3].as_int64;
-  const int64_t kw = frame->scalars[8].as_int64;
-  const int64_t pw = frame->scalars[9].as_int64;
-  const int64_t sw = frame->scalars[11].as_int64;
-  const int64_t ow_begin_ = tile->begin[0];
-  const int64_t ow_end_ = tile->end[0];
+  const bool count_include_pad = OW_SCALAR(1, bool);
+  const int64_t w = OW_SCALAR(3, int64);
+  const int64_t ow = OW_SCALAR(6, int64);
+  const int64_t kw = OW_SCALAR(8, int64);
+  const int64_t pw = OW_SCALAR(9, int64);
+  const int64_t sw = OW_SCALAR(11, int64);
+  const int64_t ow_begin_ = OW_UNCUT(ow, 0, tile->begin[0]);
+  const int64_t ow_end_ = OW_UNCUT(ow, ow, tile->end[0]);
   int64_t *restrict y_choice = stored[0];
   /* y_choice, for y = total / (counted(top, kh, h) * counted(left, kw, w)) */
   {
@@ -26,13 +27,14 @@ static OW_LOOPS void avg_pool2d_f32_nest_0(
 
 static OW_LOOPS void avg_pool2d_f32_nest_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t padding = frame->scalars[0].as_int64;
-  const bool count_include_pad = frame->scalars[1].as_bool;
-  const int64_t h = frame->scalars[2].as_int64;
-  const int64_t kh = frame->scalars[7].as_int64;
-  const int64_t sh = frame->scalars[10].as_int64;
-  const int64_t oh_begin = tile->begin[0];
-  const int64_t oh_end = tile->end[0];
+  const int64_t padding = OW_SCALAR(0, int64);
+  const bool count_include_pad = OW_SCALAR(1, bool);
+  const int64_t h = OW_SCALAR(2, int64);
+  const int64_t oh = OW_SCALAR(5, int64);
+  const int64_t kh = OW_SCALAR(7, int64);
+  const int64_t sh = OW_SCALAR(10, int64);
+  const int64_t oh_begin = OW_UNCUT(oh, 0, tile->begin[0]);
+  const int64_t oh_end = OW_UNCUT(oh, oh, tile->end[0]);
   int64_t *restrict y_choice = stored[1];
   /* y_choice, for y = total / (counted(top, kh, h) * counted(left, kw, w)) */
   {
@@ -47,25 +49,25 @@ static OW_LOOPS void avg_pool2d_f32_nest_1(
 
 static OW_LOOPS void avg_pool2d_f32_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t padding = frame->scalars[0].as_int64;
-  const int64_t h = frame->scalars[2].as_int64;
-  const int64_t w = frame->scalars[3].as_int64;
-  const int64_t c = frame->scalars[4].as_int64;
-  const int64_t oh = frame->scalars[5].as_int64;
-  const int64_t ow = frame->scalars[6].as_int64;
-  const int64_t kh = frame->scalars[7].as_int64;
-  const int64_t kw = frame->scalars[8].as_int64;
-  const int64_t pw = frame->scalars[9].as_int64;
-  const int64_t sh = frame->scalars[10].as_int64;
-  const int64_t sw = frame->scalars[11].as_int64;
+  const int64_t padding = OW_SCALAR(0, int64);
+  const int64_t h = OW_SCALAR(2, int64);
+  const int64_t w = OW_SCALAR(3, int64);
+  const int64_t c = OW_SCALAR(4, int64);
+  const int64_t oh = OW_SCALAR(5, int64);
+  const int64_t ow = OW_SCALAR(6, int64);
+  const int64_t kh = OW_SCALAR(7, int64);
+  const int64_t kw = OW_SCALAR(8, int64);
+  const int64_t pw = OW_SCALAR(9, int64);
+  const int64_t sh = OW_SCALAR(10, int64);
+  const int64_t sw = OW_SCALAR(11, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t oh_begin = tile->begin[1];
   const int64_t oh_end = tile->end[1];
   const int64_t ow_begin_ = tile->begin[2];
   const int64_t ow_end_ = tile->end[2];
-  const int64_t c_begin = tile->begin[3];
-  const int64_t c_end = tile->end[3];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[3]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[3]);
   float *restrict total = tile->buffers[0];
   float *restrict y = ow_elements(frame, 1);
   const float *restrict x = ow_elements(frame, 0);
@@ -103,14 +105,14 @@ static OW_LOOPS void avg_pool2d_f32_nest_2(
                 const float *const x_row = (((row_is_below_h & (col < w)) & row_is_at_least_0) &
                     (col >= 0)) ? x + (((leading_index * h + row) * w + col) * c + start)
                     : OW_ZEROS;
-                OW_INDEPENDENT
+                OW_BLOCK(64)
                 for (int64_t i = 0; i < 64; i++) {
                   const int64_t c_index = first + i;
                   total_lanes[c_index - first] += x_row[c_index - start];
                 }
               }
             }
-            OW_INDEPENDENT
+            OW_BLOCK(64)
             for (int64_t i = 0; i < 64; i++) {
               const int64_t c_index = first + i;
               total[-c_begin + c_index] = total_lanes[c_index - first];
@@ -132,14 +134,14 @@ static OW_LOOPS void avg_pool2d_f32_nest_2(
                 const float *const x_row = (((row_is_below_h & (col < w)) & row_is_at_least_0) &
                     (col >= 0)) ? x + (((leading_index * h + row) * w + col) * c + start)
                     : OW_ZEROS;
-                OW_INDEPENDENT
+                OW_BLOCK(16)
                 for (int64_t i = 0; i < 16; i++) {
                   const int64_t c_index = at_6 + i;
                   total_lanes[c_index - at_6] += x_row[c_index - start];
                 }
               }
             }
-            OW_INDEPENDENT
+            OW_BLOCK(16)
             for (int64_t i = 0; i < 16; i++) {
               const int64_t c_index = at_6 + i;
               total[-c_begin + c_index] = total_lanes[c_index - at_6];
@@ -192,12 +194,12 @@ static OW_LOOPS void avg_pool2d_f32_nest_2(
 }
 
 static int avg_pool2d_f32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t c = frame->scalars[4].as_int64;
-  const int64_t oh = frame->scalars[5].as_int64;
-  const int64_t ow = frame->scalars[6].as_int64;
-  const int64_t kh = frame->scalars[7].as_int64;
-  const int64_t kw = frame->scalars[8].as_int64;
-  const int64_t leading = frame->scalars[12].as_int64;
+  const int64_t c = OW_SCALAR(4, int64);
+  const int64_t oh = OW_SCALAR(5, int64);
+  const int64_t ow = OW_SCALAR(6, int64);
+  const int64_t kh = OW_SCALAR(7, int64);
+  const int64_t kw = OW_SCALAR(8, int64);
+  const int64_t leading = OW_SCALAR(12, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0 * ow))) return OW_BODY_NO_MEMORY; /* y_choice */
   if (!(stored[1] = ow_keep(frame, 8.0 * oh))) return OW_BODY_NO_MEMORY; /* y_choice */
@@ -250,13 +252,14 @@ static int avg_pool2d_f32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void avg_pool2d_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool count_include_pad = frame->scalars[1].as_bool;
-  const int64_t w = frame->scalars[3].as_int64;
-  const int64_t kw = frame->scalars[8].as_int64;
-  const int64_t pw = frame->scalars[9].as_int64;
-  const int64_t sw = frame->scalars[11].as_int64;
-  const int64_t ow_begin_ = tile->begin[0];
-  const int64_t ow_end_ = tile->end[0];
+  const bool count_include_pad = OW_SCALAR(1, bool);
+  const int64_t w = OW_SCALAR(3, int64);
+  const int64_t ow = OW_SCALAR(6, int64);
+  const int64_t kw = OW_SCALAR(8, int64);
+  const int64_t pw = OW_SCALAR(9, int64);
+  const int64_t sw = OW_SCALAR(11, int64);
+  const int64_t ow_begin_ = OW_UNCUT(ow, 0, tile->begin[0]);
+  const int64_t ow_end_ = OW_UNCUT(ow, ow, tile->end[0]);
   int64_t *restrict y_choice = stored[0];
   /* y_choice, for y = total / (counted(top, kh, h) * counted(left, kw, w)) */
   {
@@ -271,13 +274,14 @@ static OW_LOOPS void avg_pool2d_f64_nest_0(
 
 static OW_LOOPS void avg_pool2d_f64_nest_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t padding = frame->scalars[0].as_int64;
-  const bool count_include_pad = frame->scalars[1].as_bool;
-  const int64_t h = frame->scalars[2].as_int64;
-  const int64_t kh = frame->scalars[7].as_int64;
-  const int64_t sh = frame->scalars[10].as_int64;
-  const int64_t oh_begin = tile->begin[0];
-  const int64_t oh_end = tile->end[0];
+  const int64_t padding = OW_SCALAR(0, int64);
+  const bool count_include_pad = OW_SCALAR(1, bool);
+  const int64_t h = OW_SCALAR(2, int64);
+  const int64_t oh = OW_SCALAR(5, int64);
+  const int64_t kh = OW_SCALAR(7, int64);
+  const int64_t sh = OW_SCALAR(10, int64);
+  const int64_t oh_begin = OW_UNCUT(oh, 0, tile->begin[0]);
+  const int64_t oh_end = OW_UNCUT(oh, oh, tile->end[0]);
   int64_t *restrict y_choice = stored[1];
   /* y_choice, for y = total / (counted(top, kh, h) * counted(left, kw, w)) */
   {
@@ -292,25 +296,25 @@ static OW_LOOPS void avg_pool2d_f64_nest_1(
 
 static OW_LOOPS void avg_pool2d_f64_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t padding = frame->scalars[0].as_int64;
-  const int64_t h = frame->scalars[2].as_int64;
-  const int64_t w = frame->scalars[3].as_int64;
-  const int64_t c = frame->scalars[4].as_int64;
-  const int64_t oh = frame->scalars[5].as_int64;
-  const int64_t ow = frame->scalars[6].as_int64;
-  const int64_t kh = frame->scalars[7].as_int64;
-  const int64_t kw = frame->scalars[8].as_int64;
-  const int64_t pw = frame->scalars[9].as_int64;
-  const int64_t sh = frame->scalars[10].as_int64;
-  const int64_t sw = frame->scalars[11].as_int64;
+  const int64_t padding = OW_SCALAR(0, int64);
+  const int64_t h = OW_SCALAR(2, int64);
+  const int64_t w = OW_SCALAR(3, int64);
+  const int64_t c = OW_SCALAR(4, int64);
+  const int64_t oh = OW_SCALAR(5, int64);
+  const int64_t ow = OW_SCALAR(6, int64);
+  const int64_t kh = OW_SCALAR(7, int64);
+  const int64_t kw = OW_SCALAR(8, int64);
+  const int64_t pw = OW_SCALAR(9, int64);
+  const int64_t sh = OW_SCALAR(10, int64);
+  const int64_t sw = OW_SCALAR(11, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t oh_begin = tile->begin[1];
   const int64_t oh_end = tile->end[1];
   const int64_t ow_begin_ = tile->begin[2];
   const int64_t ow_end_ = tile->end[2];
-  const int64_t c_begin = tile->begin[3];
-  const int64_t c_end = tile->end[3];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[3]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[3]);
   double *restrict total = tile->buffers[0];
   double *restrict y = ow_elements(frame, 1);
   const double *restrict x = ow_elements(frame, 0);
@@ -370,12 +374,12 @@ static OW_LOOPS void avg_pool2d_f64_nest_2(
 }
 
 static int avg_pool2d_f64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t c = frame->scalars[4].as_int64;
-  const int64_t oh = frame->scalars[5].as_int64;
-  const int64_t ow = frame->scalars[6].as_int64;
-  const int64_t kh = frame->scalars[7].as_int64;
-  const int64_t kw = frame->scalars[8].as_int64;
-  const int64_t leading = frame->scalars[12].as_int64;
+  const int64_t c = OW_SCALAR(4, int64);
+  const int64_t oh = OW_SCALAR(5, int64);
+  const int64_t ow = OW_SCALAR(6, int64);
+  const int64_t kh = OW_SCALAR(7, int64);
+  const int64_t kw = OW_SCALAR(8, int64);
+  const int64_t leading = OW_SCALAR(12, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0 * ow))) return OW_BODY_NO_MEMORY; /* y_choice */
   if (!(stored[1] = ow_keep(frame, 8.0 * oh))) return OW_BODY_NO_MEMORY; /* y_choice */
@@ -428,13 +432,14 @@ static int avg_pool2d_f64_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void avg_pool2d_grad_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool count_include_pad = frame->scalars[1].as_bool;
-  const int64_t w = frame->scalars[3].as_int64;
-  const int64_t kw = frame->scalars[8].as_int64;
-  const int64_t pw = frame->scalars[9].as_int64;
-  const int64_t sw = frame->scalars[11].as_int64;
-  const int64_t ow_begin_ = tile->begin[0];
-  const int64_t ow_end_ = tile->end[0];
+  const bool count_include_pad = OW_SCALAR(1, bool);
+  const int64_t w = OW_SCALAR(3, int64);
+  const int64_t ow = OW_SCALAR(6, int64);
+  const int64_t kw = OW_SCALAR(8, int64);
+  const int64_t pw = OW_SCALAR(9, int64);
+  const int64_t sw = OW_SCALAR(11, int64);
+  const int64_t ow_begin_ = OW_UNCUT(ow, 0, tile->begin[0]);
+  const int64_t ow_end_ = OW_UNCUT(ow, ow, tile->end[0]);
   int64_t *restrict grad_total_choice = stored[0];
   /* grad_total_choice, for the gradient of total */
   {
@@ -450,15 +455,15 @@ static OW_LOOPS void avg_pool2d_grad_f32_nest_0(
 
 static OW_LOOPS void avg_pool2d_grad_f32_nest_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t padding = frame->scalars[0].as_int64;
-  const bool count_include_pad = frame->scalars[1].as_bool;
-  const int64_t h = frame->scalars[2].as_int64;
-  const int64_t c = frame->scalars[4].as_int64;
-  const int64_t oh = frame->scalars[5].as_int64;
-  const int64_t ow = frame->scalars[6].as_int64;
-  const int64_t kh = frame->scalars[7].as_int64;
-  const int64_t sh = frame->scalars[10].as_int64;
-  const int64_t leading = frame->scalars[12].as_int64;
+  const int64_t padding = OW_SCALAR(0, int64);
+  const bool count_include_pad = OW_SCALAR(1, bool);
+  const int64_t h = OW_SCALAR(2, int64);
+  const int64_t c = OW_SCALAR(4, int64);
+  const int64_t oh = OW_SCALAR(5, int64);
+  const int64_t ow = OW_SCALAR(6, int64);
+  const int64_t kh = OW_SCALAR(7, int64);
+  const int64_t sh = OW_SCALAR(10, int64);
+  const int64_t leading = OW_SCALAR(12, int64);
   const int64_t oh_begin = tile->begin[0];
   const int64_t oh_end = tile->end[0];
   int64_t *restrict grad_total_choice = tile->buffers[0];
@@ -496,21 +501,21 @@ static OW_LOOPS void avg_pool2d_grad_f32_nest_1(
 
 static OW_LOOPS void avg_pool2d_grad_f32_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t padding = frame->scalars[0].as_int64;
-  const int64_t h = frame->scalars[2].as_int64;
-  const int64_t w = frame->scalars[3].as_int64;
-  const int64_t c = frame->scalars[4].as_int64;
-  const int64_t oh = frame->scalars[5].as_int64;
-  const int64_t ow = frame->scalars[6].as_int64;
-  const int64_t kh = frame->scalars[7].as_int64;
-  const int64_t kw = frame->scalars[8].as_int64;
-  const int64_t pw = frame->scalars[9].as_int64;
-  const int64_t sh = frame->scalars[10].as_int64;
-  const int64_t sw = frame->scalars[11].as_int64;
+  const int64_t padding = OW_SCALAR(0, int64);
+  const int64_t h = OW_SCALAR(2, int64);
+  const int64_t w = OW_SCALAR(3, int64);
+  const int64_t c = OW_SCALAR(4, int64);
+  const int64_t oh = OW_SCALAR(5, int64);
+  const int64_t ow = OW_SCALAR(6, int64);
+  const int64_t kh = OW_SCALAR(7, int64);
+  const int64_t kw = OW_SCALAR(8, int64);
+  const int64_t pw = OW_SCALAR(9, int64);
+  const int64_t sh = OW_SCALAR(10, int64);
+  const int64_t sw = OW_SCALAR(11, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t c_begin = tile->begin[1];
-  const int64_t c_end = tile->end[1];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[1]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[1]);
   float *restrict grad_x = ow_elements(frame, 2);
   float *restrict grad_total = stored[1];
   /* grad_x, for the gradient of x */
@@ -556,12 +561,12 @@ static OW_LOOPS void avg_pool2d_grad_f32_nest_2(
 }
 
 static int avg_pool2d_grad_f32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t c = frame->scalars[4].as_int64;
-  const int64_t oh = frame->scalars[5].as_int64;
-  const int64_t ow = frame->scalars[6].as_int64;
-  const int64_t kh = frame->scalars[7].as_int64;
-  const int64_t kw = frame->scalars[8].as_int64;
-  const int64_t leading = frame->scalars[12].as_int64;
+  const int64_t c = OW_SCALAR(4, int64);
+  const int64_t oh = OW_SCALAR(5, int64);
+  const int64_t ow = OW_SCALAR(6, int64);
+  const int64_t kh = OW_SCALAR(7, int64);
+  const int64_t kw = OW_SCALAR(8, int64);
+  const int64_t leading = OW_SCALAR(12, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0 * ow))) return OW_BODY_NO_MEMORY; /* grad_total_choice */
   if (!(stored[1] = ow_keep(frame, 4.0 * leading * oh * ow * c))) return OW_BODY_NO_MEMORY;
@@ -611,13 +616,14 @@ static int avg_pool2d_grad_f32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void avg_pool2d_grad_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool count_include_pad = frame->scalars[1].as_bool;
-  const int64_t w = frame->scalars[3].as_int64;
-  const int64_t kw = frame->scalars[8].as_int64;
-  const int64_t pw = frame->scalars[9].as_int64;
-  const int64_t sw = frame->scalars[11].as_int64;
-  const int64_t ow_begin_ = tile->begin[0];
-  const int64_t ow_end_ = tile->end[0];
+  const bool count_include_pad = OW_SCALAR(1, bool);
+  const int64_t w = OW_SCALAR(3, int64);
+  const int64_t ow = OW_SCALAR(6, int64);
+  const int64_t kw = OW_SCALAR(8, int64);
+  const int64_t pw = OW_SCALAR(9, int64);
+  const int64_t sw = OW_SCALAR(11, int64);
+  const int64_t ow_begin_ = OW_UNCUT(ow, 0, tile->begin[0]);
+  const int64_t ow_end_ = OW_UNCUT(ow, ow, tile->end[0]);
   int64_t *restrict grad_total_choice = stored[0];
   /* grad_total_choice, for the gradient of total */
   {
@@ -633,15 +639,15 @@ static OW_LOOPS void avg_pool2d_grad_f64_nest_0(
 
 static OW_LOOPS void avg_pool2d_grad_f64_nest_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t padding = frame->scalars[0].as_int64;
-  const bool count_include_pad = frame->scalars[1].as_bool;
-  const int64_t h = frame->scalars[2].as_int64;
-  const int64_t c = frame->scalars[4].as_int64;
-  const int64_t oh = frame->scalars[5].as_int64;
-  const int64_t ow = frame->scalars[6].as_int64;
-  const int64_t kh = frame->scalars[7].as_int64;
-  const int64_t sh = frame->scalars[10].as_int64;
-  const int64_t leading = frame->scalars[12].as_int64;
+  const int64_t padding = OW_SCALAR(0, int64);
+  const bool count_include_pad = OW_SCALAR(1, bool);
+  const int64_t h = OW_SCALAR(2, int64);
+  const int64_t c = OW_SCALAR(4, int64);
+  const int64_t oh = OW_SCALAR(5, int64);
+  const int64_t ow = OW_SCALAR(6, int64);
+  const int64_t kh = OW_SCALAR(7, int64);
+  const int64_t sh = OW_SCALAR(10, int64);
+  const int64_t leading = OW_SCALAR(12, int64);
   const int64_t oh_begin = tile->begin[0];
   const int64_t oh_end = tile->end[0];
   int64_t *restrict grad_total_choice = tile->buffers[0];
@@ -679,21 +685,21 @@ static OW_LOOPS void avg_pool2d_grad_f64_nest_1(
 
 static OW_LOOPS void avg_pool2d_grad_f64_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t padding = frame->scalars[0].as_int64;
-  const int64_t h = frame->scalars[2].as_int64;
-  const int64_t w = frame->scalars[3].as_int64;
-  const int64_t c = frame->scalars[4].as_int64;
-  const int64_t oh = frame->scalars[5].as_int64;
-  const int64_t ow = frame->scalars[6].as_int64;
-  const int64_t kh = frame->scalars[7].as_int64;
-  const int64_t kw = frame->scalars[8].as_int64;
-  const int64_t pw = frame->scalars[9].as_int64;
-  const int64_t sh = frame->scalars[10].as_int64;
-  const int64_t sw = frame->scalars[11].as_int64;
+  const int64_t padding = OW_SCALAR(0, int64);
+  const int64_t h = OW_SCALAR(2, int64);
+  const int64_t w = OW_SCALAR(3, int64);
+  const int64_t c = OW_SCALAR(4, int64);
+  const int64_t oh = OW_SCALAR(5, int64);
+  const int64_t ow = OW_SCALAR(6, int64);
+  const int64_t kh = OW_SCALAR(7, int64);
+  const int64_t kw = OW_SCALAR(8, int64);
+  const int64_t pw = OW_SCALAR(9, int64);
+  const int64_t sh = OW_SCALAR(10, int64);
+  const int64_t sw = OW_SCALAR(11, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t c_begin = tile->begin[1];
-  const int64_t c_end = tile->end[1];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[1]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[1]);
   double *restrict grad_x = ow_elements(frame, 2);
   double *restrict grad_total = stored[1];
   /* grad_x, for the gradient of x */
@@ -739,12 +745,12 @@ static OW_LOOPS void avg_pool2d_grad_f64_nest_2(
 }
 
 static int avg_pool2d_grad_f64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t c = frame->scalars[4].as_int64;
-  const int64_t oh = frame->scalars[5].as_int64;
-  const int64_t ow = frame->scalars[6].as_int64;
-  const int64_t kh = frame->scalars[7].as_int64;
-  const int64_t kw = frame->scalars[8].as_int64;
-  const int64_t leading = frame->scalars[12].as_int64;
+  const int64_t c = OW_SCALAR(4, int64);
+  const int64_t oh = OW_SCALAR(5, int64);
+  const int64_t ow = OW_SCALAR(6, int64);
+  const int64_t kh = OW_SCALAR(7, int64);
+  const int64_t kw = OW_SCALAR(8, int64);
+  const int64_t leading = OW_SCALAR(12, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0 * ow))) return OW_BODY_NO_MEMORY; /* grad_total_choice */
   if (!(stored[1] = ow_keep(frame, 8.0 * leading * oh * ow * c))) return OW_BODY_NO_MEMORY;
@@ -817,10 +823,10 @@ static int avg_pool2d_requires_f64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_avg_pool2d)[] = {
-    {"avg_pool2d@72d80c44/float32", .body = avg_pool2d_f32_nest},
-    {"avg_pool2d@72d80c44/float64", .body = avg_pool2d_f64_nest},
-    {"avg_pool2d_grad@8b851782/float32", .body = avg_pool2d_grad_f32_nest},
-    {"avg_pool2d_grad@8b851782/float64", .body = avg_pool2d_grad_f64_nest},
+    {"avg_pool2d@f3d50256/float32", .body = avg_pool2d_f32_nest},
+    {"avg_pool2d@f3d50256/float64", .body = avg_pool2d_f64_nest},
+    {"avg_pool2d_grad@13512761/float32", .body = avg_pool2d_grad_f32_nest},
+    {"avg_pool2d_grad@13512761/float64", .body = avg_pool2d_grad_f64_nest},
     {"avg_pool2d_requires@c53710ef/float32", .body = avg_pool2d_requires_f32},
     {"avg_pool2d_requires@c53710ef/float64", .body = avg_pool2d_requires_f64},
     {.name = NULL},

@@ -5,11 +5,11 @@
 
 static OW_LOOPS void batch_norm_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t c = frame->scalars[2].as_int64;
+  const int64_t c = OW_SCALAR(2, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t c_begin = tile->begin[1];
-  const int64_t c_end = tile->end[1];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[1]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[1]);
   double *restrict rough_sum_part = tile->partials[0];
   const float *restrict x = ow_elements(frame, 0);
   /* rough_sum, for rough = stop_gradient(mean(x, ...)) */
@@ -25,13 +25,13 @@ static OW_LOOPS void batch_norm_f32_nest_0(
       for (int64_t i = 0; i < 64; i++) rough_sum_lanes[i] = 0.0f;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
         const int64_t x_at = leading_index * c;
-        OW_INDEPENDENT
+        OW_BLOCK(64)
         for (int64_t i = 0; i < 64; i++) {
           const int64_t c_index = first + i;
           rough_sum_lanes[c_index - first] += x[x_at + c_index];
         }
       }
-      OW_INDEPENDENT
+      OW_BLOCK(64)
       for (int64_t i = 0; i < 64; i++) {
         const int64_t c_index = first + i;
         rough_sum_part[c_index] += rough_sum_lanes[c_index - first];
@@ -44,13 +44,13 @@ static OW_LOOPS void batch_norm_f32_nest_0(
       for (int64_t i = 0; i < 16; i++) rough_sum_lanes[i] = 0.0f;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
         const int64_t x_at = leading_index * c;
-        OW_INDEPENDENT
+        OW_BLOCK(16)
         for (int64_t i = 0; i < 16; i++) {
           const int64_t c_index = at_2 + i;
           rough_sum_lanes[c_index - at_2] += x[x_at + c_index];
         }
       }
-      OW_INDEPENDENT
+      OW_BLOCK(16)
       for (int64_t i = 0; i < 16; i++) {
         const int64_t c_index = at_2 + i;
         const float rough_sum_lanes_i = rough_sum_lanes[c_index - at_2];
@@ -82,9 +82,10 @@ static OW_LOOPS void batch_norm_f32_nest_0(
 
 static OW_LOOPS void batch_norm_f32_nest_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t leading = frame->scalars[3].as_int64;
-  const int64_t c_begin = tile->begin[0];
-  const int64_t c_end = tile->end[0];
+  const int64_t c = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[0]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[0]);
   float *restrict rough = stored[1];
   float *restrict rough_sum = stored[0];
   /* rough = stop_gradient(mean(x, ...)) */
@@ -99,11 +100,11 @@ static OW_LOOPS void batch_norm_f32_nest_1(
 
 static OW_LOOPS void batch_norm_f32_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t c = frame->scalars[2].as_int64;
+  const int64_t c = OW_SCALAR(2, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t c_begin = tile->begin[1];
-  const int64_t c_end = tile->end[1];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[1]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[1]);
   double *restrict drift_sum_part = tile->partials[0];
   double *restrict spread_sum_part = tile->partials[1];
   const float *restrict x = ow_elements(frame, 0);
@@ -121,7 +122,7 @@ static OW_LOOPS void batch_norm_f32_nest_2(
       for (int64_t i = 0; i < 64; i++) drift_sum_lanes[i] = 0.0f;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
         const int64_t x_at = leading_index * c;
-        OW_INDEPENDENT
+        OW_BLOCK(64)
         for (int64_t i = 0; i < 64; i++) {
           const int64_t c_index = first + i;
           /* offset = x - rough */
@@ -129,7 +130,7 @@ static OW_LOOPS void batch_norm_f32_nest_2(
           drift_sum_lanes[c_index - first] += offset;
         }
       }
-      OW_INDEPENDENT
+      OW_BLOCK(64)
       for (int64_t i = 0; i < 64; i++) {
         const int64_t c_index = first + i;
         drift_sum_part[c_index] += drift_sum_lanes[c_index - first];
@@ -142,14 +143,14 @@ static OW_LOOPS void batch_norm_f32_nest_2(
       for (int64_t i = 0; i < 16; i++) drift_sum_lanes[i] = 0.0f;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
         const int64_t x_at = leading_index * c;
-        OW_INDEPENDENT
+        OW_BLOCK(16)
         for (int64_t i = 0; i < 16; i++) {
           const int64_t c_index = at_2 + i;
           const float offset = x[x_at + c_index] - rough[c_index];
           drift_sum_lanes[c_index - at_2] += offset;
         }
       }
-      OW_INDEPENDENT
+      OW_BLOCK(16)
       for (int64_t i = 0; i < 16; i++) {
         const int64_t c_index = at_2 + i;
         const float drift_sum_lanes_i = drift_sum_lanes[c_index - at_2];
@@ -191,7 +192,7 @@ static OW_LOOPS void batch_norm_f32_nest_2(
       for (int64_t i = 0; i < 64; i++) spread_sum_lanes[i] = 0.0f;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
         const int64_t x_at = leading_index * c;
-        OW_INDEPENDENT
+        OW_BLOCK(64)
         for (int64_t i = 0; i < 64; i++) {
           const int64_t c_index = first + i;
           /* offset = x - rough */
@@ -199,7 +200,7 @@ static OW_LOOPS void batch_norm_f32_nest_2(
           spread_sum_lanes[c_index - first] += offset * offset;
         }
       }
-      OW_INDEPENDENT
+      OW_BLOCK(64)
       for (int64_t i = 0; i < 64; i++) {
         const int64_t c_index = first + i;
         spread_sum_part[c_index] += spread_sum_lanes[c_index - first];
@@ -212,14 +213,14 @@ static OW_LOOPS void batch_norm_f32_nest_2(
       for (int64_t i = 0; i < 16; i++) spread_sum_lanes[i] = 0.0f;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
         const int64_t x_at = leading_index * c;
-        OW_INDEPENDENT
+        OW_BLOCK(16)
         for (int64_t i = 0; i < 16; i++) {
           const int64_t c_index = at_2 + i;
           const float offset = x[x_at + c_index] - rough[c_index];
           spread_sum_lanes[c_index - at_2] += offset * offset;
         }
       }
-      OW_INDEPENDENT
+      OW_BLOCK(16)
       for (int64_t i = 0; i < 16; i++) {
         const int64_t c_index = at_2 + i;
         const float spread_sum_lanes_i = spread_sum_lanes[c_index - at_2];
@@ -253,9 +254,10 @@ static OW_LOOPS void batch_norm_f32_nest_2(
 static OW_LOOPS void batch_norm_f32_nest_3(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double epsilon = frame->scalars[0].as_float64;
-  const int64_t leading = frame->scalars[3].as_int64;
-  const int64_t c_begin = tile->begin[0];
-  const int64_t c_end = tile->end[0];
+  const int64_t c = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[0]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[0]);
   float *restrict drift = stored[4];
   float *restrict spread = tile->buffers[0];
   float *restrict y_ratio = stored[5];
@@ -301,11 +303,11 @@ static OW_LOOPS void batch_norm_f32_nest_3(
 
 static OW_LOOPS void batch_norm_f32_nest_4(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t c = frame->scalars[2].as_int64;
+  const int64_t c = OW_SCALAR(2, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t c_begin = tile->begin[1];
-  const int64_t c_end = tile->end[1];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[1]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[1]);
   float *restrict y = ow_elements(frame, 3);
   const float *restrict x = ow_elements(frame, 0);
   float *restrict rough = stored[1];
@@ -327,8 +329,9 @@ static OW_LOOPS void batch_norm_f32_nest_4(
 
 static OW_LOOPS void batch_norm_f32_nest_5(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
+  const int64_t leading = OW_SCALAR(3, int64);
+  const int64_t leading_begin = OW_UNCUT(leading, 0, tile->begin[0]);
+  const int64_t leading_end = OW_UNCUT(leading, leading, tile->end[0]);
   int64_t *restrict others_part = tile->partials[0];
   /* others = amax(arange(...), ...) */
   {
@@ -349,10 +352,11 @@ static OW_LOOPS void batch_norm_f32_nest_5(
 
 static OW_LOOPS void batch_norm_f32_nest_6(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool unbiased = frame->scalars[1].as_bool;
-  const int64_t leading = frame->scalars[3].as_int64;
-  const int64_t c_begin = tile->begin[0];
-  const int64_t c_end = tile->end[0];
+  const bool unbiased = OW_SCALAR(1, bool);
+  const int64_t c = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[0]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[0]);
   float *restrict spread = tile->buffers[0];
   float *restrict variance = ow_elements(frame, 5);
   float *restrict drift = stored[4];
@@ -376,14 +380,14 @@ static OW_LOOPS void batch_norm_f32_nest_6(
     OW_INDEPENDENT
     for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
       const float spread_i = spread[-c_begin + c_index];
-      variance[c_index] = both ? spread_i + spread_i / others_f32 : spread_i;
+      variance[c_index] = ow_blend_f32(both, spread_i + spread_i / others_f32, spread_i);
     }
   }
 }
 
 static int batch_norm_f32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t c = frame->scalars[2].as_int64;
-  const int64_t leading = frame->scalars[3].as_int64;
+  const int64_t c = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
   void *stored[7] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 4.0 * c))) return OW_BODY_NO_MEMORY; /* rough_sum */
   if (!(stored[1] = ow_keep(frame, 4.0 * c))) return OW_BODY_NO_MEMORY; /* rough */
@@ -502,11 +506,11 @@ static int batch_norm_f32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void batch_norm_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t c = frame->scalars[2].as_int64;
+  const int64_t c = OW_SCALAR(2, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t c_begin = tile->begin[1];
-  const int64_t c_end = tile->end[1];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[1]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[1]);
   double *restrict rough_sum_part = tile->partials[0];
   const double *restrict x = ow_elements(frame, 0);
   /* rough_sum, for rough = stop_gradient(mean(x, ...)) */
@@ -530,9 +534,10 @@ static OW_LOOPS void batch_norm_f64_nest_0(
 
 static OW_LOOPS void batch_norm_f64_nest_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t leading = frame->scalars[3].as_int64;
-  const int64_t c_begin = tile->begin[0];
-  const int64_t c_end = tile->end[0];
+  const int64_t c = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[0]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[0]);
   double *restrict rough = stored[1];
   double *restrict rough_sum = stored[0];
   /* rough = stop_gradient(mean(x, ...)) */
@@ -547,11 +552,11 @@ static OW_LOOPS void batch_norm_f64_nest_1(
 
 static OW_LOOPS void batch_norm_f64_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t c = frame->scalars[2].as_int64;
+  const int64_t c = OW_SCALAR(2, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t c_begin = tile->begin[1];
-  const int64_t c_end = tile->end[1];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[1]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[1]);
   double *restrict drift_sum_part = tile->partials[0];
   double *restrict spread_sum_part = tile->partials[1];
   const double *restrict x = ow_elements(frame, 0);
@@ -599,9 +604,10 @@ static OW_LOOPS void batch_norm_f64_nest_2(
 static OW_LOOPS void batch_norm_f64_nest_3(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double epsilon = frame->scalars[0].as_float64;
-  const int64_t leading = frame->scalars[3].as_int64;
-  const int64_t c_begin = tile->begin[0];
-  const int64_t c_end = tile->end[0];
+  const int64_t c = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[0]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[0]);
   double *restrict drift = stored[4];
   double *restrict spread = tile->buffers[0];
   double *restrict y_ratio = stored[5];
@@ -647,11 +653,11 @@ static OW_LOOPS void batch_norm_f64_nest_3(
 
 static OW_LOOPS void batch_norm_f64_nest_4(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t c = frame->scalars[2].as_int64;
+  const int64_t c = OW_SCALAR(2, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t c_begin = tile->begin[1];
-  const int64_t c_end = tile->end[1];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[1]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[1]);
   double *restrict y = ow_elements(frame, 3);
   const double *restrict x = ow_elements(frame, 0);
   double *restrict rough = stored[1];
@@ -673,8 +679,9 @@ static OW_LOOPS void batch_norm_f64_nest_4(
 
 static OW_LOOPS void batch_norm_f64_nest_5(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
+  const int64_t leading = OW_SCALAR(3, int64);
+  const int64_t leading_begin = OW_UNCUT(leading, 0, tile->begin[0]);
+  const int64_t leading_end = OW_UNCUT(leading, leading, tile->end[0]);
   int64_t *restrict others_part = tile->partials[0];
   /* others = amax(arange(...), ...) */
   {
@@ -695,10 +702,11 @@ static OW_LOOPS void batch_norm_f64_nest_5(
 
 static OW_LOOPS void batch_norm_f64_nest_6(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool unbiased = frame->scalars[1].as_bool;
-  const int64_t leading = frame->scalars[3].as_int64;
-  const int64_t c_begin = tile->begin[0];
-  const int64_t c_end = tile->end[0];
+  const bool unbiased = OW_SCALAR(1, bool);
+  const int64_t c = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[0]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[0]);
   double *restrict spread = tile->buffers[0];
   double *restrict variance = ow_elements(frame, 5);
   double *restrict drift = stored[4];
@@ -722,14 +730,14 @@ static OW_LOOPS void batch_norm_f64_nest_6(
     OW_INDEPENDENT
     for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
       const double spread_i = spread[-c_begin + c_index];
-      variance[c_index] = both ? spread_i + spread_i / others_f64 : spread_i;
+      variance[c_index] = ow_blend_f64(both, spread_i + spread_i / others_f64, spread_i);
     }
   }
 }
 
 static int batch_norm_f64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t c = frame->scalars[2].as_int64;
-  const int64_t leading = frame->scalars[3].as_int64;
+  const int64_t c = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
   void *stored[7] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0 * c))) return OW_BODY_NO_MEMORY; /* rough_sum */
   if (!(stored[1] = ow_keep(frame, 8.0 * c))) return OW_BODY_NO_MEMORY; /* rough */
@@ -848,13 +856,13 @@ static int batch_norm_f64_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void batch_norm_grad_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t c = frame->scalars[2].as_int64;
+  const int64_t c = OW_SCALAR(2, int64);
   const bool wants_grad_x = frame->tensors[6].data != NULL;
   const bool wants_grad_gain = frame->tensors[7].data != NULL;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t c_begin = tile->begin[1];
-  const int64_t c_end = tile->end[1];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[1]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[1]);
   double *restrict rough_sum_part = tile->partials[0];
   const float *restrict x = ow_elements(frame, 0);
   const bool either = wants_grad_x | wants_grad_gain;
@@ -872,13 +880,13 @@ static OW_LOOPS void batch_norm_grad_f32_nest_0(
         for (int64_t i = 0; i < 64; i++) rough_sum_lanes[i] = 0.0f;
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
           const int64_t x_at = leading_index * c;
-          OW_INDEPENDENT
+          OW_BLOCK(64)
           for (int64_t i = 0; i < 64; i++) {
             const int64_t c_index = first + i;
             rough_sum_lanes[c_index - first] += x[x_at + c_index];
           }
         }
-        OW_INDEPENDENT
+        OW_BLOCK(64)
         for (int64_t i = 0; i < 64; i++) {
           const int64_t c_index = first + i;
           rough_sum_part[c_index] += rough_sum_lanes[c_index - first];
@@ -891,13 +899,13 @@ static OW_LOOPS void batch_norm_grad_f32_nest_0(
         for (int64_t i = 0; i < 16; i++) rough_sum_lanes[i] = 0.0f;
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
           const int64_t x_at = leading_index * c;
-          OW_INDEPENDENT
+          OW_BLOCK(16)
           for (int64_t i = 0; i < 16; i++) {
             const int64_t c_index = at_2 + i;
             rough_sum_lanes[c_index - at_2] += x[x_at + c_index];
           }
         }
-        OW_INDEPENDENT
+        OW_BLOCK(16)
         for (int64_t i = 0; i < 16; i++) {
           const int64_t c_index = at_2 + i;
           const float rough_sum_lanes_i = rough_sum_lanes[c_index - at_2];
@@ -930,11 +938,12 @@ static OW_LOOPS void batch_norm_grad_f32_nest_0(
 
 static OW_LOOPS void batch_norm_grad_f32_nest_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t leading = frame->scalars[3].as_int64;
+  const int64_t c = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
   const bool wants_grad_x = frame->tensors[6].data != NULL;
   const bool wants_grad_gain = frame->tensors[7].data != NULL;
-  const int64_t c_begin = tile->begin[0];
-  const int64_t c_end = tile->end[0];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[0]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[0]);
   float *restrict rough = stored[1];
   float *restrict rough_sum = stored[0];
   const bool either = wants_grad_x | wants_grad_gain;
@@ -952,14 +961,14 @@ static OW_LOOPS void batch_norm_grad_f32_nest_1(
 
 static OW_LOOPS void batch_norm_grad_f32_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t c = frame->scalars[2].as_int64;
+  const int64_t c = OW_SCALAR(2, int64);
   const bool wants_grad_x = frame->tensors[6].data != NULL;
   const bool wants_grad_gain = frame->tensors[7].data != NULL;
   const bool wants_grad_bias = frame->tensors[8].data != NULL;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t c_begin = tile->begin[1];
-  const int64_t c_end = tile->end[1];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[1]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[1]);
   double *restrict drift_sum_part = tile->partials[0];
   double *restrict spread_sum_part = tile->partials[1];
   double *restrict grad_spread_sum_part = tile->partials[2];
@@ -981,7 +990,7 @@ static OW_LOOPS void batch_norm_grad_f32_nest_2(
         for (int64_t i = 0; i < 64; i++) drift_sum_lanes[i] = 0.0f;
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
           const int64_t x_at = leading_index * c;
-          OW_INDEPENDENT
+          OW_BLOCK(64)
           for (int64_t i = 0; i < 64; i++) {
             const int64_t c_index = first + i;
             /* offset = x - rough */
@@ -989,7 +998,7 @@ static OW_LOOPS void batch_norm_grad_f32_nest_2(
             drift_sum_lanes[c_index - first] += offset;
           }
         }
-        OW_INDEPENDENT
+        OW_BLOCK(64)
         for (int64_t i = 0; i < 64; i++) {
           const int64_t c_index = first + i;
           drift_sum_part[c_index] += drift_sum_lanes[c_index - first];
@@ -1002,14 +1011,14 @@ static OW_LOOPS void batch_norm_grad_f32_nest_2(
         for (int64_t i = 0; i < 16; i++) drift_sum_lanes[i] = 0.0f;
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
           const int64_t x_at = leading_index * c;
-          OW_INDEPENDENT
+          OW_BLOCK(16)
           for (int64_t i = 0; i < 16; i++) {
             const int64_t c_index = at_2 + i;
             const float offset = x[x_at + c_index] - rough[c_index];
             drift_sum_lanes[c_index - at_2] += offset;
           }
         }
-        OW_INDEPENDENT
+        OW_BLOCK(16)
         for (int64_t i = 0; i < 16; i++) {
           const int64_t c_index = at_2 + i;
           const float drift_sum_lanes_i = drift_sum_lanes[c_index - at_2];
@@ -1053,7 +1062,7 @@ static OW_LOOPS void batch_norm_grad_f32_nest_2(
         for (int64_t i = 0; i < 64; i++) spread_sum_lanes[i] = 0.0f;
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
           const int64_t x_at = leading_index * c;
-          OW_INDEPENDENT
+          OW_BLOCK(64)
           for (int64_t i = 0; i < 64; i++) {
             const int64_t c_index = first + i;
             /* offset = x - rough */
@@ -1061,7 +1070,7 @@ static OW_LOOPS void batch_norm_grad_f32_nest_2(
             spread_sum_lanes[c_index - first] += offset * offset;
           }
         }
-        OW_INDEPENDENT
+        OW_BLOCK(64)
         for (int64_t i = 0; i < 64; i++) {
           const int64_t c_index = first + i;
           spread_sum_part[c_index] += spread_sum_lanes[c_index - first];
@@ -1074,14 +1083,14 @@ static OW_LOOPS void batch_norm_grad_f32_nest_2(
         for (int64_t i = 0; i < 16; i++) spread_sum_lanes[i] = 0.0f;
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
           const int64_t x_at = leading_index * c;
-          OW_INDEPENDENT
+          OW_BLOCK(16)
           for (int64_t i = 0; i < 16; i++) {
             const int64_t c_index = at_2 + i;
             const float offset = x[x_at + c_index] - rough[c_index];
             spread_sum_lanes[c_index - at_2] += offset * offset;
           }
         }
-        OW_INDEPENDENT
+        OW_BLOCK(16)
         for (int64_t i = 0; i < 16; i++) {
           const int64_t c_index = at_2 + i;
           const float spread_sum_lanes_i = spread_sum_lanes[c_index - at_2];
@@ -1127,7 +1136,7 @@ static OW_LOOPS void batch_norm_grad_f32_nest_2(
           const int64_t stop_minus_start_mod_32 = ow_mod_i64(stop - start, 32);
           for (int64_t first = start, last; first < stop - stop_minus_start_mod_32; first = last) {
             last = first + 32;
-            OW_INDEPENDENT
+            OW_BLOCK(32)
             for (int64_t i = 0; i < 32; i++) {
               const int64_t c_index = first + i;
               lanes[c_index - first] += ow_abs_f32(grad_y[grad_y_at + c_index]);
@@ -1154,11 +1163,12 @@ static OW_LOOPS void batch_norm_grad_f32_nest_2(
 static OW_LOOPS void batch_norm_grad_f32_nest_3(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double epsilon = frame->scalars[0].as_float64;
-  const int64_t leading = frame->scalars[3].as_int64;
+  const int64_t c = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
   const bool wants_grad_x = frame->tensors[6].data != NULL;
   const bool wants_grad_gain = frame->tensors[7].data != NULL;
-  const int64_t c_begin = tile->begin[0];
-  const int64_t c_end = tile->end[0];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[0]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[0]);
   float *restrict drift = stored[5];
   float *restrict spread_sub = tile->buffers[0];
   float *restrict grad_offset_sqrt = tile->buffers[1];
@@ -1226,7 +1236,7 @@ static OW_LOOPS void batch_norm_grad_f32_nest_3(
           const int64_t stop_minus_start_mod_32 = ow_mod_i64(stop - start, 32);
           for (int64_t first = start, last; first < stop - stop_minus_start_mod_32; first = last) {
             last = first + 32;
-            OW_INDEPENDENT
+            OW_BLOCK(32)
             for (int64_t i = 0; i < 32; i++) {
               const int64_t c_index = first + i;
               lanes[c_index - first] += ow_abs_f32(grad_variance[c_index]);
@@ -1252,13 +1262,13 @@ static OW_LOOPS void batch_norm_grad_f32_nest_3(
 
 static OW_LOOPS void batch_norm_grad_f32_nest_4(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t c = frame->scalars[2].as_int64;
+  const int64_t c = OW_SCALAR(2, int64);
   const bool wants_grad_x = frame->tensors[6].data != NULL;
   const bool wants_grad_gain = frame->tensors[7].data != NULL;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t c_begin = tile->begin[1];
-  const int64_t c_end = tile->end[1];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[1]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[1]);
   double *restrict grad_spread_sum_part = tile->partials[0];
   double *restrict grad_offset_sum_part = tile->partials[1];
   const float *restrict x = ow_elements(frame, 0);
@@ -1285,7 +1295,7 @@ static OW_LOOPS void batch_norm_grad_f32_nest_4(
           const float grad_spread_sum_i = grad_spread_sum[leading_index];
           const bool grad_spread_sum_is_not_0 = grad_spread_sum_i != 0.0f;
           if (grad_spread_sum_is_not_0) {
-            OW_INDEPENDENT
+            OW_BLOCK(64)
             for (int64_t i = 0; i < 64; i++) {
               const int64_t c_index = first + i;
               const int64_t at_3 = at_2 + c_index;
@@ -1295,7 +1305,7 @@ static OW_LOOPS void batch_norm_grad_f32_nest_4(
             }
           }
         }
-        OW_INDEPENDENT
+        OW_BLOCK(64)
         for (int64_t i = 0; i < 64; i++) {
           const int64_t c_index = first + i;
           grad_spread_sum_part[c_index] += grad_spread_sum_lanes[c_index - first];
@@ -1311,7 +1321,7 @@ static OW_LOOPS void batch_norm_grad_f32_nest_4(
           const float grad_spread_sum_i = grad_spread_sum[leading_index];
           const bool grad_spread_sum_is_not_0 = grad_spread_sum_i != 0.0f;
           if (grad_spread_sum_is_not_0) {
-            OW_INDEPENDENT
+            OW_BLOCK(16)
             for (int64_t i = 0; i < 16; i++) {
               const int64_t c_index = at_2 + i;
               const int64_t at_4 = at_3 + c_index;
@@ -1320,7 +1330,7 @@ static OW_LOOPS void batch_norm_grad_f32_nest_4(
             }
           }
         }
-        OW_INDEPENDENT
+        OW_BLOCK(16)
         for (int64_t i = 0; i < 16; i++) {
           const int64_t c_index = at_2 + i;
           const float grad_spread_sum_lanes_i = grad_spread_sum_lanes[c_index - at_2];
@@ -1372,7 +1382,7 @@ static OW_LOOPS void batch_norm_grad_f32_nest_4(
           const float grad_spread_sum_i = grad_spread_sum[leading_index];
           const bool grad_spread_sum_is_not_0 = grad_spread_sum_i != 0.0f;
           if (grad_spread_sum_is_not_0) {
-            OW_INDEPENDENT
+            OW_BLOCK(64)
             for (int64_t i = 0; i < 64; i++) {
               const int64_t c_index = first + i;
               grad_offset_sum_lanes[c_index - first] += grad_y[grad_y_at + c_index] *
@@ -1380,7 +1390,7 @@ static OW_LOOPS void batch_norm_grad_f32_nest_4(
             }
           }
         }
-        OW_INDEPENDENT
+        OW_BLOCK(64)
         for (int64_t i = 0; i < 64; i++) {
           const int64_t c_index = first + i;
           grad_offset_sum_part[c_index] += grad_offset_sum_lanes[c_index - first];
@@ -1396,7 +1406,7 @@ static OW_LOOPS void batch_norm_grad_f32_nest_4(
           const float grad_spread_sum_i = grad_spread_sum[leading_index];
           const bool grad_spread_sum_is_not_0 = grad_spread_sum_i != 0.0f;
           if (grad_spread_sum_is_not_0) {
-            OW_INDEPENDENT
+            OW_BLOCK(16)
             for (int64_t i = 0; i < 16; i++) {
               const int64_t c_index = at_2 + i;
               grad_offset_sum_lanes[c_index - at_2] += grad_y[grad_y_at + c_index] *
@@ -1404,7 +1414,7 @@ static OW_LOOPS void batch_norm_grad_f32_nest_4(
             }
           }
         }
-        OW_INDEPENDENT
+        OW_BLOCK(16)
         for (int64_t i = 0; i < 16; i++) {
           const int64_t c_index = at_2 + i;
           const float grad_offset_sum_lanes_i = grad_offset_sum_lanes[c_index - at_2];
@@ -1442,9 +1452,10 @@ static OW_LOOPS void batch_norm_grad_f32_nest_4(
 
 static OW_LOOPS void batch_norm_grad_f32_nest_5(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
+  const int64_t leading = OW_SCALAR(3, int64);
   const bool wants_grad_x = frame->tensors[6].data != NULL;
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
+  const int64_t leading_begin = OW_UNCUT(leading, 0, tile->begin[0]);
+  const int64_t leading_end = OW_UNCUT(leading, leading, tile->end[0]);
   int64_t *restrict others_part = tile->partials[0];
   if (wants_grad_x) {
     /* others = amax(arange(...), ...) */
@@ -1468,12 +1479,13 @@ static OW_LOOPS void batch_norm_grad_f32_nest_5(
 static OW_LOOPS void batch_norm_grad_f32_nest_6(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double epsilon = frame->scalars[0].as_float64;
-  const bool unbiased = frame->scalars[1].as_bool;
-  const int64_t leading = frame->scalars[3].as_int64;
+  const bool unbiased = OW_SCALAR(1, bool);
+  const int64_t c = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
   const bool wants_grad_x = frame->tensors[6].data != NULL;
   const bool wants_grad_gain = frame->tensors[7].data != NULL;
-  const int64_t c_begin = tile->begin[0];
-  const int64_t c_end = tile->end[0];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[0]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[0]);
   float *restrict spread_sub = tile->buffers[0];
   float *restrict grad_offset_sqrt = tile->buffers[1];
   float *restrict grad_drift_product = stored[11];
@@ -1531,10 +1543,10 @@ static OW_LOOPS void batch_norm_grad_f32_nest_6(
         const float grad_spread_sum_2_i = grad_spread_sum_2[c_index];
         const float scaled = -grad_spread_sum_2_i * grad_offset_ratio_i / grad_offset_sqrt_i * 0.5f;
         const float chosen = (grad_spread_sum_2_i != 0.0f) ? scaled / grad_offset_sqrt_i : 0.0f;
-        const float total = (both ? grad_variance_i : 0.0f) +
-            (both_2 ? grad_variance_i + grad_variance_i / others_f32 : 0.0f);
+        const float blend_value = ow_blend_f32(both_2,
+            grad_variance_i + grad_variance_i / others_f32, 0.0f);
         /* the gradient of spread */
-        const float grad_spread = total + chosen;
+        const float grad_spread = ow_blend_f32(both, grad_variance_i, 0.0f) + blend_value + chosen;
         grad_drift_product[c_index] = grad_spread * ((spread_sub[at] == 0.0f) ? 0.5f : 1.0f);
       }
     }
@@ -1562,7 +1574,7 @@ static OW_LOOPS void batch_norm_grad_f32_nest_6(
           const int64_t stop_minus_start_mod_32 = ow_mod_i64(stop - start, 32);
           for (int64_t first = start, last; first < stop - stop_minus_start_mod_32; first = last) {
             last = first + 32;
-            OW_INDEPENDENT
+            OW_BLOCK(32)
             for (int64_t i = 0; i < 32; i++) {
               const int64_t c_index = first + i;
               lanes[c_index - first] += ow_abs_f32(grad_mean[c_index]);
@@ -1589,12 +1601,13 @@ static OW_LOOPS void batch_norm_grad_f32_nest_6(
 static OW_LOOPS void batch_norm_grad_f32_nest_7(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double epsilon = frame->scalars[0].as_float64;
-  const bool unbiased = frame->scalars[1].as_bool;
-  const int64_t leading = frame->scalars[3].as_int64;
+  const bool unbiased = OW_SCALAR(1, bool);
+  const int64_t c = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
   const bool wants_grad_x = frame->tensors[6].data != NULL;
   const bool wants_grad_gain = frame->tensors[7].data != NULL;
-  const int64_t c_begin = tile->begin[0];
-  const int64_t c_end = tile->end[0];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[0]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[0]);
   float *restrict grad_offset_choice = stored[14];
   float *restrict grad_offset_total = stored[15];
   float *restrict spread_sub = tile->buffers[0];
@@ -1626,19 +1639,28 @@ static OW_LOOPS void batch_norm_grad_f32_nest_7(
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
         const float drift_i = drift[c_index];
         const float grad_spread_sum_2_i = grad_spread_sum_2[c_index];
+        const bool grad_spread_sum_2_is_not_0 = grad_spread_sum_2_i != 0.0f;
         const float grad_mean_i = grad_mean[c_index];
         const bool grad_drift_lt_i = grad_drift_lt[c_index] != 0;
         const float grad_drift_product_i = grad_drift_product[c_index];
         const float minus_grad_drift_product = -grad_drift_product_i;
         const float grad_offset_sum_i = grad_offset_sum[c_index];
-        const bool both = (either | (grad_spread_sum_2_i != 0.0f)) & (!grad_drift_lt_i);
-        const float chosen = both ? (minus_grad_drift_product + minus_grad_drift_product) * drift_i
-            : 0.0f;
-        const float total = (grad_drift_sum_is_not_0 ? grad_mean_i : 0.0f) + -grad_offset_sum_i;
+        const float chosen = grad_drift_lt_i ? 0.0f
+            : (minus_grad_drift_product + minus_grad_drift_product) * drift_i;
+        const float blend_value = ow_blend_f32(either, chosen,
+            grad_spread_sum_2_is_not_0 ? chosen : 0.0f);
+        const float total = ow_blend_f32(grad_drift_sum_is_not_0, grad_mean_i, 0.0f) +
+            -grad_offset_sum_i;
         /* the gradient of drift */
-        const float grad_drift = total + chosen;
-        grad_offset_choice[c_index] = ((grad_drift_sum_is_not_0 | (grad_offset_sum_i != 0.0f)) |
-            both) ? grad_drift / leading_f32 : 0.0f;
+        const float grad_drift = total + blend_value;
+        const float grad_drift_over_leading = grad_drift / leading_f32;
+        const float chosen_2 = grad_drift_lt_i ? 0.0f : grad_drift_over_leading;
+        const float blend_value_2 = ow_blend_f32(either, chosen_2,
+            grad_spread_sum_2_is_not_0 ? chosen_2 : 0.0f);
+        const float chosen_3 = (grad_offset_sum_i != 0.0f) ? grad_drift_over_leading
+            : blend_value_2;
+        grad_offset_choice[c_index] = ow_blend_f32(grad_drift_sum_is_not_0, grad_drift_over_leading,
+            chosen_3);
       }
     }
   }
@@ -1694,14 +1716,14 @@ static OW_LOOPS void batch_norm_grad_f32_nest_7(
 
 static OW_LOOPS void batch_norm_grad_f32_nest_8(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool unbiased = frame->scalars[1].as_bool;
-  const int64_t c = frame->scalars[2].as_int64;
+  const bool unbiased = OW_SCALAR(1, bool);
+  const int64_t c = OW_SCALAR(2, int64);
   const bool wants_grad_x = frame->tensors[6].data != NULL;
   const bool wants_grad_bias = frame->tensors[8].data != NULL;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t c_begin = tile->begin[1];
-  const int64_t c_end = tile->end[1];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[1]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[1]);
   float *restrict grad_x = ow_elements(frame, 6);
   double *restrict grad_bias_part = tile->partials[0];
   const float *restrict x = ow_elements(frame, 0);
@@ -1737,22 +1759,32 @@ static OW_LOOPS void batch_norm_grad_f32_nest_8(
           const int64_t at_2 = at + c_index;
           const float x_i = x[at_2];
           const float rough_i = rough[c_index];
+          /* offset = x - rough */
+          const float offset = x_i - rough_i;
           const float grad_y_i = grad_y[at_2];
           const float grad_offset_ratio_i = grad_offset_ratio[c_index];
           const float grad_spread_sum_3_i = grad_spread_sum_3[c_index];
+          const bool grad_spread_sum_3_is_not_0 = grad_spread_sum_3_i != 0.0f;
           const bool grad_drift_lt_i = grad_drift_lt[c_index] != 0;
-          const bool both = (either | (grad_spread_sum_3_i != 0.0f)) & (!grad_drift_lt_i);
+          const float grad_offset_sum_i = grad_offset_sum[c_index];
           const float grad_offset_total_i = grad_offset_total[c_index];
           const float grad_offset_choice_i = grad_offset_choice[c_index];
-          /* offset = x - rough */
-          const float offset = x_i - rough_i;
-          const bool either_2 = (grad_drift_sum_is_not_0 | (grad_offset_sum[c_index] != 0.0f)) |
-              both;
-          const float total = (grad_spread_sum_is_not_0 ? grad_y_i * grad_offset_ratio_i : 0.0f) +
-              (both ? grad_offset_total_i * offset : 0.0f);
+          const float blend_value = ow_blend_f32(grad_spread_sum_is_not_0,
+              grad_y_i * grad_offset_ratio_i, 0.0f);
+          const float chosen = grad_drift_lt_i ? 0.0f : grad_offset_total_i * offset;
+          const float blend_value_2 = ow_blend_f32(either, chosen,
+              grad_spread_sum_3_is_not_0 ? chosen : 0.0f);
           /* the gradient of offset */
-          const float grad_offset = total + grad_offset_choice_i;
-          grad_x[at_2] = ((grad_spread_sum_is_not_0 | both) | either_2) ? grad_offset : 0.0f;
+          const float grad_offset = blend_value + blend_value_2 + grad_offset_choice_i;
+          const float chosen_2 = grad_drift_lt_i ? 0.0f : grad_offset;
+          const float blend_value_3 = ow_blend_f32(either, chosen_2,
+              grad_spread_sum_3_is_not_0 ? chosen_2 : 0.0f);
+          const float blend_value_4 = ow_blend_f32(grad_drift_sum_is_not_0, grad_offset,
+              (grad_offset_sum_i != 0.0f) ? grad_offset : blend_value_3);
+          const float chosen_3 = grad_drift_lt_i ? blend_value_4 : grad_offset;
+          const float blend_value_5 = ow_blend_f32(either, chosen_3,
+              grad_spread_sum_3_is_not_0 ? chosen_3 : blend_value_4);
+          grad_x[at_2] = ow_blend_f32(grad_spread_sum_is_not_0, grad_offset, blend_value_5);
         }
       }
     }
@@ -1774,14 +1806,14 @@ static OW_LOOPS void batch_norm_grad_f32_nest_8(
           const float grad_spread_sum_i = grad_spread_sum[leading_index];
           const bool grad_spread_sum_is_not_0 = grad_spread_sum_i != 0.0f;
           if (grad_spread_sum_is_not_0) {
-            OW_INDEPENDENT
+            OW_BLOCK(64)
             for (int64_t i = 0; i < 64; i++) {
               const int64_t c_index = first + i;
               grad_bias_lanes[c_index - first] += grad_y[grad_y_at + c_index];
             }
           }
         }
-        OW_INDEPENDENT
+        OW_BLOCK(64)
         for (int64_t i = 0; i < 64; i++) {
           const int64_t c_index = first + i;
           grad_bias_part[c_index] += grad_bias_lanes[c_index - first];
@@ -1797,14 +1829,14 @@ static OW_LOOPS void batch_norm_grad_f32_nest_8(
           const float grad_spread_sum_i = grad_spread_sum[leading_index];
           const bool grad_spread_sum_is_not_0 = grad_spread_sum_i != 0.0f;
           if (grad_spread_sum_is_not_0) {
-            OW_INDEPENDENT
+            OW_BLOCK(16)
             for (int64_t i = 0; i < 16; i++) {
               const int64_t c_index = at_2 + i;
               grad_bias_lanes[c_index - at_2] += grad_y[grad_y_at + c_index];
             }
           }
         }
-        OW_INDEPENDENT
+        OW_BLOCK(16)
         for (int64_t i = 0; i < 16; i++) {
           const int64_t c_index = at_2 + i;
           const float grad_bias_lanes_i = grad_bias_lanes[c_index - at_2];
@@ -1840,8 +1872,8 @@ static OW_LOOPS void batch_norm_grad_f32_nest_8(
 }
 
 static int batch_norm_grad_f32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t c = frame->scalars[2].as_int64;
-  const int64_t leading = frame->scalars[3].as_int64;
+  const int64_t c = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
   const bool wants_grad_x = frame->tensors[6].data != NULL;
   const bool wants_grad_gain = frame->tensors[7].data != NULL;
   const bool wants_grad_bias = frame->tensors[8].data != NULL;
@@ -2030,13 +2062,13 @@ static int batch_norm_grad_f32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void batch_norm_grad_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t c = frame->scalars[2].as_int64;
+  const int64_t c = OW_SCALAR(2, int64);
   const bool wants_grad_x = frame->tensors[6].data != NULL;
   const bool wants_grad_gain = frame->tensors[7].data != NULL;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t c_begin = tile->begin[1];
-  const int64_t c_end = tile->end[1];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[1]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[1]);
   double *restrict rough_sum_part = tile->partials[0];
   const double *restrict x = ow_elements(frame, 0);
   const bool either = wants_grad_x | wants_grad_gain;
@@ -2063,11 +2095,12 @@ static OW_LOOPS void batch_norm_grad_f64_nest_0(
 
 static OW_LOOPS void batch_norm_grad_f64_nest_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t leading = frame->scalars[3].as_int64;
+  const int64_t c = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
   const bool wants_grad_x = frame->tensors[6].data != NULL;
   const bool wants_grad_gain = frame->tensors[7].data != NULL;
-  const int64_t c_begin = tile->begin[0];
-  const int64_t c_end = tile->end[0];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[0]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[0]);
   double *restrict rough = stored[1];
   double *restrict rough_sum = stored[0];
   const bool either = wants_grad_x | wants_grad_gain;
@@ -2085,14 +2118,14 @@ static OW_LOOPS void batch_norm_grad_f64_nest_1(
 
 static OW_LOOPS void batch_norm_grad_f64_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t c = frame->scalars[2].as_int64;
+  const int64_t c = OW_SCALAR(2, int64);
   const bool wants_grad_x = frame->tensors[6].data != NULL;
   const bool wants_grad_gain = frame->tensors[7].data != NULL;
   const bool wants_grad_bias = frame->tensors[8].data != NULL;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t c_begin = tile->begin[1];
-  const int64_t c_end = tile->end[1];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[1]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[1]);
   double *restrict drift_sum_part = tile->partials[0];
   double *restrict spread_sum_part = tile->partials[1];
   double *restrict grad_spread_sum_part = tile->partials[2];
@@ -2166,11 +2199,12 @@ static OW_LOOPS void batch_norm_grad_f64_nest_2(
 static OW_LOOPS void batch_norm_grad_f64_nest_3(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double epsilon = frame->scalars[0].as_float64;
-  const int64_t leading = frame->scalars[3].as_int64;
+  const int64_t c = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
   const bool wants_grad_x = frame->tensors[6].data != NULL;
   const bool wants_grad_gain = frame->tensors[7].data != NULL;
-  const int64_t c_begin = tile->begin[0];
-  const int64_t c_end = tile->end[0];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[0]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[0]);
   double *restrict drift = stored[5];
   double *restrict spread_sub = tile->buffers[0];
   double *restrict grad_offset_sqrt = tile->buffers[1];
@@ -2245,13 +2279,13 @@ static OW_LOOPS void batch_norm_grad_f64_nest_3(
 
 static OW_LOOPS void batch_norm_grad_f64_nest_4(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t c = frame->scalars[2].as_int64;
+  const int64_t c = OW_SCALAR(2, int64);
   const bool wants_grad_x = frame->tensors[6].data != NULL;
   const bool wants_grad_gain = frame->tensors[7].data != NULL;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t c_begin = tile->begin[1];
-  const int64_t c_end = tile->end[1];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[1]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[1]);
   double *restrict grad_spread_sum_part = tile->partials[0];
   double *restrict grad_offset_sum_part = tile->partials[1];
   const double *restrict x = ow_elements(frame, 0);
@@ -2315,9 +2349,10 @@ static OW_LOOPS void batch_norm_grad_f64_nest_4(
 
 static OW_LOOPS void batch_norm_grad_f64_nest_5(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
+  const int64_t leading = OW_SCALAR(3, int64);
   const bool wants_grad_x = frame->tensors[6].data != NULL;
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
+  const int64_t leading_begin = OW_UNCUT(leading, 0, tile->begin[0]);
+  const int64_t leading_end = OW_UNCUT(leading, leading, tile->end[0]);
   int64_t *restrict others_part = tile->partials[0];
   if (wants_grad_x) {
     /* others = amax(arange(...), ...) */
@@ -2341,12 +2376,13 @@ static OW_LOOPS void batch_norm_grad_f64_nest_5(
 static OW_LOOPS void batch_norm_grad_f64_nest_6(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double epsilon = frame->scalars[0].as_float64;
-  const bool unbiased = frame->scalars[1].as_bool;
-  const int64_t leading = frame->scalars[3].as_int64;
+  const bool unbiased = OW_SCALAR(1, bool);
+  const int64_t c = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
   const bool wants_grad_x = frame->tensors[6].data != NULL;
   const bool wants_grad_gain = frame->tensors[7].data != NULL;
-  const int64_t c_begin = tile->begin[0];
-  const int64_t c_end = tile->end[0];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[0]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[0]);
   double *restrict spread_sub = tile->buffers[0];
   double *restrict grad_offset_sqrt = tile->buffers[1];
   double *restrict grad_drift_product = stored[11];
@@ -2403,10 +2439,10 @@ static OW_LOOPS void batch_norm_grad_f64_nest_6(
         const double grad_offset_sqrt_i = grad_offset_sqrt[at];
         const double grad_spread_sum_2_i = grad_spread_sum_2[c_index];
         const double scaled = -grad_spread_sum_2_i * grad_offset_ratio_i / grad_offset_sqrt_i * 0.5;
-        const double total = (both ? grad_variance_i : 0.0) +
-            (both_2 ? grad_variance_i + grad_variance_i / others_f64 : 0.0);
+        const double blend_value = ow_blend_f64(both_2,
+            grad_variance_i + grad_variance_i / others_f64, 0.0);
         /* the gradient of spread */
-        const double grad_spread = total +
+        const double grad_spread = ow_blend_f64(both, grad_variance_i, 0.0) + blend_value +
             ((grad_spread_sum_2_i != 0.0) ? scaled / grad_offset_sqrt_i : 0.0);
         grad_drift_product[c_index] = grad_spread * ((spread_sub[at] == 0.0) ? 0.5 : 1.0);
       }
@@ -2443,12 +2479,13 @@ static OW_LOOPS void batch_norm_grad_f64_nest_6(
 static OW_LOOPS void batch_norm_grad_f64_nest_7(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const double epsilon = frame->scalars[0].as_float64;
-  const bool unbiased = frame->scalars[1].as_bool;
-  const int64_t leading = frame->scalars[3].as_int64;
+  const bool unbiased = OW_SCALAR(1, bool);
+  const int64_t c = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
   const bool wants_grad_x = frame->tensors[6].data != NULL;
   const bool wants_grad_gain = frame->tensors[7].data != NULL;
-  const int64_t c_begin = tile->begin[0];
-  const int64_t c_end = tile->end[0];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[0]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[0]);
   double *restrict grad_offset_choice = stored[14];
   double *restrict grad_offset_total = stored[15];
   double *restrict spread_sub = tile->buffers[0];
@@ -2480,19 +2517,28 @@ static OW_LOOPS void batch_norm_grad_f64_nest_7(
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
         const double drift_i = drift[c_index];
         const double grad_spread_sum_2_i = grad_spread_sum_2[c_index];
+        const bool grad_spread_sum_2_is_not_0 = grad_spread_sum_2_i != 0.0;
         const double grad_mean_i = grad_mean[c_index];
         const bool grad_drift_lt_i = grad_drift_lt[c_index] != 0;
         const double grad_drift_product_i = grad_drift_product[c_index];
         const double minus_grad_drift_product = -grad_drift_product_i;
         const double grad_offset_sum_i = grad_offset_sum[c_index];
-        const bool both = (either | (grad_spread_sum_2_i != 0.0)) & (!grad_drift_lt_i);
-        const double chosen = both ? (minus_grad_drift_product + minus_grad_drift_product) * drift_i
-            : 0.0;
-        const double total = (grad_drift_sum_is_not_0 ? grad_mean_i : 0.0) + -grad_offset_sum_i;
+        const double chosen = grad_drift_lt_i ? 0.0
+            : (minus_grad_drift_product + minus_grad_drift_product) * drift_i;
+        const double blend_value = ow_blend_f64(either, chosen,
+            grad_spread_sum_2_is_not_0 ? chosen : 0.0);
+        const double total = ow_blend_f64(grad_drift_sum_is_not_0, grad_mean_i, 0.0) +
+            -grad_offset_sum_i;
         /* the gradient of drift */
-        const double grad_drift = total + chosen;
-        grad_offset_choice[c_index] = ((grad_drift_sum_is_not_0 | (grad_offset_sum_i != 0.0)) |
-            both) ? grad_drift / leading_f64 : 0.0;
+        const double grad_drift = total + blend_value;
+        const double grad_drift_over_leading = grad_drift / leading_f64;
+        const double chosen_2 = grad_drift_lt_i ? 0.0 : grad_drift_over_leading;
+        const double blend_value_2 = ow_blend_f64(either, chosen_2,
+            grad_spread_sum_2_is_not_0 ? chosen_2 : 0.0);
+        const double chosen_3 = (grad_offset_sum_i != 0.0) ? grad_drift_over_leading
+            : blend_value_2;
+        grad_offset_choice[c_index] = ow_blend_f64(grad_drift_sum_is_not_0, grad_drift_over_leading,
+            chosen_3);
       }
     }
   }
@@ -2548,14 +2594,14 @@ static OW_LOOPS void batch_norm_grad_f64_nest_7(
 
 static OW_LOOPS void batch_norm_grad_f64_nest_8(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool unbiased = frame->scalars[1].as_bool;
-  const int64_t c = frame->scalars[2].as_int64;
+  const bool unbiased = OW_SCALAR(1, bool);
+  const int64_t c = OW_SCALAR(2, int64);
   const bool wants_grad_x = frame->tensors[6].data != NULL;
   const bool wants_grad_bias = frame->tensors[8].data != NULL;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t c_begin = tile->begin[1];
-  const int64_t c_end = tile->end[1];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[1]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[1]);
   double *restrict grad_x = ow_elements(frame, 6);
   double *restrict grad_bias_part = tile->partials[0];
   const double *restrict x = ow_elements(frame, 0);
@@ -2591,22 +2637,32 @@ static OW_LOOPS void batch_norm_grad_f64_nest_8(
           const int64_t at_2 = at + c_index;
           const double x_i = x[at_2];
           const double rough_i = rough[c_index];
+          /* offset = x - rough */
+          const double offset = x_i - rough_i;
           const double grad_y_i = grad_y[at_2];
           const double grad_offset_ratio_i = grad_offset_ratio[c_index];
           const double grad_spread_sum_3_i = grad_spread_sum_3[c_index];
+          const bool grad_spread_sum_3_is_not_0 = grad_spread_sum_3_i != 0.0;
           const bool grad_drift_lt_i = grad_drift_lt[c_index] != 0;
-          const bool both = (either | (grad_spread_sum_3_i != 0.0)) & (!grad_drift_lt_i);
+          const double grad_offset_sum_i = grad_offset_sum[c_index];
           const double grad_offset_total_i = grad_offset_total[c_index];
           const double grad_offset_choice_i = grad_offset_choice[c_index];
-          /* offset = x - rough */
-          const double offset = x_i - rough_i;
-          const bool either_2 = (grad_drift_sum_is_not_0 | (grad_offset_sum[c_index] != 0.0)) |
-              both;
-          const double total = (grad_spread_sum_is_not_0 ? grad_y_i * grad_offset_ratio_i : 0.0) +
-              (both ? grad_offset_total_i * offset : 0.0);
+          const double blend_value = ow_blend_f64(grad_spread_sum_is_not_0,
+              grad_y_i * grad_offset_ratio_i, 0.0);
+          const double chosen = grad_drift_lt_i ? 0.0 : grad_offset_total_i * offset;
+          const double blend_value_2 = ow_blend_f64(either, chosen,
+              grad_spread_sum_3_is_not_0 ? chosen : 0.0);
           /* the gradient of offset */
-          const double grad_offset = total + grad_offset_choice_i;
-          grad_x[at_2] = ((grad_spread_sum_is_not_0 | both) | either_2) ? grad_offset : 0.0;
+          const double grad_offset = blend_value + blend_value_2 + grad_offset_choice_i;
+          const double chosen_2 = grad_drift_lt_i ? 0.0 : grad_offset;
+          const double blend_value_3 = ow_blend_f64(either, chosen_2,
+              grad_spread_sum_3_is_not_0 ? chosen_2 : 0.0);
+          const double blend_value_4 = ow_blend_f64(grad_drift_sum_is_not_0, grad_offset,
+              (grad_offset_sum_i != 0.0) ? grad_offset : blend_value_3);
+          const double chosen_3 = grad_drift_lt_i ? blend_value_4 : grad_offset;
+          const double blend_value_5 = ow_blend_f64(either, chosen_3,
+              grad_spread_sum_3_is_not_0 ? chosen_3 : blend_value_4);
+          grad_x[at_2] = ow_blend_f64(grad_spread_sum_is_not_0, grad_offset, blend_value_5);
         }
       }
     }
@@ -2637,8 +2693,8 @@ static OW_LOOPS void batch_norm_grad_f64_nest_8(
 }
 
 static int batch_norm_grad_f64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t c = frame->scalars[2].as_int64;
-  const int64_t leading = frame->scalars[3].as_int64;
+  const int64_t c = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
   const bool wants_grad_x = frame->tensors[6].data != NULL;
   const bool wants_grad_gain = frame->tensors[7].data != NULL;
   const bool wants_grad_bias = frame->tensors[8].data != NULL;
@@ -2834,10 +2890,10 @@ static int batch_norm_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_batch_norm)[] = {
-    {"batch_norm@b7d652bc/float32", .body = batch_norm_f32_nest},
-    {"batch_norm@b7d652bc/float64", .body = batch_norm_f64_nest},
-    {"batch_norm_grad@03617126/float32", .body = batch_norm_grad_f32_nest},
-    {"batch_norm_grad@03617126/float64", .body = batch_norm_grad_f64_nest},
+    {"batch_norm@85f701d3/float32", .body = batch_norm_f32_nest},
+    {"batch_norm@85f701d3/float64", .body = batch_norm_f64_nest},
+    {"batch_norm_grad@110eba93/float32", .body = batch_norm_grad_f32_nest},
+    {"batch_norm_grad@110eba93/float64", .body = batch_norm_grad_f64_nest},
     {"batch_norm_requires@cb5c3569", .body = batch_norm_requires},
     {.name = NULL},
 };

@@ -6,11 +6,11 @@
 
 static OW_RARE void causal_conv_f32_faults_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t k = frame->scalars[3].as_int64;
+  const int64_t k = OW_SCALAR(3, int64);
   const int64_t t_begin = tile->begin[0];
   const int64_t t_end = tile->end[0];
-  const int64_t k_begin = tile->begin[1];
-  const int64_t k_end = tile->end[1];
+  const int64_t k_begin = OW_UNCUT(k, 0, tile->begin[1]);
+  const int64_t k_end = OW_UNCUT(k, k, tile->end[1]);
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
   for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
@@ -57,9 +57,9 @@ static OW_RARE void causal_conv_f32_faults_0(
 
 static OW_RARE void causal_conv_f32_faults_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t t = frame->scalars[1].as_int64;
-  const int64_t c = frame->scalars[2].as_int64;
-  const int64_t leading = frame->scalars[4].as_int64;
+  const int64_t t = OW_SCALAR(1, int64);
+  const int64_t c = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(4, int64);
   uint8_t *restrict check = stored[2];
   int64_t *restrict check_2 = stored[3];
   int64_t *restrict check_3 = stored[4];
@@ -82,8 +82,8 @@ static OW_RARE void causal_conv_f32_faults_1(
 }
 
 static OW_RARE int causal_conv_f32_faults(ow_frame *frame OW_UNUSED) {
-  const int64_t t = frame->scalars[1].as_int64;
-  const int64_t k = frame->scalars[3].as_int64;
+  const int64_t t = OW_SCALAR(1, int64);
+  const int64_t k = OW_SCALAR(3, int64);
   void *stored[5] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amin */
@@ -126,12 +126,12 @@ static OW_RARE int causal_conv_f32_faults(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void causal_conv_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t t = frame->scalars[1].as_int64;
-  const int64_t k = frame->scalars[3].as_int64;
+  const int64_t t = OW_SCALAR(1, int64);
+  const int64_t k = OW_SCALAR(3, int64);
   const int64_t t_begin = tile->begin[0];
   const int64_t t_end = tile->end[0];
-  const int64_t k_begin = tile->begin[1];
-  const int64_t k_end = tile->end[1];
+  const int64_t k_begin = OW_UNCUT(k, 0, tile->begin[1]);
+  const int64_t k_end = OW_UNCUT(k, k, tile->end[1]);
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
@@ -170,17 +170,17 @@ static OW_LOOPS void causal_conv_f32_nest_1(
 
 static OW_LOOPS void causal_conv_f32_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool silu = frame->scalars[0].as_bool;
-  const int64_t t = frame->scalars[1].as_int64;
-  const int64_t c = frame->scalars[2].as_int64;
-  const int64_t k = frame->scalars[3].as_int64;
+  const bool silu = OW_SCALAR(0, bool);
+  const int64_t t = OW_SCALAR(1, int64);
+  const int64_t c = OW_SCALAR(2, int64);
+  const int64_t k = OW_SCALAR(3, int64);
   const bool has_bias = frame->tensors[2].rank > 0;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t t_begin = tile->begin[1];
   const int64_t t_end = tile->end[1];
-  const int64_t c_begin = tile->begin[2];
-  const int64_t c_end = tile->end[2];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[2]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[2]);
   float *restrict total_sum = tile->buffers[0];
   float *restrict y = ow_elements(frame, 3);
   const float *restrict filters = ow_elements(frame, 1);
@@ -207,14 +207,14 @@ static OW_LOOPS void causal_conv_f32_nest_2(
             const int64_t filters_at = k_index * c;
             const float *const x_row = ((source >= 0) & (source < t))
                 ? x + ((leading_index * t + source) * c + start) : OW_ZEROS;
-            OW_INDEPENDENT
+            OW_BLOCK(64)
             for (int64_t i = 0; i < 64; i++) {
               const int64_t c_index = first + i;
               total_sum_lanes[c_index - first] += x_row[c_index - start] *
                   filters[filters_at + c_index];
             }
           }
-          OW_INDEPENDENT
+          OW_BLOCK(64)
           for (int64_t i = 0; i < 64; i++) {
             const int64_t c_index = first + i;
             total_sum[-c_begin + c_index] = total_sum_lanes[c_index - first];
@@ -232,14 +232,14 @@ static OW_LOOPS void causal_conv_f32_nest_2(
             const int64_t filters_at = k_index * c;
             const float *const x_row = ((source >= 0) & (source < t))
                 ? x + ((leading_index * t + source) * c + start) : OW_ZEROS;
-            OW_INDEPENDENT
+            OW_BLOCK(16)
             for (int64_t i = 0; i < 16; i++) {
               const int64_t c_index = at_3 + i;
               total_sum_lanes[c_index - at_3] += x_row[c_index - start] *
                   filters[filters_at + c_index];
             }
           }
-          OW_INDEPENDENT
+          OW_BLOCK(16)
           for (int64_t i = 0; i < 16; i++) {
             const int64_t c_index = at_3 + i;
             total_sum[-c_begin + c_index] = total_sum_lanes[c_index - at_3];
@@ -278,15 +278,25 @@ static OW_LOOPS void causal_conv_f32_nest_2(
         for (int64_t start = c_begin, stop; start < c_end; start = stop) {
           stop = start + ow_min_i64(c_end - start, 512);
           const float *const bias_row = has_bias ? bias + start : OW_ZEROS;
-          OW_INDEPENDENT
-          for (int64_t c_index = start; c_index < stop; c_index++) {
-            const float bias_i_2 = bias_row[c_index - start];
-            const float total_sum_i = total_sum[-c_begin + c_index];
-            /* total = sum(x[{t: source}] * filters, k, where=source >= 0) + bias */
-            const float total = total_sum_i + (has_bias ? bias_i_2 : bias_i);
-            const float chosen = (ow_abs_f32(total) > 800.0f) ? ((total > 0.0f) ? total : 0.0f)
-                : total * ow_sigmoid_f32(total);
-            y[y_at + c_index] = silu ? chosen : total;
+          if (silu) {
+            OW_INDEPENDENT
+            for (int64_t c_index = start; c_index < stop; c_index++) {
+              const float bias_i_2 = bias_row[c_index - start];
+              const float total_sum_i = total_sum[-c_begin + c_index];
+              /* total = sum(x[{t: source}] * filters, k, where=source >= 0) + bias */
+              const float total = total_sum_i + ow_blend_f32(has_bias, bias_i_2, bias_i);
+              y[y_at + c_index] = (ow_abs_f32(total) > 800.0f) ? ((total > 0.0f) ? total : 0.0f)
+                  : total * ow_sigmoid_f32(total);
+            }
+          }
+          const bool not_silu = !silu;
+          if (not_silu) {
+            OW_INDEPENDENT
+            for (int64_t c_index = start; c_index < stop; c_index++) {
+              const float total = total_sum[-c_begin + c_index] +
+                  ow_blend_f32(has_bias, bias_row[c_index - start], bias_i);
+              y[y_at + c_index] = total;
+            }
           }
         }
       }
@@ -295,10 +305,10 @@ static OW_LOOPS void causal_conv_f32_nest_2(
 }
 
 static int causal_conv_f32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t t = frame->scalars[1].as_int64;
-  const int64_t c = frame->scalars[2].as_int64;
-  const int64_t k = frame->scalars[3].as_int64;
-  const int64_t leading = frame->scalars[4].as_int64;
+  const int64_t t = OW_SCALAR(1, int64);
+  const int64_t c = OW_SCALAR(2, int64);
+  const int64_t k = OW_SCALAR(3, int64);
+  const int64_t leading = OW_SCALAR(4, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
@@ -355,11 +365,11 @@ static int causal_conv_f32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_RARE void causal_conv_f64_faults_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t k = frame->scalars[3].as_int64;
+  const int64_t k = OW_SCALAR(3, int64);
   const int64_t t_begin = tile->begin[0];
   const int64_t t_end = tile->end[0];
-  const int64_t k_begin = tile->begin[1];
-  const int64_t k_end = tile->end[1];
+  const int64_t k_begin = OW_UNCUT(k, 0, tile->begin[1]);
+  const int64_t k_end = OW_UNCUT(k, k, tile->end[1]);
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
   for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
@@ -406,9 +416,9 @@ static OW_RARE void causal_conv_f64_faults_0(
 
 static OW_RARE void causal_conv_f64_faults_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t t = frame->scalars[1].as_int64;
-  const int64_t c = frame->scalars[2].as_int64;
-  const int64_t leading = frame->scalars[4].as_int64;
+  const int64_t t = OW_SCALAR(1, int64);
+  const int64_t c = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(4, int64);
   uint8_t *restrict check = stored[2];
   int64_t *restrict check_2 = stored[3];
   int64_t *restrict check_3 = stored[4];
@@ -431,8 +441,8 @@ static OW_RARE void causal_conv_f64_faults_1(
 }
 
 static OW_RARE int causal_conv_f64_faults(ow_frame *frame OW_UNUSED) {
-  const int64_t t = frame->scalars[1].as_int64;
-  const int64_t k = frame->scalars[3].as_int64;
+  const int64_t t = OW_SCALAR(1, int64);
+  const int64_t k = OW_SCALAR(3, int64);
   void *stored[5] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amin */
@@ -475,12 +485,12 @@ static OW_RARE int causal_conv_f64_faults(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void causal_conv_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t t = frame->scalars[1].as_int64;
-  const int64_t k = frame->scalars[3].as_int64;
+  const int64_t t = OW_SCALAR(1, int64);
+  const int64_t k = OW_SCALAR(3, int64);
   const int64_t t_begin = tile->begin[0];
   const int64_t t_end = tile->end[0];
-  const int64_t k_begin = tile->begin[1];
-  const int64_t k_end = tile->end[1];
+  const int64_t k_begin = OW_UNCUT(k, 0, tile->begin[1]);
+  const int64_t k_end = OW_UNCUT(k, k, tile->end[1]);
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
@@ -519,17 +529,17 @@ static OW_LOOPS void causal_conv_f64_nest_1(
 
 static OW_LOOPS void causal_conv_f64_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool silu = frame->scalars[0].as_bool;
-  const int64_t t = frame->scalars[1].as_int64;
-  const int64_t c = frame->scalars[2].as_int64;
-  const int64_t k = frame->scalars[3].as_int64;
+  const bool silu = OW_SCALAR(0, bool);
+  const int64_t t = OW_SCALAR(1, int64);
+  const int64_t c = OW_SCALAR(2, int64);
+  const int64_t k = OW_SCALAR(3, int64);
   const bool has_bias = frame->tensors[2].rank > 0;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t t_begin = tile->begin[1];
   const int64_t t_end = tile->end[1];
-  const int64_t c_begin = tile->begin[2];
-  const int64_t c_end = tile->end[2];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[2]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[2]);
   double *restrict total_sum = tile->buffers[0];
   double *restrict y = ow_elements(frame, 3);
   const double *restrict filters = ow_elements(frame, 1);
@@ -571,15 +581,25 @@ static OW_LOOPS void causal_conv_f64_nest_2(
         for (int64_t start = c_begin, stop; start < c_end; start = stop) {
           stop = start + ow_min_i64(c_end - start, 512);
           const double *const bias_row = has_bias ? bias + start : OW_ZEROS;
-          OW_INDEPENDENT
-          for (int64_t c_index = start; c_index < stop; c_index++) {
-            const double bias_i_2 = bias_row[c_index - start];
-            const double total_sum_i = total_sum[-c_begin + c_index];
-            /* total = sum(x[{t: source}] * filters, k, where=source >= 0) + bias */
-            const double total = total_sum_i + (has_bias ? bias_i_2 : bias_i);
-            const double chosen = (ow_abs_f64(total) > 800.0) ? ((total > 0.0) ? total : 0.0)
-                : total * ow_sigmoid_f64(total);
-            y[y_at + c_index] = silu ? chosen : total;
+          if (silu) {
+            OW_INDEPENDENT
+            for (int64_t c_index = start; c_index < stop; c_index++) {
+              const double bias_i_2 = bias_row[c_index - start];
+              const double total_sum_i = total_sum[-c_begin + c_index];
+              /* total = sum(x[{t: source}] * filters, k, where=source >= 0) + bias */
+              const double total = total_sum_i + ow_blend_f64(has_bias, bias_i_2, bias_i);
+              y[y_at + c_index] = (ow_abs_f64(total) > 800.0) ? ((total > 0.0) ? total : 0.0)
+                  : total * ow_sigmoid_f64(total);
+            }
+          }
+          const bool not_silu = !silu;
+          if (not_silu) {
+            OW_INDEPENDENT
+            for (int64_t c_index = start; c_index < stop; c_index++) {
+              const double total = total_sum[-c_begin + c_index] +
+                  ow_blend_f64(has_bias, bias_row[c_index - start], bias_i);
+              y[y_at + c_index] = total;
+            }
           }
         }
       }
@@ -588,10 +608,10 @@ static OW_LOOPS void causal_conv_f64_nest_2(
 }
 
 static int causal_conv_f64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t t = frame->scalars[1].as_int64;
-  const int64_t c = frame->scalars[2].as_int64;
-  const int64_t k = frame->scalars[3].as_int64;
-  const int64_t leading = frame->scalars[4].as_int64;
+  const int64_t t = OW_SCALAR(1, int64);
+  const int64_t c = OW_SCALAR(2, int64);
+  const int64_t k = OW_SCALAR(3, int64);
+  const int64_t leading = OW_SCALAR(4, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
@@ -648,10 +668,10 @@ static int causal_conv_f64_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void causal_conv_grad_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool silu = frame->scalars[0].as_bool;
-  const int64_t t = frame->scalars[1].as_int64;
-  const int64_t c = frame->scalars[2].as_int64;
-  const int64_t k = frame->scalars[3].as_int64;
+  const bool silu = OW_SCALAR(0, bool);
+  const int64_t t = OW_SCALAR(1, int64);
+  const int64_t c = OW_SCALAR(2, int64);
+  const int64_t k = OW_SCALAR(3, int64);
   const bool wants_grad_x = frame->tensors[4].data != NULL;
   const bool wants_grad_filters = frame->tensors[5].data != NULL;
   const bool wants_grad_bias = frame->tensors[6].data != NULL;
@@ -660,8 +680,8 @@ static OW_LOOPS void causal_conv_grad_f32_nest_0(
   const int64_t leading_end = tile->end[0];
   const int64_t t_begin = tile->begin[1];
   const int64_t t_end = tile->end[1];
-  const int64_t c_begin = tile->begin[2];
-  const int64_t c_end = tile->end[2];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[2]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[2]);
   float *restrict total_sum = tile->buffers[0];
   float *restrict total = stored[0];
   float *restrict grad_bias_abs = stored[1];
@@ -696,14 +716,14 @@ static OW_LOOPS void causal_conv_grad_f32_nest_0(
                   const int64_t filters_at = k_index * c;
                   const float *const x_row = ((source >= 0) & (source < t))
                       ? x + ((leading_index * t + source) * c + start) : OW_ZEROS;
-                  OW_INDEPENDENT
+                  OW_BLOCK(64)
                   for (int64_t i = 0; i < 64; i++) {
                     const int64_t c_index = first + i;
                     total_sum_lanes[c_index - first] += x_row[c_index - start] *
                         filters[filters_at + c_index];
                   }
                 }
-                OW_INDEPENDENT
+                OW_BLOCK(64)
                 for (int64_t i = 0; i < 64; i++) {
                   const int64_t c_index = first + i;
                   total_sum[-c_begin + c_index] = total_sum_lanes[c_index - first];
@@ -721,14 +741,14 @@ static OW_LOOPS void causal_conv_grad_f32_nest_0(
                   const int64_t filters_at = k_index * c;
                   const float *const x_row = ((source >= 0) & (source < t))
                       ? x + ((leading_index * t + source) * c + start) : OW_ZEROS;
-                  OW_INDEPENDENT
+                  OW_BLOCK(16)
                   for (int64_t i = 0; i < 16; i++) {
                     const int64_t c_index = at_3 + i;
                     total_sum_lanes[c_index - at_3] += x_row[c_index - start] *
                         filters[filters_at + c_index];
                   }
                 }
-                OW_INDEPENDENT
+                OW_BLOCK(16)
                 for (int64_t i = 0; i < 16; i++) {
                   const int64_t c_index = at_3 + i;
                   total_sum[-c_begin + c_index] = total_sum_lanes[c_index - at_3];
@@ -771,9 +791,8 @@ static OW_LOOPS void causal_conv_grad_f32_nest_0(
                 const float *const bias_row = has_bias ? bias + start : OW_ZEROS;
                 OW_INDEPENDENT
                 for (int64_t c_index = start; c_index < stop; c_index++) {
-                  const float bias_i_2 = bias_row[c_index - start];
                   total[total_at + c_index] = total_sum[-c_begin + c_index] +
-                      (has_bias ? bias_i_2 : bias_i);
+                      ow_blend_f32(has_bias, bias_row[c_index - start], bias_i);
                 }
               }
             }
@@ -793,20 +812,29 @@ static OW_LOOPS void causal_conv_grad_f32_nest_0(
             /* grad_total, for the gradient of total */
             {
               const int64_t at = (leading_index * t + t_index) * c;
-              OW_INDEPENDENT
-              for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-                const int64_t at_2 = at + c_index;
-                const float total_i = total[at_2];
-                const bool grad_bias_abs_is_above_800 = grad_bias_abs[at_2] > 800.0f;
-                const float sigmoid_total = ow_sigmoid_f32(total_i);
-                const float grad_y_i = grad_y[at_2];
-                const float new_total = grad_y_i * sigmoid_total +
-                    grad_y_i * total_i * (sigmoid_total * (1.0f - sigmoid_total));
-                const float grad_y_or_0 = ((silu & grad_bias_abs_is_above_800) & (total_i > 0.0f))
-                    ? grad_y_i : 0.0f;
-                const float new_total_2 = (silu ? 0.0f : grad_y_i) +
-                    ((silu & (!grad_bias_abs_is_above_800)) ? new_total : 0.0f);
-                grad_total[at_2] = new_total_2 + grad_y_or_0;
+              if (silu) {
+                OW_INDEPENDENT
+                for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
+                  const int64_t at_2 = at + c_index;
+                  const float total_i = total[at_2];
+                  const bool grad_bias_abs_is_above_800 = grad_bias_abs[at_2] > 800.0f;
+                  const float sigmoid_total = ow_sigmoid_f32(total_i);
+                  const float grad_y_i = grad_y[at_2];
+                  const float new_total = grad_y_i * sigmoid_total +
+                      grad_y_i * total_i * (sigmoid_total * (1.0f - sigmoid_total));
+                  const float grad_y_or_0 = (grad_bias_abs_is_above_800 & (total_i > 0.0f))
+                      ? grad_y_i : 0.0f;
+                  grad_total[at_2] = 0.0f + (grad_bias_abs_is_above_800 ? 0.0f : new_total) +
+                      grad_y_or_0;
+                }
+              }
+              const bool not_silu = !silu;
+              if (not_silu) {
+                OW_INDEPENDENT
+                for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
+                  const int64_t at_2 = at + c_index;
+                  grad_total[at_2] = grad_y[at_2] + 0.0f + 0.0f;
+                }
               }
             }
           }
@@ -830,19 +858,25 @@ static OW_LOOPS void causal_conv_grad_f32_nest_0(
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
           for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
             const int64_t at_2 = (leading_index * t + t_index) * c;
-            OW_INDEPENDENT
+            OW_BLOCK(64)
             for (int64_t i = 0; i < 64; i++) {
               const int64_t c_index = first + i;
               const int64_t at_3 = at_2 + c_index;
-              const bool grad_bias_abs_is_above_800 = grad_bias_abs[at_3] > 800.0f;
+              const float total_i = total[at_3];
+              const float grad_bias_abs_i = grad_bias_abs[at_3];
+              const bool grad_bias_abs_is_above_800 = grad_bias_abs_i > 800.0f;
               const float grad_total_i = grad_total[at_3];
-              const bool either_2 = (not_silu | (silu & (!grad_bias_abs_is_above_800))) |
-                  ((silu & grad_bias_abs_is_above_800) & (total[at_3] > 0.0f));
-              grad_bias_lanes[c_index - first] += either_2 ? grad_total_i : 0.0f;
+              const float grad_total_or_0_or_0 = grad_bias_abs_is_above_800
+                  ? ((total_i > 0.0f) ? grad_total_i : 0.0f) : 0.0f;
+              const float blend_value = ow_blend_f32(silu, grad_total_or_0_or_0, 0.0f);
+              const float blend_value_2 = ow_blend_f32(silu,
+                  grad_bias_abs_is_above_800 ? blend_value : grad_total_i, blend_value);
+              grad_bias_lanes[c_index - first] += ow_blend_f32(not_silu, grad_total_i,
+                  blend_value_2);
             }
           }
         }
-        OW_INDEPENDENT
+        OW_BLOCK(64)
         for (int64_t i = 0; i < 64; i++) {
           const int64_t c_index = first + i;
           grad_bias_part[c_index] += grad_bias_lanes[c_index - first];
@@ -856,19 +890,25 @@ static OW_LOOPS void causal_conv_grad_f32_nest_0(
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
           for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
             const int64_t at_3 = (leading_index * t + t_index) * c;
-            OW_INDEPENDENT
+            OW_BLOCK(16)
             for (int64_t i = 0; i < 16; i++) {
               const int64_t c_index = at_2 + i;
               const int64_t at_4 = at_3 + c_index;
-              const bool grad_bias_abs_is_above_800 = grad_bias_abs[at_4] > 800.0f;
+              const float total_i = total[at_4];
+              const float grad_bias_abs_i = grad_bias_abs[at_4];
+              const bool grad_bias_abs_is_above_800 = grad_bias_abs_i > 800.0f;
               const float grad_total_i = grad_total[at_4];
-              const bool either_2 = (not_silu | (silu & (!grad_bias_abs_is_above_800))) |
-                  ((silu & grad_bias_abs_is_above_800) & (total[at_4] > 0.0f));
-              grad_bias_lanes[c_index - at_2] += either_2 ? grad_total_i : 0.0f;
+              const float grad_total_or_0_or_0 = grad_bias_abs_is_above_800
+                  ? ((total_i > 0.0f) ? grad_total_i : 0.0f) : 0.0f;
+              const float blend_value = ow_blend_f32(silu, grad_total_or_0_or_0, 0.0f);
+              const float blend_value_2 = ow_blend_f32(silu,
+                  grad_bias_abs_is_above_800 ? blend_value : grad_total_i, blend_value);
+              grad_bias_lanes[c_index - at_2] += ow_blend_f32(not_silu, grad_total_i,
+                  blend_value_2);
             }
           }
         }
-        OW_INDEPENDENT
+        OW_BLOCK(16)
         for (int64_t i = 0; i < 16; i++) {
           const int64_t c_index = at_2 + i;
           const float grad_bias_lanes_i = grad_bias_lanes[c_index - at_2];
@@ -887,11 +927,17 @@ static OW_LOOPS void causal_conv_grad_f32_nest_0(
             OW_INDEPENDENT
             for (int64_t c_index = first; c_index < last; c_index++) {
               const int64_t at_3 = at_2 + c_index;
-              const bool grad_bias_abs_is_above_800 = grad_bias_abs[at_3] > 800.0f;
+              const float total_i = total[at_3];
+              const float grad_bias_abs_i = grad_bias_abs[at_3];
+              const bool grad_bias_abs_is_above_800 = grad_bias_abs_i > 800.0f;
               const float grad_total_i = grad_total[at_3];
-              const bool either_2 = (not_silu | (silu & (!grad_bias_abs_is_above_800))) |
-                  ((silu & grad_bias_abs_is_above_800) & (total[at_3] > 0.0f));
-              grad_bias_lanes[c_index - first] += either_2 ? grad_total_i : 0.0f;
+              const float grad_total_or_0_or_0 = grad_bias_abs_is_above_800
+                  ? ((total_i > 0.0f) ? grad_total_i : 0.0f) : 0.0f;
+              const float blend_value = ow_blend_f32(silu, grad_total_or_0_or_0, 0.0f);
+              const float blend_value_2 = ow_blend_f32(silu,
+                  grad_bias_abs_is_above_800 ? blend_value : grad_total_i, blend_value);
+              grad_bias_lanes[c_index - first] += ow_blend_f32(not_silu, grad_total_i,
+                  blend_value_2);
             }
             ow_end_round(&spill, grad_bias_lanes, last - first);
           }
@@ -908,16 +954,18 @@ static OW_LOOPS void causal_conv_grad_f32_nest_0(
 
 static OW_LOOPS void causal_conv_grad_f32_nest_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool silu = frame->scalars[0].as_bool;
-  const int64_t t = frame->scalars[1].as_int64;
-  const int64_t c = frame->scalars[2].as_int64;
-  const int64_t k = frame->scalars[3].as_int64;
+  const bool silu = OW_SCALAR(0, bool);
+  const int64_t t = OW_SCALAR(1, int64);
+  const int64_t c = OW_SCALAR(2, int64);
+  const int64_t k = OW_SCALAR(3, int64);
   const bool wants_grad_x = frame->tensors[4].data != NULL;
   const bool wants_grad_filters = frame->tensors[5].data != NULL;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t c_begin = tile->begin[1];
-  const int64_t c_end = tile->end[1];
+  const int64_t t_begin = tile->begin[1];
+  const int64_t t_end = tile->end[1];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[2]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[2]);
   float *restrict grad_x = ow_elements(frame, 4);
   double *restrict grad_filters_part = tile->partials[0];
   const float *restrict filters = ow_elements(frame, 1);
@@ -931,7 +979,7 @@ static OW_LOOPS void causal_conv_grad_f32_nest_1(
       const int64_t k_minus_1 = k - 1;
       const bool not_silu = !silu;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t t_index = 0; t_index < t; t_index++) {
+        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
           for (int64_t first = c_begin, last; first < c_end; first = last) {
             last = first + ow_min_i64(c_end - first, 512);
             float grad_x_lanes[OW_STRIP];
@@ -955,12 +1003,17 @@ static OW_LOOPS void causal_conv_grad_f32_nest_1(
                 const float filters_i = filters[filters_at + c_index];
                 const int64_t c_offset = c_index - start;
                 const float grad_total_i = grad_total_row[c_offset];
-                const bool grad_bias_abs_is_above_800 = grad_bias_abs_row[c_offset] > 800.0f;
-                const bool both = (silu & grad_bias_abs_is_above_800) &
-                    (total_row[c_offset] > 0.0f);
-                grad_x_lanes[c_index - first] += ((not_silu |
-                    (silu & (!grad_bias_abs_is_above_800))) | both) ? grad_total_i * filters_i
-                    : 0.0f;
+                const float grad_total_times_filters = grad_total_i * filters_i;
+                const float total_i = total_row[c_offset];
+                const float grad_bias_abs_i = grad_bias_abs_row[c_offset];
+                const bool grad_bias_abs_is_above_800 = grad_bias_abs_i > 800.0f;
+                const float chosen = grad_bias_abs_is_above_800
+                    ? ((total_i > 0.0f) ? grad_total_times_filters : 0.0f) : 0.0f;
+                const float blend_value = ow_blend_f32(silu, chosen, 0.0f);
+                const float chosen_2 = grad_bias_abs_is_above_800 ? blend_value
+                    : grad_total_times_filters;
+                grad_x_lanes[c_index - first] += ow_blend_f32(not_silu, grad_total_times_filters,
+                    ow_blend_f32(silu, chosen_2, blend_value));
               }
               ow_end_round(&spill, grad_x_lanes, last - first);
             }
@@ -989,8 +1042,8 @@ static OW_LOOPS void causal_conv_grad_f32_nest_1(
           spill.rounds = 0;
           for (int64_t leading_index = leading_begin; leading_index < leading_end;
               leading_index++) {
-            for (int64_t t_index = ow_max_i64(0, ow_gap(0, k_index - k_minus_1)); t_index < t;
-                t_index++) {
+            for (int64_t t_index = ow_max_i64(t_begin, ow_gap(0, k_index - k_minus_1));
+                t_index < t_end; t_index++) {
               int64_t start = first;
               /* source = arange(t) + arange(k) - (k - 1) */
               const int64_t source = t_index + k_index - k_minus_1;
@@ -1001,12 +1054,19 @@ static OW_LOOPS void causal_conv_grad_f32_nest_1(
               OW_INDEPENDENT
               for (int64_t c_index = first; c_index < last; c_index++) {
                 const int64_t at_3 = at_2 + c_index;
-                const bool grad_bias_abs_is_above_800 = grad_bias_abs[at_3] > 800.0f;
+                const float total_i = total[at_3];
+                const float grad_bias_abs_i = grad_bias_abs[at_3];
+                const bool grad_bias_abs_is_above_800 = grad_bias_abs_i > 800.0f;
                 const float grad_total_i = grad_total[at_3];
                 const float x_i = x_row[c_index - start];
-                const bool either = (not_silu | (silu & (!grad_bias_abs_is_above_800))) |
-                    ((silu & grad_bias_abs_is_above_800) & (total[at_3] > 0.0f));
-                grad_filters_lanes[c_index - first] += either ? grad_total_i * x_i : 0.0f;
+                const float grad_total_times_x = grad_total_i * x_i;
+                const float chosen = grad_bias_abs_is_above_800
+                    ? ((total_i > 0.0f) ? grad_total_times_x : 0.0f) : 0.0f;
+                const float blend_value = ow_blend_f32(silu, chosen, 0.0f);
+                const float blend_value_2 = ow_blend_f32(silu,
+                    grad_bias_abs_is_above_800 ? blend_value : grad_total_times_x, blend_value);
+                grad_filters_lanes[c_index - first] += ow_blend_f32(not_silu, grad_total_times_x,
+                    blend_value_2);
               }
               ow_end_round(&spill, grad_filters_lanes, last - first);
             }
@@ -1025,10 +1085,10 @@ static OW_LOOPS void causal_conv_grad_f32_nest_1(
 }
 
 static int causal_conv_grad_f32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t t = frame->scalars[1].as_int64;
-  const int64_t c = frame->scalars[2].as_int64;
-  const int64_t k = frame->scalars[3].as_int64;
-  const int64_t leading = frame->scalars[4].as_int64;
+  const int64_t t = OW_SCALAR(1, int64);
+  const int64_t c = OW_SCALAR(2, int64);
+  const int64_t k = OW_SCALAR(3, int64);
+  const int64_t leading = OW_SCALAR(4, int64);
   const bool wants_grad_x = frame->tensors[4].data != NULL;
   const bool wants_grad_filters = frame->tensors[5].data != NULL;
   const bool wants_grad_bias = frame->tensors[6].data != NULL;
@@ -1068,12 +1128,13 @@ static int causal_conv_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   if (either_2) {
     const ow_tiled_axis axes[] = {
         {leading, 1, OW_SUMMED, false} /* ... */,
+        {t, 32, OW_SUMMED, false} /* t */,
         {c, 256, OW_APART, true} /* c */};
     const ow_tile_buffer footprints[] = {
-        {4.0 * k, 0x2, OW_ONCE},
-        {4.0, 0x2, OW_ONCE},
-        {4.0, 0x2, OW_ONCE},
-        {4.0, 0x2, OW_ONCE}};
+        {4.0 * k, 0x4, OW_ONCE},
+        {4.0, 0x4, OW_ONCE},
+        {4.0, 0x4, OW_ONCE},
+        {4.0, 0x4, OW_ONCE}};
     const ow_total totals[] = {
         {wants_grad_filters ? ow_elements(frame, 5) : NULL, 1.0 * k * c, OW_FLOAT32, OW_SUM,
             true} /* grad_filters */};
@@ -1081,7 +1142,7 @@ static int causal_conv_grad_f32_nest(ow_frame *frame OW_UNUSED) {
         .run = causal_conv_grad_f32_nest_1,
         .stored = stored,
         .work = 78.0 * leading * t * k * c,
-        .axis_count = 2, .axes = axes,
+        .axis_count = 3, .axes = axes,
         .footprint_count = 4, .footprints = footprints,
         .total_count = 1, .totals = totals};
     const int status = frame->services->tiles(frame, &stage);
@@ -1092,10 +1153,10 @@ static int causal_conv_grad_f32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void causal_conv_grad_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool silu = frame->scalars[0].as_bool;
-  const int64_t t = frame->scalars[1].as_int64;
-  const int64_t c = frame->scalars[2].as_int64;
-  const int64_t k = frame->scalars[3].as_int64;
+  const bool silu = OW_SCALAR(0, bool);
+  const int64_t t = OW_SCALAR(1, int64);
+  const int64_t c = OW_SCALAR(2, int64);
+  const int64_t k = OW_SCALAR(3, int64);
   const bool wants_grad_x = frame->tensors[4].data != NULL;
   const bool wants_grad_filters = frame->tensors[5].data != NULL;
   const bool wants_grad_bias = frame->tensors[6].data != NULL;
@@ -1104,8 +1165,8 @@ static OW_LOOPS void causal_conv_grad_f64_nest_0(
   const int64_t leading_end = tile->end[0];
   const int64_t t_begin = tile->begin[1];
   const int64_t t_end = tile->end[1];
-  const int64_t c_begin = tile->begin[2];
-  const int64_t c_end = tile->end[2];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[2]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[2]);
   double *restrict total_sum = tile->buffers[0];
   double *restrict total = stored[0];
   double *restrict grad_bias_abs = stored[1];
@@ -1159,9 +1220,8 @@ static OW_LOOPS void causal_conv_grad_f64_nest_0(
                 const double *const bias_row = has_bias ? bias + start : OW_ZEROS;
                 OW_INDEPENDENT
                 for (int64_t c_index = start; c_index < stop; c_index++) {
-                  const double bias_i_2 = bias_row[c_index - start];
                   total[total_at + c_index] = total_sum[-c_begin + c_index] +
-                      (has_bias ? bias_i_2 : bias_i);
+                      ow_blend_f64(has_bias, bias_row[c_index - start], bias_i);
                 }
               }
             }
@@ -1181,20 +1241,27 @@ static OW_LOOPS void causal_conv_grad_f64_nest_0(
             /* grad_total, for the gradient of total */
             {
               const int64_t at = (leading_index * t + t_index) * c;
-              OW_INDEPENDENT
-              for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-                const int64_t at_2 = at + c_index;
-                const double total_i = total[at_2];
-                const bool grad_bias_abs_is_above_800 = grad_bias_abs[at_2] > 800.0;
-                const double sigmoid_total = ow_sigmoid_f64(total_i);
-                const double grad_y_i = grad_y[at_2];
-                const double new_total = grad_y_i * sigmoid_total +
-                    grad_y_i * total_i * (sigmoid_total * (1.0 - sigmoid_total));
-                const double grad_y_or_0 = ((silu & grad_bias_abs_is_above_800) & (total_i > 0.0))
-                    ? grad_y_i : 0.0;
-                const double new_total_2 = (silu ? 0.0 : grad_y_i) +
-                    ((silu & (!grad_bias_abs_is_above_800)) ? new_total : 0.0);
-                grad_total[at_2] = new_total_2 + grad_y_or_0;
+              if (silu) {
+                OW_INDEPENDENT
+                for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
+                  const int64_t at_2 = at + c_index;
+                  const double total_i = total[at_2];
+                  const bool grad_bias_abs_is_above_800 = grad_bias_abs[at_2] > 800.0;
+                  const double sigmoid_total = ow_sigmoid_f64(total_i);
+                  const double grad_y_i = grad_y[at_2];
+                  const double new_total = grad_y_i * sigmoid_total +
+                      grad_y_i * total_i * (sigmoid_total * (1.0 - sigmoid_total));
+                  grad_total[at_2] = 0.0 + (grad_bias_abs_is_above_800 ? 0.0 : new_total) +
+                      ((grad_bias_abs_is_above_800 & (total_i > 0.0)) ? grad_y_i : 0.0);
+                }
+              }
+              const bool not_silu = !silu;
+              if (not_silu) {
+                OW_INDEPENDENT
+                for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
+                  const int64_t at_2 = at + c_index;
+                  grad_total[at_2] = grad_y[at_2] + 0.0 + 0.0;
+                }
               }
             }
           }
@@ -1216,11 +1283,17 @@ static OW_LOOPS void causal_conv_grad_f64_nest_0(
             OW_INDEPENDENT
             for (int64_t c_index = first; c_index < last; c_index++) {
               const int64_t at_2 = at + c_index;
-              const bool grad_bias_abs_is_above_800 = grad_bias_abs[at_2] > 800.0;
+              const double total_i = total[at_2];
+              const double grad_bias_abs_i = grad_bias_abs[at_2];
+              const bool grad_bias_abs_is_above_800 = grad_bias_abs_i > 800.0;
               const double grad_total_i = grad_total[at_2];
-              const bool either_2 = (not_silu | (silu & (!grad_bias_abs_is_above_800))) |
-                  ((silu & grad_bias_abs_is_above_800) & (total[at_2] > 0.0));
-              grad_bias_lanes[c_index - first] += either_2 ? grad_total_i : 0.0;
+              const double grad_total_or_0_or_0 = grad_bias_abs_is_above_800
+                  ? ((total_i > 0.0) ? grad_total_i : 0.0) : 0.0;
+              const double blend_value = ow_blend_f64(silu, grad_total_or_0_or_0, 0.0);
+              const double blend_value_2 = ow_blend_f64(silu,
+                  grad_bias_abs_is_above_800 ? blend_value : grad_total_i, blend_value);
+              grad_bias_lanes[c_index - first] += ow_blend_f64(not_silu, grad_total_i,
+                  blend_value_2);
             }
           }
         }
@@ -1235,16 +1308,18 @@ static OW_LOOPS void causal_conv_grad_f64_nest_0(
 
 static OW_LOOPS void causal_conv_grad_f64_nest_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool silu = frame->scalars[0].as_bool;
-  const int64_t t = frame->scalars[1].as_int64;
-  const int64_t c = frame->scalars[2].as_int64;
-  const int64_t k = frame->scalars[3].as_int64;
+  const bool silu = OW_SCALAR(0, bool);
+  const int64_t t = OW_SCALAR(1, int64);
+  const int64_t c = OW_SCALAR(2, int64);
+  const int64_t k = OW_SCALAR(3, int64);
   const bool wants_grad_x = frame->tensors[4].data != NULL;
   const bool wants_grad_filters = frame->tensors[5].data != NULL;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t c_begin = tile->begin[1];
-  const int64_t c_end = tile->end[1];
+  const int64_t t_begin = tile->begin[1];
+  const int64_t t_end = tile->end[1];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[2]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[2]);
   double *restrict grad_x = ow_elements(frame, 4);
   double *restrict grad_filters_part = tile->partials[0];
   const double *restrict filters = ow_elements(frame, 1);
@@ -1258,7 +1333,7 @@ static OW_LOOPS void causal_conv_grad_f64_nest_1(
       const int64_t k_minus_1 = k - 1;
       const bool not_silu = !silu;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t t_index = 0; t_index < t; t_index++) {
+        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
           for (int64_t first = c_begin, last; first < c_end; first = last) {
             last = first + ow_min_i64(c_end - first, 512);
             double grad_x_lanes[OW_STRIP];
@@ -1280,11 +1355,17 @@ static OW_LOOPS void causal_conv_grad_f64_nest_1(
                 const double filters_i = filters[filters_at + c_index];
                 const int64_t c_offset = c_index - start;
                 const double grad_total_i = grad_total_row[c_offset];
-                const bool grad_bias_abs_is_above_800 = grad_bias_abs_row[c_offset] > 800.0;
-                const bool both = (silu & grad_bias_abs_is_above_800) & (total_row[c_offset] > 0.0);
-                grad_x_lanes[c_index - first] += ((not_silu |
-                    (silu & (!grad_bias_abs_is_above_800))) | both) ? grad_total_i * filters_i
-                    : 0.0;
+                const double grad_total_times_filters = grad_total_i * filters_i;
+                const double total_i = total_row[c_offset];
+                const double grad_bias_abs_i = grad_bias_abs_row[c_offset];
+                const bool grad_bias_abs_is_above_800 = grad_bias_abs_i > 800.0;
+                const double chosen = grad_bias_abs_is_above_800
+                    ? ((total_i > 0.0) ? grad_total_times_filters : 0.0) : 0.0;
+                const double blend_value = ow_blend_f64(silu, chosen, 0.0);
+                const double chosen_2 = grad_bias_abs_is_above_800 ? blend_value
+                    : grad_total_times_filters;
+                grad_x_lanes[c_index - first] += ow_blend_f64(not_silu, grad_total_times_filters,
+                    ow_blend_f64(silu, chosen_2, blend_value));
               }
             }
             const int64_t grad_x_at = (leading_index * t + t_index) * c;
@@ -1309,8 +1390,8 @@ static OW_LOOPS void causal_conv_grad_f64_nest_1(
           for (int64_t i = 0; i < last - first; i++) grad_filters_lanes[i] = 0.0;
           for (int64_t leading_index = leading_begin; leading_index < leading_end;
               leading_index++) {
-            for (int64_t t_index = ow_max_i64(0, ow_gap(0, k_index - k_minus_1)); t_index < t;
-                t_index++) {
+            for (int64_t t_index = ow_max_i64(t_begin, ow_gap(0, k_index - k_minus_1));
+                t_index < t_end; t_index++) {
               int64_t start = first;
               /* source = arange(t) + arange(k) - (k - 1) */
               const int64_t source = t_index + k_index - k_minus_1;
@@ -1321,12 +1402,19 @@ static OW_LOOPS void causal_conv_grad_f64_nest_1(
               OW_INDEPENDENT
               for (int64_t c_index = first; c_index < last; c_index++) {
                 const int64_t at_3 = at_2 + c_index;
-                const bool grad_bias_abs_is_above_800 = grad_bias_abs[at_3] > 800.0;
+                const double total_i = total[at_3];
+                const double grad_bias_abs_i = grad_bias_abs[at_3];
+                const bool grad_bias_abs_is_above_800 = grad_bias_abs_i > 800.0;
                 const double grad_total_i = grad_total[at_3];
                 const double x_i = x_row[c_index - start];
-                const bool either = (not_silu | (silu & (!grad_bias_abs_is_above_800))) |
-                    ((silu & grad_bias_abs_is_above_800) & (total[at_3] > 0.0));
-                grad_filters_lanes[c_index - first] += either ? grad_total_i * x_i : 0.0;
+                const double grad_total_times_x = grad_total_i * x_i;
+                const double chosen = grad_bias_abs_is_above_800
+                    ? ((total_i > 0.0) ? grad_total_times_x : 0.0) : 0.0;
+                const double blend_value = ow_blend_f64(silu, chosen, 0.0);
+                const double blend_value_2 = ow_blend_f64(silu,
+                    grad_bias_abs_is_above_800 ? blend_value : grad_total_times_x, blend_value);
+                grad_filters_lanes[c_index - first] += ow_blend_f64(not_silu, grad_total_times_x,
+                    blend_value_2);
               }
             }
           }
@@ -1343,10 +1431,10 @@ static OW_LOOPS void causal_conv_grad_f64_nest_1(
 }
 
 static int causal_conv_grad_f64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t t = frame->scalars[1].as_int64;
-  const int64_t c = frame->scalars[2].as_int64;
-  const int64_t k = frame->scalars[3].as_int64;
-  const int64_t leading = frame->scalars[4].as_int64;
+  const int64_t t = OW_SCALAR(1, int64);
+  const int64_t c = OW_SCALAR(2, int64);
+  const int64_t k = OW_SCALAR(3, int64);
+  const int64_t leading = OW_SCALAR(4, int64);
   const bool wants_grad_x = frame->tensors[4].data != NULL;
   const bool wants_grad_filters = frame->tensors[5].data != NULL;
   const bool wants_grad_bias = frame->tensors[6].data != NULL;
@@ -1386,12 +1474,13 @@ static int causal_conv_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   if (either_2) {
     const ow_tiled_axis axes[] = {
         {leading, 1, OW_SUMMED, false} /* ... */,
+        {t, 32, OW_SUMMED, false} /* t */,
         {c, 256, OW_APART, true} /* c */};
     const ow_tile_buffer footprints[] = {
-        {8.0 * k, 0x2, OW_ONCE},
-        {8.0, 0x2, OW_ONCE},
-        {8.0, 0x2, OW_ONCE},
-        {8.0, 0x2, OW_ONCE}};
+        {8.0 * k, 0x4, OW_ONCE},
+        {8.0, 0x4, OW_ONCE},
+        {8.0, 0x4, OW_ONCE},
+        {8.0, 0x4, OW_ONCE}};
     const ow_total totals[] = {
         {wants_grad_filters ? ow_elements(frame, 5) : NULL, 1.0 * k * c, OW_FLOAT64, OW_SUM,
             false} /* grad_filters */};
@@ -1399,7 +1488,7 @@ static int causal_conv_grad_f64_nest(ow_frame *frame OW_UNUSED) {
         .run = causal_conv_grad_f64_nest_1,
         .stored = stored,
         .work = 78.0 * leading * t * k * c,
-        .axis_count = 2, .axes = axes,
+        .axis_count = 3, .axes = axes,
         .footprint_count = 4, .footprints = footprints,
         .total_count = 1, .totals = totals};
     const int status = frame->services->tiles(frame, &stage);
@@ -1409,9 +1498,9 @@ static int causal_conv_grad_f64_nest(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_causal_conv)[] = {
-    {"causal_conv@f028d9c7/float32", .body = causal_conv_f32_nest},
-    {"causal_conv@f028d9c7/float64", .body = causal_conv_f64_nest},
-    {"causal_conv_grad@d332a738/float32", .body = causal_conv_grad_f32_nest},
-    {"causal_conv_grad@d332a738/float64", .body = causal_conv_grad_f64_nest},
+    {"causal_conv@f6e78051/float32", .body = causal_conv_f32_nest},
+    {"causal_conv@f6e78051/float64", .body = causal_conv_f64_nest},
+    {"causal_conv_grad@d4df7e43/float32", .body = causal_conv_grad_f32_nest},
+    {"causal_conv_grad@d4df7e43/float64", .body = causal_conv_grad_f64_nest},
     {.name = NULL},
 };

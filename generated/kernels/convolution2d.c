@@ -5,20 +5,20 @@
 
 static OW_LOOPS void convolution2d_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t stride = frame->scalars[0].as_int64;
-  const int64_t padding = frame->scalars[1].as_int64;
-  const int64_t dilation = frame->scalars[2].as_int64;
-  const int64_t h = frame->scalars[3].as_int64;
-  const int64_t w = frame->scalars[4].as_int64;
-  const int64_t c = frame->scalars[5].as_int64;
-  const int64_t kh = frame->scalars[6].as_int64;
-  const int64_t kw = frame->scalars[7].as_int64;
-  const int64_t o = frame->scalars[8].as_int64;
-  const int64_t oh = frame->scalars[9].as_int64;
-  const int64_t ow = frame->scalars[10].as_int64;
-  const int64_t sw = frame->scalars[11].as_int64;
-  const int64_t pw = frame->scalars[12].as_int64;
-  const int64_t dw = frame->scalars[13].as_int64;
+  const int64_t stride = OW_SCALAR(0, int64);
+  const int64_t padding = OW_SCALAR(1, int64);
+  const int64_t dilation = OW_SCALAR(2, int64);
+  const int64_t h = OW_SCALAR(3, int64);
+  const int64_t w = OW_SCALAR(4, int64);
+  const int64_t c = OW_SCALAR(5, int64);
+  const int64_t kh = OW_SCALAR(6, int64);
+  const int64_t kw = OW_SCALAR(7, int64);
+  const int64_t o = OW_SCALAR(8, int64);
+  const int64_t oh = OW_SCALAR(9, int64);
+  const int64_t ow = OW_SCALAR(10, int64);
+  const int64_t sw = OW_SCALAR(11, int64);
+  const int64_t pw = OW_SCALAR(12, int64);
+  const int64_t dw = OW_SCALAR(13, int64);
   const bool has_bias = frame->tensors[2].rank > 0;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
@@ -28,9 +28,9 @@ static OW_LOOPS void convolution2d_f32_nest_0(
   const int64_t ow_tile_ = tile->extent[2];
   const int64_t ow_begin_ = tile->begin[2];
   const int64_t ow_end_ = tile->end[2];
-  const int64_t o_tile = tile->extent[3];
-  const int64_t o_begin = tile->begin[3];
-  const int64_t o_end = tile->end[3];
+  const int64_t o_tile = OW_UNCUT(o, o, tile->extent[3]);
+  const int64_t o_begin = OW_UNCUT(o, 0, tile->begin[3]);
+  const int64_t o_end = OW_UNCUT(o, o, tile->end[3]);
   float *restrict y_choice = tile->buffers[0];
   const float *restrict filters = ow_elements(frame, 1);
   float *restrict y_sum = tile->buffers[1];
@@ -82,8 +82,8 @@ static OW_LOOPS void convolution2d_f32_nest_0(
                 const float *const x_row = both_5 ? x + (x_at + start) : OW_ZEROS;
                 OW_INDEPENDENT
                 for (int64_t c_index = start; c_index < stop; c_index++) {
-                  const float x_i = x_row[c_index - start];
-                  y_choice[y_choice_at_2 + c_index] = both_4 ? x_i + 0.0f : -0.0f;
+                  y_choice[y_choice_at_2 + c_index] =
+                      ow_blend_f32(both_4, x_row[c_index - start] + 0.0f, -0.0f);
                 }
               }
             }
@@ -138,8 +138,8 @@ static OW_LOOPS void convolution2d_f32_nest_0(
             const float *const bias_row = has_bias ? bias + start : OW_ZEROS;
             OW_INDEPENDENT
             for (int64_t o_index = start; o_index < stop; o_index++) {
-              const float bias_i_2 = bias_row[o_index - start];
-              y[y_at + o_index] = y_sum[y_sum_at + o_index] + (has_bias ? bias_i_2 : bias_i);
+              y[y_at + o_index] = y_sum[y_sum_at + o_index] +
+                  ow_blend_f32(has_bias, bias_row[o_index - start], bias_i);
             }
           }
         }
@@ -149,13 +149,13 @@ static OW_LOOPS void convolution2d_f32_nest_0(
 }
 
 static int convolution2d_f32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t c = frame->scalars[5].as_int64;
-  const int64_t kh = frame->scalars[6].as_int64;
-  const int64_t kw = frame->scalars[7].as_int64;
-  const int64_t o = frame->scalars[8].as_int64;
-  const int64_t oh = frame->scalars[9].as_int64;
-  const int64_t ow = frame->scalars[10].as_int64;
-  const int64_t leading = frame->scalars[14].as_int64;
+  const int64_t c = OW_SCALAR(5, int64);
+  const int64_t kh = OW_SCALAR(6, int64);
+  const int64_t kw = OW_SCALAR(7, int64);
+  const int64_t o = OW_SCALAR(8, int64);
+  const int64_t oh = OW_SCALAR(9, int64);
+  const int64_t ow = OW_SCALAR(10, int64);
+  const int64_t leading = OW_SCALAR(14, int64);
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
@@ -184,20 +184,20 @@ static int convolution2d_f32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void convolution2d_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t stride = frame->scalars[0].as_int64;
-  const int64_t padding = frame->scalars[1].as_int64;
-  const int64_t dilation = frame->scalars[2].as_int64;
-  const int64_t h = frame->scalars[3].as_int64;
-  const int64_t w = frame->scalars[4].as_int64;
-  const int64_t c = frame->scalars[5].as_int64;
-  const int64_t kh = frame->scalars[6].as_int64;
-  const int64_t kw = frame->scalars[7].as_int64;
-  const int64_t o = frame->scalars[8].as_int64;
-  const int64_t oh = frame->scalars[9].as_int64;
-  const int64_t ow = frame->scalars[10].as_int64;
-  const int64_t sw = frame->scalars[11].as_int64;
-  const int64_t pw = frame->scalars[12].as_int64;
-  const int64_t dw = frame->scalars[13].as_int64;
+  const int64_t stride = OW_SCALAR(0, int64);
+  const int64_t padding = OW_SCALAR(1, int64);
+  const int64_t dilation = OW_SCALAR(2, int64);
+  const int64_t h = OW_SCALAR(3, int64);
+  const int64_t w = OW_SCALAR(4, int64);
+  const int64_t c = OW_SCALAR(5, int64);
+  const int64_t kh = OW_SCALAR(6, int64);
+  const int64_t kw = OW_SCALAR(7, int64);
+  const int64_t o = OW_SCALAR(8, int64);
+  const int64_t oh = OW_SCALAR(9, int64);
+  const int64_t ow = OW_SCALAR(10, int64);
+  const int64_t sw = OW_SCALAR(11, int64);
+  const int64_t pw = OW_SCALAR(12, int64);
+  const int64_t dw = OW_SCALAR(13, int64);
   const bool has_bias = frame->tensors[2].rank > 0;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
@@ -207,9 +207,9 @@ static OW_LOOPS void convolution2d_f64_nest_0(
   const int64_t ow_tile_ = tile->extent[2];
   const int64_t ow_begin_ = tile->begin[2];
   const int64_t ow_end_ = tile->end[2];
-  const int64_t o_tile = tile->extent[3];
-  const int64_t o_begin = tile->begin[3];
-  const int64_t o_end = tile->end[3];
+  const int64_t o_tile = OW_UNCUT(o, o, tile->extent[3]);
+  const int64_t o_begin = OW_UNCUT(o, 0, tile->begin[3]);
+  const int64_t o_end = OW_UNCUT(o, o, tile->end[3]);
   double *restrict y_choice = tile->buffers[0];
   const double *restrict filters = ow_elements(frame, 1);
   double *restrict y_sum = tile->buffers[1];
@@ -261,8 +261,8 @@ static OW_LOOPS void convolution2d_f64_nest_0(
                 const double *const x_row = both_5 ? x + (x_at + start) : OW_ZEROS;
                 OW_INDEPENDENT
                 for (int64_t c_index = start; c_index < stop; c_index++) {
-                  const double x_i = x_row[c_index - start];
-                  y_choice[y_choice_at_2 + c_index] = both_4 ? x_i + 0.0 : -0.0;
+                  y_choice[y_choice_at_2 + c_index] =
+                      ow_blend_f64(both_4, x_row[c_index - start] + 0.0, -0.0);
                 }
               }
             }
@@ -317,8 +317,8 @@ static OW_LOOPS void convolution2d_f64_nest_0(
             const double *const bias_row = has_bias ? bias + start : OW_ZEROS;
             OW_INDEPENDENT
             for (int64_t o_index = start; o_index < stop; o_index++) {
-              const double bias_i_2 = bias_row[o_index - start];
-              y[y_at + o_index] = y_sum[y_sum_at + o_index] + (has_bias ? bias_i_2 : bias_i);
+              y[y_at + o_index] = y_sum[y_sum_at + o_index] +
+                  ow_blend_f64(has_bias, bias_row[o_index - start], bias_i);
             }
           }
         }
@@ -328,13 +328,13 @@ static OW_LOOPS void convolution2d_f64_nest_0(
 }
 
 static int convolution2d_f64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t c = frame->scalars[5].as_int64;
-  const int64_t kh = frame->scalars[6].as_int64;
-  const int64_t kw = frame->scalars[7].as_int64;
-  const int64_t o = frame->scalars[8].as_int64;
-  const int64_t oh = frame->scalars[9].as_int64;
-  const int64_t ow = frame->scalars[10].as_int64;
-  const int64_t leading = frame->scalars[14].as_int64;
+  const int64_t c = OW_SCALAR(5, int64);
+  const int64_t kh = OW_SCALAR(6, int64);
+  const int64_t kw = OW_SCALAR(7, int64);
+  const int64_t o = OW_SCALAR(8, int64);
+  const int64_t oh = OW_SCALAR(9, int64);
+  const int64_t ow = OW_SCALAR(10, int64);
+  const int64_t leading = OW_SCALAR(14, int64);
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
@@ -363,20 +363,19 @@ static int convolution2d_f64_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void convolution2d_grad_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t stride = frame->scalars[0].as_int64;
-  const int64_t padding = frame->scalars[1].as_int64;
-  const int64_t dilation = frame->scalars[2].as_int64;
-  const int64_t h = frame->scalars[3].as_int64;
-  const int64_t w = frame->scalars[4].as_int64;
-  const int64_t c = frame->scalars[5].as_int64;
-  const int64_t kh = frame->scalars[6].as_int64;
-  const int64_t kw = frame->scalars[7].as_int64;
-  const int64_t o = frame->scalars[8].as_int64;
-  const int64_t oh = frame->scalars[9].as_int64;
-  const int64_t ow = frame->scalars[10].as_int64;
-  const int64_t sw = frame->scalars[11].as_int64;
-  const int64_t pw = frame->scalars[12].as_int64;
-  const int64_t dw = frame->scalars[13].as_int64;
+  const int64_t stride = OW_SCALAR(0, int64);
+  const int64_t padding = OW_SCALAR(1, int64);
+  const int64_t dilation = OW_SCALAR(2, int64);
+  const int64_t h = OW_SCALAR(3, int64);
+  const int64_t w = OW_SCALAR(4, int64);
+  const int64_t c = OW_SCALAR(5, int64);
+  const int64_t kw = OW_SCALAR(7, int64);
+  const int64_t o = OW_SCALAR(8, int64);
+  const int64_t oh = OW_SCALAR(9, int64);
+  const int64_t ow = OW_SCALAR(10, int64);
+  const int64_t sw = OW_SCALAR(11, int64);
+  const int64_t pw = OW_SCALAR(12, int64);
+  const int64_t dw = OW_SCALAR(13, int64);
   const bool wants_grad_x = frame->tensors[4].data != NULL;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
@@ -386,9 +385,15 @@ static OW_LOOPS void convolution2d_grad_f32_nest_0(
   const int64_t ow_tile_ = tile->extent[2];
   const int64_t ow_begin_ = tile->begin[2];
   const int64_t ow_end_ = tile->end[2];
-  const int64_t c_tile = tile->extent[3];
-  const int64_t c_begin = tile->begin[3];
-  const int64_t c_end = tile->end[3];
+  const int64_t kh_tile = tile->extent[3];
+  const int64_t kh_begin = tile->begin[3];
+  const int64_t kh_end = tile->end[3];
+  const int64_t kw_tile = tile->extent[4];
+  const int64_t kw_begin = tile->begin[4];
+  const int64_t kw_end = tile->end[4];
+  const int64_t c_tile = OW_UNCUT(c, c, tile->extent[5]);
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[5]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[5]);
   const float *restrict grad_y = ow_elements(frame, 3);
   const float *restrict filters = ow_elements(frame, 1);
   float *restrict grad_x_sum = tile->buffers[0];
@@ -397,18 +402,18 @@ static OW_LOOPS void convolution2d_grad_f32_nest_0(
     /* grad_x_sum, for the gradient of x */
     {
       const ow_contracted_axis axes[] = {
-          {leading_end - leading_begin, oh * ow * o, 0, oh_tile * ow_tile_ * kh * kw * c_tile},
-              /* ... */
-          {kh, 0, kw * c * o, kw * c_tile}, /* kh */
-          {kw, 0, c * o, c_tile}, /* kw */
+          {leading_end - leading_begin, oh * ow * o, 0,
+              oh_tile * ow_tile_ * kh_tile * kw_tile * c_tile}, /* ... */
+          {kh_end - kh_begin, 0, kw * c * o, kw_tile * c_tile}, /* kh */
+          {kw_end - kw_begin, 0, c * o, c_tile}, /* kw */
           {c_end - c_begin, 0, o, 1}, /* c */
-          {oh_end - oh_begin, ow * o, 0, ow_tile_ * kh * kw * c_tile}, /* oh */
-          {ow_end_ - ow_begin_, o, 0, kh * kw * c_tile}, /* ow */
+          {oh_end - oh_begin, ow * o, 0, ow_tile_ * kh_tile * kw_tile * c_tile}, /* oh */
+          {ow_end_ - ow_begin_, o, 0, kh_tile * kw_tile * c_tile}, /* ow */
           {o, 1, 1, 0}, /* o */
       };
       const ow_contraction product = {OW_FLOAT32, 7, axes,
           grad_y + (((leading_begin * oh + oh_begin) * ow + ow_begin_) * o),
-          filters + (c_begin * o),
+          filters + (((kh_begin * kw + kw_begin) * c + c_begin) * o),
           grad_x_sum,
           false, false, false, false};
       frame->services->contract(frame, &product);
@@ -417,8 +422,8 @@ static OW_LOOPS void convolution2d_grad_f32_nest_0(
   if (wants_grad_x) {
     /* grad_x, for the gradient of x */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
-        for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
+      for (int64_t kh_index = kh_begin; kh_index < kh_end; kh_index++) {
+        for (int64_t kw_index = kw_begin; kw_index < kw_end; kw_index++) {
           for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
             /* row = arange(oh) * stride + arange(kh) * dilation - padding */
             const int64_t row = oh_index * stride + kh_index * dilation - padding;
@@ -429,9 +434,10 @@ static OW_LOOPS void convolution2d_grad_f32_nest_0(
                 const int64_t col = ow_index_ * sw + kw_index * dw - pw;
                 const int64_t grad_x_part_at = ((leading_index * h + row) * w + col) * c;
                 const int64_t grad_x_sum_at =
-                    ((((leading_index - leading_begin) * oh_tile + (oh_index - oh_begin)) *
-                    ow_tile_ + (ow_index_ - ow_begin_)) * kh + kh_index) * kw;
-                const int64_t grad_x_sum_at_2 = (grad_x_sum_at + kw_index) * c_tile - c_begin;
+                    (((leading_index - leading_begin) * oh_tile + (oh_index - oh_begin)) *
+                    ow_tile_ + (ow_index_ - ow_begin_)) * kh_tile + (kh_index - kh_begin);
+                const int64_t grad_x_sum_at_2 = (grad_x_sum_at * kw_tile + (kw_index - kw_begin)) *
+                    c_tile - c_begin;
                 const bool both_2 = ((0 <= col) & (col < w)) & (col >= 0);
                 if (both_2) {
                   OW_INDEPENDENT
@@ -450,25 +456,25 @@ static OW_LOOPS void convolution2d_grad_f32_nest_0(
 
 static OW_LOOPS void convolution2d_grad_f32_nest_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t stride = frame->scalars[0].as_int64;
-  const int64_t padding = frame->scalars[1].as_int64;
-  const int64_t dilation = frame->scalars[2].as_int64;
-  const int64_t h = frame->scalars[3].as_int64;
-  const int64_t w = frame->scalars[4].as_int64;
-  const int64_t c = frame->scalars[5].as_int64;
-  const int64_t kw = frame->scalars[7].as_int64;
-  const int64_t o = frame->scalars[8].as_int64;
-  const int64_t oh = frame->scalars[9].as_int64;
-  const int64_t ow = frame->scalars[10].as_int64;
-  const int64_t sw = frame->scalars[11].as_int64;
-  const int64_t pw = frame->scalars[12].as_int64;
-  const int64_t dw = frame->scalars[13].as_int64;
+  const int64_t stride = OW_SCALAR(0, int64);
+  const int64_t padding = OW_SCALAR(1, int64);
+  const int64_t dilation = OW_SCALAR(2, int64);
+  const int64_t h = OW_SCALAR(3, int64);
+  const int64_t w = OW_SCALAR(4, int64);
+  const int64_t c = OW_SCALAR(5, int64);
+  const int64_t kw = OW_SCALAR(7, int64);
+  const int64_t o = OW_SCALAR(8, int64);
+  const int64_t oh = OW_SCALAR(9, int64);
+  const int64_t ow = OW_SCALAR(10, int64);
+  const int64_t sw = OW_SCALAR(11, int64);
+  const int64_t pw = OW_SCALAR(12, int64);
+  const int64_t dw = OW_SCALAR(13, int64);
   const bool wants_grad_filters = frame->tensors[5].data != NULL;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t c_tile = tile->extent[1];
-  const int64_t c_begin = tile->begin[1];
-  const int64_t c_end = tile->end[1];
+  const int64_t c_tile = OW_UNCUT(c, c, tile->extent[1]);
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[1]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[1]);
   const int64_t oh_tile = tile->extent[2];
   const int64_t oh_begin = tile->begin[2];
   const int64_t oh_end = tile->end[2];
@@ -534,9 +540,8 @@ static OW_LOOPS void convolution2d_grad_f32_nest_1(
                   const float *const x_row = both_5 ? x + (x_at + start) : OW_ZEROS;
                   OW_INDEPENDENT
                   for (int64_t c_index = start; c_index < stop; c_index++) {
-                    const float x_i = x_row[c_index - start];
-                    grad_filters_choice[grad_filters_choice_at_2 + c_index] = both_4 ? x_i + 0.0f
-                        : -0.0f;
+                    grad_filters_choice[grad_filters_choice_at_2 + c_index] =
+                        ow_blend_f32(both_4, x_row[c_index - start] + 0.0f, -0.0f);
                   }
                 }
               }
@@ -583,9 +588,9 @@ static OW_LOOPS void convolution2d_grad_f32_nest_1(
 
 static OW_LOOPS void convolution2d_grad_f32_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t o = frame->scalars[8].as_int64;
-  const int64_t oh = frame->scalars[9].as_int64;
-  const int64_t ow = frame->scalars[10].as_int64;
+  const int64_t o = OW_SCALAR(8, int64);
+  const int64_t oh = OW_SCALAR(9, int64);
+  const int64_t ow = OW_SCALAR(10, int64);
   const bool wants_grad_bias = frame->tensors[6].data != NULL;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
@@ -593,8 +598,8 @@ static OW_LOOPS void convolution2d_grad_f32_nest_2(
   const int64_t oh_end = tile->end[1];
   const int64_t ow_begin_ = tile->begin[2];
   const int64_t ow_end_ = tile->end[2];
-  const int64_t o_begin = tile->begin[3];
-  const int64_t o_end = tile->end[3];
+  const int64_t o_begin = OW_UNCUT(o, 0, tile->begin[3]);
+  const int64_t o_end = OW_UNCUT(o, o, tile->end[3]);
   double *restrict grad_bias_part = tile->partials[0];
   const float *restrict grad_y = ow_elements(frame, 3);
   if (wants_grad_bias) {
@@ -614,7 +619,7 @@ static OW_LOOPS void convolution2d_grad_f32_nest_2(
           for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
             for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
               const int64_t grad_y_at = ((leading_index * oh + oh_index) * ow + ow_index_) * o;
-              OW_INDEPENDENT
+              OW_BLOCK(64)
               for (int64_t i = 0; i < 64; i++) {
                 const int64_t o_index = first + i;
                 grad_bias_lanes[o_index - first] += grad_y[grad_y_at + o_index];
@@ -622,7 +627,7 @@ static OW_LOOPS void convolution2d_grad_f32_nest_2(
             }
           }
         }
-        OW_INDEPENDENT
+        OW_BLOCK(64)
         for (int64_t i = 0; i < 64; i++) {
           const int64_t o_index = first + i;
           grad_bias_part[o_index] += grad_bias_lanes[o_index - first];
@@ -637,7 +642,7 @@ static OW_LOOPS void convolution2d_grad_f32_nest_2(
           for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
             for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
               const int64_t grad_y_at = ((leading_index * oh + oh_index) * ow + ow_index_) * o;
-              OW_INDEPENDENT
+              OW_BLOCK(16)
               for (int64_t i = 0; i < 16; i++) {
                 const int64_t o_index = at_3 + i;
                 grad_bias_lanes[o_index - at_3] += grad_y[grad_y_at + o_index];
@@ -645,7 +650,7 @@ static OW_LOOPS void convolution2d_grad_f32_nest_2(
             }
           }
         }
-        OW_INDEPENDENT
+        OW_BLOCK(16)
         for (int64_t i = 0; i < 16; i++) {
           const int64_t o_index = at_3 + i;
           const float grad_bias_lanes_i = grad_bias_lanes[o_index - at_3];
@@ -681,15 +686,15 @@ static OW_LOOPS void convolution2d_grad_f32_nest_2(
 }
 
 static int convolution2d_grad_f32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t h = frame->scalars[3].as_int64;
-  const int64_t w = frame->scalars[4].as_int64;
-  const int64_t c = frame->scalars[5].as_int64;
-  const int64_t kh = frame->scalars[6].as_int64;
-  const int64_t kw = frame->scalars[7].as_int64;
-  const int64_t o = frame->scalars[8].as_int64;
-  const int64_t oh = frame->scalars[9].as_int64;
-  const int64_t ow = frame->scalars[10].as_int64;
-  const int64_t leading = frame->scalars[14].as_int64;
+  const int64_t h = OW_SCALAR(3, int64);
+  const int64_t w = OW_SCALAR(4, int64);
+  const int64_t c = OW_SCALAR(5, int64);
+  const int64_t kh = OW_SCALAR(6, int64);
+  const int64_t kw = OW_SCALAR(7, int64);
+  const int64_t o = OW_SCALAR(8, int64);
+  const int64_t oh = OW_SCALAR(9, int64);
+  const int64_t ow = OW_SCALAR(10, int64);
+  const int64_t leading = OW_SCALAR(14, int64);
   const bool wants_grad_x = frame->tensors[4].data != NULL;
   const bool wants_grad_filters = frame->tensors[5].data != NULL;
   const bool wants_grad_bias = frame->tensors[6].data != NULL;
@@ -699,9 +704,11 @@ static int convolution2d_grad_f32_nest(ow_frame *frame OW_UNUSED) {
         {leading, 1, OW_APART, false} /* ... */,
         {oh, 32, OW_SUMMED, false} /* oh */,
         {ow, 48, OW_SUMMED, false} /* ow */,
+        {kh, 32, OW_SUMMED, false} /* kh */,
+        {kw, 32, OW_SUMMED, false} /* kw */,
         {c, 256, OW_APART, true} /* c */};
     const ow_tile_buffer buffers[] = {
-        {4.0 * kh * kw, 0xf, OW_ONCE} /* grad_x_sum */};
+        {4.0, 0x3f, OW_ONCE} /* grad_x_sum */};
     const ow_total totals[] = {
         {wants_grad_x ? ow_elements(frame, 4) : NULL, 1.0 * leading * h * w * c, OW_FLOAT32, OW_SUM,
             false} /* grad_x */};
@@ -709,7 +716,7 @@ static int convolution2d_grad_f32_nest(ow_frame *frame OW_UNUSED) {
         .run = convolution2d_grad_f32_nest_0,
         .stored = stored,
         .work = 3.0 * leading * kh * kw * c * oh * ow * o + 24.0 * leading * kh * kw * c * oh * ow,
-        .axis_count = 4, .axes = axes,
+        .axis_count = 6, .axes = axes,
         .buffer_count = 1, .buffers = buffers,
         .total_count = 1, .totals = totals};
     const int status = frame->services->tiles(frame, &stage);
@@ -762,20 +769,19 @@ static int convolution2d_grad_f32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void convolution2d_grad_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t stride = frame->scalars[0].as_int64;
-  const int64_t padding = frame->scalars[1].as_int64;
-  const int64_t dilation = frame->scalars[2].as_int64;
-  const int64_t h = frame->scalars[3].as_int64;
-  const int64_t w = frame->scalars[4].as_int64;
-  const int64_t c = frame->scalars[5].as_int64;
-  const int64_t kh = frame->scalars[6].as_int64;
-  const int64_t kw = frame->scalars[7].as_int64;
-  const int64_t o = frame->scalars[8].as_int64;
-  const int64_t oh = frame->scalars[9].as_int64;
-  const int64_t ow = frame->scalars[10].as_int64;
-  const int64_t sw = frame->scalars[11].as_int64;
-  const int64_t pw = frame->scalars[12].as_int64;
-  const int64_t dw = frame->scalars[13].as_int64;
+  const int64_t stride = OW_SCALAR(0, int64);
+  const int64_t padding = OW_SCALAR(1, int64);
+  const int64_t dilation = OW_SCALAR(2, int64);
+  const int64_t h = OW_SCALAR(3, int64);
+  const int64_t w = OW_SCALAR(4, int64);
+  const int64_t c = OW_SCALAR(5, int64);
+  const int64_t kw = OW_SCALAR(7, int64);
+  const int64_t o = OW_SCALAR(8, int64);
+  const int64_t oh = OW_SCALAR(9, int64);
+  const int64_t ow = OW_SCALAR(10, int64);
+  const int64_t sw = OW_SCALAR(11, int64);
+  const int64_t pw = OW_SCALAR(12, int64);
+  const int64_t dw = OW_SCALAR(13, int64);
   const bool wants_grad_x = frame->tensors[4].data != NULL;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
@@ -785,9 +791,15 @@ static OW_LOOPS void convolution2d_grad_f64_nest_0(
   const int64_t ow_tile_ = tile->extent[2];
   const int64_t ow_begin_ = tile->begin[2];
   const int64_t ow_end_ = tile->end[2];
-  const int64_t c_tile = tile->extent[3];
-  const int64_t c_begin = tile->begin[3];
-  const int64_t c_end = tile->end[3];
+  const int64_t kh_tile = tile->extent[3];
+  const int64_t kh_begin = tile->begin[3];
+  const int64_t kh_end = tile->end[3];
+  const int64_t kw_tile = tile->extent[4];
+  const int64_t kw_begin = tile->begin[4];
+  const int64_t kw_end = tile->end[4];
+  const int64_t c_tile = OW_UNCUT(c, c, tile->extent[5]);
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[5]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[5]);
   const double *restrict grad_y = ow_elements(frame, 3);
   const double *restrict filters = ow_elements(frame, 1);
   double *restrict grad_x_sum = tile->buffers[0];
@@ -796,18 +808,18 @@ static OW_LOOPS void convolution2d_grad_f64_nest_0(
     /* grad_x_sum, for the gradient of x */
     {
       const ow_contracted_axis axes[] = {
-          {leading_end - leading_begin, oh * ow * o, 0, oh_tile * ow_tile_ * kh * kw * c_tile},
-              /* ... */
-          {kh, 0, kw * c * o, kw * c_tile}, /* kh */
-          {kw, 0, c * o, c_tile}, /* kw */
+          {leading_end - leading_begin, oh * ow * o, 0,
+              oh_tile * ow_tile_ * kh_tile * kw_tile * c_tile}, /* ... */
+          {kh_end - kh_begin, 0, kw * c * o, kw_tile * c_tile}, /* kh */
+          {kw_end - kw_begin, 0, c * o, c_tile}, /* kw */
           {c_end - c_begin, 0, o, 1}, /* c */
-          {oh_end - oh_begin, ow * o, 0, ow_tile_ * kh * kw * c_tile}, /* oh */
-          {ow_end_ - ow_begin_, o, 0, kh * kw * c_tile}, /* ow */
+          {oh_end - oh_begin, ow * o, 0, ow_tile_ * kh_tile * kw_tile * c_tile}, /* oh */
+          {ow_end_ - ow_begin_, o, 0, kh_tile * kw_tile * c_tile}, /* ow */
           {o, 1, 1, 0}, /* o */
       };
       const ow_contraction product = {OW_FLOAT64, 7, axes,
           grad_y + (((leading_begin * oh + oh_begin) * ow + ow_begin_) * o),
-          filters + (c_begin * o),
+          filters + (((kh_begin * kw + kw_begin) * c + c_begin) * o),
           grad_x_sum,
           false, false, false, false};
       frame->services->contract(frame, &product);
@@ -816,8 +828,8 @@ static OW_LOOPS void convolution2d_grad_f64_nest_0(
   if (wants_grad_x) {
     /* grad_x, for the gradient of x */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
-        for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
+      for (int64_t kh_index = kh_begin; kh_index < kh_end; kh_index++) {
+        for (int64_t kw_index = kw_begin; kw_index < kw_end; kw_index++) {
           for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
             /* row = arange(oh) * stride + arange(kh) * dilation - padding */
             const int64_t row = oh_index * stride + kh_index * dilation - padding;
@@ -828,9 +840,10 @@ static OW_LOOPS void convolution2d_grad_f64_nest_0(
                 const int64_t col = ow_index_ * sw + kw_index * dw - pw;
                 const int64_t grad_x_part_at = ((leading_index * h + row) * w + col) * c;
                 const int64_t grad_x_sum_at =
-                    ((((leading_index - leading_begin) * oh_tile + (oh_index - oh_begin)) *
-                    ow_tile_ + (ow_index_ - ow_begin_)) * kh + kh_index) * kw;
-                const int64_t grad_x_sum_at_2 = (grad_x_sum_at + kw_index) * c_tile - c_begin;
+                    (((leading_index - leading_begin) * oh_tile + (oh_index - oh_begin)) *
+                    ow_tile_ + (ow_index_ - ow_begin_)) * kh_tile + (kh_index - kh_begin);
+                const int64_t grad_x_sum_at_2 = (grad_x_sum_at * kw_tile + (kw_index - kw_begin)) *
+                    c_tile - c_begin;
                 const bool both_2 = ((0 <= col) & (col < w)) & (col >= 0);
                 if (both_2) {
                   OW_INDEPENDENT
@@ -849,25 +862,25 @@ static OW_LOOPS void convolution2d_grad_f64_nest_0(
 
 static OW_LOOPS void convolution2d_grad_f64_nest_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t stride = frame->scalars[0].as_int64;
-  const int64_t padding = frame->scalars[1].as_int64;
-  const int64_t dilation = frame->scalars[2].as_int64;
-  const int64_t h = frame->scalars[3].as_int64;
-  const int64_t w = frame->scalars[4].as_int64;
-  const int64_t c = frame->scalars[5].as_int64;
-  const int64_t kw = frame->scalars[7].as_int64;
-  const int64_t o = frame->scalars[8].as_int64;
-  const int64_t oh = frame->scalars[9].as_int64;
-  const int64_t ow = frame->scalars[10].as_int64;
-  const int64_t sw = frame->scalars[11].as_int64;
-  const int64_t pw = frame->scalars[12].as_int64;
-  const int64_t dw = frame->scalars[13].as_int64;
+  const int64_t stride = OW_SCALAR(0, int64);
+  const int64_t padding = OW_SCALAR(1, int64);
+  const int64_t dilation = OW_SCALAR(2, int64);
+  const int64_t h = OW_SCALAR(3, int64);
+  const int64_t w = OW_SCALAR(4, int64);
+  const int64_t c = OW_SCALAR(5, int64);
+  const int64_t kw = OW_SCALAR(7, int64);
+  const int64_t o = OW_SCALAR(8, int64);
+  const int64_t oh = OW_SCALAR(9, int64);
+  const int64_t ow = OW_SCALAR(10, int64);
+  const int64_t sw = OW_SCALAR(11, int64);
+  const int64_t pw = OW_SCALAR(12, int64);
+  const int64_t dw = OW_SCALAR(13, int64);
   const bool wants_grad_filters = frame->tensors[5].data != NULL;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t c_tile = tile->extent[1];
-  const int64_t c_begin = tile->begin[1];
-  const int64_t c_end = tile->end[1];
+  const int64_t c_tile = OW_UNCUT(c, c, tile->extent[1]);
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[1]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[1]);
   const int64_t oh_tile = tile->extent[2];
   const int64_t oh_begin = tile->begin[2];
   const int64_t oh_end = tile->end[2];
@@ -933,9 +946,8 @@ static OW_LOOPS void convolution2d_grad_f64_nest_1(
                   const double *const x_row = both_5 ? x + (x_at + start) : OW_ZEROS;
                   OW_INDEPENDENT
                   for (int64_t c_index = start; c_index < stop; c_index++) {
-                    const double x_i = x_row[c_index - start];
-                    grad_filters_choice[grad_filters_choice_at_2 + c_index] = both_4 ? x_i + 0.0
-                        : -0.0;
+                    grad_filters_choice[grad_filters_choice_at_2 + c_index] =
+                        ow_blend_f64(both_4, x_row[c_index - start] + 0.0, -0.0);
                   }
                 }
               }
@@ -982,9 +994,9 @@ static OW_LOOPS void convolution2d_grad_f64_nest_1(
 
 static OW_LOOPS void convolution2d_grad_f64_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t o = frame->scalars[8].as_int64;
-  const int64_t oh = frame->scalars[9].as_int64;
-  const int64_t ow = frame->scalars[10].as_int64;
+  const int64_t o = OW_SCALAR(8, int64);
+  const int64_t oh = OW_SCALAR(9, int64);
+  const int64_t ow = OW_SCALAR(10, int64);
   const bool wants_grad_bias = frame->tensors[6].data != NULL;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
@@ -992,8 +1004,8 @@ static OW_LOOPS void convolution2d_grad_f64_nest_2(
   const int64_t oh_end = tile->end[1];
   const int64_t ow_begin_ = tile->begin[2];
   const int64_t ow_end_ = tile->end[2];
-  const int64_t o_begin = tile->begin[3];
-  const int64_t o_end = tile->end[3];
+  const int64_t o_begin = OW_UNCUT(o, 0, tile->begin[3]);
+  const int64_t o_end = OW_UNCUT(o, o, tile->end[3]);
   double *restrict grad_bias_part = tile->partials[0];
   const double *restrict grad_y = ow_elements(frame, 3);
   if (wants_grad_bias) {
@@ -1022,15 +1034,15 @@ static OW_LOOPS void convolution2d_grad_f64_nest_2(
 }
 
 static int convolution2d_grad_f64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t h = frame->scalars[3].as_int64;
-  const int64_t w = frame->scalars[4].as_int64;
-  const int64_t c = frame->scalars[5].as_int64;
-  const int64_t kh = frame->scalars[6].as_int64;
-  const int64_t kw = frame->scalars[7].as_int64;
-  const int64_t o = frame->scalars[8].as_int64;
-  const int64_t oh = frame->scalars[9].as_int64;
-  const int64_t ow = frame->scalars[10].as_int64;
-  const int64_t leading = frame->scalars[14].as_int64;
+  const int64_t h = OW_SCALAR(3, int64);
+  const int64_t w = OW_SCALAR(4, int64);
+  const int64_t c = OW_SCALAR(5, int64);
+  const int64_t kh = OW_SCALAR(6, int64);
+  const int64_t kw = OW_SCALAR(7, int64);
+  const int64_t o = OW_SCALAR(8, int64);
+  const int64_t oh = OW_SCALAR(9, int64);
+  const int64_t ow = OW_SCALAR(10, int64);
+  const int64_t leading = OW_SCALAR(14, int64);
   const bool wants_grad_x = frame->tensors[4].data != NULL;
   const bool wants_grad_filters = frame->tensors[5].data != NULL;
   const bool wants_grad_bias = frame->tensors[6].data != NULL;
@@ -1040,9 +1052,11 @@ static int convolution2d_grad_f64_nest(ow_frame *frame OW_UNUSED) {
         {leading, 1, OW_APART, false} /* ... */,
         {oh, 32, OW_SUMMED, false} /* oh */,
         {ow, 48, OW_SUMMED, false} /* ow */,
+        {kh, 32, OW_SUMMED, false} /* kh */,
+        {kw, 32, OW_SUMMED, false} /* kw */,
         {c, 256, OW_APART, true} /* c */};
     const ow_tile_buffer buffers[] = {
-        {8.0 * kh * kw, 0xf, OW_ONCE} /* grad_x_sum */};
+        {8.0, 0x3f, OW_ONCE} /* grad_x_sum */};
     const ow_total totals[] = {
         {wants_grad_x ? ow_elements(frame, 4) : NULL, 1.0 * leading * h * w * c, OW_FLOAT64, OW_SUM,
             false} /* grad_x */};
@@ -1050,7 +1064,7 @@ static int convolution2d_grad_f64_nest(ow_frame *frame OW_UNUSED) {
         .run = convolution2d_grad_f64_nest_0,
         .stored = stored,
         .work = 3.0 * leading * kh * kw * c * oh * ow * o + 24.0 * leading * kh * kw * c * oh * ow,
-        .axis_count = 4, .axes = axes,
+        .axis_count = 6, .axes = axes,
         .buffer_count = 1, .buffers = buffers,
         .total_count = 1, .totals = totals};
     const int status = frame->services->tiles(frame, &stage);
@@ -1112,10 +1126,10 @@ static int convolution2d_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_convolution2d)[] = {
-    {"convolution2d@2d8a0048/float32", .body = convolution2d_f32_nest},
-    {"convolution2d@2d8a0048/float64", .body = convolution2d_f64_nest},
-    {"convolution2d_grad@5c7d4ef5/float32", .body = convolution2d_grad_f32_nest},
-    {"convolution2d_grad@5c7d4ef5/float64", .body = convolution2d_grad_f64_nest},
+    {"convolution2d@57500329/float32", .body = convolution2d_f32_nest},
+    {"convolution2d@57500329/float64", .body = convolution2d_f64_nest},
+    {"convolution2d_grad@2c04cff0/float32", .body = convolution2d_grad_f32_nest},
+    {"convolution2d_grad@2c04cff0/float64", .body = convolution2d_grad_f64_nest},
     {"convolution2d_requires@80514836", .body = convolution2d_requires},
     {.name = NULL},
 };

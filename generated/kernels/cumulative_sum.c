@@ -5,9 +5,9 @@
 
 static OW_RARE void cumulative_sum_f32_faults_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[2].as_int64;
-  const int64_t n_begin = tile->begin[0];
-  const int64_t n_end = tile->end[0];
+  const int64_t n = OW_SCALAR(2, int64);
+  const int64_t n_begin = OW_UNCUT(n, 0, tile->begin[0]);
+  const int64_t n_end = OW_UNCUT(n, n, tile->end[0]);
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
   uint8_t *restrict check_amax_part_2 = tile->partials[2];
@@ -57,9 +57,9 @@ static OW_RARE void cumulative_sum_f32_faults_0(
 
 static OW_RARE void cumulative_sum_f32_faults_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool exclusive = frame->scalars[0].as_bool;
-  const bool reverse = frame->scalars[1].as_bool;
-  const int64_t n = frame->scalars[2].as_int64;
+  const bool exclusive = OW_SCALAR(0, bool);
+  const bool reverse = OW_SCALAR(1, bool);
+  const int64_t n = OW_SCALAR(2, int64);
   const int64_t n_tile = tile->extent[0];
   uint8_t *restrict check_state_marks = tile->buffers[1];
   uint8_t *restrict check_state = tile->buffers[0];
@@ -175,10 +175,10 @@ static OW_RARE void cumulative_sum_f32_faults_1(
 
 static OW_RARE void cumulative_sum_f32_faults_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool exclusive = frame->scalars[0].as_bool;
-  const bool reverse = frame->scalars[1].as_bool;
-  const int64_t n = frame->scalars[2].as_int64;
-  const int64_t leading = frame->scalars[3].as_int64;
+  const bool exclusive = OW_SCALAR(0, bool);
+  const bool reverse = OW_SCALAR(1, bool);
+  const int64_t n = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
   uint8_t *restrict check = stored[7];
   int64_t *restrict check_2 = stored[8];
   int64_t *restrict check_3 = stored[9];
@@ -224,7 +224,7 @@ static OW_RARE void cumulative_sum_f32_faults_2(
 }
 
 static OW_RARE int cumulative_sum_f32_faults(ow_frame *frame OW_UNUSED) {
-  const int64_t n = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(2, int64);
   void *stored[10] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amin */
@@ -293,9 +293,9 @@ static OW_RARE int cumulative_sum_f32_faults(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void cumulative_sum_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[2].as_int64;
-  const int64_t n_begin = tile->begin[0];
-  const int64_t n_end = tile->end[0];
+  const int64_t n = OW_SCALAR(2, int64);
+  const int64_t n_begin = OW_UNCUT(n, 0, tile->begin[0]);
+  const int64_t n_end = OW_UNCUT(n, n, tile->end[0]);
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
@@ -322,8 +322,8 @@ static OW_LOOPS void cumulative_sum_f32_nest_0(
 
 static OW_LOOPS void cumulative_sum_f32_nest_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool exclusive = frame->scalars[0].as_bool;
-  const bool reverse = frame->scalars[1].as_bool;
+  const bool exclusive = OW_SCALAR(0, bool);
+  const bool reverse = OW_SCALAR(1, bool);
   uint8_t *restrict check = stored[1];
   uint8_t *restrict check_amax = stored[0];
   /* look for faults */
@@ -337,9 +337,9 @@ static OW_LOOPS void cumulative_sum_f32_nest_1(
 
 static OW_LOOPS void cumulative_sum_f32_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool exclusive = frame->scalars[0].as_bool;
-  const bool reverse = frame->scalars[1].as_bool;
-  const int64_t n = frame->scalars[2].as_int64;
+  const bool exclusive = OW_SCALAR(0, bool);
+  const bool reverse = OW_SCALAR(1, bool);
+  const int64_t n = OW_SCALAR(2, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   double *restrict total = tile->buffers[0];
@@ -382,9 +382,9 @@ static OW_LOOPS void cumulative_sum_f32_nest_2(
       const int64_t total_at_plus_1 = total_at + 1;
       OW_INDEPENDENT
       for (int64_t n_index = 0; n_index < n; n_index++) {
-        const double total_i = total[total_at + n_index];
-        const double total_i_2 = total[total_at_plus_1 + n_index];
-        sums[n_index] = (float)(exclusive ? total_i : total_i_2);
+        const double blend_value = ow_blend_f64(exclusive, total[total_at + n_index],
+            total[total_at_plus_1 + n_index]);
+        sums[n_index] = (float)blend_value;
       }
     }
     /* y = turned(sums) */
@@ -401,9 +401,8 @@ static OW_LOOPS void cumulative_sum_f32_nest_2(
             ? sums + (n_minus_1 + minus_1_times_start) : OW_ZEROS;
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const float sums_i = sums[n_index];
-          const float sums_i_2 = sums_row[-1 * (n_index - start)];
-          y[y_at + n_index] = reverse ? sums_i_2 : sums_i;
+          y[y_at + n_index] = ow_blend_f32(reverse, sums_row[-1 * (n_index - start)],
+              sums[n_index]);
         }
       }
     }
@@ -411,8 +410,8 @@ static OW_LOOPS void cumulative_sum_f32_nest_2(
 }
 
 static int cumulative_sum_f32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t n = frame->scalars[2].as_int64;
-  const int64_t leading = frame->scalars[3].as_int64;
+  const int64_t n = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
@@ -465,9 +464,9 @@ static int cumulative_sum_f32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_RARE void cumulative_sum_f64_faults_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[2].as_int64;
-  const int64_t n_begin = tile->begin[0];
-  const int64_t n_end = tile->end[0];
+  const int64_t n = OW_SCALAR(2, int64);
+  const int64_t n_begin = OW_UNCUT(n, 0, tile->begin[0]);
+  const int64_t n_end = OW_UNCUT(n, n, tile->end[0]);
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
   uint8_t *restrict check_amax_part_2 = tile->partials[2];
@@ -517,9 +516,9 @@ static OW_RARE void cumulative_sum_f64_faults_0(
 
 static OW_RARE void cumulative_sum_f64_faults_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool exclusive = frame->scalars[0].as_bool;
-  const bool reverse = frame->scalars[1].as_bool;
-  const int64_t n = frame->scalars[2].as_int64;
+  const bool exclusive = OW_SCALAR(0, bool);
+  const bool reverse = OW_SCALAR(1, bool);
+  const int64_t n = OW_SCALAR(2, int64);
   const int64_t n_tile = tile->extent[0];
   uint8_t *restrict check_state_marks = tile->buffers[1];
   uint8_t *restrict check_state = tile->buffers[0];
@@ -635,10 +634,10 @@ static OW_RARE void cumulative_sum_f64_faults_1(
 
 static OW_RARE void cumulative_sum_f64_faults_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool exclusive = frame->scalars[0].as_bool;
-  const bool reverse = frame->scalars[1].as_bool;
-  const int64_t n = frame->scalars[2].as_int64;
-  const int64_t leading = frame->scalars[3].as_int64;
+  const bool exclusive = OW_SCALAR(0, bool);
+  const bool reverse = OW_SCALAR(1, bool);
+  const int64_t n = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
   uint8_t *restrict check = stored[7];
   int64_t *restrict check_2 = stored[8];
   int64_t *restrict check_3 = stored[9];
@@ -684,7 +683,7 @@ static OW_RARE void cumulative_sum_f64_faults_2(
 }
 
 static OW_RARE int cumulative_sum_f64_faults(ow_frame *frame OW_UNUSED) {
-  const int64_t n = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(2, int64);
   void *stored[10] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amin */
@@ -753,9 +752,9 @@ static OW_RARE int cumulative_sum_f64_faults(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void cumulative_sum_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[2].as_int64;
-  const int64_t n_begin = tile->begin[0];
-  const int64_t n_end = tile->end[0];
+  const int64_t n = OW_SCALAR(2, int64);
+  const int64_t n_begin = OW_UNCUT(n, 0, tile->begin[0]);
+  const int64_t n_end = OW_UNCUT(n, n, tile->end[0]);
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
@@ -782,8 +781,8 @@ static OW_LOOPS void cumulative_sum_f64_nest_0(
 
 static OW_LOOPS void cumulative_sum_f64_nest_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool exclusive = frame->scalars[0].as_bool;
-  const bool reverse = frame->scalars[1].as_bool;
+  const bool exclusive = OW_SCALAR(0, bool);
+  const bool reverse = OW_SCALAR(1, bool);
   uint8_t *restrict check = stored[1];
   uint8_t *restrict check_amax = stored[0];
   /* look for faults */
@@ -797,9 +796,9 @@ static OW_LOOPS void cumulative_sum_f64_nest_1(
 
 static OW_LOOPS void cumulative_sum_f64_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool exclusive = frame->scalars[0].as_bool;
-  const bool reverse = frame->scalars[1].as_bool;
-  const int64_t n = frame->scalars[2].as_int64;
+  const bool exclusive = OW_SCALAR(0, bool);
+  const bool reverse = OW_SCALAR(1, bool);
+  const int64_t n = OW_SCALAR(2, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   double *restrict total = tile->buffers[0];
@@ -841,9 +840,8 @@ static OW_LOOPS void cumulative_sum_f64_nest_2(
       const int64_t total_at_plus_1 = total_at + 1;
       OW_INDEPENDENT
       for (int64_t n_index = 0; n_index < n; n_index++) {
-        const double total_i = total[total_at + n_index];
-        const double total_i_2 = total[total_at_plus_1 + n_index];
-        sums[n_index] = exclusive ? total_i : total_i_2;
+        sums[n_index] = ow_blend_f64(exclusive, total[total_at + n_index],
+            total[total_at_plus_1 + n_index]);
       }
     }
     /* y = turned(sums) */
@@ -860,9 +858,8 @@ static OW_LOOPS void cumulative_sum_f64_nest_2(
             ? sums + (n_minus_1 + minus_1_times_start) : OW_ZEROS;
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const double sums_i = sums[n_index];
-          const double sums_i_2 = sums_row[-1 * (n_index - start)];
-          y[y_at + n_index] = reverse ? sums_i_2 : sums_i;
+          y[y_at + n_index] = ow_blend_f64(reverse, sums_row[-1 * (n_index - start)],
+              sums[n_index]);
         }
       }
     }
@@ -870,8 +867,8 @@ static OW_LOOPS void cumulative_sum_f64_nest_2(
 }
 
 static int cumulative_sum_f64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t n = frame->scalars[2].as_int64;
-  const int64_t leading = frame->scalars[3].as_int64;
+  const int64_t n = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
@@ -924,9 +921,9 @@ static int cumulative_sum_f64_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_RARE void cumulative_sum_i32_faults_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[2].as_int64;
-  const int64_t n_begin = tile->begin[0];
-  const int64_t n_end = tile->end[0];
+  const int64_t n = OW_SCALAR(2, int64);
+  const int64_t n_begin = OW_UNCUT(n, 0, tile->begin[0]);
+  const int64_t n_end = OW_UNCUT(n, n, tile->end[0]);
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
   uint8_t *restrict check_amax_part_2 = tile->partials[2];
@@ -976,9 +973,9 @@ static OW_RARE void cumulative_sum_i32_faults_0(
 
 static OW_RARE void cumulative_sum_i32_faults_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool exclusive = frame->scalars[0].as_bool;
-  const bool reverse = frame->scalars[1].as_bool;
-  const int64_t n = frame->scalars[2].as_int64;
+  const bool exclusive = OW_SCALAR(0, bool);
+  const bool reverse = OW_SCALAR(1, bool);
+  const int64_t n = OW_SCALAR(2, int64);
   const int64_t n_tile = tile->extent[0];
   uint8_t *restrict check_state_marks = tile->buffers[1];
   uint8_t *restrict check_state = tile->buffers[0];
@@ -1094,10 +1091,10 @@ static OW_RARE void cumulative_sum_i32_faults_1(
 
 static OW_RARE void cumulative_sum_i32_faults_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool exclusive = frame->scalars[0].as_bool;
-  const bool reverse = frame->scalars[1].as_bool;
-  const int64_t n = frame->scalars[2].as_int64;
-  const int64_t leading = frame->scalars[3].as_int64;
+  const bool exclusive = OW_SCALAR(0, bool);
+  const bool reverse = OW_SCALAR(1, bool);
+  const int64_t n = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
   uint8_t *restrict check = stored[7];
   int64_t *restrict check_2 = stored[8];
   int64_t *restrict check_3 = stored[9];
@@ -1143,7 +1140,7 @@ static OW_RARE void cumulative_sum_i32_faults_2(
 }
 
 static OW_RARE int cumulative_sum_i32_faults(ow_frame *frame OW_UNUSED) {
-  const int64_t n = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(2, int64);
   void *stored[10] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amin */
@@ -1212,9 +1209,9 @@ static OW_RARE int cumulative_sum_i32_faults(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void cumulative_sum_i32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[2].as_int64;
-  const int64_t n_begin = tile->begin[0];
-  const int64_t n_end = tile->end[0];
+  const int64_t n = OW_SCALAR(2, int64);
+  const int64_t n_begin = OW_UNCUT(n, 0, tile->begin[0]);
+  const int64_t n_end = OW_UNCUT(n, n, tile->end[0]);
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
@@ -1241,8 +1238,8 @@ static OW_LOOPS void cumulative_sum_i32_nest_0(
 
 static OW_LOOPS void cumulative_sum_i32_nest_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool exclusive = frame->scalars[0].as_bool;
-  const bool reverse = frame->scalars[1].as_bool;
+  const bool exclusive = OW_SCALAR(0, bool);
+  const bool reverse = OW_SCALAR(1, bool);
   uint8_t *restrict check = stored[1];
   uint8_t *restrict check_amax = stored[0];
   /* look for faults */
@@ -1256,9 +1253,9 @@ static OW_LOOPS void cumulative_sum_i32_nest_1(
 
 static OW_LOOPS void cumulative_sum_i32_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool exclusive = frame->scalars[0].as_bool;
-  const bool reverse = frame->scalars[1].as_bool;
-  const int64_t n = frame->scalars[2].as_int64;
+  const bool exclusive = OW_SCALAR(0, bool);
+  const bool reverse = OW_SCALAR(1, bool);
+  const int64_t n = OW_SCALAR(2, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int64_t *restrict total = tile->buffers[0];
@@ -1344,8 +1341,8 @@ static OW_LOOPS void cumulative_sum_i32_nest_2(
 }
 
 static int cumulative_sum_i32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t n = frame->scalars[2].as_int64;
-  const int64_t leading = frame->scalars[3].as_int64;
+  const int64_t n = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
@@ -1399,9 +1396,9 @@ static int cumulative_sum_i32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_RARE void cumulative_sum_i64_faults_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[2].as_int64;
-  const int64_t n_begin = tile->begin[0];
-  const int64_t n_end = tile->end[0];
+  const int64_t n = OW_SCALAR(2, int64);
+  const int64_t n_begin = OW_UNCUT(n, 0, tile->begin[0]);
+  const int64_t n_end = OW_UNCUT(n, n, tile->end[0]);
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
   uint8_t *restrict check_amax_part_2 = tile->partials[2];
@@ -1451,9 +1448,9 @@ static OW_RARE void cumulative_sum_i64_faults_0(
 
 static OW_RARE void cumulative_sum_i64_faults_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool exclusive = frame->scalars[0].as_bool;
-  const bool reverse = frame->scalars[1].as_bool;
-  const int64_t n = frame->scalars[2].as_int64;
+  const bool exclusive = OW_SCALAR(0, bool);
+  const bool reverse = OW_SCALAR(1, bool);
+  const int64_t n = OW_SCALAR(2, int64);
   const int64_t n_tile = tile->extent[0];
   uint8_t *restrict check_state_marks = tile->buffers[1];
   uint8_t *restrict check_state = tile->buffers[0];
@@ -1569,10 +1566,10 @@ static OW_RARE void cumulative_sum_i64_faults_1(
 
 static OW_RARE void cumulative_sum_i64_faults_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool exclusive = frame->scalars[0].as_bool;
-  const bool reverse = frame->scalars[1].as_bool;
-  const int64_t n = frame->scalars[2].as_int64;
-  const int64_t leading = frame->scalars[3].as_int64;
+  const bool exclusive = OW_SCALAR(0, bool);
+  const bool reverse = OW_SCALAR(1, bool);
+  const int64_t n = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
   uint8_t *restrict check = stored[7];
   int64_t *restrict check_2 = stored[8];
   int64_t *restrict check_3 = stored[9];
@@ -1618,7 +1615,7 @@ static OW_RARE void cumulative_sum_i64_faults_2(
 }
 
 static OW_RARE int cumulative_sum_i64_faults(ow_frame *frame OW_UNUSED) {
-  const int64_t n = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(2, int64);
   void *stored[10] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amin */
@@ -1687,9 +1684,9 @@ static OW_RARE int cumulative_sum_i64_faults(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void cumulative_sum_i64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[2].as_int64;
-  const int64_t n_begin = tile->begin[0];
-  const int64_t n_end = tile->end[0];
+  const int64_t n = OW_SCALAR(2, int64);
+  const int64_t n_begin = OW_UNCUT(n, 0, tile->begin[0]);
+  const int64_t n_end = OW_UNCUT(n, n, tile->end[0]);
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
@@ -1716,8 +1713,8 @@ static OW_LOOPS void cumulative_sum_i64_nest_0(
 
 static OW_LOOPS void cumulative_sum_i64_nest_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool exclusive = frame->scalars[0].as_bool;
-  const bool reverse = frame->scalars[1].as_bool;
+  const bool exclusive = OW_SCALAR(0, bool);
+  const bool reverse = OW_SCALAR(1, bool);
   uint8_t *restrict check = stored[1];
   uint8_t *restrict check_amax = stored[0];
   /* look for faults */
@@ -1731,9 +1728,9 @@ static OW_LOOPS void cumulative_sum_i64_nest_1(
 
 static OW_LOOPS void cumulative_sum_i64_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool exclusive = frame->scalars[0].as_bool;
-  const bool reverse = frame->scalars[1].as_bool;
-  const int64_t n = frame->scalars[2].as_int64;
+  const bool exclusive = OW_SCALAR(0, bool);
+  const bool reverse = OW_SCALAR(1, bool);
+  const int64_t n = OW_SCALAR(2, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int64_t *restrict total = tile->buffers[0];
@@ -1817,8 +1814,8 @@ static OW_LOOPS void cumulative_sum_i64_nest_2(
 }
 
 static int cumulative_sum_i64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t n = frame->scalars[2].as_int64;
-  const int64_t leading = frame->scalars[3].as_int64;
+  const int64_t n = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
@@ -1872,9 +1869,9 @@ static int cumulative_sum_i64_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void cumulative_sum_grad_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool exclusive = frame->scalars[0].as_bool;
-  const bool reverse = frame->scalars[1].as_bool;
-  const int64_t n = frame->scalars[2].as_int64;
+  const bool exclusive = OW_SCALAR(0, bool);
+  const bool reverse = OW_SCALAR(1, bool);
+  const int64_t n = OW_SCALAR(2, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   double *restrict grad_total = tile->buffers[0];
@@ -1941,12 +1938,11 @@ static OW_LOOPS void cumulative_sum_grad_f32_nest_0(
         const bool both_2 = (not_reverse | both) & not_exclusive;
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const float grad_y_i = grad_y[grad_y_at + n_index];
-          const float grad_y_i_2 = grad_y_row[-1 * (n_index - start)];
           /* the gradient of sums */
-          const float grad_sums = (reverse ? 0.0f : grad_y_i) + (both ? grad_y_i_2 : 0.0f);
+          const float grad_sums = ow_blend_f32(reverse, 0.0f, grad_y[grad_y_at + n_index]) +
+              ow_blend_f32(both, grad_y_row[-1 * (n_index - start)], 0.0f);
           grad_total_2[n_index] = grad_total[grad_total_at + n_index] +
-              (both_2 ? (double)grad_sums : 0.0);
+              ow_blend_f64(both_2, (double)grad_sums, 0.0);
         }
       }
     }
@@ -1979,11 +1975,13 @@ static OW_LOOPS void cumulative_sum_grad_f32_nest_0(
           const float grad_term_i = grad_term[n_index];
           const int64_t at_3 = -1 * (n_index - start);
           const float grad_term_i_2 = grad_term_row[at_3];
-          const bool both = (((grad_total_2_row[at_3] != 0.0) & reverse) & at_is_at_least_0) &
-              at_is_below_n;
-          const float grad_term_or_0 = ((grad_total_2[n_index] != 0.0) & not_reverse) ? grad_term_i
-              : 0.0f;
-          grad_x[grad_x_at + n_index] = grad_term_or_0 + (both ? grad_term_i_2 : 0.0f);
+          const float chosen = (grad_total_2[n_index] != 0.0)
+              ? ow_blend_f32(not_reverse, grad_term_i, 0.0f) : 0.0f;
+          const float blend_value = ow_blend_f32(at_is_at_least_0,
+              ow_blend_f32(at_is_below_n, grad_term_i_2, 0.0f), 0.0f);
+          const float chosen_2 = (grad_total_2_row[at_3] != 0.0)
+              ? ow_blend_f32(reverse, blend_value, 0.0f) : 0.0f;
+          grad_x[grad_x_at + n_index] = chosen + chosen_2;
         }
       }
     }
@@ -1991,8 +1989,8 @@ static OW_LOOPS void cumulative_sum_grad_f32_nest_0(
 }
 
 static int cumulative_sum_grad_f32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t n = frame->scalars[2].as_int64;
-  const int64_t leading = frame->scalars[3].as_int64;
+  const int64_t n = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
@@ -2018,9 +2016,9 @@ static int cumulative_sum_grad_f32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void cumulative_sum_grad_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool exclusive = frame->scalars[0].as_bool;
-  const bool reverse = frame->scalars[1].as_bool;
-  const int64_t n = frame->scalars[2].as_int64;
+  const bool exclusive = OW_SCALAR(0, bool);
+  const bool reverse = OW_SCALAR(1, bool);
+  const int64_t n = OW_SCALAR(2, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   double *restrict grad_total = tile->buffers[0];
@@ -2086,11 +2084,11 @@ static OW_LOOPS void cumulative_sum_grad_f64_nest_0(
         const bool both_2 = (not_reverse | both) & not_exclusive;
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const double grad_y_i = grad_y[grad_y_at + n_index];
-          const double grad_y_i_2 = grad_y_row[-1 * (n_index - start)];
           /* the gradient of sums */
-          const double grad_sums = (reverse ? 0.0 : grad_y_i) + (both ? grad_y_i_2 : 0.0);
-          grad_term[n_index] = grad_total[grad_total_at + n_index] + (both_2 ? grad_sums : 0.0);
+          const double grad_sums = ow_blend_f64(reverse, 0.0, grad_y[grad_y_at + n_index]) +
+              ow_blend_f64(both, grad_y_row[-1 * (n_index - start)], 0.0);
+          grad_term[n_index] = grad_total[grad_total_at + n_index] +
+              ow_blend_f64(both_2, grad_sums, 0.0);
         }
       }
     }
@@ -2111,10 +2109,8 @@ static OW_LOOPS void cumulative_sum_grad_f64_nest_0(
             ? grad_term + (n_minus_1 + minus_1_times_start) : OW_ZEROS;
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const double grad_term_i = grad_term[n_index];
-          const double grad_term_i_2 = grad_term_row[-1 * (n_index - start)];
-          grad_x[grad_x_at + n_index] = (reverse ? 0.0 : grad_term_i) +
-              (both ? grad_term_i_2 : 0.0);
+          grad_x[grad_x_at + n_index] = ow_blend_f64(reverse, 0.0, grad_term[n_index]) +
+              ow_blend_f64(both, grad_term_row[-1 * (n_index - start)], 0.0);
         }
       }
     }
@@ -2122,8 +2118,8 @@ static OW_LOOPS void cumulative_sum_grad_f64_nest_0(
 }
 
 static int cumulative_sum_grad_f64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t n = frame->scalars[2].as_int64;
-  const int64_t leading = frame->scalars[3].as_int64;
+  const int64_t n = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
@@ -2147,11 +2143,11 @@ static int cumulative_sum_grad_f64_nest(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_cumulative_sum)[] = {
-    {"cumulative_sum@5404beb1/float32", .body = cumulative_sum_f32_nest},
-    {"cumulative_sum@5404beb1/float64", .body = cumulative_sum_f64_nest},
-    {"cumulative_sum@5404beb1/int32", .body = cumulative_sum_i32_nest},
-    {"cumulative_sum@5404beb1/int64", .body = cumulative_sum_i64_nest},
-    {"cumulative_sum_grad@94348de9/float32", .body = cumulative_sum_grad_f32_nest},
-    {"cumulative_sum_grad@94348de9/float64", .body = cumulative_sum_grad_f64_nest},
+    {"cumulative_sum@1f0ddf02/float32", .body = cumulative_sum_f32_nest},
+    {"cumulative_sum@1f0ddf02/float64", .body = cumulative_sum_f64_nest},
+    {"cumulative_sum@1f0ddf02/int32", .body = cumulative_sum_i32_nest},
+    {"cumulative_sum@1f0ddf02/int64", .body = cumulative_sum_i64_nest},
+    {"cumulative_sum_grad@08a7db7b/float32", .body = cumulative_sum_grad_f32_nest},
+    {"cumulative_sum_grad@08a7db7b/float64", .body = cumulative_sum_grad_f64_nest},
     {.name = NULL},
 };

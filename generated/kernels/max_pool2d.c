@@ -5,27 +5,27 @@
 
 static OW_LOOPS void max_pool2d_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t padding = frame->scalars[0].as_int64;
-  const int64_t dilation = frame->scalars[1].as_int64;
-  const int64_t h = frame->scalars[2].as_int64;
-  const int64_t w = frame->scalars[3].as_int64;
-  const int64_t c = frame->scalars[4].as_int64;
-  const int64_t oh = frame->scalars[5].as_int64;
-  const int64_t ow = frame->scalars[6].as_int64;
-  const int64_t kh = frame->scalars[7].as_int64;
-  const int64_t kw = frame->scalars[8].as_int64;
-  const int64_t pw = frame->scalars[9].as_int64;
-  const int64_t dw = frame->scalars[10].as_int64;
-  const int64_t sh = frame->scalars[11].as_int64;
-  const int64_t sw = frame->scalars[12].as_int64;
+  const int64_t padding = OW_SCALAR(0, int64);
+  const int64_t dilation = OW_SCALAR(1, int64);
+  const int64_t h = OW_SCALAR(2, int64);
+  const int64_t w = OW_SCALAR(3, int64);
+  const int64_t c = OW_SCALAR(4, int64);
+  const int64_t oh = OW_SCALAR(5, int64);
+  const int64_t ow = OW_SCALAR(6, int64);
+  const int64_t kh = OW_SCALAR(7, int64);
+  const int64_t kw = OW_SCALAR(8, int64);
+  const int64_t pw = OW_SCALAR(9, int64);
+  const int64_t dw = OW_SCALAR(10, int64);
+  const int64_t sh = OW_SCALAR(11, int64);
+  const int64_t sw = OW_SCALAR(12, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t oh_begin = tile->begin[1];
   const int64_t oh_end = tile->end[1];
   const int64_t ow_begin_ = tile->begin[2];
   const int64_t ow_end_ = tile->end[2];
-  const int64_t c_begin = tile->begin[3];
-  const int64_t c_end = tile->end[3];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[3]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[3]);
   float *restrict y = ow_elements(frame, 1);
   const float *restrict x = ow_elements(frame, 0);
   /* y = amax(x[{h: row, w: col}], kh, kw, where=0 <= row < h and 0 <= col < w) */
@@ -58,7 +58,7 @@ static OW_LOOPS void max_pool2d_f32_nest_0(
                   if (both_4) {
                     int64_t start = first;
                     const float *const x_row = both_3 ? x + (x_at + start) : OW_ZEROS;
-                    OW_INDEPENDENT
+                    OW_BLOCK(64)
                     for (int64_t i = 0; i < 64; i++) {
                       const int64_t c_index = first + i;
                       y_lanes[c_index - first] = ow_max_f32(y_lanes[c_index - first],
@@ -69,7 +69,7 @@ static OW_LOOPS void max_pool2d_f32_nest_0(
               }
             }
             const int64_t y_at = ((leading_index * oh + oh_index) * ow + ow_index_) * c;
-            OW_INDEPENDENT
+            OW_BLOCK(64)
             for (int64_t i = 0; i < 64; i++) {
               const int64_t c_index = first + i;
               y[y_at + c_index] = y_lanes[c_index - first];
@@ -96,7 +96,7 @@ static OW_LOOPS void max_pool2d_f32_nest_0(
                   if (both_4) {
                     int64_t start = at_2;
                     const float *const x_row = both_3 ? x + (x_at + start) : OW_ZEROS;
-                    OW_INDEPENDENT
+                    OW_BLOCK(16)
                     for (int64_t i = 0; i < 16; i++) {
                       const int64_t c_index = at_2 + i;
                       y_lanes[c_index - at_2] = ow_max_f32(y_lanes[c_index - at_2],
@@ -107,7 +107,7 @@ static OW_LOOPS void max_pool2d_f32_nest_0(
               }
             }
             const int64_t y_at = ((leading_index * oh + oh_index) * ow + ow_index_) * c;
-            OW_INDEPENDENT
+            OW_BLOCK(16)
             for (int64_t i = 0; i < 16; i++) {
               const int64_t c_index = at_2 + i;
               y[y_at + c_index] = y_lanes[c_index - at_2];
@@ -154,12 +154,12 @@ static OW_LOOPS void max_pool2d_f32_nest_0(
 }
 
 static int max_pool2d_f32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t c = frame->scalars[4].as_int64;
-  const int64_t oh = frame->scalars[5].as_int64;
-  const int64_t ow = frame->scalars[6].as_int64;
-  const int64_t kh = frame->scalars[7].as_int64;
-  const int64_t kw = frame->scalars[8].as_int64;
-  const int64_t leading = frame->scalars[13].as_int64;
+  const int64_t c = OW_SCALAR(4, int64);
+  const int64_t oh = OW_SCALAR(5, int64);
+  const int64_t ow = OW_SCALAR(6, int64);
+  const int64_t kh = OW_SCALAR(7, int64);
+  const int64_t kw = OW_SCALAR(8, int64);
+  const int64_t leading = OW_SCALAR(13, int64);
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
@@ -180,27 +180,27 @@ static int max_pool2d_f32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void max_pool2d_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t padding = frame->scalars[0].as_int64;
-  const int64_t dilation = frame->scalars[1].as_int64;
-  const int64_t h = frame->scalars[2].as_int64;
-  const int64_t w = frame->scalars[3].as_int64;
-  const int64_t c = frame->scalars[4].as_int64;
-  const int64_t oh = frame->scalars[5].as_int64;
-  const int64_t ow = frame->scalars[6].as_int64;
-  const int64_t kh = frame->scalars[7].as_int64;
-  const int64_t kw = frame->scalars[8].as_int64;
-  const int64_t pw = frame->scalars[9].as_int64;
-  const int64_t dw = frame->scalars[10].as_int64;
-  const int64_t sh = frame->scalars[11].as_int64;
-  const int64_t sw = frame->scalars[12].as_int64;
+  const int64_t padding = OW_SCALAR(0, int64);
+  const int64_t dilation = OW_SCALAR(1, int64);
+  const int64_t h = OW_SCALAR(2, int64);
+  const int64_t w = OW_SCALAR(3, int64);
+  const int64_t c = OW_SCALAR(4, int64);
+  const int64_t oh = OW_SCALAR(5, int64);
+  const int64_t ow = OW_SCALAR(6, int64);
+  const int64_t kh = OW_SCALAR(7, int64);
+  const int64_t kw = OW_SCALAR(8, int64);
+  const int64_t pw = OW_SCALAR(9, int64);
+  const int64_t dw = OW_SCALAR(10, int64);
+  const int64_t sh = OW_SCALAR(11, int64);
+  const int64_t sw = OW_SCALAR(12, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t oh_begin = tile->begin[1];
   const int64_t oh_end = tile->end[1];
   const int64_t ow_begin_ = tile->begin[2];
   const int64_t ow_end_ = tile->end[2];
-  const int64_t c_begin = tile->begin[3];
-  const int64_t c_end = tile->end[3];
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[3]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[3]);
   double *restrict y = ow_elements(frame, 1);
   const double *restrict x = ow_elements(frame, 0);
   /* y = amax(x[{h: row, w: col}], kh, kw, where=0 <= row < h and 0 <= col < w) */
@@ -248,12 +248,12 @@ static OW_LOOPS void max_pool2d_f64_nest_0(
 }
 
 static int max_pool2d_f64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t c = frame->scalars[4].as_int64;
-  const int64_t oh = frame->scalars[5].as_int64;
-  const int64_t ow = frame->scalars[6].as_int64;
-  const int64_t kh = frame->scalars[7].as_int64;
-  const int64_t kw = frame->scalars[8].as_int64;
-  const int64_t leading = frame->scalars[13].as_int64;
+  const int64_t c = OW_SCALAR(4, int64);
+  const int64_t oh = OW_SCALAR(5, int64);
+  const int64_t ow = OW_SCALAR(6, int64);
+  const int64_t kh = OW_SCALAR(7, int64);
+  const int64_t kw = OW_SCALAR(8, int64);
+  const int64_t leading = OW_SCALAR(13, int64);
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
@@ -274,24 +274,24 @@ static int max_pool2d_f64_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void max_pool2d_grad_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t padding = frame->scalars[0].as_int64;
-  const int64_t dilation = frame->scalars[1].as_int64;
-  const int64_t h = frame->scalars[2].as_int64;
-  const int64_t w = frame->scalars[3].as_int64;
-  const int64_t c = frame->scalars[4].as_int64;
-  const int64_t oh = frame->scalars[5].as_int64;
-  const int64_t ow = frame->scalars[6].as_int64;
-  const int64_t kh = frame->scalars[7].as_int64;
-  const int64_t kw = frame->scalars[8].as_int64;
-  const int64_t pw = frame->scalars[9].as_int64;
-  const int64_t dw = frame->scalars[10].as_int64;
-  const int64_t sh = frame->scalars[11].as_int64;
-  const int64_t sw = frame->scalars[12].as_int64;
+  const int64_t padding = OW_SCALAR(0, int64);
+  const int64_t dilation = OW_SCALAR(1, int64);
+  const int64_t h = OW_SCALAR(2, int64);
+  const int64_t w = OW_SCALAR(3, int64);
+  const int64_t c = OW_SCALAR(4, int64);
+  const int64_t oh = OW_SCALAR(5, int64);
+  const int64_t ow = OW_SCALAR(6, int64);
+  const int64_t kh = OW_SCALAR(7, int64);
+  const int64_t kw = OW_SCALAR(8, int64);
+  const int64_t pw = OW_SCALAR(9, int64);
+  const int64_t dw = OW_SCALAR(10, int64);
+  const int64_t sh = OW_SCALAR(11, int64);
+  const int64_t sw = OW_SCALAR(12, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t c_tile = tile->extent[1];
-  const int64_t c_begin = tile->begin[1];
-  const int64_t c_end = tile->end[1];
+  const int64_t c_tile = OW_UNCUT(c, c, tile->extent[1]);
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[1]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[1]);
   float *restrict y = tile->buffers[0];
   float *restrict grad_x_sum = tile->buffers[1];
   float *restrict grad_x_ratio = tile->buffers[2];
@@ -328,7 +328,7 @@ static OW_LOOPS void max_pool2d_grad_f32_nest_0(
                   if (both_4) {
                     int64_t start = first;
                     const float *const x_row = both_3 ? x + (x_at + start) : OW_ZEROS;
-                    OW_INDEPENDENT
+                    OW_BLOCK(64)
                     for (int64_t i = 0; i < 64; i++) {
                       const int64_t c_index = first + i;
                       y_lanes[c_index - first] = ow_max_f32(y_lanes[c_index - first],
@@ -340,7 +340,7 @@ static OW_LOOPS void max_pool2d_grad_f32_nest_0(
             }
             const int64_t y_at = (((leading_index - leading_begin) * oh + oh_index) * ow +
                 ow_index_) * c_tile - c_begin;
-            OW_INDEPENDENT
+            OW_BLOCK(64)
             for (int64_t i = 0; i < 64; i++) {
               const int64_t c_index = first + i;
               y[y_at + c_index] = y_lanes[c_index - first];
@@ -367,7 +367,7 @@ static OW_LOOPS void max_pool2d_grad_f32_nest_0(
                   if (both_4) {
                     int64_t start = at_2;
                     const float *const x_row = both_3 ? x + (x_at + start) : OW_ZEROS;
-                    OW_INDEPENDENT
+                    OW_BLOCK(16)
                     for (int64_t i = 0; i < 16; i++) {
                       const int64_t c_index = at_2 + i;
                       y_lanes[c_index - at_2] = ow_max_f32(y_lanes[c_index - at_2],
@@ -379,7 +379,7 @@ static OW_LOOPS void max_pool2d_grad_f32_nest_0(
             }
             const int64_t y_at = (((leading_index - leading_begin) * oh + oh_index) * ow +
                 ow_index_) * c_tile - c_begin;
-            OW_INDEPENDENT
+            OW_BLOCK(16)
             for (int64_t i = 0; i < 16; i++) {
               const int64_t c_index = at_2 + i;
               y[y_at + c_index] = y_lanes[c_index - at_2];
@@ -450,7 +450,7 @@ static OW_LOOPS void max_pool2d_grad_f32_nest_0(
                   if (both_4) {
                     int64_t start = first;
                     const float *const x_row = both_3 ? x + (x_at + start) : OW_ZEROS;
-                    OW_INDEPENDENT
+                    OW_BLOCK(64)
                     for (int64_t i = 0; i < 64; i++) {
                       const int64_t c_index = first + i;
                       grad_x_sum_lanes[c_index - first] += (x_row[c_index - start] == y[y_at +
@@ -460,7 +460,7 @@ static OW_LOOPS void max_pool2d_grad_f32_nest_0(
                 }
               }
             }
-            OW_INDEPENDENT
+            OW_BLOCK(64)
             for (int64_t i = 0; i < 64; i++) {
               const int64_t c_index = first + i;
               grad_x_sum[-c_begin + c_index] = grad_x_sum_lanes[c_index - first];
@@ -489,7 +489,7 @@ static OW_LOOPS void max_pool2d_grad_f32_nest_0(
                   if (both_4) {
                     int64_t start = at_2;
                     const float *const x_row = both_3 ? x + (x_at + start) : OW_ZEROS;
-                    OW_INDEPENDENT
+                    OW_BLOCK(16)
                     for (int64_t i = 0; i < 16; i++) {
                       const int64_t c_index = at_2 + i;
                       grad_x_sum_lanes[c_index - at_2] += (x_row[c_index - start] == y[y_at +
@@ -499,7 +499,7 @@ static OW_LOOPS void max_pool2d_grad_f32_nest_0(
                 }
               }
             }
-            OW_INDEPENDENT
+            OW_BLOCK(16)
             for (int64_t i = 0; i < 16; i++) {
               const int64_t c_index = at_2 + i;
               grad_x_sum[-c_begin + c_index] = grad_x_sum_lanes[c_index - at_2];
@@ -614,12 +614,12 @@ static OW_LOOPS void max_pool2d_grad_f32_nest_0(
 }
 
 static int max_pool2d_grad_f32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t c = frame->scalars[4].as_int64;
-  const int64_t oh = frame->scalars[5].as_int64;
-  const int64_t ow = frame->scalars[6].as_int64;
-  const int64_t kh = frame->scalars[7].as_int64;
-  const int64_t kw = frame->scalars[8].as_int64;
-  const int64_t leading = frame->scalars[13].as_int64;
+  const int64_t c = OW_SCALAR(4, int64);
+  const int64_t oh = OW_SCALAR(5, int64);
+  const int64_t ow = OW_SCALAR(6, int64);
+  const int64_t kh = OW_SCALAR(7, int64);
+  const int64_t kw = OW_SCALAR(8, int64);
+  const int64_t leading = OW_SCALAR(13, int64);
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
@@ -646,24 +646,24 @@ static int max_pool2d_grad_f32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void max_pool2d_grad_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t padding = frame->scalars[0].as_int64;
-  const int64_t dilation = frame->scalars[1].as_int64;
-  const int64_t h = frame->scalars[2].as_int64;
-  const int64_t w = frame->scalars[3].as_int64;
-  const int64_t c = frame->scalars[4].as_int64;
-  const int64_t oh = frame->scalars[5].as_int64;
-  const int64_t ow = frame->scalars[6].as_int64;
-  const int64_t kh = frame->scalars[7].as_int64;
-  const int64_t kw = frame->scalars[8].as_int64;
-  const int64_t pw = frame->scalars[9].as_int64;
-  const int64_t dw = frame->scalars[10].as_int64;
-  const int64_t sh = frame->scalars[11].as_int64;
-  const int64_t sw = frame->scalars[12].as_int64;
+  const int64_t padding = OW_SCALAR(0, int64);
+  const int64_t dilation = OW_SCALAR(1, int64);
+  const int64_t h = OW_SCALAR(2, int64);
+  const int64_t w = OW_SCALAR(3, int64);
+  const int64_t c = OW_SCALAR(4, int64);
+  const int64_t oh = OW_SCALAR(5, int64);
+  const int64_t ow = OW_SCALAR(6, int64);
+  const int64_t kh = OW_SCALAR(7, int64);
+  const int64_t kw = OW_SCALAR(8, int64);
+  const int64_t pw = OW_SCALAR(9, int64);
+  const int64_t dw = OW_SCALAR(10, int64);
+  const int64_t sh = OW_SCALAR(11, int64);
+  const int64_t sw = OW_SCALAR(12, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t c_tile = tile->extent[1];
-  const int64_t c_begin = tile->begin[1];
-  const int64_t c_end = tile->end[1];
+  const int64_t c_tile = OW_UNCUT(c, c, tile->extent[1]);
+  const int64_t c_begin = OW_UNCUT(c, 0, tile->begin[1]);
+  const int64_t c_end = OW_UNCUT(c, c, tile->end[1]);
   double *restrict y = tile->buffers[0];
   double *restrict grad_x_sum = tile->buffers[1];
   double *restrict grad_x_ratio = tile->buffers[2];
@@ -816,12 +816,12 @@ static OW_LOOPS void max_pool2d_grad_f64_nest_0(
 }
 
 static int max_pool2d_grad_f64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t c = frame->scalars[4].as_int64;
-  const int64_t oh = frame->scalars[5].as_int64;
-  const int64_t ow = frame->scalars[6].as_int64;
-  const int64_t kh = frame->scalars[7].as_int64;
-  const int64_t kw = frame->scalars[8].as_int64;
-  const int64_t leading = frame->scalars[13].as_int64;
+  const int64_t c = OW_SCALAR(4, int64);
+  const int64_t oh = OW_SCALAR(5, int64);
+  const int64_t ow = OW_SCALAR(6, int64);
+  const int64_t kh = OW_SCALAR(7, int64);
+  const int64_t kw = OW_SCALAR(8, int64);
+  const int64_t leading = OW_SCALAR(13, int64);
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
@@ -859,10 +859,10 @@ static int max_pool2d_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_max_pool2d)[] = {
-    {"max_pool2d@86c0ea6e/float32", .body = max_pool2d_f32_nest},
-    {"max_pool2d@86c0ea6e/float64", .body = max_pool2d_f64_nest},
-    {"max_pool2d_grad@021e5ee6/float32", .body = max_pool2d_grad_f32_nest},
-    {"max_pool2d_grad@021e5ee6/float64", .body = max_pool2d_grad_f64_nest},
+    {"max_pool2d@8f62ba99/float32", .body = max_pool2d_f32_nest},
+    {"max_pool2d@8f62ba99/float64", .body = max_pool2d_f64_nest},
+    {"max_pool2d_grad@52084c51/float32", .body = max_pool2d_grad_f32_nest},
+    {"max_pool2d_grad@52084c51/float64", .body = max_pool2d_grad_f64_nest},
     {"max_pool2d_requires@be25b4f6", .body = max_pool2d_requires},
     {.name = NULL},
 };

@@ -5,9 +5,10 @@
 
 static OW_RARE void rope_f32_faults_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t r = frame->scalars[2].as_int64;
-  const int64_t d_begin = tile->begin[0];
-  const int64_t d_end = tile->end[0];
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t r = OW_SCALAR(2, int64);
+  const int64_t d_begin = OW_UNCUT(d, 0, tile->begin[0]);
+  const int64_t d_end = OW_UNCUT(d, d, tile->end[0]);
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
   int64_t *restrict check_amax_part_2 = tile->partials[2];
@@ -116,10 +117,10 @@ static OW_RARE void rope_f32_faults_0(
 
 static OW_RARE void rope_f32_faults_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t t = frame->scalars[0].as_int64;
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t r = frame->scalars[2].as_int64;
-  const int64_t leading = frame->scalars[3].as_int64;
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t r = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
   uint8_t *restrict check = stored[6];
   int64_t *restrict check_2 = stored[7];
   int64_t *restrict check_3 = stored[8];
@@ -197,7 +198,7 @@ static OW_RARE void rope_f32_faults_1(
 }
 
 static OW_RARE int rope_f32_faults(ow_frame *frame OW_UNUSED) {
-  const int64_t d = frame->scalars[1].as_int64;
+  const int64_t d = OW_SCALAR(1, int64);
   void *stored[18] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amin */
@@ -277,10 +278,10 @@ static OW_RARE int rope_f32_faults(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void rope_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t r = frame->scalars[2].as_int64;
-  const int64_t d_begin = tile->begin[0];
-  const int64_t d_end = tile->end[0];
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t r = OW_SCALAR(2, int64);
+  const int64_t d_begin = OW_UNCUT(d, 0, tile->begin[0]);
+  const int64_t d_end = OW_UNCUT(d, d, tile->end[0]);
   uint8_t *restrict check_amax_part = tile->partials[0];
   uint8_t *restrict check_amax_part_2 = tile->partials[1];
   uint8_t *restrict check_amax_part_3 = tile->partials[2];
@@ -380,15 +381,15 @@ static OW_LOOPS void rope_f32_nest_1(
 
 static OW_LOOPS void rope_f32_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t t = frame->scalars[0].as_int64;
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t r = frame->scalars[2].as_int64;
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t r = OW_SCALAR(2, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t t_begin = tile->begin[1];
   const int64_t t_end = tile->end[1];
-  const int64_t d_begin = tile->begin[2];
-  const int64_t d_end = tile->end[2];
+  const int64_t d_begin = OW_UNCUT(d, 0, tile->begin[2]);
+  const int64_t d_end = OW_UNCUT(d, d, tile->end[2]);
   float *restrict y = ow_elements(frame, 3);
   const float *restrict x = ow_elements(frame, 0);
   const float *restrict cosine = ow_elements(frame, 1);
@@ -434,19 +435,14 @@ static OW_LOOPS void rope_f32_nest_2(
             const int64_t at_7 = at_2 + d_index;
             const float x_i = x[at_7];
             const int64_t d_offset = d_index - start;
-            const float cosine_i = cosine_row[d_offset];
-            const float x_i_2 = x_row[d_offset];
-            const float sine_i = sine_row[d_offset];
-            const float cosine_i_2 = cosine_row_2[d_offset];
-            const float x_i_3 = x_row_2[d_offset];
-            const float sine_i_2 = sine_row_2[d_offset];
             /* y = x * cosine[{r: j}] - x[{d: j + r}] * sine[{r: j}] */
-            const float y_i = x_i * cosine_i - x_i_2 * sine_i;
+            const float y_i = x_i * cosine_row[d_offset] - x_row[d_offset] * sine_row[d_offset];
             /* y = x * cosine[{r: j - r}] + x[{d: j - r}] * sine[{r: j - r}] */
-            const float new_y = x_i * cosine_i_2 + x_i_3 * sine_i_2;
+            const float new_y = x_i * cosine_row_2[d_offset] +
+                x_row_2[d_offset] * sine_row_2[d_offset];
             /* if j < 2 * r */
-            const float new_y_2 = start_is_below_twice_r ? new_y : x_i;
-            y[at_7] = start_is_below_r ? y_i : new_y_2;
+            const float new_y_2 = ow_blend_f32(start_is_below_twice_r, new_y, x_i);
+            y[at_7] = ow_blend_f32(start_is_below_r, y_i, new_y_2);
           }
         }
       }
@@ -455,9 +451,9 @@ static OW_LOOPS void rope_f32_nest_2(
 }
 
 static int rope_f32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t t = frame->scalars[0].as_int64;
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[3].as_int64;
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
   void *stored[5] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check_amax */
@@ -511,9 +507,10 @@ static int rope_f32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_RARE void rope_f64_faults_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t r = frame->scalars[2].as_int64;
-  const int64_t d_begin = tile->begin[0];
-  const int64_t d_end = tile->end[0];
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t r = OW_SCALAR(2, int64);
+  const int64_t d_begin = OW_UNCUT(d, 0, tile->begin[0]);
+  const int64_t d_end = OW_UNCUT(d, d, tile->end[0]);
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
   int64_t *restrict check_amax_part_2 = tile->partials[2];
@@ -622,10 +619,10 @@ static OW_RARE void rope_f64_faults_0(
 
 static OW_RARE void rope_f64_faults_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t t = frame->scalars[0].as_int64;
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t r = frame->scalars[2].as_int64;
-  const int64_t leading = frame->scalars[3].as_int64;
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t r = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
   uint8_t *restrict check = stored[6];
   int64_t *restrict check_2 = stored[7];
   int64_t *restrict check_3 = stored[8];
@@ -703,7 +700,7 @@ static OW_RARE void rope_f64_faults_1(
 }
 
 static OW_RARE int rope_f64_faults(ow_frame *frame OW_UNUSED) {
-  const int64_t d = frame->scalars[1].as_int64;
+  const int64_t d = OW_SCALAR(1, int64);
   void *stored[18] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amin */
@@ -783,10 +780,10 @@ static OW_RARE int rope_f64_faults(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void rope_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t r = frame->scalars[2].as_int64;
-  const int64_t d_begin = tile->begin[0];
-  const int64_t d_end = tile->end[0];
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t r = OW_SCALAR(2, int64);
+  const int64_t d_begin = OW_UNCUT(d, 0, tile->begin[0]);
+  const int64_t d_end = OW_UNCUT(d, d, tile->end[0]);
   uint8_t *restrict check_amax_part = tile->partials[0];
   uint8_t *restrict check_amax_part_2 = tile->partials[1];
   uint8_t *restrict check_amax_part_3 = tile->partials[2];
@@ -886,15 +883,15 @@ static OW_LOOPS void rope_f64_nest_1(
 
 static OW_LOOPS void rope_f64_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t t = frame->scalars[0].as_int64;
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t r = frame->scalars[2].as_int64;
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t r = OW_SCALAR(2, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t t_begin = tile->begin[1];
   const int64_t t_end = tile->end[1];
-  const int64_t d_begin = tile->begin[2];
-  const int64_t d_end = tile->end[2];
+  const int64_t d_begin = OW_UNCUT(d, 0, tile->begin[2]);
+  const int64_t d_end = OW_UNCUT(d, d, tile->end[2]);
   double *restrict y = ow_elements(frame, 3);
   const double *restrict x = ow_elements(frame, 0);
   const double *restrict cosine = ow_elements(frame, 1);
@@ -940,19 +937,14 @@ static OW_LOOPS void rope_f64_nest_2(
             const int64_t at_7 = at_2 + d_index;
             const double x_i = x[at_7];
             const int64_t d_offset = d_index - start;
-            const double cosine_i = cosine_row[d_offset];
-            const double x_i_2 = x_row[d_offset];
-            const double sine_i = sine_row[d_offset];
-            const double cosine_i_2 = cosine_row_2[d_offset];
-            const double x_i_3 = x_row_2[d_offset];
-            const double sine_i_2 = sine_row_2[d_offset];
             /* y = x * cosine[{r: j}] - x[{d: j + r}] * sine[{r: j}] */
-            const double y_i = x_i * cosine_i - x_i_2 * sine_i;
+            const double y_i = x_i * cosine_row[d_offset] - x_row[d_offset] * sine_row[d_offset];
             /* y = x * cosine[{r: j - r}] + x[{d: j - r}] * sine[{r: j - r}] */
-            const double new_y = x_i * cosine_i_2 + x_i_3 * sine_i_2;
+            const double new_y = x_i * cosine_row_2[d_offset] +
+                x_row_2[d_offset] * sine_row_2[d_offset];
             /* if j < 2 * r */
-            const double new_y_2 = start_is_below_twice_r ? new_y : x_i;
-            y[at_7] = start_is_below_r ? y_i : new_y_2;
+            const double new_y_2 = ow_blend_f64(start_is_below_twice_r, new_y, x_i);
+            y[at_7] = ow_blend_f64(start_is_below_r, y_i, new_y_2);
           }
         }
       }
@@ -961,9 +953,9 @@ static OW_LOOPS void rope_f64_nest_2(
 }
 
 static int rope_f64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t t = frame->scalars[0].as_int64;
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[3].as_int64;
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
   void *stored[5] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check_amax */
@@ -1017,9 +1009,9 @@ static int rope_f64_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void rope_grad_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t t = frame->scalars[0].as_int64;
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t r = frame->scalars[2].as_int64;
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t r = OW_SCALAR(2, int64);
   const bool wants_grad_x = frame->tensors[4].data != NULL;
   const bool wants_grad_sine = frame->tensors[6].data != NULL;
   const int64_t leading_begin = tile->begin[0];
@@ -1129,15 +1121,15 @@ static OW_LOOPS void rope_grad_f32_nest_0(
                   const int64_t at_3 = at_2 + d_index;
                   const float grad_y_i = grad_y[at_3];
                   const int64_t d_offset = d_index - start;
-                  const float cosine_i = cosine_row[d_offset];
-                  const float cosine_i_2 = cosine_row_2[d_offset];
-                  const float grad_x_product_2_i = grad_x_product_2_row[d_offset];
-                  const float grad_x_product_i = grad_x_product_row[d_offset];
-                  const float total = (both ? grad_y_i : 0.0f) +
-                      (both_3 ? grad_x_product_2_i : 0.0f) +
-                      (in_range ? grad_y_i * cosine_i_2 : 0.0f);
-                  grad_x[at_3] = total + (both_4 ? grad_x_product_i : 0.0f) +
-                      (start_is_below_r ? grad_y_i * cosine_i : 0.0f);
+                  const float blend_value = ow_blend_f32(start_is_below_r,
+                      grad_y_i * cosine_row[d_offset], 0.0f);
+                  const float total = ow_blend_f32(both, grad_y_i, 0.0f) +
+                      ow_blend_f32(both_3, grad_x_product_2_row[d_offset], 0.0f);
+                  const float total_2 = total +
+                      ow_blend_f32(in_range, grad_y_i * cosine_row_2[d_offset], 0.0f);
+                  const float total_3 = total_2 +
+                      ow_blend_f32(both_4, grad_x_product_row[d_offset], 0.0f);
+                  grad_x[at_3] = total_3 + blend_value;
                 }
               }
             }
@@ -1207,10 +1199,10 @@ static OW_LOOPS void rope_grad_f32_nest_0(
                 OW_INDEPENDENT
                 for (int64_t r_index = start; r_index < stop; r_index++) {
                   const int64_t r_offset = r_index - start;
-                  const float grad_sine_product_2_i = grad_sine_product_2_row[r_offset];
-                  const float grad_sine_product_i = grad_sine_product_row[r_offset];
-                  grad_sine[grad_sine_at + r_index] = (both_2 ? grad_sine_product_2_i : 0.0f) +
-                      (start_is_below_d ? grad_sine_product_i : 0.0f);
+                  const float blend_value = ow_blend_f32(start_is_below_d,
+                      grad_sine_product_row[r_offset], 0.0f);
+                  grad_sine[grad_sine_at + r_index] =
+                      ow_blend_f32(both_2, grad_sine_product_2_row[r_offset], 0.0f) + blend_value;
                 }
               }
             }
@@ -1223,16 +1215,16 @@ static OW_LOOPS void rope_grad_f32_nest_0(
 
 static OW_LOOPS void rope_grad_f32_nest_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t t = frame->scalars[0].as_int64;
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t r = frame->scalars[2].as_int64;
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t r = OW_SCALAR(2, int64);
   const bool wants_grad_cosine = frame->tensors[5].data != NULL;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t t_begin = tile->begin[1];
   const int64_t t_end = tile->end[1];
-  const int64_t r_begin = tile->begin[2];
-  const int64_t r_end = tile->end[2];
+  const int64_t r_begin = OW_UNCUT(r, 0, tile->begin[2]);
+  const int64_t r_end = OW_UNCUT(r, r, tile->end[2]);
   float *restrict grad_cosine = ow_elements(frame, 5);
   const float *restrict x = ow_elements(frame, 0);
   const float *restrict grad_y = ow_elements(frame, 3);
@@ -1270,12 +1262,11 @@ static OW_LOOPS void rope_grad_f32_nest_1(
             OW_INDEPENDENT
             for (int64_t r_index = start; r_index < stop; r_index++) {
               const int64_t r_offset = r_index - start;
-              const float x_i = x_row[r_offset];
-              const float grad_y_i = grad_y_row[r_offset];
-              const float x_i_2 = x_row_2[r_offset];
-              const float grad_y_i_2 = grad_y_row_2[r_offset];
-              grad_cosine[grad_cosine_at + r_index] = (both_2 ? grad_y_i * x_i : 0.0f) +
-                  (start_is_below_d ? grad_y_i_2 * x_i_2 : 0.0f);
+              const float blend_value = ow_blend_f32(both_2, grad_y_row[r_offset] * x_row[r_offset],
+                  0.0f);
+              const float blend_value_2 = ow_blend_f32(start_is_below_d,
+                  grad_y_row_2[r_offset] * x_row_2[r_offset], 0.0f);
+              grad_cosine[grad_cosine_at + r_index] = blend_value + blend_value_2;
             }
           }
         }
@@ -1285,10 +1276,10 @@ static OW_LOOPS void rope_grad_f32_nest_1(
 }
 
 static int rope_grad_f32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t t = frame->scalars[0].as_int64;
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t r = frame->scalars[2].as_int64;
-  const int64_t leading = frame->scalars[3].as_int64;
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t r = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
   const bool wants_grad_x = frame->tensors[4].data != NULL;
   const bool wants_grad_cosine = frame->tensors[5].data != NULL;
   const bool wants_grad_sine = frame->tensors[6].data != NULL;
@@ -1330,9 +1321,9 @@ static int rope_grad_f32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void rope_grad_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t t = frame->scalars[0].as_int64;
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t r = frame->scalars[2].as_int64;
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t r = OW_SCALAR(2, int64);
   const bool wants_grad_x = frame->tensors[4].data != NULL;
   const bool wants_grad_sine = frame->tensors[6].data != NULL;
   const int64_t leading_begin = tile->begin[0];
@@ -1442,15 +1433,15 @@ static OW_LOOPS void rope_grad_f64_nest_0(
                   const int64_t at_3 = at_2 + d_index;
                   const double grad_y_i = grad_y[at_3];
                   const int64_t d_offset = d_index - start;
-                  const double cosine_i = cosine_row[d_offset];
-                  const double cosine_i_2 = cosine_row_2[d_offset];
-                  const double grad_x_product_2_i = grad_x_product_2_row[d_offset];
-                  const double grad_x_product_i = grad_x_product_row[d_offset];
-                  const double total = (both ? grad_y_i : 0.0) +
-                      (both_3 ? grad_x_product_2_i : 0.0) +
-                      (in_range ? grad_y_i * cosine_i_2 : 0.0);
-                  grad_x[at_3] = total + (both_4 ? grad_x_product_i : 0.0) +
-                      (start_is_below_r ? grad_y_i * cosine_i : 0.0);
+                  const double blend_value = ow_blend_f64(start_is_below_r,
+                      grad_y_i * cosine_row[d_offset], 0.0);
+                  const double total = ow_blend_f64(both, grad_y_i, 0.0) +
+                      ow_blend_f64(both_3, grad_x_product_2_row[d_offset], 0.0);
+                  const double total_2 = total +
+                      ow_blend_f64(in_range, grad_y_i * cosine_row_2[d_offset], 0.0);
+                  const double total_3 = total_2 +
+                      ow_blend_f64(both_4, grad_x_product_row[d_offset], 0.0);
+                  grad_x[at_3] = total_3 + blend_value;
                 }
               }
             }
@@ -1520,10 +1511,10 @@ static OW_LOOPS void rope_grad_f64_nest_0(
                 OW_INDEPENDENT
                 for (int64_t r_index = start; r_index < stop; r_index++) {
                   const int64_t r_offset = r_index - start;
-                  const double grad_sine_product_2_i = grad_sine_product_2_row[r_offset];
-                  const double grad_sine_product_i = grad_sine_product_row[r_offset];
-                  grad_sine[grad_sine_at + r_index] = (both_2 ? grad_sine_product_2_i : 0.0) +
-                      (start_is_below_d ? grad_sine_product_i : 0.0);
+                  const double blend_value = ow_blend_f64(start_is_below_d,
+                      grad_sine_product_row[r_offset], 0.0);
+                  grad_sine[grad_sine_at + r_index] =
+                      ow_blend_f64(both_2, grad_sine_product_2_row[r_offset], 0.0) + blend_value;
                 }
               }
             }
@@ -1536,16 +1527,16 @@ static OW_LOOPS void rope_grad_f64_nest_0(
 
 static OW_LOOPS void rope_grad_f64_nest_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t t = frame->scalars[0].as_int64;
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t r = frame->scalars[2].as_int64;
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t r = OW_SCALAR(2, int64);
   const bool wants_grad_cosine = frame->tensors[5].data != NULL;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t t_begin = tile->begin[1];
   const int64_t t_end = tile->end[1];
-  const int64_t r_begin = tile->begin[2];
-  const int64_t r_end = tile->end[2];
+  const int64_t r_begin = OW_UNCUT(r, 0, tile->begin[2]);
+  const int64_t r_end = OW_UNCUT(r, r, tile->end[2]);
   double *restrict grad_cosine = ow_elements(frame, 5);
   const double *restrict x = ow_elements(frame, 0);
   const double *restrict grad_y = ow_elements(frame, 3);
@@ -1583,12 +1574,11 @@ static OW_LOOPS void rope_grad_f64_nest_1(
             OW_INDEPENDENT
             for (int64_t r_index = start; r_index < stop; r_index++) {
               const int64_t r_offset = r_index - start;
-              const double x_i = x_row[r_offset];
-              const double grad_y_i = grad_y_row[r_offset];
-              const double x_i_2 = x_row_2[r_offset];
-              const double grad_y_i_2 = grad_y_row_2[r_offset];
-              grad_cosine[grad_cosine_at + r_index] = (both_2 ? grad_y_i * x_i : 0.0) +
-                  (start_is_below_d ? grad_y_i_2 * x_i_2 : 0.0);
+              const double blend_value = ow_blend_f64(both_2,
+                  grad_y_row[r_offset] * x_row[r_offset], 0.0);
+              const double blend_value_2 = ow_blend_f64(start_is_below_d,
+                  grad_y_row_2[r_offset] * x_row_2[r_offset], 0.0);
+              grad_cosine[grad_cosine_at + r_index] = blend_value + blend_value_2;
             }
           }
         }
@@ -1598,10 +1588,10 @@ static OW_LOOPS void rope_grad_f64_nest_1(
 }
 
 static int rope_grad_f64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t t = frame->scalars[0].as_int64;
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t r = frame->scalars[2].as_int64;
-  const int64_t leading = frame->scalars[3].as_int64;
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t r = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
   const bool wants_grad_x = frame->tensors[4].data != NULL;
   const bool wants_grad_cosine = frame->tensors[5].data != NULL;
   const bool wants_grad_sine = frame->tensors[6].data != NULL;
@@ -1650,10 +1640,10 @@ static int rope_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_rope)[] = {
-    {"rope@079459ce/float32", .body = rope_f32_nest},
-    {"rope@079459ce/float64", .body = rope_f64_nest},
-    {"rope_grad@ef6016d8/float32", .body = rope_grad_f32_nest},
-    {"rope_grad@ef6016d8/float64", .body = rope_grad_f64_nest},
+    {"rope@972c1365/float32", .body = rope_f32_nest},
+    {"rope@972c1365/float64", .body = rope_f64_nest},
+    {"rope_grad@8069bad4/float32", .body = rope_grad_f32_nest},
+    {"rope_grad@8069bad4/float64", .body = rope_grad_f64_nest},
     {"rope_requires@ea288a06", .body = rope_requires},
     {.name = NULL},
 };

@@ -6,18 +6,41 @@
 
 static OW_LOOPS void selective_scan_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t t = frame->scalars[0].as_int64;
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t s = frame->scalars[2].as_int64;
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t s = OW_SCALAR(2, int64);
+  const int64_t s_begin = tile->begin[0];
+  const int64_t s_end = tile->end[0];
+  const int64_t d_begin = OW_UNCUT(d, 0, tile->begin[1]);
+  const int64_t d_end = OW_UNCUT(d, d, tile->end[1]);
+  float *restrict a_by_d = stored[0];
+  const float *restrict a = ow_elements(frame, 2);
+  /* a_by_d */
+  for (int64_t stripe = d_begin, stripe_end; stripe < d_end; stripe = stripe_end) {
+    stripe_end = stripe + ow_min_i64(d_end - stripe, 32);
+    for (int64_t s_index = s_begin; s_index < s_end; s_index++) {
+      const int64_t a_by_d_at = s_index * d;
+      OW_INDEPENDENT
+      for (int64_t d_index = stripe; d_index < stripe_end; d_index++) {
+        a_by_d[a_by_d_at + d_index] = a[s_index + s * d_index];
+      }
+    }
+  }
+}
+
+static OW_LOOPS void selective_scan_f32_nest_1(
+    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t s = OW_SCALAR(2, int64);
   const bool has_skip = frame->tensors[5].rank > 0;
   const bool has_initial = frame->tensors[6].rank > 0;
   const int64_t leading_tile = tile->extent[0];
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t t_tile = tile->extent[1];
-  const int64_t d_tile = tile->extent[2];
-  const int64_t d_begin = tile->begin[2];
-  const int64_t d_end = tile->end[2];
+  const int64_t d_tile = OW_UNCUT(d, d, tile->extent[2]);
+  const int64_t d_begin = OW_UNCUT(d, 0, tile->begin[2]);
+  const int64_t d_end = OW_UNCUT(d, d, tile->end[2]);
   float *restrict h_marks = tile->buffers[2];
   float *restrict h = tile->buffers[1];
   const float *restrict dt = ow_elements(frame, 1);
@@ -25,8 +48,8 @@ static OW_LOOPS void selective_scan_f32_nest_0(
   float *restrict y = ow_elements(frame, 7);
   float *restrict h_exp = tile->buffers[0];
   float *restrict y_sum = tile->buffers[3];
-  float *restrict h_2 = stored[0];
-  const float *restrict a = ow_elements(frame, 2);
+  float *restrict h_2 = stored[1];
+  float *restrict a_by_d = stored[0];
   const float *restrict b = ow_elements(frame, 3);
   const float *restrict c = ow_elements(frame, 4);
   const float *restrict skip = ow_elements(frame, 5);
@@ -34,19 +57,24 @@ static OW_LOOPS void selective_scan_f32_nest_0(
   int64_t chunks = ow_floordiv_i64(ow_max_i64(t - 1, 0), t_tile) + 1;
   /* h */
   {
+    const int64_t s_or_0 = has_initial ? s : 0;
     const float initial_i = initial[0];
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-        const int64_t h_marks_at = ((leading_index - leading_begin) * d_tile +
-            (d_index - d_begin)) * s;
-        const int64_t initial_at = (leading_index * d + d_index) * s;
-        for (int64_t start = 0, stop; start < s; start = stop) {
-          stop = start + ow_min_i64(s - start, 512);
-          const float *const initial_row = has_initial ? initial + (initial_at + start) : OW_ZEROS;
-          OW_INDEPENDENT
-          for (int64_t s_index = start; s_index < stop; s_index++) {
-            const float initial_i_2 = initial_row[s_index - start];
-            h_marks[h_marks_at + s_index] = has_initial ? initial_i_2 : initial_i;
+    for (int64_t stripe = d_begin, stripe_end; stripe < d_end; stripe = stripe_end) {
+      stripe_end = stripe + ow_min_i64(d_end - stripe, 32);
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        for (int64_t s_index = 0; s_index < s; s_index++) {
+          const int64_t h_marks_at = ((leading_index - leading_begin) * s + s_index) * d_tile -
+              d_begin;
+          const int64_t initial_at = leading_index * d * s + s_index;
+          for (int64_t start = stripe, stop; start < stripe_end; start = stop) {
+            stop = start + ow_min_i64(stripe_end - start, 512);
+            const float *const initial_row = has_initial ? initial + (initial_at + s * start)
+                : OW_ZEROS;
+            OW_INDEPENDENT
+            for (int64_t d_index = start; d_index < stop; d_index++) {
+              h_marks[h_marks_at + d_index] =
+                  ow_blend_f32(has_initial, initial_row[s_or_0 * (d_index - start)], initial_i);
+            }
           }
         }
       }
@@ -59,15 +87,14 @@ static OW_LOOPS void selective_scan_f32_nest_0(
     {
       const int64_t t_begin_mod_2 = ow_mod_i64(t_begin, 2);
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+        for (int64_t s_index = 0; s_index < s; s_index++) {
           const int64_t leading_offset = leading_index - leading_begin;
-          const int64_t d_offset = d_index - d_begin;
-          const int64_t h_marks_at = (leading_offset * d_tile + d_offset) * s;
-          const int64_t h_at = ((t_begin_mod_2 * leading_tile + leading_offset) * d_tile +
-              d_offset) * s;
+          const int64_t h_marks_at = (leading_offset * s + s_index) * d_tile - d_begin;
+          const int64_t h_at = ((t_begin_mod_2 * leading_tile + leading_offset) * s + s_index) *
+              d_tile - d_begin;
           OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            h[h_at + s_index] = h_marks[h_marks_at + s_index];
+          for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+            h[h_at + d_index] = h_marks[h_marks_at + d_index];
           }
         }
       }
@@ -84,14 +111,15 @@ static OW_LOOPS void selective_scan_f32_nest_0(
       }
       /* h_exp, for h = exp(dt * a) * h + dt * u * b */
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-          const int64_t h_exp_at = ((leading_index - leading_begin) * d_tile +
-              (d_index - d_begin)) * s;
-          const float dt_i = dt[(leading_index * t + t_index) * d + d_index];
-          const int64_t a_at = d_index * s;
+        for (int64_t s_index = 0; s_index < s; s_index++) {
+          const int64_t a_by_d_at = s_index * d;
+          const int64_t h_exp_at = ((leading_index - leading_begin) * s + s_index) * d_tile -
+              d_begin;
+          const int64_t dt_at = (leading_index * t + t_index) * d;
           OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            h_exp[h_exp_at + s_index] = ow_exp_f32(dt_i * a[a_at + s_index]);
+          for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+            h_exp[h_exp_at + d_index] = ow_exp_f32(dt[dt_at + d_index] *
+                a_by_d[a_by_d_at + d_index]);
           }
         }
       }
@@ -100,23 +128,21 @@ static OW_LOOPS void selective_scan_f32_nest_0(
         const int64_t h_at = ow_mod_i64(t_index + 1, 2);
         const int64_t t_index_mod_2 = ow_mod_i64(t_index, 2);
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+          for (int64_t s_index = 0; s_index < s; s_index++) {
             const int64_t leading_offset = leading_index - leading_begin;
-            const int64_t d_offset = d_index - d_begin;
-            const int64_t h_exp_at = (leading_offset * d_tile + d_offset) * s;
+            const int64_t h_exp_at = (leading_offset * s + s_index) * d_tile - d_begin;
             const int64_t at = leading_index * t + t_index;
-            const int64_t at_2 = at * d + d_index;
-            const float dt_i = dt[at_2];
-            const int64_t h_at_2 = ((h_at * leading_tile + leading_offset) * d_tile + d_offset) * s;
-            const float u_i = u[at_2];
-            const int64_t b_at = at * s;
-            const int64_t h_at_3 = ((t_index_mod_2 * leading_tile + leading_offset) * d_tile +
-                d_offset) * s;
-            const float dt_times_u = dt_i * u_i;
+            const int64_t at_2 = at * d;
+            const int64_t h_at_2 = ((h_at * leading_tile + leading_offset) * s + s_index) * d_tile -
+                d_begin;
+            const float b_i = b[at * s + s_index];
+            const int64_t h_at_3 = ((t_index_mod_2 * leading_tile + leading_offset) * s + s_index) *
+                d_tile - d_begin;
             OW_INDEPENDENT
-            for (int64_t s_index = 0; s_index < s; s_index++) {
-              h[h_at_2 + s_index] = h_exp[h_exp_at + s_index] * h[h_at_3 + s_index] +
-                  dt_times_u * b[b_at + s_index];
+            for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+              const int64_t at_3 = at_2 + d_index;
+              h[h_at_2 + d_index] = h_exp[h_exp_at + d_index] * h[h_at_3 + d_index] +
+                  dt[at_3] * u[at_3] * b_i;
             }
           }
         }
@@ -124,43 +150,77 @@ static OW_LOOPS void selective_scan_f32_nest_0(
       /* y_sum, for y = sum(h * c, s) + skip * u */
       {
         const int64_t h_at = ow_mod_i64(t_index + 1, 2);
+        const bool both = (((d_begin < d_end) ? d_end - d_begin : 0) >= INT64_C(16)) &
+            (((0 < s) ? s : 0) <= INT64_C(64));
+        const int64_t d_end_or_d_begin = both ? d_end : d_begin;
+        const int64_t at = ow_mod_i64(d_end_or_d_begin - d_begin, 64);
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-            const int64_t h_at_2 = ((h_at * leading_tile + (leading_index - leading_begin)) *
-                d_tile + (d_index - d_begin)) * s;
-            const int64_t c_at = (leading_index * t + t_index) * s;
-            ow_sum_f32 y_sum_so_far = ow_sum_start_f32();
-            float terms[OW_STRIP];
-            for (int64_t start = 0, stop; start < s; start = stop) {
-              stop = start + ow_min_i64(s - start, 512);
-              const bool is_below = start < stop - ow_mod_i64(stop - start, 32);
-              if (is_below) {
-                float lanes[32];
-                for (int64_t i = 0; i < 32; i++) lanes[i] = 0.0f;
-                const int64_t stop_minus_start_mod_32 = ow_mod_i64(stop - start, 32);
-                for (int64_t first = start, last; first < stop - stop_minus_start_mod_32;
-                    first = last) {
-                  last = first + 32;
-                  OW_INDEPENDENT
-                  for (int64_t i = 0; i < 32; i++) {
-                    const int64_t s_index = first + i;
-                    lanes[s_index - first] += h[h_at_2 + s_index] * c[c_at + s_index];
-                  }
-                }
-                ow_sum_fold_f32(&y_sum_so_far, lanes, 32);
-              }
-              const int64_t at = stop - ow_mod_i64(stop - start, 32);
-              const bool at_is_below_stop = at < stop;
-              if (at_is_below_stop) {
-                OW_INDEPENDENT
-                for (int64_t s_index = at; s_index < stop; s_index++) {
-                  terms[s_index - at] = h[h_at_2 + s_index] * c[c_at + s_index];
-                }
-                ow_sum_fold_f32(&y_sum_so_far, terms, stop - at);
+          for (int64_t first = d_begin, last; first < d_end_or_d_begin - at; first = last) {
+            last = first + ow_min_i64(d_end_or_d_begin - at - first, 64);
+            float y_sum_lanes[64];
+            for (int64_t i = 0; i < 64; i++) y_sum_lanes[i] = 0.0f;
+            for (int64_t s_index = 0; s_index < s; s_index++) {
+              const int64_t h_at_2 = ((h_at * leading_tile + (leading_index - leading_begin)) * s +
+                  s_index) * d_tile - d_begin;
+              const float c_i = c[(leading_index * t + t_index) * s + s_index];
+              OW_BLOCK(64)
+              for (int64_t i = 0; i < 64; i++) {
+                const int64_t d_index = first + i;
+                y_sum_lanes[d_index - first] += h[h_at_2 + d_index] * c_i;
               }
             }
-            const float y_sum_i = ow_sum_end_f32(y_sum_so_far);
-            y_sum[(leading_index - leading_begin) * d_tile + (d_index - d_begin)] = y_sum_i;
+            const int64_t y_sum_at = (leading_index - leading_begin) * d_tile - d_begin;
+            OW_BLOCK(64)
+            for (int64_t i = 0; i < 64; i++) {
+              const int64_t d_index = first + i;
+              y_sum[y_sum_at + d_index] = y_sum_lanes[d_index - first];
+            }
+          }
+          for (int64_t first = d_end_or_d_begin - at, last; first < d_end_or_d_begin;
+              first = last) {
+            last = first + ow_min_i64(d_end_or_d_begin - first, 16);
+            const int64_t at_2 = ow_min_i64(first, d_end_or_d_begin - INT64_C(16));
+            float y_sum_lanes[16];
+            for (int64_t i = 0; i < 16; i++) y_sum_lanes[i] = 0.0f;
+            for (int64_t s_index = 0; s_index < s; s_index++) {
+              const int64_t h_at_2 = ((h_at * leading_tile + (leading_index - leading_begin)) * s +
+                  s_index) * d_tile - d_begin;
+              const float c_i = c[(leading_index * t + t_index) * s + s_index];
+              OW_BLOCK(16)
+              for (int64_t i = 0; i < 16; i++) {
+                const int64_t d_index = at_2 + i;
+                y_sum_lanes[d_index - at_2] += h[h_at_2 + d_index] * c_i;
+              }
+            }
+            const int64_t y_sum_at = (leading_index - leading_begin) * d_tile - d_begin;
+            OW_BLOCK(16)
+            for (int64_t i = 0; i < 16; i++) {
+              const int64_t d_index = at_2 + i;
+              y_sum[y_sum_at + d_index] = y_sum_lanes[d_index - at_2];
+            }
+          }
+          for (int64_t first = d_end_or_d_begin, last; first < d_end; first = last) {
+            last = first + ow_min_i64(d_end - first, 512);
+            float y_sum_lanes[OW_STRIP];
+            for (int64_t i = 0; i < last - first; i++) y_sum_lanes[i] = 0.0f;
+            ow_spill spill;
+            spill.rounds = 0;
+            for (int64_t s_index = 0; s_index < s; s_index++) {
+              const int64_t h_at_2 = ((h_at * leading_tile + (leading_index - leading_begin)) * s +
+                  s_index) * d_tile - d_begin;
+              const float c_i = c[(leading_index * t + t_index) * s + s_index];
+              OW_INDEPENDENT
+              for (int64_t d_index = first; d_index < last; d_index++) {
+                y_sum_lanes[d_index - first] += h[h_at_2 + d_index] * c_i;
+              }
+              ow_end_round(&spill, y_sum_lanes, last - first);
+            }
+            ow_end_lanes(&spill, y_sum_lanes, last - first);
+            const int64_t y_sum_at = (leading_index - leading_begin) * d_tile - d_begin;
+            OW_INDEPENDENT
+            for (int64_t d_index = first; d_index < last; d_index++) {
+              y_sum[y_sum_at + d_index] = y_sum_lanes[d_index - first];
+            }
           }
         }
       }
@@ -176,8 +236,9 @@ static OW_LOOPS void selective_scan_f32_nest_0(
             OW_INDEPENDENT
             for (int64_t d_index = start; d_index < stop; d_index++) {
               const int64_t at_2 = at + d_index;
-              const float skip_i_2 = skip_row[d_index - start];
-              y[at_2] = y_sum[y_sum_at + d_index] + (has_skip ? skip_i_2 : skip_i) * u[at_2];
+              const float scaled = ow_blend_f32(has_skip, skip_row[d_index - start], skip_i) *
+                  u[at_2];
+              y[at_2] = y_sum[y_sum_at + d_index] + scaled;
             }
           }
         }
@@ -187,46 +248,48 @@ static OW_LOOPS void selective_scan_f32_nest_0(
     {
       const int64_t t_end_mod_2 = ow_mod_i64(t_end, 2);
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+        for (int64_t s_index = 0; s_index < s; s_index++) {
           const int64_t leading_offset = leading_index - leading_begin;
-          const int64_t d_offset = d_index - d_begin;
-          const int64_t h_marks_at = (leading_offset * d_tile + d_offset) * s;
-          const int64_t h_at = ((t_end_mod_2 * leading_tile + leading_offset) * d_tile + d_offset) *
-              s;
+          const int64_t h_marks_at = (leading_offset * s + s_index) * d_tile - d_begin;
+          const int64_t h_at = ((t_end_mod_2 * leading_tile + leading_offset) * s + s_index) *
+              d_tile - d_begin;
           OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            h_marks[h_marks_at + s_index] = h[h_at + s_index];
+          for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+            h_marks[h_marks_at + d_index] = h[h_at + d_index];
           }
         }
       }
     }
   }
   /* h = exp(dt * a) * h + dt * u * b */
-  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-      const int64_t h_marks_at = ((leading_index - leading_begin) * d_tile + (d_index - d_begin)) *
-          s;
-      const int64_t h_2_at = (leading_index * d + d_index) * s;
-      OW_INDEPENDENT
-      for (int64_t s_index = 0; s_index < s; s_index++) {
-        h_2[h_2_at + s_index] = h_marks[h_marks_at + s_index];
+  for (int64_t stripe = 0, stripe_end; stripe < s; stripe = stripe_end) {
+    stripe_end = stripe + ow_min_i64(s - stripe, 32);
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+        const int64_t h_2_at = (leading_index * d + d_index) * s;
+        const int64_t h_marks_at = (leading_index - leading_begin) * s * d_tile +
+            (d_index - d_begin);
+        OW_INDEPENDENT
+        for (int64_t s_index = stripe; s_index < stripe_end; s_index++) {
+          h_2[h_2_at + s_index] = h_marks[h_marks_at + d_tile * s_index];
+        }
       }
     }
   }
 }
 
-static OW_LOOPS void selective_scan_f32_nest_1(
+static OW_LOOPS void selective_scan_f32_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t s = frame->scalars[2].as_int64;
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t s = OW_SCALAR(2, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t d_begin = tile->begin[1];
   const int64_t d_end = tile->end[1];
-  const int64_t s_begin = tile->begin[2];
-  const int64_t s_end = tile->end[2];
+  const int64_t s_begin = OW_UNCUT(s, 0, tile->begin[2]);
+  const int64_t s_end = OW_UNCUT(s, s, tile->end[2]);
   float *restrict last = ow_elements(frame, 8);
-  float *restrict h = stored[0];
+  float *restrict h = stored[1];
   /* last, for h = exp(dt * a) * h + dt * u * b */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
     for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
@@ -241,17 +304,30 @@ static OW_LOOPS void selective_scan_f32_nest_1(
 }
 
 static int selective_scan_f32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t t = frame->scalars[0].as_int64;
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t s = frame->scalars[2].as_int64;
-  const int64_t leading = frame->scalars[3].as_int64;
-  void *stored[1] OW_UNUSED = {0};
-  if (!(stored[0] = ow_keep(frame, 4.0 * leading * d * s))) return OW_BODY_NO_MEMORY; /* h */
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t s = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
+  void *stored[2] OW_UNUSED = {0};
+  if (!(stored[0] = ow_keep(frame, 4.0 * s * d))) return OW_BODY_NO_MEMORY; /* a_by_d */
+  if (!(stored[1] = ow_keep(frame, 4.0 * leading * d * s))) return OW_BODY_NO_MEMORY; /* h */
+  {
+    const ow_tiled_axis axes[] = {
+        {s, 1, OW_APART, false} /* s */,
+        {d, 64, OW_APART, true} /* d */};
+    const ow_stage stage = {
+        .run = selective_scan_f32_nest_0,
+        .stored = stored,
+        .work = 8.0 * d * s,
+        .axis_count = 2, .axes = axes};
+    const int status = frame->services->tiles(frame, &stage);
+    if (status != OW_BODY_OK) return status;
+  }
   {
     const ow_tiled_axis axes[] = {
         {leading, 1, OW_APART, false} /* ... */,
         {t, 16, OW_IN_ORDER, false} /* t */,
-        {d, 1, OW_APART, false} /* d */};
+        {d, 64, OW_APART, true} /* d */};
     const ow_tile_buffer buffers[] = {
         {4.0 * s, 0x5, OW_ONCE} /* h_exp */,
         {4.0 * s * 2, 0x5, OW_ONCE} /* h */,
@@ -263,14 +339,16 @@ static int selective_scan_f32_nest(ow_frame *frame OW_UNUSED) {
         {4.0 * s * 1, 0x5, OW_ONCE},
         {4.0, 0x5, OW_ONCE},
         {4.0 * s, 0x4, OW_ONCE},
+        {4.0, 0x4, OW_ONCE},
+        {4.0, 0x4, OW_ONCE},
         {4.0, 0x4, OW_ONCE}};
     const ow_stage stage = {
-        .run = selective_scan_f32_nest_0,
+        .run = selective_scan_f32_nest_1,
         .stored = stored,
         .work = 67.0 * leading * t * d * s + 17.0 * leading * d * s + 19.0 * leading * t * d,
         .axis_count = 3, .axes = axes,
         .buffer_count = 4, .buffers = buffers,
-        .footprint_count = 6, .footprints = footprints};
+        .footprint_count = 8, .footprints = footprints};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
@@ -280,7 +358,7 @@ static int selective_scan_f32_nest(ow_frame *frame OW_UNUSED) {
         {d, 1, OW_APART, false} /* d */,
         {s, 64, OW_APART, true} /* s */};
     const ow_stage stage = {
-        .run = selective_scan_f32_nest_1,
+        .run = selective_scan_f32_nest_2,
         .stored = stored,
         .work = 9.0 * leading * d * s,
         .axis_count = 3, .axes = axes};
@@ -292,18 +370,41 @@ static int selective_scan_f32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void selective_scan_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t t = frame->scalars[0].as_int64;
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t s = frame->scalars[2].as_int64;
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t s = OW_SCALAR(2, int64);
+  const int64_t s_begin = tile->begin[0];
+  const int64_t s_end = tile->end[0];
+  const int64_t d_begin = OW_UNCUT(d, 0, tile->begin[1]);
+  const int64_t d_end = OW_UNCUT(d, d, tile->end[1]);
+  double *restrict a_by_d = stored[0];
+  const double *restrict a = ow_elements(frame, 2);
+  /* a_by_d */
+  for (int64_t stripe = d_begin, stripe_end; stripe < d_end; stripe = stripe_end) {
+    stripe_end = stripe + ow_min_i64(d_end - stripe, 32);
+    for (int64_t s_index = s_begin; s_index < s_end; s_index++) {
+      const int64_t a_by_d_at = s_index * d;
+      OW_INDEPENDENT
+      for (int64_t d_index = stripe; d_index < stripe_end; d_index++) {
+        a_by_d[a_by_d_at + d_index] = a[s_index + s * d_index];
+      }
+    }
+  }
+}
+
+static OW_LOOPS void selective_scan_f64_nest_1(
+    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t s = OW_SCALAR(2, int64);
   const bool has_skip = frame->tensors[5].rank > 0;
   const bool has_initial = frame->tensors[6].rank > 0;
   const int64_t leading_tile = tile->extent[0];
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t t_tile = tile->extent[1];
-  const int64_t d_tile = tile->extent[2];
-  const int64_t d_begin = tile->begin[2];
-  const int64_t d_end = tile->end[2];
+  const int64_t d_tile = OW_UNCUT(d, d, tile->extent[2]);
+  const int64_t d_begin = OW_UNCUT(d, 0, tile->begin[2]);
+  const int64_t d_end = OW_UNCUT(d, d, tile->end[2]);
   double *restrict h_marks = tile->buffers[2];
   double *restrict h = tile->buffers[1];
   const double *restrict dt = ow_elements(frame, 1);
@@ -311,8 +412,8 @@ static OW_LOOPS void selective_scan_f64_nest_0(
   double *restrict y = ow_elements(frame, 7);
   double *restrict h_exp = tile->buffers[0];
   double *restrict y_sum = tile->buffers[3];
-  double *restrict h_2 = stored[0];
-  const double *restrict a = ow_elements(frame, 2);
+  double *restrict h_2 = stored[1];
+  double *restrict a_by_d = stored[0];
   const double *restrict b = ow_elements(frame, 3);
   const double *restrict c = ow_elements(frame, 4);
   const double *restrict skip = ow_elements(frame, 5);
@@ -320,19 +421,24 @@ static OW_LOOPS void selective_scan_f64_nest_0(
   int64_t chunks = ow_floordiv_i64(ow_max_i64(t - 1, 0), t_tile) + 1;
   /* h */
   {
+    const int64_t s_or_0 = has_initial ? s : 0;
     const double initial_i = initial[0];
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-        const int64_t h_marks_at = ((leading_index - leading_begin) * d_tile +
-            (d_index - d_begin)) * s;
-        const int64_t initial_at = (leading_index * d + d_index) * s;
-        for (int64_t start = 0, stop; start < s; start = stop) {
-          stop = start + ow_min_i64(s - start, 512);
-          const double *const initial_row = has_initial ? initial + (initial_at + start) : OW_ZEROS;
-          OW_INDEPENDENT
-          for (int64_t s_index = start; s_index < stop; s_index++) {
-            const double initial_i_2 = initial_row[s_index - start];
-            h_marks[h_marks_at + s_index] = has_initial ? initial_i_2 : initial_i;
+    for (int64_t stripe = d_begin, stripe_end; stripe < d_end; stripe = stripe_end) {
+      stripe_end = stripe + ow_min_i64(d_end - stripe, 32);
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        for (int64_t s_index = 0; s_index < s; s_index++) {
+          const int64_t h_marks_at = ((leading_index - leading_begin) * s + s_index) * d_tile -
+              d_begin;
+          const int64_t initial_at = leading_index * d * s + s_index;
+          for (int64_t start = stripe, stop; start < stripe_end; start = stop) {
+            stop = start + ow_min_i64(stripe_end - start, 512);
+            const double *const initial_row = has_initial ? initial + (initial_at + s * start)
+                : OW_ZEROS;
+            OW_INDEPENDENT
+            for (int64_t d_index = start; d_index < stop; d_index++) {
+              h_marks[h_marks_at + d_index] =
+                  ow_blend_f64(has_initial, initial_row[s_or_0 * (d_index - start)], initial_i);
+            }
           }
         }
       }
@@ -345,15 +451,14 @@ static OW_LOOPS void selective_scan_f64_nest_0(
     {
       const int64_t t_begin_mod_2 = ow_mod_i64(t_begin, 2);
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+        for (int64_t s_index = 0; s_index < s; s_index++) {
           const int64_t leading_offset = leading_index - leading_begin;
-          const int64_t d_offset = d_index - d_begin;
-          const int64_t h_marks_at = (leading_offset * d_tile + d_offset) * s;
-          const int64_t h_at = ((t_begin_mod_2 * leading_tile + leading_offset) * d_tile +
-              d_offset) * s;
+          const int64_t h_marks_at = (leading_offset * s + s_index) * d_tile - d_begin;
+          const int64_t h_at = ((t_begin_mod_2 * leading_tile + leading_offset) * s + s_index) *
+              d_tile - d_begin;
           OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            h[h_at + s_index] = h_marks[h_marks_at + s_index];
+          for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+            h[h_at + d_index] = h_marks[h_marks_at + d_index];
           }
         }
       }
@@ -370,14 +475,15 @@ static OW_LOOPS void selective_scan_f64_nest_0(
       }
       /* h_exp, for h = exp(dt * a) * h + dt * u * b */
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-          const int64_t h_exp_at = ((leading_index - leading_begin) * d_tile +
-              (d_index - d_begin)) * s;
-          const double dt_i = dt[(leading_index * t + t_index) * d + d_index];
-          const int64_t a_at = d_index * s;
+        for (int64_t s_index = 0; s_index < s; s_index++) {
+          const int64_t a_by_d_at = s_index * d;
+          const int64_t h_exp_at = ((leading_index - leading_begin) * s + s_index) * d_tile -
+              d_begin;
+          const int64_t dt_at = (leading_index * t + t_index) * d;
           OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            h_exp[h_exp_at + s_index] = ow_exp_f64(dt_i * a[a_at + s_index]);
+          for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+            h_exp[h_exp_at + d_index] = ow_exp_f64(dt[dt_at + d_index] *
+                a_by_d[a_by_d_at + d_index]);
           }
         }
       }
@@ -386,23 +492,21 @@ static OW_LOOPS void selective_scan_f64_nest_0(
         const int64_t h_at = ow_mod_i64(t_index + 1, 2);
         const int64_t t_index_mod_2 = ow_mod_i64(t_index, 2);
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+          for (int64_t s_index = 0; s_index < s; s_index++) {
             const int64_t leading_offset = leading_index - leading_begin;
-            const int64_t d_offset = d_index - d_begin;
-            const int64_t h_exp_at = (leading_offset * d_tile + d_offset) * s;
+            const int64_t h_exp_at = (leading_offset * s + s_index) * d_tile - d_begin;
             const int64_t at = leading_index * t + t_index;
-            const int64_t at_2 = at * d + d_index;
-            const double dt_i = dt[at_2];
-            const int64_t h_at_2 = ((h_at * leading_tile + leading_offset) * d_tile + d_offset) * s;
-            const double u_i = u[at_2];
-            const int64_t b_at = at * s;
-            const int64_t h_at_3 = ((t_index_mod_2 * leading_tile + leading_offset) * d_tile +
-                d_offset) * s;
-            const double dt_times_u = dt_i * u_i;
+            const int64_t at_2 = at * d;
+            const int64_t h_at_2 = ((h_at * leading_tile + leading_offset) * s + s_index) * d_tile -
+                d_begin;
+            const double b_i = b[at * s + s_index];
+            const int64_t h_at_3 = ((t_index_mod_2 * leading_tile + leading_offset) * s + s_index) *
+                d_tile - d_begin;
             OW_INDEPENDENT
-            for (int64_t s_index = 0; s_index < s; s_index++) {
-              h[h_at_2 + s_index] = h_exp[h_exp_at + s_index] * h[h_at_3 + s_index] +
-                  dt_times_u * b[b_at + s_index];
+            for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+              const int64_t at_3 = at_2 + d_index;
+              h[h_at_2 + d_index] = h_exp[h_exp_at + d_index] * h[h_at_3 + d_index] +
+                  dt[at_3] * u[at_3] * b_i;
             }
           }
         }
@@ -411,22 +515,24 @@ static OW_LOOPS void selective_scan_f64_nest_0(
       {
         const int64_t h_at = ow_mod_i64(t_index + 1, 2);
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-            const int64_t h_at_2 = ((h_at * leading_tile + (leading_index - leading_begin)) *
-                d_tile + (d_index - d_begin)) * s;
-            const int64_t c_at = (leading_index * t + t_index) * s;
-            ow_sum_f64 y_sum_so_far = ow_sum_start_f64();
-            double terms[OW_STRIP];
-            for (int64_t start = 0, stop; start < s; start = stop) {
-              stop = start + ow_min_i64(s - start, 512);
+          for (int64_t first = d_begin, last; first < d_end; first = last) {
+            last = first + ow_min_i64(d_end - first, 512);
+            double y_sum_lanes[OW_STRIP];
+            for (int64_t i = 0; i < last - first; i++) y_sum_lanes[i] = 0.0;
+            for (int64_t s_index = 0; s_index < s; s_index++) {
+              const int64_t h_at_2 = ((h_at * leading_tile + (leading_index - leading_begin)) * s +
+                  s_index) * d_tile - d_begin;
+              const double c_i = c[(leading_index * t + t_index) * s + s_index];
               OW_INDEPENDENT
-              for (int64_t s_index = start; s_index < stop; s_index++) {
-                terms[s_index - start] = h[h_at_2 + s_index] * c[c_at + s_index];
+              for (int64_t d_index = first; d_index < last; d_index++) {
+                y_sum_lanes[d_index - first] += h[h_at_2 + d_index] * c_i;
               }
-              ow_sum_fold_f64(&y_sum_so_far, terms, stop - start);
             }
-            const double y_sum_i = ow_sum_end_f64(y_sum_so_far);
-            y_sum[(leading_index - leading_begin) * d_tile + (d_index - d_begin)] = y_sum_i;
+            const int64_t y_sum_at = (leading_index - leading_begin) * d_tile - d_begin;
+            OW_INDEPENDENT
+            for (int64_t d_index = first; d_index < last; d_index++) {
+              y_sum[y_sum_at + d_index] = y_sum_lanes[d_index - first];
+            }
           }
         }
       }
@@ -442,8 +548,9 @@ static OW_LOOPS void selective_scan_f64_nest_0(
             OW_INDEPENDENT
             for (int64_t d_index = start; d_index < stop; d_index++) {
               const int64_t at_2 = at + d_index;
-              const double skip_i_2 = skip_row[d_index - start];
-              y[at_2] = y_sum[y_sum_at + d_index] + (has_skip ? skip_i_2 : skip_i) * u[at_2];
+              const double scaled = ow_blend_f64(has_skip, skip_row[d_index - start], skip_i) *
+                  u[at_2];
+              y[at_2] = y_sum[y_sum_at + d_index] + scaled;
             }
           }
         }
@@ -453,46 +560,48 @@ static OW_LOOPS void selective_scan_f64_nest_0(
     {
       const int64_t t_end_mod_2 = ow_mod_i64(t_end, 2);
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+        for (int64_t s_index = 0; s_index < s; s_index++) {
           const int64_t leading_offset = leading_index - leading_begin;
-          const int64_t d_offset = d_index - d_begin;
-          const int64_t h_marks_at = (leading_offset * d_tile + d_offset) * s;
-          const int64_t h_at = ((t_end_mod_2 * leading_tile + leading_offset) * d_tile + d_offset) *
-              s;
+          const int64_t h_marks_at = (leading_offset * s + s_index) * d_tile - d_begin;
+          const int64_t h_at = ((t_end_mod_2 * leading_tile + leading_offset) * s + s_index) *
+              d_tile - d_begin;
           OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            h_marks[h_marks_at + s_index] = h[h_at + s_index];
+          for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+            h_marks[h_marks_at + d_index] = h[h_at + d_index];
           }
         }
       }
     }
   }
   /* h = exp(dt * a) * h + dt * u * b */
-  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-      const int64_t h_marks_at = ((leading_index - leading_begin) * d_tile + (d_index - d_begin)) *
-          s;
-      const int64_t h_2_at = (leading_index * d + d_index) * s;
-      OW_INDEPENDENT
-      for (int64_t s_index = 0; s_index < s; s_index++) {
-        h_2[h_2_at + s_index] = h_marks[h_marks_at + s_index];
+  for (int64_t stripe = 0, stripe_end; stripe < s; stripe = stripe_end) {
+    stripe_end = stripe + ow_min_i64(s - stripe, 32);
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+        const int64_t h_2_at = (leading_index * d + d_index) * s;
+        const int64_t h_marks_at = (leading_index - leading_begin) * s * d_tile +
+            (d_index - d_begin);
+        OW_INDEPENDENT
+        for (int64_t s_index = stripe; s_index < stripe_end; s_index++) {
+          h_2[h_2_at + s_index] = h_marks[h_marks_at + d_tile * s_index];
+        }
       }
     }
   }
 }
 
-static OW_LOOPS void selective_scan_f64_nest_1(
+static OW_LOOPS void selective_scan_f64_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t s = frame->scalars[2].as_int64;
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t s = OW_SCALAR(2, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t d_begin = tile->begin[1];
   const int64_t d_end = tile->end[1];
-  const int64_t s_begin = tile->begin[2];
-  const int64_t s_end = tile->end[2];
+  const int64_t s_begin = OW_UNCUT(s, 0, tile->begin[2]);
+  const int64_t s_end = OW_UNCUT(s, s, tile->end[2]);
   double *restrict last = ow_elements(frame, 8);
-  double *restrict h = stored[0];
+  double *restrict h = stored[1];
   /* last, for h = exp(dt * a) * h + dt * u * b */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
     for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
@@ -507,17 +616,30 @@ static OW_LOOPS void selective_scan_f64_nest_1(
 }
 
 static int selective_scan_f64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t t = frame->scalars[0].as_int64;
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t s = frame->scalars[2].as_int64;
-  const int64_t leading = frame->scalars[3].as_int64;
-  void *stored[1] OW_UNUSED = {0};
-  if (!(stored[0] = ow_keep(frame, 8.0 * leading * d * s))) return OW_BODY_NO_MEMORY; /* h */
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t s = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
+  void *stored[2] OW_UNUSED = {0};
+  if (!(stored[0] = ow_keep(frame, 8.0 * s * d))) return OW_BODY_NO_MEMORY; /* a_by_d */
+  if (!(stored[1] = ow_keep(frame, 8.0 * leading * d * s))) return OW_BODY_NO_MEMORY; /* h */
+  {
+    const ow_tiled_axis axes[] = {
+        {s, 1, OW_APART, false} /* s */,
+        {d, 64, OW_APART, true} /* d */};
+    const ow_stage stage = {
+        .run = selective_scan_f64_nest_0,
+        .stored = stored,
+        .work = 8.0 * d * s,
+        .axis_count = 2, .axes = axes};
+    const int status = frame->services->tiles(frame, &stage);
+    if (status != OW_BODY_OK) return status;
+  }
   {
     const ow_tiled_axis axes[] = {
         {leading, 1, OW_APART, false} /* ... */,
         {t, 16, OW_IN_ORDER, false} /* t */,
-        {d, 1, OW_APART, false} /* d */};
+        {d, 64, OW_APART, true} /* d */};
     const ow_tile_buffer buffers[] = {
         {8.0 * s, 0x5, OW_ONCE} /* h_exp */,
         {8.0 * s * 2, 0x5, OW_ONCE} /* h */,
@@ -529,14 +651,16 @@ static int selective_scan_f64_nest(ow_frame *frame OW_UNUSED) {
         {8.0 * s * 1, 0x5, OW_ONCE},
         {8.0, 0x5, OW_ONCE},
         {8.0 * s, 0x4, OW_ONCE},
+        {8.0, 0x4, OW_ONCE},
+        {8.0, 0x4, OW_ONCE},
         {8.0, 0x4, OW_ONCE}};
     const ow_stage stage = {
-        .run = selective_scan_f64_nest_0,
+        .run = selective_scan_f64_nest_1,
         .stored = stored,
         .work = 67.0 * leading * t * d * s + 17.0 * leading * d * s + 19.0 * leading * t * d,
         .axis_count = 3, .axes = axes,
         .buffer_count = 4, .buffers = buffers,
-        .footprint_count = 6, .footprints = footprints};
+        .footprint_count = 8, .footprints = footprints};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
@@ -546,7 +670,7 @@ static int selective_scan_f64_nest(ow_frame *frame OW_UNUSED) {
         {d, 1, OW_APART, false} /* d */,
         {s, 64, OW_APART, true} /* s */};
     const ow_stage stage = {
-        .run = selective_scan_f64_nest_1,
+        .run = selective_scan_f64_nest_2,
         .stored = stored,
         .work = 9.0 * leading * d * s,
         .axis_count = 3, .axes = axes};
@@ -558,8 +682,8 @@ static int selective_scan_f64_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void selective_scan_grad_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t t = frame->scalars[0].as_int64;
-  const int64_t d = frame->scalars[1].as_int64;
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t d = OW_SCALAR(1, int64);
   const bool wants_grad_u = frame->tensors[9].data != NULL;
   const bool wants_grad_dt = frame->tensors[10].data != NULL;
   const bool wants_grad_a = frame->tensors[11].data != NULL;
@@ -569,10 +693,12 @@ static OW_LOOPS void selective_scan_grad_f32_nest_0(
   const bool wants_grad_initial = frame->tensors[15].data != NULL;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  float *restrict grad_h_sum = stored[0];
-  double *restrict grad_skip_part = tile->partials[0];
+  const int64_t t_begin = tile->begin[1];
+  const int64_t t_end = tile->end[1];
+  const int64_t d_begin = OW_UNCUT(d, 0, tile->begin[2]);
+  const int64_t d_end = OW_UNCUT(d, d, tile->end[2]);
+  double *restrict grad_h_sum_part = tile->partials[0];
   const float *restrict grad_y = ow_elements(frame, 7);
-  const float *restrict u = ow_elements(frame, 0);
   const bool either = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
       wants_grad_c;
   const bool either_2 = (either | wants_grad_skip) | wants_grad_initial;
@@ -581,10 +707,10 @@ static OW_LOOPS void selective_scan_grad_f32_nest_0(
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       ow_sum_f32 grad_h_sum_so_far = ow_sum_start_f32();
       float terms[OW_STRIP];
-      for (int64_t t_index = 0; t_index < t; t_index++) {
+      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
         const int64_t grad_y_at = (leading_index * t + t_index) * d;
-        for (int64_t start = 0, stop; start < d; start = stop) {
-          stop = start + ow_min_i64(d - start, 512);
+        for (int64_t start = d_begin, stop; start < d_end; start = stop) {
+          stop = start + ow_min_i64(d_end - start, 512);
           const bool is_below = start < stop - ow_mod_i64(stop - start, 32);
           if (is_below) {
             float lanes[32];
@@ -593,7 +719,7 @@ static OW_LOOPS void selective_scan_grad_f32_nest_0(
             for (int64_t first = start, last; first < stop - stop_minus_start_mod_32;
                 first = last) {
               last = first + 32;
-              OW_INDEPENDENT
+              OW_BLOCK(32)
               for (int64_t i = 0; i < 32; i++) {
                 const int64_t d_index = first + i;
                 lanes[d_index - first] += ow_abs_f32(grad_y[grad_y_at + d_index]);
@@ -613,103 +739,15 @@ static OW_LOOPS void selective_scan_grad_f32_nest_0(
         }
       }
       const float grad_h_sum_i = ow_sum_end_f32(grad_h_sum_so_far);
-      grad_h_sum[leading_index] = grad_h_sum_i;
-    }
-  }
-  if (wants_grad_skip) {
-    /* grad_skip, for the gradient of skip */
-    {
-      const bool is_at_most = ((leading_begin < leading_end) ? leading_end - leading_begin : 0) *
-          ((0 < t) ? t : 0) <= 64;
-      const int64_t d_or_0 = ((((0 < d) ? d : 0) >= INT64_C(16)) & is_at_most) ? d : 0;
-      const int64_t d_or_0_mod_64 = ow_mod_i64(d_or_0, INT64_C(64));
-      for (int64_t first = 0, last; first < d_or_0 - d_or_0_mod_64; first = last) {
-        last = first + ow_min_i64(d_or_0 - d_or_0_mod_64 - first, 64);
-        float grad_skip_lanes[64];
-        for (int64_t i = 0; i < 64; i++) grad_skip_lanes[i] = 0.0f;
-        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          const float grad_h_sum_i = grad_h_sum[leading_index];
-          const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
-          if (grad_h_sum_is_not_0) {
-            for (int64_t t_index = 0; t_index < t; t_index++) {
-              const int64_t at = (leading_index * t + t_index) * d;
-              OW_INDEPENDENT
-              for (int64_t i = 0; i < 64; i++) {
-                const int64_t d_index = first + i;
-                const int64_t at_2 = at + d_index;
-                grad_skip_lanes[d_index - first] += grad_y[at_2] * u[at_2];
-              }
-            }
-          }
-        }
-        OW_INDEPENDENT
-        for (int64_t i = 0; i < 64; i++) {
-          const int64_t d_index = first + i;
-          grad_skip_part[d_index] += grad_skip_lanes[d_index - first];
-        }
-      }
-      for (int64_t first = d_or_0 - d_or_0_mod_64, last; first < d_or_0; first = last) {
-        last = first + ow_min_i64(d_or_0 - first, 16);
-        const int64_t min_first_d_or_0_minus_16 = ow_min_i64(first, d_or_0 - INT64_C(16));
-        float grad_skip_lanes[16];
-        for (int64_t i = 0; i < 16; i++) grad_skip_lanes[i] = 0.0f;
-        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          const float grad_h_sum_i = grad_h_sum[leading_index];
-          const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
-          if (grad_h_sum_is_not_0) {
-            for (int64_t t_index = 0; t_index < t; t_index++) {
-              const int64_t at = (leading_index * t + t_index) * d;
-              OW_INDEPENDENT
-              for (int64_t i = 0; i < 16; i++) {
-                const int64_t d_index = min_first_d_or_0_minus_16 + i;
-                const int64_t at_2 = at + d_index;
-                grad_skip_lanes[d_index - min_first_d_or_0_minus_16] += grad_y[at_2] * u[at_2];
-              }
-            }
-          }
-        }
-        OW_INDEPENDENT
-        for (int64_t i = 0; i < 16; i++) {
-          const int64_t d_index = min_first_d_or_0_minus_16 + i;
-          const float grad_skip_lanes_i = grad_skip_lanes[d_index - min_first_d_or_0_minus_16];
-          grad_skip_part[d_index] += (d_index >= first) ? grad_skip_lanes_i : 0.0f;
-        }
-      }
-      for (int64_t first = d_or_0, last; first < d; first = last) {
-        last = first + ow_min_i64(d - first, 512);
-        float grad_skip_lanes[OW_STRIP];
-        for (int64_t i = 0; i < last - first; i++) grad_skip_lanes[i] = 0.0f;
-        ow_spill spill;
-        spill.rounds = 0;
-        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          const float grad_h_sum_i = grad_h_sum[leading_index];
-          const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
-          if (grad_h_sum_is_not_0) {
-            for (int64_t t_index = 0; t_index < t; t_index++) {
-              const int64_t at = (leading_index * t + t_index) * d;
-              OW_INDEPENDENT
-              for (int64_t d_index = first; d_index < last; d_index++) {
-                const int64_t at_2 = at + d_index;
-                grad_skip_lanes[d_index - first] += grad_y[at_2] * u[at_2];
-              }
-              ow_end_round(&spill, grad_skip_lanes, last - first);
-            }
-          }
-        }
-        ow_end_lanes(&spill, grad_skip_lanes, last - first);
-        OW_INDEPENDENT
-        for (int64_t d_index = first; d_index < last; d_index++) {
-          grad_skip_part[d_index] += grad_skip_lanes[d_index - first];
-        }
-      }
+      grad_h_sum_part[leading_index] += grad_h_sum_i;
     }
   }
 }
 
 static OW_LOOPS void selective_scan_grad_f32_nest_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t s = frame->scalars[2].as_int64;
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t s = OW_SCALAR(2, int64);
   const bool wants_grad_u = frame->tensors[9].data != NULL;
   const bool wants_grad_dt = frame->tensors[10].data != NULL;
   const bool wants_grad_a = frame->tensors[11].data != NULL;
@@ -719,8 +757,8 @@ static OW_LOOPS void selective_scan_grad_f32_nest_1(
   const int64_t leading_end = tile->end[0];
   const int64_t d_begin = tile->begin[1];
   const int64_t d_end = tile->end[1];
-  const int64_t s_begin = tile->begin[2];
-  const int64_t s_end = tile->end[2];
+  const int64_t s_begin = OW_UNCUT(s, 0, tile->begin[2]);
+  const int64_t s_end = OW_UNCUT(s, s, tile->end[2]);
   double *restrict grad_h_sum_part = tile->partials[0];
   const float *restrict grad_last = ow_elements(frame, 8);
   const bool either = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
@@ -742,7 +780,7 @@ static OW_LOOPS void selective_scan_grad_f32_nest_1(
             for (int64_t first = start, last; first < stop - stop_minus_start_mod_32;
                 first = last) {
               last = first + 32;
-              OW_INDEPENDENT
+              OW_BLOCK(32)
               for (int64_t i = 0; i < 32; i++) {
                 const int64_t s_index = first + i;
                 lanes[s_index - first] += ow_abs_f32(grad_last[grad_last_at + s_index]);
@@ -767,50 +805,88 @@ static OW_LOOPS void selective_scan_grad_f32_nest_1(
   }
 }
 
-static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_part_0(
-    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED,
-        int64_t chunks OW_UNUSED) {
-  const int64_t t = frame->scalars[0].as_int64;
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t s = frame->scalars[2].as_int64;
+static OW_LOOPS void selective_scan_grad_f32_nest_2(
+    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t s = OW_SCALAR(2, int64);
   const bool wants_grad_u = frame->tensors[9].data != NULL;
   const bool wants_grad_dt = frame->tensors[10].data != NULL;
   const bool wants_grad_a = frame->tensors[11].data != NULL;
   const bool wants_grad_b = frame->tensors[12].data != NULL;
   const bool wants_grad_c = frame->tensors[13].data != NULL;
   const bool wants_grad_initial = frame->tensors[15].data != NULL;
-  const bool has_initial = frame->tensors[6].rank > 0;
+  const int64_t s_begin = tile->begin[0];
+  const int64_t s_end = tile->end[0];
+  const int64_t d_begin = OW_UNCUT(d, 0, tile->begin[1]);
+  const int64_t d_end = OW_UNCUT(d, d, tile->end[1]);
+  float *restrict a_by_d = stored[2];
+  const float *restrict a = ow_elements(frame, 2);
+  const bool either = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
+      wants_grad_c;
+  const bool either_2 = either | wants_grad_initial;
+  if (either_2) {
+    /* a_by_d */
+    for (int64_t stripe = d_begin, stripe_end; stripe < d_end; stripe = stripe_end) {
+      stripe_end = stripe + ow_min_i64(d_end - stripe, 32);
+      for (int64_t s_index = s_begin; s_index < s_end; s_index++) {
+        const int64_t a_by_d_at = s_index * d;
+        OW_INDEPENDENT
+        for (int64_t d_index = stripe; d_index < stripe_end; d_index++) {
+          a_by_d[a_by_d_at + d_index] = a[s_index + s * d_index];
+        }
+      }
+    }
+  }
+}
+
+static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_3_part_0(
+    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED,
+        int64_t chunks OW_UNUSED) {
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t s = OW_SCALAR(2, int64);
+  const bool wants_grad_u = frame->tensors[9].data != NULL;
+  const bool wants_grad_dt = frame->tensors[10].data != NULL;
+  const bool wants_grad_a = frame->tensors[11].data != NULL;
+  const bool wants_grad_b = frame->tensors[12].data != NULL;
+  const bool wants_grad_c = frame->tensors[13].data != NULL;
+  const bool wants_grad_initial = frame->tensors[15].data != NULL;
   const int64_t leading_tile = tile->extent[0];
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t t_tile = tile->extent[1];
+  const int64_t d_tile = OW_UNCUT(d, d, tile->extent[2]);
+  const int64_t d_begin = OW_UNCUT(d, 0, tile->begin[2]);
+  const int64_t d_end = OW_UNCUT(d, d, tile->end[2]);
   float *restrict grad_h_marks = tile->buffers[2];
   float *restrict grad_h = tile->buffers[1];
-  float *restrict h_exp = tile->buffers[0];
-  float *restrict h_marks = tile->buffers[7];
+  const float *restrict dt = ow_elements(frame, 1);
   const float *restrict grad_y = ow_elements(frame, 7);
+  float *restrict h_exp = tile->buffers[0];
+  float *restrict a_by_d = stored[2];
+  const float *restrict c = ow_elements(frame, 4);
   float *restrict grad_h_sum = stored[0];
   const float *restrict grad_last = ow_elements(frame, 8);
-  const float *restrict dt = ow_elements(frame, 1);
-  const float *restrict a = ow_elements(frame, 2);
-  const float *restrict c = ow_elements(frame, 4);
   float *restrict grad_h_sum_2 = stored[1];
-  const float *restrict initial = ow_elements(frame, 6);
   const bool either = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
       wants_grad_initial;
   if (either) {
     /* grad_h, for the gradient of h */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const float grad_h_sum_2_i = grad_h_sum_2[leading_index];
-      const bool grad_h_sum_2_is_not_0 = grad_h_sum_2_i != 0.0f;
-      for (int64_t d_index = 0; d_index < d; d_index++) {
-        const int64_t grad_last_at = (leading_index * d + d_index) * s;
-        const int64_t grad_h_marks_at =
-            ((chunks * leading_tile + (leading_index - leading_begin)) * d + d_index) * s;
-        OW_INDEPENDENT
+    for (int64_t stripe = d_begin, stripe_end; stripe < d_end; stripe = stripe_end) {
+      stripe_end = stripe + ow_min_i64(d_end - stripe, 32);
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        const float grad_h_sum_2_i = grad_h_sum_2[leading_index];
+        const bool grad_h_sum_2_is_not_0 = grad_h_sum_2_i != 0.0f;
         for (int64_t s_index = 0; s_index < s; s_index++) {
-          const float grad_last_i = grad_last[grad_last_at + s_index];
-          grad_h_marks[grad_h_marks_at + s_index] = grad_h_sum_2_is_not_0 ? grad_last_i : 0.0f;
+          const int64_t grad_last_at = leading_index * d * s + s_index;
+          const int64_t grad_h_marks_at =
+              ((chunks * leading_tile + (leading_index - leading_begin)) * s + s_index) * d_tile -
+              d_begin;
+          OW_INDEPENDENT
+          for (int64_t d_index = stripe; d_index < stripe_end; d_index++) {
+            grad_h_marks[grad_h_marks_at + d_index] =
+                ow_blend_f32(grad_h_sum_2_is_not_0, grad_last[grad_last_at + s * d_index], 0.0f);
+          }
         }
       }
     }
@@ -828,33 +904,42 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
           const int64_t t_end_mod_2 = ow_mod_i64(t_end, 2);
           for (int64_t leading_index = leading_begin; leading_index < leading_end;
               leading_index++) {
-            for (int64_t d_index = 0; d_index < d; d_index++) {
+            for (int64_t s_index = 0; s_index < s; s_index++) {
               const int64_t leading_offset = leading_index - leading_begin;
               const int64_t grad_h_marks_at =
-                  (((chunk + 1) * leading_tile + leading_offset) * d + d_index) * s;
-              const int64_t grad_h_at = ((t_end_mod_2 * leading_tile + leading_offset) * d +
-                  d_index) * s;
+                  (((chunk + 1) * leading_tile + leading_offset) * s + s_index) * d_tile - d_begin;
+              const int64_t grad_h_at = ((t_end_mod_2 * leading_tile + leading_offset) * s +
+                  s_index) * d_tile - d_begin;
               OW_INDEPENDENT
-              for (int64_t s_index = 0; s_index < s; s_index++) {
-                grad_h[grad_h_at + s_index] = grad_h_marks[grad_h_marks_at + s_index];
+              for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+                grad_h[grad_h_at + d_index] = grad_h_marks[grad_h_marks_at + d_index];
               }
             }
           }
         }
       }
       for (int64_t t_index = t_end; t_index-- > t_begin;) {
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          OW_PREFETCH_ROW(dt, (leading_index * t + (t_index + -4)) * d + d_begin, d_end - d_begin);
+        }
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          OW_PREFETCH_ROW(grad_y, (leading_index * t + (t_index + -4)) * d + d_begin,
+              d_end - d_begin);
+        }
         const bool either_4 = either_2 | wants_grad_initial;
         if (either_4) {
           /* h_exp, for h = exp(dt * a) * h + dt * u * b */
           for (int64_t leading_index = leading_begin; leading_index < leading_end;
               leading_index++) {
-            for (int64_t d_index = 0; d_index < d; d_index++) {
-              const int64_t a_at = d_index * s;
-              const int64_t h_exp_at = ((leading_index - leading_begin) * d + d_index) * s;
-              const float dt_i = dt[(leading_index * t + t_index) * d + d_index];
+            for (int64_t s_index = 0; s_index < s; s_index++) {
+              const int64_t a_by_d_at = s_index * d;
+              const int64_t dt_at = (leading_index * t + t_index) * d;
+              const int64_t h_exp_at = ((leading_index - leading_begin) * s + s_index) * d_tile -
+                  d_begin;
               OW_INDEPENDENT
-              for (int64_t s_index = 0; s_index < s; s_index++) {
-                h_exp[h_exp_at + s_index] = ow_exp_f32(dt_i * a[a_at + s_index]);
+              for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+                h_exp[h_exp_at + d_index] = ow_exp_f32(dt[dt_at + d_index] *
+                    a_by_d[a_by_d_at + d_index]);
               }
             }
           }
@@ -868,23 +953,24 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
                 leading_index++) {
               const float grad_h_sum_i = grad_h_sum[leading_index];
               const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
-              for (int64_t d_index = 0; d_index < d; d_index++) {
+              for (int64_t s_index = 0; s_index < s; s_index++) {
                 const int64_t at = leading_index * t + t_index;
-                const int64_t c_at = at * s;
-                const float grad_y_i = grad_y[at * d + d_index];
+                const int64_t grad_y_at = at * d;
                 const int64_t leading_offset = leading_index - leading_begin;
-                const int64_t h_exp_at = (leading_offset * d + d_index) * s;
-                const int64_t grad_h_at_2 = ((t_index_mod_2 * leading_tile + leading_offset) * d +
-                    d_index) * s;
-                const int64_t grad_h_at_3 = ((grad_h_at * leading_tile + leading_offset) * d +
-                    d_index) * s;
+                const int64_t h_exp_at = (leading_offset * s + s_index) * d_tile - d_begin;
+                const int64_t grad_h_at_2 = ((t_index_mod_2 * leading_tile + leading_offset) * s +
+                    s_index) * d_tile - d_begin;
+                const float c_i = c[at * s + s_index];
+                const int64_t grad_h_at_3 = ((grad_h_at * leading_tile + leading_offset) * s +
+                    s_index) * d_tile - d_begin;
                 OW_INDEPENDENT
-                for (int64_t s_index = 0; s_index < s; s_index++) {
-                  const float c_i = c[c_at + s_index];
-                  const float h_exp_i = h_exp[h_exp_at + s_index];
-                  const float grad_h_i = grad_h[grad_h_at_3 + s_index];
-                  const float new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
-                  grad_h[grad_h_at_2 + s_index] = (new_grad_h != 0.0f) ? new_grad_h * h_exp_i
+                for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+                  const float grad_y_i = grad_y[grad_y_at + d_index];
+                  const float h_exp_i = h_exp[h_exp_at + d_index];
+                  const float grad_h_i = grad_h[grad_h_at_3 + d_index];
+                  const float new_grad_h = grad_h_i +
+                      ow_blend_f32(grad_h_sum_is_not_0, grad_y_i * c_i, 0.0f);
+                  grad_h[grad_h_at_2 + d_index] = (new_grad_h != 0.0f) ? new_grad_h * h_exp_i
                       : 0.0f;
                 }
               }
@@ -898,39 +984,16 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
           const int64_t t_begin_mod_2 = ow_mod_i64(t_begin, 2);
           for (int64_t leading_index = leading_begin; leading_index < leading_end;
               leading_index++) {
-            for (int64_t d_index = 0; d_index < d; d_index++) {
+            for (int64_t s_index = 0; s_index < s; s_index++) {
               const int64_t leading_offset = leading_index - leading_begin;
-              const int64_t grad_h_at = ((t_begin_mod_2 * leading_tile + leading_offset) * d +
-                  d_index) * s;
+              const int64_t grad_h_at = ((t_begin_mod_2 * leading_tile + leading_offset) * s +
+                  s_index) * d_tile - d_begin;
               const int64_t grad_h_marks_at =
-                  ((chunk * leading_tile + leading_offset) * d + d_index) * s;
+                  ((chunk * leading_tile + leading_offset) * s + s_index) * d_tile - d_begin;
               OW_INDEPENDENT
-              for (int64_t s_index = 0; s_index < s; s_index++) {
-                grad_h_marks[grad_h_marks_at + s_index] = grad_h[grad_h_at + s_index];
+              for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+                grad_h_marks[grad_h_marks_at + d_index] = grad_h[grad_h_at + d_index];
               }
-            }
-          }
-        }
-      }
-    }
-  }
-  const bool either_2 = (wants_grad_dt | wants_grad_a) | wants_grad_c;
-  if (either_2) {
-    /* h */
-    {
-      const float initial_i = initial[0];
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t initial_at = (leading_index * d + d_index) * s;
-          const int64_t h_marks_at = ((leading_index - leading_begin) * d + d_index) * s;
-          for (int64_t start = 0, stop; start < s; start = stop) {
-            stop = start + ow_min_i64(s - start, 512);
-            const float *const initial_row = has_initial ? initial + (initial_at + start)
-                : OW_ZEROS;
-            OW_INDEPENDENT
-            for (int64_t s_index = start; s_index < stop; s_index++) {
-              const float initial_i_2 = initial_row[s_index - start];
-              h_marks[h_marks_at + s_index] = has_initial ? initial_i_2 : initial_i;
             }
           }
         }
@@ -939,37 +1002,131 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
   }
 }
 
-static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_part_1(
+static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_3_part_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED,
         int64_t t_begin OW_UNUSED, int64_t t_end OW_UNUSED, int64_t chunk OW_UNUSED) {
-  const int64_t t = frame->scalars[0].as_int64;
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t s = frame->scalars[2].as_int64;
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t s = OW_SCALAR(2, int64);
   const bool wants_grad_u = frame->tensors[9].data != NULL;
   const bool wants_grad_dt = frame->tensors[10].data != NULL;
   const bool wants_grad_a = frame->tensors[11].data != NULL;
   const bool wants_grad_b = frame->tensors[12].data != NULL;
   const bool wants_grad_c = frame->tensors[13].data != NULL;
+  const bool wants_grad_skip = frame->tensors[14].data != NULL;
   const bool wants_grad_initial = frame->tensors[15].data != NULL;
   const bool has_skip = frame->tensors[5].rank > 0;
   const int64_t leading_tile = tile->extent[0];
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t t_tile = tile->extent[1];
+  const int64_t d_tile = OW_UNCUT(d, d, tile->extent[2]);
+  const int64_t d_begin = OW_UNCUT(d, 0, tile->begin[2]);
+  const int64_t d_end = OW_UNCUT(d, d, tile->end[2]);
+  double *restrict grad_skip_part = tile->partials[3];
   float *restrict grad_h = tile->buffers[4];
+  const float *restrict dt = ow_elements(frame, 1);
+  const float *restrict grad_y = ow_elements(frame, 7);
+  float *restrict grad_u = ow_elements(frame, 9);
+  const float *restrict u = ow_elements(frame, 0);
   float *restrict h_exp = tile->buffers[3];
   float *restrict grad_u_sum = tile->buffers[5];
-  float *restrict grad_u = ow_elements(frame, 9);
-  float *restrict grad_b = ow_elements(frame, 12);
+  double *restrict grad_b_part = tile->partials[1];
   float *restrict grad_h_marks = tile->buffers[2];
-  const float *restrict grad_y = ow_elements(frame, 7);
-  float *restrict grad_h_sum = stored[0];
-  const float *restrict u = ow_elements(frame, 0);
-  const float *restrict dt = ow_elements(frame, 1);
-  const float *restrict a = ow_elements(frame, 2);
+  float *restrict a_by_d = stored[2];
   const float *restrict c = ow_elements(frame, 4);
+  float *restrict grad_h_sum = stored[0];
   const float *restrict b = ow_elements(frame, 3);
   const float *restrict skip = ow_elements(frame, 5);
+  if (wants_grad_skip) {
+    /* grad_skip, for the gradient of skip */
+    {
+      const bool is_at_most = ((leading_begin < leading_end) ? leading_end - leading_begin : 0) *
+          ((t_begin < t_end) ? t_end - t_begin : 0) <= 64;
+      const bool both = (((d_begin < d_end) ? d_end - d_begin : 0) >= INT64_C(16)) & is_at_most;
+      const int64_t d_end_or_d_begin = both ? d_end : d_begin;
+      const int64_t at = ow_mod_i64(d_end_or_d_begin - d_begin, 64);
+      for (int64_t first = d_begin, last; first < d_end_or_d_begin - at; first = last) {
+        last = first + ow_min_i64(d_end_or_d_begin - at - first, 64);
+        float grad_skip_lanes[64];
+        for (int64_t i = 0; i < 64; i++) grad_skip_lanes[i] = 0.0f;
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          const float grad_h_sum_i = grad_h_sum[leading_index];
+          const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
+          if (grad_h_sum_is_not_0) {
+            for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+              const int64_t at_2 = (leading_index * t + t_index) * d;
+              OW_BLOCK(64)
+              for (int64_t i = 0; i < 64; i++) {
+                const int64_t d_index = first + i;
+                const int64_t at_3 = at_2 + d_index;
+                grad_skip_lanes[d_index - first] += grad_y[at_3] * u[at_3];
+              }
+            }
+          }
+        }
+        OW_BLOCK(64)
+        for (int64_t i = 0; i < 64; i++) {
+          const int64_t d_index = first + i;
+          grad_skip_part[d_index] += grad_skip_lanes[d_index - first];
+        }
+      }
+      for (int64_t first = d_end_or_d_begin - at, last; first < d_end_or_d_begin; first = last) {
+        last = first + ow_min_i64(d_end_or_d_begin - first, 16);
+        const int64_t at_2 = ow_min_i64(first, d_end_or_d_begin - INT64_C(16));
+        float grad_skip_lanes[16];
+        for (int64_t i = 0; i < 16; i++) grad_skip_lanes[i] = 0.0f;
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          const float grad_h_sum_i = grad_h_sum[leading_index];
+          const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
+          if (grad_h_sum_is_not_0) {
+            for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+              const int64_t at_3 = (leading_index * t + t_index) * d;
+              OW_BLOCK(16)
+              for (int64_t i = 0; i < 16; i++) {
+                const int64_t d_index = at_2 + i;
+                const int64_t at_4 = at_3 + d_index;
+                grad_skip_lanes[d_index - at_2] += grad_y[at_4] * u[at_4];
+              }
+            }
+          }
+        }
+        OW_BLOCK(16)
+        for (int64_t i = 0; i < 16; i++) {
+          const int64_t d_index = at_2 + i;
+          const float grad_skip_lanes_i = grad_skip_lanes[d_index - at_2];
+          grad_skip_part[d_index] += (d_index >= first) ? grad_skip_lanes_i : 0.0f;
+        }
+      }
+      for (int64_t first = d_end_or_d_begin, last; first < d_end; first = last) {
+        last = first + ow_min_i64(d_end - first, 512);
+        float grad_skip_lanes[OW_STRIP];
+        for (int64_t i = 0; i < last - first; i++) grad_skip_lanes[i] = 0.0f;
+        ow_spill spill;
+        spill.rounds = 0;
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          const float grad_h_sum_i = grad_h_sum[leading_index];
+          const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
+          if (grad_h_sum_is_not_0) {
+            for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+              const int64_t at_2 = (leading_index * t + t_index) * d;
+              OW_INDEPENDENT
+              for (int64_t d_index = first; d_index < last; d_index++) {
+                const int64_t at_3 = at_2 + d_index;
+                grad_skip_lanes[d_index - first] += grad_y[at_3] * u[at_3];
+              }
+              ow_end_round(&spill, grad_skip_lanes, last - first);
+            }
+          }
+        }
+        ow_end_lanes(&spill, grad_skip_lanes, last - first);
+        OW_INDEPENDENT
+        for (int64_t d_index = first; d_index < last; d_index++) {
+          grad_skip_part[d_index] += grad_skip_lanes[d_index - first];
+        }
+      }
+    }
+  }
   const bool either = wants_grad_u | wants_grad_dt;
   const bool either_2 = (either | wants_grad_a) | wants_grad_b;
   const bool either_3 = ((either_2 | wants_grad_c) | wants_grad_initial) |
@@ -980,32 +1137,47 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
     if (either_5) {
       /* grad_h, for the gradient of h */
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t d_index = 0; d_index < d; d_index++) {
+        for (int64_t s_index = 0; s_index < s; s_index++) {
           const int64_t leading_offset = leading_index - leading_begin;
           const int64_t grad_h_marks_at =
-              (((chunk + 1) * leading_tile + leading_offset) * d + d_index) * s;
-          const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_end - t_begin)) * d +
-              d_index) * s;
+              (((chunk + 1) * leading_tile + leading_offset) * s + s_index) * d_tile - d_begin;
+          const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_end - t_begin)) * s +
+              s_index) * d_tile - d_begin;
           OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            grad_h[grad_h_at + s_index] = grad_h_marks[grad_h_marks_at + s_index];
+          for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+            grad_h[grad_h_at + d_index] = grad_h_marks[grad_h_marks_at + d_index];
           }
         }
       }
     }
     for (int64_t t_index = t_end; t_index-- > t_begin;) {
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        OW_PREFETCH_ROW(dt, (leading_index * t + (t_index + -4)) * d + d_begin, d_end - d_begin);
+      }
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        OW_PREFETCH_ROW(grad_y, (leading_index * t + (t_index + -4)) * d + d_begin,
+            d_end - d_begin);
+      }
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        OW_PREFETCH_ROW(grad_u, (leading_index * t + (t_index + -4)) * d + d_begin,
+            d_end - d_begin);
+      }
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        OW_PREFETCH_ROW(u, (leading_index * t + (t_index + -4)) * d + d_begin, d_end - d_begin);
+      }
       const bool either_6 = (either_2 | wants_grad_c) | wants_grad_initial;
       if (either_6) {
         /* h_exp, for h = exp(dt * a) * h + dt * u * b */
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          for (int64_t d_index = 0; d_index < d; d_index++) {
-            const int64_t a_at = d_index * s;
-            const float dt_i = dt[(leading_index * t + t_index) * d + d_index];
+          for (int64_t s_index = 0; s_index < s; s_index++) {
+            const int64_t a_by_d_at = s_index * d;
+            const int64_t dt_at = (leading_index * t + t_index) * d;
             const int64_t h_exp_at = (((leading_index - leading_begin) * t_tile +
-                (t_index - t_begin)) * d + d_index) * s;
+                (t_index - t_begin)) * s + s_index) * d_tile - d_begin;
             OW_INDEPENDENT
-            for (int64_t s_index = 0; s_index < s; s_index++) {
-              h_exp[h_exp_at + s_index] = ow_exp_f32(dt_i * a[a_at + s_index]);
+            for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+              h_exp[h_exp_at + d_index] = ow_exp_f32(dt[dt_at + d_index] *
+                  a_by_d[a_by_d_at + d_index]);
             }
           }
         }
@@ -1015,83 +1187,142 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
           const float grad_h_sum_i = grad_h_sum[leading_index];
           const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
-          for (int64_t d_index = 0; d_index < d; d_index++) {
+          for (int64_t s_index = 0; s_index < s; s_index++) {
             const int64_t at = leading_index * t + t_index;
-            const int64_t c_at = at * s;
-            const float grad_y_i = grad_y[at * d + d_index];
+            const int64_t grad_y_at = at * d;
             const int64_t leading_offset = leading_index - leading_begin;
+            const float c_i = c[at * s + s_index];
             const int64_t t_offset = t_index - t_begin;
-            const int64_t h_exp_at = ((leading_offset * t_tile + t_offset) * d + d_index) * s;
+            const int64_t h_exp_at = ((leading_offset * t_tile + t_offset) * s + s_index) * d_tile -
+                d_begin;
             const int64_t grad_h_at = leading_offset * (t_tile + 1);
-            const int64_t grad_h_at_2 = ((grad_h_at + t_offset) * d + d_index) * s;
-            const int64_t grad_h_at_3 = ((grad_h_at + (t_offset + 1)) * d + d_index) * s;
+            const int64_t grad_h_at_2 = ((grad_h_at + t_offset) * s + s_index) * d_tile - d_begin;
+            const int64_t grad_h_at_3 = ((grad_h_at + (t_offset + 1)) * s + s_index) * d_tile -
+                d_begin;
             OW_INDEPENDENT
-            for (int64_t s_index = 0; s_index < s; s_index++) {
-              const float c_i = c[c_at + s_index];
-              const float h_exp_i = h_exp[h_exp_at + s_index];
-              const float grad_h_i = grad_h[grad_h_at_3 + s_index];
-              const float new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
-              grad_h[grad_h_at_2 + s_index] = (new_grad_h != 0.0f) ? new_grad_h * h_exp_i : 0.0f;
+            for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+              const float grad_y_i = grad_y[grad_y_at + d_index];
+              const float h_exp_i = h_exp[h_exp_at + d_index];
+              const float grad_h_i = grad_h[grad_h_at_3 + d_index];
+              const float new_grad_h = grad_h_i +
+                  ow_blend_f32(grad_h_sum_is_not_0, grad_y_i * c_i, 0.0f);
+              grad_h[grad_h_at_2 + d_index] = (new_grad_h != 0.0f) ? new_grad_h * h_exp_i : 0.0f;
             }
           }
         }
       }
       if (either) {
         /* grad_u_sum, for the gradient of u */
-        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          const float grad_h_sum_i = grad_h_sum[leading_index];
-          const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
-          for (int64_t d_index = 0; d_index < d; d_index++) {
-            const int64_t at = leading_index * t + t_index;
-            const int64_t at_2 = at * s;
-            const float grad_y_i = grad_y[at * d + d_index];
-            const int64_t grad_h_at = (((leading_index - leading_begin) * (t_tile + 1) +
-                (t_index - t_begin + 1)) * d + d_index) * s;
-            ow_sum_f32 grad_u_sum_so_far = ow_sum_start_f32();
-            float terms[OW_STRIP];
-            for (int64_t start = 0, stop; start < s; start = stop) {
-              stop = start + ow_min_i64(s - start, 512);
-              const bool is_below = start < stop - ow_mod_i64(stop - start, 32);
-              if (is_below) {
-                float lanes[32];
-                for (int64_t i = 0; i < 32; i++) lanes[i] = 0.0f;
-                const int64_t stop_minus_start_mod_32 = ow_mod_i64(stop - start, 32);
-                for (int64_t first = start, last; first < stop - stop_minus_start_mod_32;
-                    first = last) {
-                  last = first + 32;
-                  OW_INDEPENDENT
-                  for (int64_t i = 0; i < 32; i++) {
-                    const int64_t s_index = first + i;
-                    const int64_t at_3 = at_2 + s_index;
-                    const float c_i = c[at_3];
-                    const float grad_h_i = grad_h[grad_h_at + s_index];
-                    /* the gradient of h */
-                    const float new_grad_h = grad_h_i +
-                        (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
-                    const float b_i = b[at_3];
-                    lanes[s_index - first] += (new_grad_h != 0.0f) ? new_grad_h * b_i : 0.0f;
-                  }
+        {
+          const bool both = (((d_begin < d_end) ? d_end - d_begin : 0) >= INT64_C(16)) &
+              (((0 < s) ? s : 0) <= INT64_C(64));
+          const int64_t d_end_or_d_begin = both ? d_end : d_begin;
+          const int64_t at = ow_mod_i64(d_end_or_d_begin - d_begin, 64);
+          for (int64_t leading_index = leading_begin; leading_index < leading_end;
+              leading_index++) {
+            const float grad_h_sum_i = grad_h_sum[leading_index];
+            const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
+            for (int64_t first = d_begin, last; first < d_end_or_d_begin - at; first = last) {
+              last = first + ow_min_i64(d_end_or_d_begin - at - first, 64);
+              float grad_u_sum_lanes[64];
+              for (int64_t i = 0; i < 64; i++) grad_u_sum_lanes[i] = 0.0f;
+              for (int64_t s_index = 0; s_index < s; s_index++) {
+                const int64_t at_2 = leading_index * t + t_index;
+                const int64_t grad_y_at = at_2 * d;
+                const int64_t at_3 = at_2 * s + s_index;
+                const float c_i = c[at_3];
+                const int64_t grad_h_at = (((leading_index - leading_begin) * (t_tile + 1) +
+                    (t_index - t_begin + 1)) * s + s_index) * d_tile - d_begin;
+                const float b_i = b[at_3];
+                OW_BLOCK(64)
+                for (int64_t i = 0; i < 64; i++) {
+                  const int64_t d_index = first + i;
+                  const float grad_y_i = grad_y[grad_y_at + d_index];
+                  const float grad_h_i = grad_h[grad_h_at + d_index];
+                  /* the gradient of h */
+                  const float new_grad_h = grad_h_i +
+                      ow_blend_f32(grad_h_sum_is_not_0, grad_y_i * c_i, 0.0f);
+                  grad_u_sum_lanes[d_index - first] += (new_grad_h != 0.0f) ? new_grad_h * b_i
+                      : 0.0f;
                 }
-                ow_sum_fold_f32(&grad_u_sum_so_far, lanes, 32);
               }
-              const int64_t at_3 = stop - ow_mod_i64(stop - start, 32);
-              const bool at_3_is_below_stop = at_3 < stop;
-              if (at_3_is_below_stop) {
-                OW_INDEPENDENT
-                for (int64_t s_index = at_3; s_index < stop; s_index++) {
-                  const int64_t at_4 = at_2 + s_index;
-                  const float c_i = c[at_4];
-                  const float grad_h_i = grad_h[grad_h_at + s_index];
-                  const float new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
-                  const float b_i = b[at_4];
-                  terms[s_index - at_3] = (new_grad_h != 0.0f) ? new_grad_h * b_i : 0.0f;
-                }
-                ow_sum_fold_f32(&grad_u_sum_so_far, terms, stop - at_3);
+              const int64_t grad_u_sum_at =
+                  ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d_tile -
+                  d_begin;
+              OW_BLOCK(64)
+              for (int64_t i = 0; i < 64; i++) {
+                const int64_t d_index = first + i;
+                grad_u_sum[grad_u_sum_at + d_index] = grad_u_sum_lanes[d_index - first];
               }
             }
-            const float grad_u_sum_i = ow_sum_end_f32(grad_u_sum_so_far);
-            grad_u_sum[((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d +
-                d_index] = grad_u_sum_i;
+            for (int64_t first = d_end_or_d_begin - at, last; first < d_end_or_d_begin;
+                first = last) {
+              last = first + ow_min_i64(d_end_or_d_begin - first, 16);
+              const int64_t at_2 = ow_min_i64(first, d_end_or_d_begin - INT64_C(16));
+              float grad_u_sum_lanes[16];
+              for (int64_t i = 0; i < 16; i++) grad_u_sum_lanes[i] = 0.0f;
+              for (int64_t s_index = 0; s_index < s; s_index++) {
+                const int64_t at_3 = leading_index * t + t_index;
+                const int64_t grad_y_at = at_3 * d;
+                const int64_t at_4 = at_3 * s + s_index;
+                const float c_i = c[at_4];
+                const int64_t grad_h_at = (((leading_index - leading_begin) * (t_tile + 1) +
+                    (t_index - t_begin + 1)) * s + s_index) * d_tile - d_begin;
+                const float b_i = b[at_4];
+                OW_BLOCK(16)
+                for (int64_t i = 0; i < 16; i++) {
+                  const int64_t d_index = at_2 + i;
+                  const float grad_y_i = grad_y[grad_y_at + d_index];
+                  const float grad_h_i = grad_h[grad_h_at + d_index];
+                  const float new_grad_h = grad_h_i +
+                      ow_blend_f32(grad_h_sum_is_not_0, grad_y_i * c_i, 0.0f);
+                  grad_u_sum_lanes[d_index - at_2] += (new_grad_h != 0.0f) ? new_grad_h * b_i
+                      : 0.0f;
+                }
+              }
+              const int64_t grad_u_sum_at =
+                  ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d_tile -
+                  d_begin;
+              OW_BLOCK(16)
+              for (int64_t i = 0; i < 16; i++) {
+                const int64_t d_index = at_2 + i;
+                grad_u_sum[grad_u_sum_at + d_index] = grad_u_sum_lanes[d_index - at_2];
+              }
+            }
+            for (int64_t first = d_end_or_d_begin, last; first < d_end; first = last) {
+              last = first + ow_min_i64(d_end - first, 512);
+              float grad_u_sum_lanes[OW_STRIP];
+              for (int64_t i = 0; i < last - first; i++) grad_u_sum_lanes[i] = 0.0f;
+              ow_spill spill;
+              spill.rounds = 0;
+              for (int64_t s_index = 0; s_index < s; s_index++) {
+                const int64_t at_2 = leading_index * t + t_index;
+                const int64_t grad_y_at = at_2 * d;
+                const int64_t at_3 = at_2 * s + s_index;
+                const float c_i = c[at_3];
+                const int64_t grad_h_at = (((leading_index - leading_begin) * (t_tile + 1) +
+                    (t_index - t_begin + 1)) * s + s_index) * d_tile - d_begin;
+                const float b_i = b[at_3];
+                OW_INDEPENDENT
+                for (int64_t d_index = first; d_index < last; d_index++) {
+                  const float grad_y_i = grad_y[grad_y_at + d_index];
+                  const float grad_h_i = grad_h[grad_h_at + d_index];
+                  const float new_grad_h = grad_h_i +
+                      ow_blend_f32(grad_h_sum_is_not_0, grad_y_i * c_i, 0.0f);
+                  grad_u_sum_lanes[d_index - first] += (new_grad_h != 0.0f) ? new_grad_h * b_i
+                      : 0.0f;
+                }
+                ow_end_round(&spill, grad_u_sum_lanes, last - first);
+              }
+              ow_end_lanes(&spill, grad_u_sum_lanes, last - first);
+              const int64_t grad_u_sum_at =
+                  ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d_tile -
+                  d_begin;
+              OW_INDEPENDENT
+              for (int64_t d_index = first; d_index < last; d_index++) {
+                grad_u_sum[grad_u_sum_at + d_index] = grad_u_sum_lanes[d_index - first];
+              }
+            }
           }
         }
       }
@@ -1105,20 +1336,19 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
             const float grad_h_sum_i = grad_h_sum[leading_index];
             const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
             const int64_t grad_u_sum_at = ((leading_index - leading_begin) * t_tile +
-                (t_index - t_begin)) * d;
-            for (int64_t start = 0, stop; start < d; start = stop) {
-              stop = start + ow_min_i64(d - start, 512);
+                (t_index - t_begin)) * d_tile - d_begin;
+            for (int64_t start = d_begin, stop; start < d_end; start = stop) {
+              stop = start + ow_min_i64(d_end - start, 512);
               const float *const skip_row = has_skip ? skip + start : OW_ZEROS;
               OW_INDEPENDENT
               for (int64_t d_index = start; d_index < stop; d_index++) {
                 const int64_t at_2 = at + d_index;
-                const float grad_y_i = grad_y[at_2];
                 const float dt_i = dt[at_2];
-                const float skip_i_2 = skip_row[d_index - start];
                 const float grad_u_sum_i = grad_u_sum[grad_u_sum_at + d_index];
-                const float chosen = grad_h_sum_is_not_0 ? grad_y_i * (has_skip ? skip_i_2 : skip_i)
-                    : 0.0f;
-                grad_u[at_2] = chosen + ((grad_u_sum_i != 0.0f) ? grad_u_sum_i * dt_i : 0.0f);
+                const float scaled = grad_y[at_2] *
+                    ow_blend_f32(has_skip, skip_row[d_index - start], skip_i);
+                grad_u[at_2] = ow_blend_f32(grad_h_sum_is_not_0, scaled, 0.0f) +
+                    ((grad_u_sum_i != 0.0f) ? grad_u_sum_i * dt_i : 0.0f);
               }
             }
           }
@@ -1126,111 +1356,63 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
       }
       if (wants_grad_b) {
         /* grad_b, for the gradient of b */
-        {
-          const bool both = (((0 < s) ? s : 0) >= INT64_C(16)) & (((0 < d) ? d : 0) <= INT64_C(64));
-          const int64_t s_or_0 = both ? s : 0;
-          const int64_t s_or_0_mod_64 = ow_mod_i64(s_or_0, INT64_C(64));
-          for (int64_t leading_index = leading_begin; leading_index < leading_end;
-              leading_index++) {
-            const float grad_h_sum_i = grad_h_sum[leading_index];
-            const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
-            for (int64_t first = 0, last; first < s_or_0 - s_or_0_mod_64; first = last) {
-              last = first + ow_min_i64(s_or_0 - s_or_0_mod_64 - first, 64);
-              float grad_b_lanes[64];
-              for (int64_t i = 0; i < 64; i++) grad_b_lanes[i] = 0.0f;
-              for (int64_t d_index = 0; d_index < d; d_index++) {
-                const int64_t at = leading_index * t + t_index;
-                const int64_t at_2 = at * d + d_index;
-                const int64_t at_3 = at * s;
-                const float grad_y_i = grad_y[at_2];
-                const float u_i = u[at_2];
-                const float dt_i = dt[at_2];
-                const int64_t grad_h_at = (((leading_index - leading_begin) * (t_tile + 1) +
-                    (t_index - t_begin + 1)) * d + d_index) * s;
-                const float dt_times_u = dt_i * u_i;
-                OW_INDEPENDENT
-                for (int64_t i = 0; i < 64; i++) {
-                  const int64_t s_index = first + i;
-                  const float c_i = c[at_3 + s_index];
-                  const float grad_h_i = grad_h[grad_h_at + s_index];
-                  /* the gradient of h */
-                  const float new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
-                  grad_b_lanes[s_index - first] += (new_grad_h != 0.0f) ? new_grad_h * dt_times_u
-                      : 0.0f;
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          const float grad_h_sum_i = grad_h_sum[leading_index];
+          const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
+          for (int64_t s_index = 0; s_index < s; s_index++) {
+            const int64_t at = leading_index * t + t_index;
+            const int64_t at_2 = at * d;
+            const float c_i = c[at * s + s_index];
+            const int64_t grad_h_at = (((leading_index - leading_begin) * (t_tile + 1) +
+                (t_index - t_begin + 1)) * s + s_index) * d_tile - d_begin;
+            ow_sum_f32 grad_b_so_far = ow_sum_start_f32();
+            float terms[OW_STRIP];
+            for (int64_t start = d_begin, stop; start < d_end; start = stop) {
+              stop = start + ow_min_i64(d_end - start, 512);
+              const bool is_below = start < stop - ow_mod_i64(stop - start, 32);
+              if (is_below) {
+                float lanes[32];
+                for (int64_t i = 0; i < 32; i++) lanes[i] = 0.0f;
+                const int64_t stop_minus_start_mod_32 = ow_mod_i64(stop - start, 32);
+                for (int64_t first = start, last; first < stop - stop_minus_start_mod_32;
+                    first = last) {
+                  last = first + 32;
+                  OW_BLOCK(32)
+                  for (int64_t i = 0; i < 32; i++) {
+                    const int64_t d_index = first + i;
+                    const int64_t at_3 = at_2 + d_index;
+                    const float grad_y_i = grad_y[at_3];
+                    const float dt_i = dt[at_3];
+                    const float u_i = u[at_3];
+                    const float grad_h_i = grad_h[grad_h_at + d_index];
+                    /* the gradient of h */
+                    const float new_grad_h = grad_h_i +
+                        ow_blend_f32(grad_h_sum_is_not_0, grad_y_i * c_i, 0.0f);
+                    lanes[d_index - first] += (new_grad_h != 0.0f) ? new_grad_h * (dt_i * u_i)
+                        : 0.0f;
+                  }
                 }
+                ow_sum_fold_f32(&grad_b_so_far, lanes, 32);
               }
-              const int64_t at = (leading_index * t + t_index) * s;
-              OW_INDEPENDENT
-              for (int64_t i = 0; i < 64; i++) {
-                const int64_t s_index = first + i;
-                grad_b[at + s_index] = grad_b_lanes[s_index - first];
+              const int64_t at_3 = stop - ow_mod_i64(stop - start, 32);
+              const bool at_3_is_below_stop = at_3 < stop;
+              if (at_3_is_below_stop) {
+                OW_INDEPENDENT
+                for (int64_t d_index = at_3; d_index < stop; d_index++) {
+                  const int64_t at_4 = at_2 + d_index;
+                  const float grad_y_i = grad_y[at_4];
+                  const float dt_i = dt[at_4];
+                  const float u_i = u[at_4];
+                  const float grad_h_i = grad_h[grad_h_at + d_index];
+                  const float new_grad_h = grad_h_i +
+                      ow_blend_f32(grad_h_sum_is_not_0, grad_y_i * c_i, 0.0f);
+                  terms[d_index - at_3] = (new_grad_h != 0.0f) ? new_grad_h * (dt_i * u_i) : 0.0f;
+                }
+                ow_sum_fold_f32(&grad_b_so_far, terms, stop - at_3);
               }
             }
-            for (int64_t first = s_or_0 - s_or_0_mod_64, last; first < s_or_0; first = last) {
-              last = first + ow_min_i64(s_or_0 - first, 16);
-              const int64_t min_first_s_or_0_minus_16 = ow_min_i64(first, s_or_0 - INT64_C(16));
-              float grad_b_lanes[16];
-              for (int64_t i = 0; i < 16; i++) grad_b_lanes[i] = 0.0f;
-              for (int64_t d_index = 0; d_index < d; d_index++) {
-                const int64_t at = leading_index * t + t_index;
-                const int64_t at_2 = at * d + d_index;
-                const int64_t at_3 = at * s;
-                const float grad_y_i = grad_y[at_2];
-                const float u_i = u[at_2];
-                const float dt_i = dt[at_2];
-                const int64_t grad_h_at = (((leading_index - leading_begin) * (t_tile + 1) +
-                    (t_index - t_begin + 1)) * d + d_index) * s;
-                const float dt_times_u = dt_i * u_i;
-                OW_INDEPENDENT
-                for (int64_t i = 0; i < 16; i++) {
-                  const int64_t s_index = min_first_s_or_0_minus_16 + i;
-                  const float c_i = c[at_3 + s_index];
-                  const float grad_h_i = grad_h[grad_h_at + s_index];
-                  const float new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
-                  grad_b_lanes[s_index - min_first_s_or_0_minus_16] += (new_grad_h != 0.0f)
-                      ? new_grad_h * dt_times_u : 0.0f;
-                }
-              }
-              const int64_t at = (leading_index * t + t_index) * s;
-              OW_INDEPENDENT
-              for (int64_t i = 0; i < 16; i++) {
-                const int64_t s_index = min_first_s_or_0_minus_16 + i;
-                grad_b[at + s_index] = grad_b_lanes[s_index - min_first_s_or_0_minus_16];
-              }
-            }
-            for (int64_t first = s_or_0, last; first < s; first = last) {
-              last = first + ow_min_i64(s - first, 512);
-              float grad_b_lanes[OW_STRIP];
-              for (int64_t i = 0; i < last - first; i++) grad_b_lanes[i] = 0.0f;
-              ow_spill spill;
-              spill.rounds = 0;
-              for (int64_t d_index = 0; d_index < d; d_index++) {
-                const int64_t at = leading_index * t + t_index;
-                const int64_t at_2 = at * d + d_index;
-                const int64_t at_3 = at * s;
-                const float grad_y_i = grad_y[at_2];
-                const float u_i = u[at_2];
-                const float dt_i = dt[at_2];
-                const int64_t grad_h_at = (((leading_index - leading_begin) * (t_tile + 1) +
-                    (t_index - t_begin + 1)) * d + d_index) * s;
-                const float dt_times_u = dt_i * u_i;
-                OW_INDEPENDENT
-                for (int64_t s_index = first; s_index < last; s_index++) {
-                  const float c_i = c[at_3 + s_index];
-                  const float grad_h_i = grad_h[grad_h_at + s_index];
-                  const float new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
-                  grad_b_lanes[s_index - first] += (new_grad_h != 0.0f) ? new_grad_h * dt_times_u
-                      : 0.0f;
-                }
-                ow_end_round(&spill, grad_b_lanes, last - first);
-              }
-              ow_end_lanes(&spill, grad_b_lanes, last - first);
-              const int64_t at = (leading_index * t + t_index) * s;
-              OW_INDEPENDENT
-              for (int64_t s_index = first; s_index < last; s_index++) {
-                grad_b[at + s_index] = grad_b_lanes[s_index - first];
-              }
-            }
+            const float grad_b_i = ow_sum_end_f32(grad_b_so_far);
+            grad_b_part[at * s + s_index] += grad_b_i;
           }
         }
       }
@@ -1238,14 +1420,15 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
     if (either_5) {
       /* grad_h, for the gradient of h */
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t d_index = 0; d_index < d; d_index++) {
+        for (int64_t s_index = 0; s_index < s; s_index++) {
           const int64_t leading_offset = leading_index - leading_begin;
-          const int64_t grad_h_marks_at = ((chunk * leading_tile + leading_offset) * d + d_index) *
-              s;
-          const int64_t grad_h_at = (leading_offset * (t_tile + 1) * d + d_index) * s;
+          const int64_t grad_h_marks_at = ((chunk * leading_tile + leading_offset) * s + s_index) *
+              d_tile - d_begin;
+          const int64_t grad_h_at = (leading_offset * (t_tile + 1) * s + s_index) * d_tile -
+              d_begin;
           OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            grad_h_marks[grad_h_marks_at + s_index] = grad_h[grad_h_at + s_index];
+          for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+            grad_h_marks[grad_h_marks_at + d_index] = grad_h[grad_h_at + d_index];
           }
         }
       }
@@ -1253,12 +1436,12 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
   }
 }
 
-static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_part_2(
+static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_3_part_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED,
         int64_t t_begin OW_UNUSED, int64_t t_end OW_UNUSED) {
-  const int64_t t = frame->scalars[0].as_int64;
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t s = frame->scalars[2].as_int64;
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t s = OW_SCALAR(2, int64);
   const bool wants_grad_dt = frame->tensors[10].data != NULL;
   const bool wants_grad_a = frame->tensors[11].data != NULL;
   const bool wants_grad_c = frame->tensors[13].data != NULL;
@@ -1266,19 +1449,21 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t t_tile = tile->extent[1];
+  const int64_t d_tile = OW_UNCUT(d, d, tile->extent[2]);
+  const int64_t d_begin = OW_UNCUT(d, 0, tile->begin[2]);
+  const int64_t d_end = OW_UNCUT(d, d, tile->end[2]);
   float *restrict h = tile->buffers[6];
-  float *restrict grad_dt_product = tile->buffers[8];
-  float *restrict grad_dt_sum = tile->buffers[9];
-  float *restrict grad_dt = ow_elements(frame, 10);
-  float *restrict grad_c_sum = tile->buffers[10];
-  float *restrict grad_c = ow_elements(frame, 13);
-  float *restrict h_marks = tile->buffers[7];
-  const float *restrict grad_y = ow_elements(frame, 7);
-  float *restrict grad_h_sum = stored[0];
   const float *restrict u = ow_elements(frame, 0);
   const float *restrict dt = ow_elements(frame, 1);
-  const float *restrict a = ow_elements(frame, 2);
+  const float *restrict grad_y = ow_elements(frame, 7);
+  float *restrict grad_dt = ow_elements(frame, 10);
+  float *restrict grad_dt_product = tile->buffers[8];
+  float *restrict grad_dt_sum = tile->buffers[9];
+  double *restrict grad_c_sum_part = tile->partials[2];
+  float *restrict h_marks = tile->buffers[7];
+  float *restrict a_by_d = stored[2];
   const float *restrict c = ow_elements(frame, 4);
+  float *restrict grad_h_sum = stored[0];
   float *restrict h_exp = tile->buffers[3];
   float *restrict grad_h = tile->buffers[4];
   const float *restrict b = ow_elements(frame, 3);
@@ -1292,20 +1477,33 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
       {
         const int64_t t_begin_mod_2 = ow_mod_i64(t_begin, 2);
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          for (int64_t d_index = 0; d_index < d; d_index++) {
+          for (int64_t s_index = 0; s_index < s; s_index++) {
             const int64_t leading_offset = leading_index - leading_begin;
-            const int64_t h_marks_at = (leading_offset * d + d_index) * s;
-            const int64_t h_at = ((t_begin_mod_2 * leading_tile + leading_offset) * d + d_index) *
-                s;
+            const int64_t h_marks_at = (leading_offset * s + s_index) * d_tile - d_begin;
+            const int64_t h_at = ((t_begin_mod_2 * leading_tile + leading_offset) * s + s_index) *
+                d_tile - d_begin;
             OW_INDEPENDENT
-            for (int64_t s_index = 0; s_index < s; s_index++) {
-              h[h_at + s_index] = h_marks[h_marks_at + s_index];
+            for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+              h[h_at + d_index] = h_marks[h_marks_at + d_index];
             }
           }
         }
       }
     }
     for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        OW_PREFETCH_ROW(u, (leading_index * t + (t_index + 4)) * d + d_begin, d_end - d_begin);
+      }
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        OW_PREFETCH_ROW(dt, (leading_index * t + (t_index + 4)) * d + d_begin, d_end - d_begin);
+      }
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        OW_PREFETCH_ROW(grad_y, (leading_index * t + (t_index + 4)) * d + d_begin, d_end - d_begin);
+      }
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        OW_PREFETCH_ROW(grad_dt, (leading_index * t + (t_index + 4)) * d + d_begin,
+            d_end - d_begin);
+      }
       if (either_or_wants_grad_c) {
         /* h = exp(dt * a) * h + dt * u * b */
         {
@@ -1313,23 +1511,22 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
           const int64_t t_index_mod_2 = ow_mod_i64(t_index, 2);
           for (int64_t leading_index = leading_begin; leading_index < leading_end;
               leading_index++) {
-            for (int64_t d_index = 0; d_index < d; d_index++) {
+            for (int64_t s_index = 0; s_index < s; s_index++) {
               const int64_t at = leading_index * t + t_index;
-              const int64_t at_2 = at * d + d_index;
-              const int64_t b_at = at * s;
-              const float u_i = u[at_2];
+              const int64_t at_2 = at * d;
               const int64_t leading_offset = leading_index - leading_begin;
-              const float dt_i = dt[at_2];
-              const int64_t h_at_2 = ((t_index_mod_2 * leading_tile + leading_offset) * d +
-                  d_index) * s;
-              const int64_t h_at_3 = ((h_at * leading_tile + leading_offset) * d + d_index) * s;
-              const int64_t h_exp_at = ((leading_offset * t_tile + (t_index - t_begin)) * d +
-                  d_index) * s;
-              const float dt_times_u = dt_i * u_i;
+              const int64_t h_at_2 = ((t_index_mod_2 * leading_tile + leading_offset) * s +
+                  s_index) * d_tile - d_begin;
+              const int64_t h_at_3 = ((h_at * leading_tile + leading_offset) * s + s_index) *
+                  d_tile - d_begin;
+              const int64_t h_exp_at = ((leading_offset * t_tile + (t_index - t_begin)) * s +
+                  s_index) * d_tile - d_begin;
+              const float b_i = b[at * s + s_index];
               OW_INDEPENDENT
-              for (int64_t s_index = 0; s_index < s; s_index++) {
-                h[h_at_3 + s_index] = h_exp[h_exp_at + s_index] * h[h_at_2 + s_index] +
-                    dt_times_u * b[b_at + s_index];
+              for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+                const int64_t at_3 = at_2 + d_index;
+                h[h_at_3 + d_index] = h_exp[h_exp_at + d_index] * h[h_at_2 + d_index] +
+                    dt[at_3] * u[at_3] * b_i;
               }
             }
           }
@@ -1343,25 +1540,26 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
               leading_index++) {
             const float grad_h_sum_i = grad_h_sum[leading_index];
             const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
-            for (int64_t d_index = 0; d_index < d; d_index++) {
+            for (int64_t s_index = 0; s_index < s; s_index++) {
               const int64_t at = leading_index * t + t_index;
-              const int64_t c_at = at * s;
-              const float grad_y_i = grad_y[at * d + d_index];
+              const int64_t grad_y_at = at * d;
               const int64_t leading_offset = leading_index - leading_begin;
-              const int64_t h_at = ((t_index_mod_2 * leading_tile + leading_offset) * d + d_index) *
-                  s;
+              const int64_t h_at = ((t_index_mod_2 * leading_tile + leading_offset) * s + s_index) *
+                  d_tile - d_begin;
+              const float c_i = c[at * s + s_index];
               const int64_t t_offset = t_index - t_begin;
-              const int64_t at_2 = ((leading_offset * t_tile + t_offset) * d + d_index) * s;
-              const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * d +
-                  d_index) * s;
+              const int64_t at_2 = ((leading_offset * t_tile + t_offset) * s + s_index) * d_tile -
+                  d_begin;
+              const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * s +
+                  s_index) * d_tile - d_begin;
               OW_INDEPENDENT
-              for (int64_t s_index = 0; s_index < s; s_index++) {
-                const float c_i = c[c_at + s_index];
-                const int64_t at_3 = at_2 + s_index;
+              for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+                const int64_t at_3 = at_2 + d_index;
+                const float blend_value = ow_blend_f32(grad_h_sum_is_not_0,
+                    grad_y[grad_y_at + d_index] * c_i, 0.0f);
                 /* the gradient of h */
-                const float grad_h_i = grad_h[grad_h_at + s_index] +
-                    (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
-                grad_dt_product[at_3] = grad_h_i * h[h_at + s_index] * h_exp[at_3];
+                const float grad_h_i = grad_h[grad_h_at + d_index] + blend_value;
+                grad_dt_product[at_3] = grad_h_i * h[h_at + d_index] * h_exp[at_3];
               }
             }
           }
@@ -1369,63 +1567,122 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
       }
       if (wants_grad_dt) {
         /* grad_dt_sum, for the gradient of dt */
-        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          const float grad_h_sum_i = grad_h_sum[leading_index];
-          const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
-          for (int64_t d_index = 0; d_index < d; d_index++) {
-            const int64_t at = leading_index * t + t_index;
-            const int64_t a_at = d_index * s;
-            const int64_t c_at = at * s;
-            const float grad_y_i = grad_y[at * d + d_index];
-            const int64_t leading_offset = leading_index - leading_begin;
-            const int64_t t_offset = t_index - t_begin;
-            const int64_t grad_dt_product_at =
-                ((leading_offset * t_tile + t_offset) * d + d_index) * s;
-            const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * d +
-                d_index) * s;
-            ow_sum_f32 grad_dt_sum_so_far = ow_sum_start_f32();
-            float terms[OW_STRIP];
-            for (int64_t start = 0, stop; start < s; start = stop) {
-              stop = start + ow_min_i64(s - start, 512);
-              const bool is_below = start < stop - ow_mod_i64(stop - start, 32);
-              if (is_below) {
-                float lanes[32];
-                for (int64_t i = 0; i < 32; i++) lanes[i] = 0.0f;
-                const int64_t stop_minus_start_mod_32 = ow_mod_i64(stop - start, 32);
-                for (int64_t first = start, last; first < stop - stop_minus_start_mod_32;
-                    first = last) {
-                  last = first + 32;
-                  OW_INDEPENDENT
-                  for (int64_t i = 0; i < 32; i++) {
-                    const int64_t s_index = first + i;
-                    const float a_i = a[a_at + s_index];
-                    const float c_i = c[c_at + s_index];
-                    const float grad_dt_product_i = grad_dt_product[grad_dt_product_at + s_index];
-                    /* the gradient of h */
-                    const float grad_h_i = grad_h[grad_h_at + s_index] +
-                        (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
-                    lanes[s_index - first] += (grad_h_i != 0.0f) ? grad_dt_product_i * a_i : 0.0f;
-                  }
+        {
+          const bool both = (((d_begin < d_end) ? d_end - d_begin : 0) >= INT64_C(16)) &
+              (((0 < s) ? s : 0) <= INT64_C(64));
+          const int64_t d_end_or_d_begin = both ? d_end : d_begin;
+          const int64_t at = ow_mod_i64(d_end_or_d_begin - d_begin, 64);
+          for (int64_t leading_index = leading_begin; leading_index < leading_end;
+              leading_index++) {
+            const float grad_h_sum_i = grad_h_sum[leading_index];
+            const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
+            for (int64_t first = d_begin, last; first < d_end_or_d_begin - at; first = last) {
+              last = first + ow_min_i64(d_end_or_d_begin - at - first, 64);
+              float grad_dt_sum_lanes[64];
+              for (int64_t i = 0; i < 64; i++) grad_dt_sum_lanes[i] = 0.0f;
+              for (int64_t s_index = 0; s_index < s; s_index++) {
+                const int64_t a_by_d_at = s_index * d;
+                const int64_t at_2 = leading_index * t + t_index;
+                const int64_t grad_y_at = at_2 * d;
+                const int64_t leading_offset = leading_index - leading_begin;
+                const float c_i = c[at_2 * s + s_index];
+                const int64_t t_offset = t_index - t_begin;
+                const int64_t grad_dt_product_at =
+                    ((leading_offset * t_tile + t_offset) * s + s_index) * d_tile - d_begin;
+                const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * s +
+                    s_index) * d_tile - d_begin;
+                OW_BLOCK(64)
+                for (int64_t i = 0; i < 64; i++) {
+                  const int64_t d_index = first + i;
+                  const float a_by_d_i = a_by_d[a_by_d_at + d_index];
+                  const float grad_dt_product_i = grad_dt_product[grad_dt_product_at + d_index];
+                  const float blend_value = ow_blend_f32(grad_h_sum_is_not_0,
+                      grad_y[grad_y_at + d_index] * c_i, 0.0f);
+                  /* the gradient of h */
+                  const float grad_h_i = grad_h[grad_h_at + d_index] + blend_value;
+                  grad_dt_sum_lanes[d_index - first] += (grad_h_i != 0.0f)
+                      ? grad_dt_product_i * a_by_d_i : 0.0f;
                 }
-                ow_sum_fold_f32(&grad_dt_sum_so_far, lanes, 32);
               }
-              const int64_t at_2 = stop - ow_mod_i64(stop - start, 32);
-              const bool at_2_is_below_stop = at_2 < stop;
-              if (at_2_is_below_stop) {
-                OW_INDEPENDENT
-                for (int64_t s_index = at_2; s_index < stop; s_index++) {
-                  const float a_i = a[a_at + s_index];
-                  const float c_i = c[c_at + s_index];
-                  const float grad_dt_product_i = grad_dt_product[grad_dt_product_at + s_index];
-                  const float grad_h_i = grad_h[grad_h_at + s_index] +
-                      (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
-                  terms[s_index - at_2] = (grad_h_i != 0.0f) ? grad_dt_product_i * a_i : 0.0f;
-                }
-                ow_sum_fold_f32(&grad_dt_sum_so_far, terms, stop - at_2);
+              const int64_t grad_dt_sum_at = (leading_index - leading_begin) * d_tile - d_begin;
+              OW_BLOCK(64)
+              for (int64_t i = 0; i < 64; i++) {
+                const int64_t d_index = first + i;
+                grad_dt_sum[grad_dt_sum_at + d_index] = grad_dt_sum_lanes[d_index - first];
               }
             }
-            const float grad_dt_sum_i = ow_sum_end_f32(grad_dt_sum_so_far);
-            grad_dt_sum[leading_offset * d + d_index] = grad_dt_sum_i;
+            for (int64_t first = d_end_or_d_begin - at, last; first < d_end_or_d_begin;
+                first = last) {
+              last = first + ow_min_i64(d_end_or_d_begin - first, 16);
+              const int64_t at_2 = ow_min_i64(first, d_end_or_d_begin - INT64_C(16));
+              float grad_dt_sum_lanes[16];
+              for (int64_t i = 0; i < 16; i++) grad_dt_sum_lanes[i] = 0.0f;
+              for (int64_t s_index = 0; s_index < s; s_index++) {
+                const int64_t a_by_d_at = s_index * d;
+                const int64_t at_3 = leading_index * t + t_index;
+                const int64_t grad_y_at = at_3 * d;
+                const int64_t leading_offset = leading_index - leading_begin;
+                const float c_i = c[at_3 * s + s_index];
+                const int64_t t_offset = t_index - t_begin;
+                const int64_t grad_dt_product_at =
+                    ((leading_offset * t_tile + t_offset) * s + s_index) * d_tile - d_begin;
+                const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * s +
+                    s_index) * d_tile - d_begin;
+                OW_BLOCK(16)
+                for (int64_t i = 0; i < 16; i++) {
+                  const int64_t d_index = at_2 + i;
+                  const float a_by_d_i = a_by_d[a_by_d_at + d_index];
+                  const float grad_dt_product_i = grad_dt_product[grad_dt_product_at + d_index];
+                  const float blend_value = ow_blend_f32(grad_h_sum_is_not_0,
+                      grad_y[grad_y_at + d_index] * c_i, 0.0f);
+                  const float grad_h_i = grad_h[grad_h_at + d_index] + blend_value;
+                  grad_dt_sum_lanes[d_index - at_2] += (grad_h_i != 0.0f)
+                      ? grad_dt_product_i * a_by_d_i : 0.0f;
+                }
+              }
+              const int64_t grad_dt_sum_at = (leading_index - leading_begin) * d_tile - d_begin;
+              OW_BLOCK(16)
+              for (int64_t i = 0; i < 16; i++) {
+                const int64_t d_index = at_2 + i;
+                grad_dt_sum[grad_dt_sum_at + d_index] = grad_dt_sum_lanes[d_index - at_2];
+              }
+            }
+            for (int64_t first = d_end_or_d_begin, last; first < d_end; first = last) {
+              last = first + ow_min_i64(d_end - first, 512);
+              float grad_dt_sum_lanes[OW_STRIP];
+              for (int64_t i = 0; i < last - first; i++) grad_dt_sum_lanes[i] = 0.0f;
+              ow_spill spill;
+              spill.rounds = 0;
+              for (int64_t s_index = 0; s_index < s; s_index++) {
+                const int64_t a_by_d_at = s_index * d;
+                const int64_t at_2 = leading_index * t + t_index;
+                const int64_t grad_y_at = at_2 * d;
+                const int64_t leading_offset = leading_index - leading_begin;
+                const float c_i = c[at_2 * s + s_index];
+                const int64_t t_offset = t_index - t_begin;
+                const int64_t grad_dt_product_at =
+                    ((leading_offset * t_tile + t_offset) * s + s_index) * d_tile - d_begin;
+                const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * s +
+                    s_index) * d_tile - d_begin;
+                OW_INDEPENDENT
+                for (int64_t d_index = first; d_index < last; d_index++) {
+                  const float a_by_d_i = a_by_d[a_by_d_at + d_index];
+                  const float grad_dt_product_i = grad_dt_product[grad_dt_product_at + d_index];
+                  const float blend_value = ow_blend_f32(grad_h_sum_is_not_0,
+                      grad_y[grad_y_at + d_index] * c_i, 0.0f);
+                  const float grad_h_i = grad_h[grad_h_at + d_index] + blend_value;
+                  grad_dt_sum_lanes[d_index - first] += (grad_h_i != 0.0f)
+                      ? grad_dt_product_i * a_by_d_i : 0.0f;
+                }
+                ow_end_round(&spill, grad_dt_sum_lanes, last - first);
+              }
+              ow_end_lanes(&spill, grad_dt_sum_lanes, last - first);
+              const int64_t grad_dt_sum_at = (leading_index - leading_begin) * d_tile - d_begin;
+              OW_INDEPENDENT
+              for (int64_t d_index = first; d_index < last; d_index++) {
+                grad_dt_sum[grad_dt_sum_at + d_index] = grad_dt_sum_lanes[d_index - first];
+              }
+            }
           }
         }
       }
@@ -1434,10 +1691,11 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
           const int64_t at = (leading_index * t + t_index) * d;
           const int64_t leading_offset = leading_index - leading_begin;
-          const int64_t grad_dt_sum_at = leading_offset * d;
-          const int64_t grad_u_sum_at = (leading_offset * t_tile + (t_index - t_begin)) * d;
+          const int64_t grad_u_sum_at = (leading_offset * t_tile + (t_index - t_begin)) * d_tile -
+              d_begin;
+          const int64_t grad_dt_sum_at = leading_offset * d_tile - d_begin;
           OW_INDEPENDENT
-          for (int64_t d_index = 0; d_index < d; d_index++) {
+          for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
             const int64_t at_2 = at + d_index;
             const float u_i = u[at_2];
             const float grad_u_sum_i = grad_u_sum[grad_u_sum_at + d_index];
@@ -1450,93 +1708,45 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
         /* grad_c_sum, for the gradient of c */
         {
           const int64_t h_at = ow_mod_i64(t_index + 1, 2);
-          const bool both = (((0 < s) ? s : 0) >= INT64_C(16)) & (((0 < d) ? d : 0) <= INT64_C(64));
-          const int64_t s_or_0 = both ? s : 0;
-          const int64_t s_or_0_mod_64 = ow_mod_i64(s_or_0, INT64_C(64));
           for (int64_t leading_index = leading_begin; leading_index < leading_end;
               leading_index++) {
-            for (int64_t first = 0, last; first < s_or_0 - s_or_0_mod_64; first = last) {
-              last = first + ow_min_i64(s_or_0 - s_or_0_mod_64 - first, 64);
-              float grad_c_sum_lanes[64];
-              for (int64_t i = 0; i < 64; i++) grad_c_sum_lanes[i] = 0.0f;
-              for (int64_t d_index = 0; d_index < d; d_index++) {
-                const float grad_y_i = grad_y[(leading_index * t + t_index) * d + d_index];
-                const int64_t h_at_2 = ((h_at * leading_tile + (leading_index - leading_begin)) *
-                    d + d_index) * s;
-                OW_INDEPENDENT
-                for (int64_t i = 0; i < 64; i++) {
-                  const int64_t s_index = first + i;
-                  grad_c_sum_lanes[s_index - first] += grad_y_i * h[h_at_2 + s_index];
+            for (int64_t s_index = 0; s_index < s; s_index++) {
+              const int64_t grad_y_at = (leading_index * t + t_index) * d;
+              const int64_t h_at_2 = ((h_at * leading_tile + (leading_index - leading_begin)) * s +
+                  s_index) * d_tile - d_begin;
+              ow_sum_f32 grad_c_sum_so_far = ow_sum_start_f32();
+              float terms[OW_STRIP];
+              for (int64_t start = d_begin, stop; start < d_end; start = stop) {
+                stop = start + ow_min_i64(d_end - start, 512);
+                const bool is_below = start < stop - ow_mod_i64(stop - start, 32);
+                if (is_below) {
+                  float lanes[32];
+                  for (int64_t i = 0; i < 32; i++) lanes[i] = 0.0f;
+                  const int64_t stop_minus_start_mod_32 = ow_mod_i64(stop - start, 32);
+                  for (int64_t first = start, last; first < stop - stop_minus_start_mod_32;
+                      first = last) {
+                    last = first + 32;
+                    OW_BLOCK(32)
+                    for (int64_t i = 0; i < 32; i++) {
+                      const int64_t d_index = first + i;
+                      lanes[d_index - first] += grad_y[grad_y_at + d_index] * h[h_at_2 + d_index];
+                    }
+                  }
+                  ow_sum_fold_f32(&grad_c_sum_so_far, lanes, 32);
+                }
+                const int64_t at = stop - ow_mod_i64(stop - start, 32);
+                const bool at_is_below_stop = at < stop;
+                if (at_is_below_stop) {
+                  OW_INDEPENDENT
+                  for (int64_t d_index = at; d_index < stop; d_index++) {
+                    terms[d_index - at] = grad_y[grad_y_at + d_index] * h[h_at_2 + d_index];
+                  }
+                  ow_sum_fold_f32(&grad_c_sum_so_far, terms, stop - at);
                 }
               }
-              const int64_t grad_c_sum_at = (leading_index - leading_begin) * s;
-              OW_INDEPENDENT
-              for (int64_t i = 0; i < 64; i++) {
-                const int64_t s_index = first + i;
-                grad_c_sum[grad_c_sum_at + s_index] = grad_c_sum_lanes[s_index - first];
-              }
+              const float grad_c_sum_i = ow_sum_end_f32(grad_c_sum_so_far);
+              grad_c_sum_part[(leading_index * t + t_index) * s + s_index] += grad_c_sum_i;
             }
-            for (int64_t first = s_or_0 - s_or_0_mod_64, last; first < s_or_0; first = last) {
-              last = first + ow_min_i64(s_or_0 - first, 16);
-              const int64_t min_first_s_or_0_minus_16 = ow_min_i64(first, s_or_0 - INT64_C(16));
-              float grad_c_sum_lanes[16];
-              for (int64_t i = 0; i < 16; i++) grad_c_sum_lanes[i] = 0.0f;
-              for (int64_t d_index = 0; d_index < d; d_index++) {
-                const float grad_y_i = grad_y[(leading_index * t + t_index) * d + d_index];
-                const int64_t h_at_2 = ((h_at * leading_tile + (leading_index - leading_begin)) *
-                    d + d_index) * s;
-                OW_INDEPENDENT
-                for (int64_t i = 0; i < 16; i++) {
-                  const int64_t s_index = min_first_s_or_0_minus_16 + i;
-                  grad_c_sum_lanes[s_index - min_first_s_or_0_minus_16] += grad_y_i *
-                      h[h_at_2 + s_index];
-                }
-              }
-              const int64_t grad_c_sum_at = (leading_index - leading_begin) * s;
-              OW_INDEPENDENT
-              for (int64_t i = 0; i < 16; i++) {
-                const int64_t s_index = min_first_s_or_0_minus_16 + i;
-                grad_c_sum[grad_c_sum_at + s_index] =
-                    grad_c_sum_lanes[s_index - min_first_s_or_0_minus_16];
-              }
-            }
-            for (int64_t first = s_or_0, last; first < s; first = last) {
-              last = first + ow_min_i64(s - first, 512);
-              float grad_c_sum_lanes[OW_STRIP];
-              for (int64_t i = 0; i < last - first; i++) grad_c_sum_lanes[i] = 0.0f;
-              ow_spill spill;
-              spill.rounds = 0;
-              for (int64_t d_index = 0; d_index < d; d_index++) {
-                const float grad_y_i = grad_y[(leading_index * t + t_index) * d + d_index];
-                const int64_t h_at_2 = ((h_at * leading_tile + (leading_index - leading_begin)) *
-                    d + d_index) * s;
-                OW_INDEPENDENT
-                for (int64_t s_index = first; s_index < last; s_index++) {
-                  grad_c_sum_lanes[s_index - first] += grad_y_i * h[h_at_2 + s_index];
-                }
-                ow_end_round(&spill, grad_c_sum_lanes, last - first);
-              }
-              ow_end_lanes(&spill, grad_c_sum_lanes, last - first);
-              const int64_t grad_c_sum_at = (leading_index - leading_begin) * s;
-              OW_INDEPENDENT
-              for (int64_t s_index = first; s_index < last; s_index++) {
-                grad_c_sum[grad_c_sum_at + s_index] = grad_c_sum_lanes[s_index - first];
-              }
-            }
-          }
-        }
-      }
-      if (wants_grad_c) {
-        /* grad_c, for the gradient of c */
-        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          const int64_t grad_c_at = (leading_index * t + t_index) * s;
-          const float grad_h_sum_i = grad_h_sum[leading_index];
-          const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
-          const int64_t grad_c_sum_at = (leading_index - leading_begin) * s;
-          OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            const float grad_c_sum_i = grad_c_sum[grad_c_sum_at + s_index];
-            grad_c[grad_c_at + s_index] = grad_h_sum_is_not_0 ? grad_c_sum_i : 0.0f;
           }
         }
       }
@@ -1546,13 +1756,14 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
       {
         const int64_t t_end_mod_2 = ow_mod_i64(t_end, 2);
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          for (int64_t d_index = 0; d_index < d; d_index++) {
+          for (int64_t s_index = 0; s_index < s; s_index++) {
             const int64_t leading_offset = leading_index - leading_begin;
-            const int64_t h_marks_at = (leading_offset * d + d_index) * s;
-            const int64_t h_at = ((t_end_mod_2 * leading_tile + leading_offset) * d + d_index) * s;
+            const int64_t h_marks_at = (leading_offset * s + s_index) * d_tile - d_begin;
+            const int64_t h_at = ((t_end_mod_2 * leading_tile + leading_offset) * s + s_index) *
+                d_tile - d_begin;
             OW_INDEPENDENT
-            for (int64_t s_index = 0; s_index < s; s_index++) {
-              h_marks[h_marks_at + s_index] = h[h_at + s_index];
+            for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+              h_marks[h_marks_at + d_index] = h[h_at + d_index];
             }
           }
         }
@@ -1561,42 +1772,75 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
   }
 }
 
-static OW_LOOPS void selective_scan_grad_f32_nest_2(
-    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t t = frame->scalars[0].as_int64;
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t s = frame->scalars[2].as_int64;
+static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_3_part_3(
+    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED,
+        int64_t chunks OW_UNUSED) {
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t s = OW_SCALAR(2, int64);
+  const bool wants_grad_dt = frame->tensors[10].data != NULL;
   const bool wants_grad_a = frame->tensors[11].data != NULL;
-  const bool wants_grad_initial = frame->tensors[15].data != NULL;
+  const bool wants_grad_c = frame->tensors[13].data != NULL;
+  const bool has_initial = frame->tensors[6].rank > 0;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t t_tile = tile->extent[1];
+  const int64_t d_tile = OW_UNCUT(d, d, tile->extent[2]);
+  const int64_t d_begin = OW_UNCUT(d, 0, tile->begin[2]);
+  const int64_t d_end = OW_UNCUT(d, d, tile->end[2]);
+  float *restrict h_marks = tile->buffers[7];
   double *restrict grad_a_part = tile->partials[0];
-  float *restrict grad_initial = stored[2];
   const float *restrict grad_y = ow_elements(frame, 7);
-  float *restrict grad_h_sum = stored[0];
   const float *restrict dt = ow_elements(frame, 1);
   const float *restrict c = ow_elements(frame, 4);
+  float *restrict grad_h_sum = stored[0];
   float *restrict grad_h = tile->buffers[4];
   float *restrict grad_dt_product = tile->buffers[8];
-  float *restrict grad_h_marks = tile->buffers[2];
-  int64_t chunks = ow_floordiv_i64(ow_max_i64(t - 1, 0), t_tile) + 1;
-  selective_scan_grad_f32_nest_2_part_0(frame, stored, tile, chunks);
+  const float *restrict initial = ow_elements(frame, 6);
+  const bool either = (wants_grad_dt | wants_grad_a) | wants_grad_c;
+  if (either) {
+    /* h */
+    {
+      const int64_t s_or_0 = has_initial ? s : 0;
+      const float initial_i = initial[0];
+      for (int64_t stripe = d_begin, stripe_end; stripe < d_end; stripe = stripe_end) {
+        stripe_end = stripe + ow_min_i64(d_end - stripe, 32);
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          for (int64_t s_index = 0; s_index < s; s_index++) {
+            const int64_t initial_at = leading_index * d * s + s_index;
+            const int64_t h_marks_at = ((leading_index - leading_begin) * s + s_index) * d_tile -
+                d_begin;
+            for (int64_t start = stripe, stop; start < stripe_end; start = stop) {
+              stop = start + ow_min_i64(stripe_end - start, 512);
+              const float *const initial_row = has_initial ? initial + (initial_at + s * start)
+                  : OW_ZEROS;
+              OW_INDEPENDENT
+              for (int64_t d_index = start; d_index < stop; d_index++) {
+                h_marks[h_marks_at + d_index] =
+                    ow_blend_f32(has_initial, initial_row[s_or_0 * (d_index - start)], initial_i);
+              }
+            }
+          }
+        }
+      }
+    }
+  }
   for (int64_t chunk = 0; chunk < chunks; chunk++) {
     int64_t t_begin = chunk * t_tile;
     int64_t t_end = ow_min_i64(t_begin + t_tile, t);
-    selective_scan_grad_f32_nest_2_part_1(frame, stored, tile, t_begin, t_end, chunk);
-    selective_scan_grad_f32_nest_2_part_2(frame, stored, tile, t_begin, t_end);
+    selective_scan_grad_f32_nest_3_part_1(frame, stored, tile, t_begin, t_end, chunk);
+    selective_scan_grad_f32_nest_3_part_2(frame, stored, tile, t_begin, t_end);
     if (wants_grad_a) {
       /* grad_a, for the gradient of a */
       {
         const bool is_at_most = ((leading_begin < leading_end) ? leading_end - leading_begin : 0) *
             ((t_begin < t_end) ? t_end - t_begin : 0) <= 64;
-        const int64_t s_or_0 = ((((0 < s) ? s : 0) >= INT64_C(16)) & is_at_most) ? s : 0;
-        const int64_t s_or_0_mod_64 = ow_mod_i64(s_or_0, INT64_C(64));
-        for (int64_t d_index = 0; d_index < d; d_index++) {
-          for (int64_t first = 0, last; first < s_or_0 - s_or_0_mod_64; first = last) {
-            last = first + ow_min_i64(s_or_0 - s_or_0_mod_64 - first, 64);
+        const bool both = (((d_begin < d_end) ? d_end - d_begin : 0) >= INT64_C(16)) & is_at_most;
+        const int64_t d_end_or_d_begin = both ? d_end : d_begin;
+        const int64_t at = ow_mod_i64(d_end_or_d_begin - d_begin, 64);
+        for (int64_t s_index = 0; s_index < s; s_index++) {
+          for (int64_t first = d_begin, last; first < d_end_or_d_begin - at; first = last) {
+            last = first + ow_min_i64(d_end_or_d_begin - at - first, 64);
             float grad_a_lanes[64];
             for (int64_t i = 0; i < 64; i++) grad_a_lanes[i] = 0.0f;
             for (int64_t leading_index = leading_begin; leading_index < leading_end;
@@ -1604,40 +1848,39 @@ static OW_LOOPS void selective_scan_grad_f32_nest_2(
               const float grad_h_sum_i = grad_h_sum[leading_index];
               const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
               for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-                const int64_t at = leading_index * t + t_index;
-                const int64_t at_2 = at * d + d_index;
-                const int64_t c_at = at * s;
-                const float grad_y_i = grad_y[at_2];
+                const int64_t at_2 = leading_index * t + t_index;
+                const int64_t at_3 = at_2 * d;
                 const int64_t leading_offset = leading_index - leading_begin;
-                const float dt_i = dt[at_2];
+                const float c_i = c[at_2 * s + s_index];
                 const int64_t t_offset = t_index - t_begin;
                 const int64_t grad_dt_product_at =
-                    ((leading_offset * t_tile + t_offset) * d + d_index) * s;
-                const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * d +
-                    d_index) * s;
-                OW_INDEPENDENT
+                    ((leading_offset * t_tile + t_offset) * s + s_index) * d_tile - d_begin;
+                const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * s +
+                    s_index) * d_tile - d_begin;
+                OW_BLOCK(64)
                 for (int64_t i = 0; i < 64; i++) {
-                  const int64_t s_index = first + i;
-                  const float c_i = c[c_at + s_index];
-                  const float grad_dt_product_i = grad_dt_product[grad_dt_product_at + s_index];
+                  const int64_t d_index = first + i;
+                  const int64_t at_4 = at_3 + d_index;
+                  const float dt_i = dt[at_4];
+                  const float grad_dt_product_i = grad_dt_product[grad_dt_product_at + d_index];
                   /* the gradient of h */
-                  const float grad_h_i = grad_h[grad_h_at + s_index] +
-                      (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
-                  grad_a_lanes[s_index - first] += (grad_h_i != 0.0f) ? grad_dt_product_i * dt_i
+                  const float grad_h_i = grad_h[grad_h_at + d_index] +
+                      ow_blend_f32(grad_h_sum_is_not_0, grad_y[at_4] * c_i, 0.0f);
+                  grad_a_lanes[d_index - first] += (grad_h_i != 0.0f) ? grad_dt_product_i * dt_i
                       : 0.0f;
                 }
               }
             }
-            const int64_t grad_a_part_at = d_index * s;
-            OW_INDEPENDENT
+            OW_BLOCK(64)
             for (int64_t i = 0; i < 64; i++) {
-              const int64_t s_index = first + i;
-              grad_a_part[grad_a_part_at + s_index] += grad_a_lanes[s_index - first];
+              const int64_t d_index = first + i;
+              grad_a_part[s_index + s * d_index] += grad_a_lanes[d_index - first];
             }
           }
-          for (int64_t first = s_or_0 - s_or_0_mod_64, last; first < s_or_0; first = last) {
-            last = first + ow_min_i64(s_or_0 - first, 16);
-            const int64_t min_first_s_or_0_minus_16 = ow_min_i64(first, s_or_0 - INT64_C(16));
+          for (int64_t first = d_end_or_d_begin - at, last; first < d_end_or_d_begin;
+              first = last) {
+            last = first + ow_min_i64(d_end_or_d_begin - first, 16);
+            const int64_t at_2 = ow_min_i64(first, d_end_or_d_begin - INT64_C(16));
             float grad_a_lanes[16];
             for (int64_t i = 0; i < 16; i++) grad_a_lanes[i] = 0.0f;
             for (int64_t leading_index = leading_begin; leading_index < leading_end;
@@ -1645,39 +1888,37 @@ static OW_LOOPS void selective_scan_grad_f32_nest_2(
               const float grad_h_sum_i = grad_h_sum[leading_index];
               const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
               for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-                const int64_t at = leading_index * t + t_index;
-                const int64_t at_2 = at * d + d_index;
-                const int64_t c_at = at * s;
-                const float grad_y_i = grad_y[at_2];
+                const int64_t at_3 = leading_index * t + t_index;
+                const int64_t at_4 = at_3 * d;
                 const int64_t leading_offset = leading_index - leading_begin;
-                const float dt_i = dt[at_2];
+                const float c_i = c[at_3 * s + s_index];
                 const int64_t t_offset = t_index - t_begin;
                 const int64_t grad_dt_product_at =
-                    ((leading_offset * t_tile + t_offset) * d + d_index) * s;
-                const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * d +
-                    d_index) * s;
-                OW_INDEPENDENT
+                    ((leading_offset * t_tile + t_offset) * s + s_index) * d_tile - d_begin;
+                const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * s +
+                    s_index) * d_tile - d_begin;
+                OW_BLOCK(16)
                 for (int64_t i = 0; i < 16; i++) {
-                  const int64_t s_index = min_first_s_or_0_minus_16 + i;
-                  const float c_i = c[c_at + s_index];
-                  const float grad_dt_product_i = grad_dt_product[grad_dt_product_at + s_index];
-                  const float grad_h_i = grad_h[grad_h_at + s_index] +
-                      (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
-                  grad_a_lanes[s_index - min_first_s_or_0_minus_16] += (grad_h_i != 0.0f)
-                      ? grad_dt_product_i * dt_i : 0.0f;
+                  const int64_t d_index = at_2 + i;
+                  const int64_t at_5 = at_4 + d_index;
+                  const float dt_i = dt[at_5];
+                  const float grad_dt_product_i = grad_dt_product[grad_dt_product_at + d_index];
+                  const float grad_h_i = grad_h[grad_h_at + d_index] +
+                      ow_blend_f32(grad_h_sum_is_not_0, grad_y[at_5] * c_i, 0.0f);
+                  grad_a_lanes[d_index - at_2] += (grad_h_i != 0.0f) ? grad_dt_product_i * dt_i
+                      : 0.0f;
                 }
               }
             }
-            const int64_t grad_a_part_at = d_index * s;
-            OW_INDEPENDENT
+            OW_BLOCK(16)
             for (int64_t i = 0; i < 16; i++) {
-              const int64_t s_index = min_first_s_or_0_minus_16 + i;
-              const float grad_a_lanes_i = grad_a_lanes[s_index - min_first_s_or_0_minus_16];
-              grad_a_part[grad_a_part_at + s_index] += (s_index >= first) ? grad_a_lanes_i : 0.0f;
+              const int64_t d_index = at_2 + i;
+              const float grad_a_lanes_i = grad_a_lanes[d_index - at_2];
+              grad_a_part[s_index + s * d_index] += (d_index >= first) ? grad_a_lanes_i : 0.0f;
             }
           }
-          for (int64_t first = s_or_0, last; first < s; first = last) {
-            last = first + ow_min_i64(s - first, 512);
+          for (int64_t first = d_end_or_d_begin, last; first < d_end; first = last) {
+            last = first + ow_min_i64(d_end - first, 512);
             float grad_a_lanes[OW_STRIP];
             for (int64_t i = 0; i < last - first; i++) grad_a_lanes[i] = 0.0f;
             ow_spill spill;
@@ -1687,49 +1928,34 @@ static OW_LOOPS void selective_scan_grad_f32_nest_2(
               const float grad_h_sum_i = grad_h_sum[leading_index];
               const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
               for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-                const int64_t at = leading_index * t + t_index;
-                const int64_t at_2 = at * d + d_index;
-                const int64_t c_at = at * s;
-                const float grad_y_i = grad_y[at_2];
+                const int64_t at_2 = leading_index * t + t_index;
+                const int64_t at_3 = at_2 * d;
                 const int64_t leading_offset = leading_index - leading_begin;
-                const float dt_i = dt[at_2];
+                const float c_i = c[at_2 * s + s_index];
                 const int64_t t_offset = t_index - t_begin;
                 const int64_t grad_dt_product_at =
-                    ((leading_offset * t_tile + t_offset) * d + d_index) * s;
-                const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * d +
-                    d_index) * s;
+                    ((leading_offset * t_tile + t_offset) * s + s_index) * d_tile - d_begin;
+                const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * s +
+                    s_index) * d_tile - d_begin;
                 OW_INDEPENDENT
-                for (int64_t s_index = first; s_index < last; s_index++) {
-                  const float c_i = c[c_at + s_index];
-                  const float grad_dt_product_i = grad_dt_product[grad_dt_product_at + s_index];
-                  const float grad_h_i = grad_h[grad_h_at + s_index] +
-                      (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
-                  grad_a_lanes[s_index - first] += (grad_h_i != 0.0f) ? grad_dt_product_i * dt_i
+                for (int64_t d_index = first; d_index < last; d_index++) {
+                  const int64_t at_4 = at_3 + d_index;
+                  const float dt_i = dt[at_4];
+                  const float grad_dt_product_i = grad_dt_product[grad_dt_product_at + d_index];
+                  const float grad_h_i = grad_h[grad_h_at + d_index] +
+                      ow_blend_f32(grad_h_sum_is_not_0, grad_y[at_4] * c_i, 0.0f);
+                  grad_a_lanes[d_index - first] += (grad_h_i != 0.0f) ? grad_dt_product_i * dt_i
                       : 0.0f;
                 }
                 ow_end_round(&spill, grad_a_lanes, last - first);
               }
             }
             ow_end_lanes(&spill, grad_a_lanes, last - first);
-            const int64_t grad_a_part_at = d_index * s;
             OW_INDEPENDENT
-            for (int64_t s_index = first; s_index < last; s_index++) {
-              grad_a_part[grad_a_part_at + s_index] += grad_a_lanes[s_index - first];
+            for (int64_t d_index = first; d_index < last; d_index++) {
+              grad_a_part[s_index + s * d_index] += grad_a_lanes[d_index - first];
             }
           }
-        }
-      }
-    }
-  }
-  if (wants_grad_initial) {
-    /* grad_initial, for the gradient of initial */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t d_index = 0; d_index < d; d_index++) {
-        const int64_t grad_initial_at = (leading_index * d + d_index) * s;
-        const int64_t grad_h_marks_at = ((leading_index - leading_begin) * d + d_index) * s;
-        OW_INDEPENDENT
-        for (int64_t s_index = 0; s_index < s; s_index++) {
-          grad_initial[grad_initial_at + s_index] = grad_h_marks[grad_h_marks_at + s_index];
         }
       }
     }
@@ -1738,17 +1964,85 @@ static OW_LOOPS void selective_scan_grad_f32_nest_2(
 
 static OW_LOOPS void selective_scan_grad_f32_nest_3(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t s = frame->scalars[2].as_int64;
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t s = OW_SCALAR(2, int64);
+  const bool wants_grad_initial = frame->tensors[15].data != NULL;
+  const int64_t leading_begin = tile->begin[0];
+  const int64_t leading_end = tile->end[0];
+  const int64_t t_tile = tile->extent[1];
+  const int64_t d_tile = OW_UNCUT(d, d, tile->extent[2]);
+  const int64_t d_begin = OW_UNCUT(d, 0, tile->begin[2]);
+  const int64_t d_end = OW_UNCUT(d, d, tile->end[2]);
+  float *restrict grad_initial = stored[4];
+  float *restrict grad_h_marks = tile->buffers[2];
+  int64_t chunks = ow_floordiv_i64(ow_max_i64(t - 1, 0), t_tile) + 1;
+  selective_scan_grad_f32_nest_3_part_0(frame, stored, tile, chunks);
+  selective_scan_grad_f32_nest_3_part_3(frame, stored, tile, chunks);
+  if (wants_grad_initial) {
+    /* grad_initial, for the gradient of initial */
+    for (int64_t stripe = 0, stripe_end; stripe < s; stripe = stripe_end) {
+      stripe_end = stripe + ow_min_i64(s - stripe, 32);
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+          const int64_t grad_initial_at = (leading_index * d + d_index) * s;
+          const int64_t grad_h_marks_at = (leading_index - leading_begin) * s * d_tile +
+              (d_index - d_begin);
+          OW_INDEPENDENT
+          for (int64_t s_index = stripe; s_index < stripe_end; s_index++) {
+            grad_initial[grad_initial_at + s_index] =
+                grad_h_marks[grad_h_marks_at + d_tile * s_index];
+          }
+        }
+      }
+    }
+  }
+}
+
+static OW_LOOPS void selective_scan_grad_f32_nest_4(
+    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t s = OW_SCALAR(2, int64);
+  const bool wants_grad_c = frame->tensors[13].data != NULL;
+  const int64_t leading_begin = tile->begin[0];
+  const int64_t leading_end = tile->end[0];
+  const int64_t t_begin = tile->begin[1];
+  const int64_t t_end = tile->end[1];
+  const int64_t s_begin = OW_UNCUT(s, 0, tile->begin[2]);
+  const int64_t s_end = OW_UNCUT(s, s, tile->end[2]);
+  float *restrict grad_c = ow_elements(frame, 13);
+  float *restrict grad_h_sum = stored[0];
+  float *restrict grad_c_sum = stored[3];
+  if (wants_grad_c) {
+    /* grad_c, for the gradient of c */
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      const float grad_h_sum_i = grad_h_sum[leading_index];
+      const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
+      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+        const int64_t at = (leading_index * t + t_index) * s;
+        OW_INDEPENDENT
+        for (int64_t s_index = s_begin; s_index < s_end; s_index++) {
+          const int64_t at_2 = at + s_index;
+          grad_c[at_2] = ow_blend_f32(grad_h_sum_is_not_0, grad_c_sum[at_2], 0.0f);
+        }
+      }
+    }
+  }
+}
+
+static OW_LOOPS void selective_scan_grad_f32_nest_5(
+    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t s = OW_SCALAR(2, int64);
   const bool wants_grad_initial = frame->tensors[15].data != NULL;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t d_begin = tile->begin[1];
   const int64_t d_end = tile->end[1];
-  const int64_t s_begin = tile->begin[2];
-  const int64_t s_end = tile->end[2];
+  const int64_t s_begin = OW_UNCUT(s, 0, tile->begin[2]);
+  const int64_t s_end = OW_UNCUT(s, s, tile->end[2]);
   float *restrict grad_initial = ow_elements(frame, 15);
-  float *restrict grad_initial_2 = stored[2];
+  float *restrict grad_initial_2 = stored[4];
   if (wants_grad_initial) {
     /* grad_initial, for the gradient of initial */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
@@ -1765,10 +2059,10 @@ static OW_LOOPS void selective_scan_grad_f32_nest_3(
 }
 
 static int selective_scan_grad_f32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t t = frame->scalars[0].as_int64;
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t s = frame->scalars[2].as_int64;
-  const int64_t leading = frame->scalars[3].as_int64;
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t s = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
   const bool wants_grad_u = frame->tensors[9].data != NULL;
   const bool wants_grad_dt = frame->tensors[10].data != NULL;
   const bool wants_grad_a = frame->tensors[11].data != NULL;
@@ -1778,28 +2072,34 @@ static int selective_scan_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   const bool wants_grad_initial = frame->tensors[15].data != NULL;
   const bool either = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
       wants_grad_c;
-  const bool either_2 = ((either | wants_grad_skip) | wants_grad_initial) | wants_grad_skip;
+  const bool either_2 = (either | wants_grad_skip) | wants_grad_initial;
   const bool either_3 = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
       wants_grad_initial;
-  const bool either_4 = (((wants_grad_u | wants_grad_dt) | wants_grad_u) | wants_grad_dt) |
+  const bool either_4 = either | wants_grad_initial;
+  const bool either_5 = (((wants_grad_u | wants_grad_dt) | wants_grad_u) | wants_grad_dt) |
       wants_grad_a;
-  const bool either_5 = ((either_4 | wants_grad_b) | wants_grad_c) | wants_grad_initial;
-  void *stored[3] OW_UNUSED = {0};
+  const bool either_6 = (((either_5 | wants_grad_b) | wants_grad_c) | wants_grad_skip) |
+      wants_grad_initial;
+  void *stored[5] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 4.0 * leading))) return OW_BODY_NO_MEMORY; /* grad_h_sum */
   if (!(stored[1] = ow_keep(frame, 4.0 * leading))) return OW_BODY_NO_MEMORY; /* grad_h_sum */
-  if (!(stored[2] = ow_keep(frame, 4.0 * leading * d * s))) return OW_BODY_NO_MEMORY;
+  if (!(stored[2] = ow_keep(frame, 4.0 * s * d))) return OW_BODY_NO_MEMORY; /* a_by_d */
+  if (!(stored[3] = ow_keep(frame, 4.0 * leading * t * s))) return OW_BODY_NO_MEMORY;
+      /* grad_c_sum */
+  if (!(stored[4] = ow_keep(frame, 4.0 * leading * d * s))) return OW_BODY_NO_MEMORY;
       /* grad_initial */
   if (either_2) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED, false} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {t, 1, OW_SUMMED, false} /* t */,
+        {d, 64, OW_SUMMED, true} /* d */};
     const ow_total totals[] = {
-        {wants_grad_skip ? ow_elements(frame, 14) : NULL, 1.0 * d, OW_FLOAT32, OW_SUM,
-            true} /* grad_skip */};
+        {either_2 ? stored[0] : NULL, 1.0 * leading, OW_FLOAT32, OW_SUM, true} /* grad_h_sum */};
     const ow_stage stage = {
         .run = selective_scan_grad_f32_nest_0,
         .stored = stored,
-        .work = 28.0 * leading * t * d,
-        .axis_count = 1, .axes = axes,
+        .work = 9.0 * leading * t * d,
+        .axis_count = 3, .axes = axes,
         .total_count = 1, .totals = totals};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
@@ -1820,42 +2120,76 @@ static int selective_scan_grad_f32_nest(ow_frame *frame OW_UNUSED) {
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
-  if (either_5) {
+  if (either_4) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED, false} /* ... */,
-        {t, 16, OW_IN_ORDER, false} /* t */};
-    const ow_tile_buffer buffers[] = {
-        {4.0 * d * s, 0x1, OW_ONCE} /* h_exp */,
-        {4.0 * d * s * 2, 0x1, OW_ONCE} /* grad_h */,
-        {4.0 * d * s, 0x1, OW_AROUND_CHUNKS} /* grad_h_marks */,
-        {4.0 * d * s, 0x3, OW_ONCE} /* h_exp */,
-        {4.0 * d * s, 0x1, OW_AROUND_STEPS} /* grad_h */,
-        {4.0 * d, 0x3, OW_ONCE} /* grad_u_sum */,
-        {4.0 * d * s * 2, 0x1, OW_ONCE} /* h */,
-        {4.0 * d * s * 1, 0x1, OW_ONCE} /* h_marks */,
-        {4.0 * d * s, 0x3, OW_ONCE} /* grad_dt_product */,
-        {4.0 * d, 0x1, OW_ONCE} /* grad_dt_sum */,
-        {4.0 * s, 0x1, OW_ONCE} /* grad_c_sum */};
-    const ow_tile_buffer footprints[] = {
-        {4.0 * d * s, 0x1, OW_ONCE},
-        {4.0 * d * s * 2, 0x1, OW_ONCE},
-        {4.0 * d * s * 2, 0x1, OW_ONCE},
-        {4.0 * d * s * 1, 0x1, OW_ONCE},
-        {4.0 * d, 0x1, OW_ONCE},
-        {4.0 * s, 0x1, OW_ONCE},
-        {4.0, 0x1, OW_ONCE}};
-    const ow_total totals[] = {
-        {wants_grad_a ? ow_elements(frame, 11) : NULL, 1.0 * d * s, OW_FLOAT32, OW_SUM,
-            true} /* grad_a */};
+        {s, 1, OW_APART, false} /* s */,
+        {d, 64, OW_APART, true} /* d */};
     const ow_stage stage = {
         .run = selective_scan_grad_f32_nest_2,
         .stored = stored,
-        .work = 302.0 * leading * t * d * s + 32.0 * leading * d * s + 55.0 * leading * t * d +
-            16.0 * leading * t * s,
-        .axis_count = 2, .axes = axes,
-        .buffer_count = 11, .buffers = buffers,
-        .footprint_count = 7, .footprints = footprints,
-        .total_count = 1, .totals = totals};
+        .work = 8.0 * d * s,
+        .axis_count = 2, .axes = axes};
+    const int status = frame->services->tiles(frame, &stage);
+    if (status != OW_BODY_OK) return status;
+  }
+  if (either_6) {
+    const ow_tiled_axis axes[] = {
+        {leading, 1, OW_SUMMED, false} /* ... */,
+        {t, 16, OW_IN_ORDER, false} /* t */,
+        {d, 64, OW_SUMMED, true} /* d */};
+    const ow_tile_buffer buffers[] = {
+        {4.0 * s, 0x5, OW_ONCE} /* h_exp */,
+        {4.0 * s * 2, 0x5, OW_ONCE} /* grad_h */,
+        {4.0 * s, 0x5, OW_AROUND_CHUNKS} /* grad_h_marks */,
+        {4.0 * s, 0x7, OW_ONCE} /* h_exp */,
+        {4.0 * s, 0x5, OW_AROUND_STEPS} /* grad_h */,
+        {4.0, 0x7, OW_ONCE} /* grad_u_sum */,
+        {4.0 * s * 2, 0x5, OW_ONCE} /* h */,
+        {4.0 * s * 1, 0x5, OW_ONCE} /* h_marks */,
+        {4.0 * s, 0x7, OW_ONCE} /* grad_dt_product */,
+        {4.0, 0x5, OW_ONCE} /* grad_dt_sum */};
+    const ow_tile_buffer footprints[] = {
+        {4.0 * s, 0x5, OW_ONCE},
+        {4.0 * s * 2, 0x5, OW_ONCE},
+        {4.0 * s * 2, 0x5, OW_ONCE},
+        {4.0 * s * 1, 0x5, OW_ONCE},
+        {4.0, 0x5, OW_ONCE},
+        {4.0 * s, 0x4, OW_ONCE},
+        {4.0, 0x4, OW_ONCE},
+        {4.0, 0x4, OW_ONCE},
+        {4.0, 0x1, OW_ONCE},
+        {4.0, 0x4, OW_ONCE},
+        {4.0, 0x4, OW_ONCE}};
+    const ow_total totals[] = {
+        {wants_grad_a ? ow_elements(frame, 11) : NULL, 1.0 * d * s, OW_FLOAT32, OW_SUM,
+            true} /* grad_a */,
+        {wants_grad_b ? ow_elements(frame, 12) : NULL, 1.0 * leading * t * s, OW_FLOAT32, OW_SUM,
+            true} /* grad_b */,
+        {wants_grad_c ? stored[3] : NULL, 1.0 * leading * t * s, OW_FLOAT32, OW_SUM,
+            true} /* grad_c_sum */,
+        {wants_grad_skip ? ow_elements(frame, 14) : NULL, 1.0 * d, OW_FLOAT32, OW_SUM,
+            true} /* grad_skip */};
+    const ow_stage stage = {
+        .run = selective_scan_grad_f32_nest_3,
+        .stored = stored,
+        .work = 302.0 * leading * t * d * s + 32.0 * leading * d * s + 74.0 * leading * t * d,
+        .axis_count = 3, .axes = axes,
+        .buffer_count = 10, .buffers = buffers,
+        .footprint_count = 11, .footprints = footprints,
+        .total_count = 4, .totals = totals};
+    const int status = frame->services->tiles(frame, &stage);
+    if (status != OW_BODY_OK) return status;
+  }
+  if (wants_grad_c) {
+    const ow_tiled_axis axes[] = {
+        {leading, 1, OW_APART, false} /* ... */,
+        {t, 1, OW_APART, false} /* t */,
+        {s, 64, OW_APART, true} /* s */};
+    const ow_stage stage = {
+        .run = selective_scan_grad_f32_nest_4,
+        .stored = stored,
+        .work = 16.0 * leading * t * s,
+        .axis_count = 3, .axes = axes};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
@@ -1865,7 +2199,7 @@ static int selective_scan_grad_f32_nest(ow_frame *frame OW_UNUSED) {
         {d, 1, OW_APART, false} /* d */,
         {s, 64, OW_APART, true} /* s */};
     const ow_stage stage = {
-        .run = selective_scan_grad_f32_nest_3,
+        .run = selective_scan_grad_f32_nest_5,
         .stored = stored,
         .work = 9.0 * leading * d * s,
         .axis_count = 3, .axes = axes};
@@ -1877,8 +2211,8 @@ static int selective_scan_grad_f32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void selective_scan_grad_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t t = frame->scalars[0].as_int64;
-  const int64_t d = frame->scalars[1].as_int64;
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t d = OW_SCALAR(1, int64);
   const bool wants_grad_u = frame->tensors[9].data != NULL;
   const bool wants_grad_dt = frame->tensors[10].data != NULL;
   const bool wants_grad_a = frame->tensors[11].data != NULL;
@@ -1888,10 +2222,12 @@ static OW_LOOPS void selective_scan_grad_f64_nest_0(
   const bool wants_grad_initial = frame->tensors[15].data != NULL;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  double *restrict grad_h_sum = stored[0];
-  double *restrict grad_skip_part = tile->partials[0];
+  const int64_t t_begin = tile->begin[1];
+  const int64_t t_end = tile->end[1];
+  const int64_t d_begin = OW_UNCUT(d, 0, tile->begin[2]);
+  const int64_t d_end = OW_UNCUT(d, d, tile->end[2]);
+  double *restrict grad_h_sum_part = tile->partials[0];
   const double *restrict grad_y = ow_elements(frame, 7);
-  const double *restrict u = ow_elements(frame, 0);
   const bool either = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
       wants_grad_c;
   const bool either_2 = (either | wants_grad_skip) | wants_grad_initial;
@@ -1900,10 +2236,10 @@ static OW_LOOPS void selective_scan_grad_f64_nest_0(
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       ow_sum_f64 grad_h_sum_so_far = ow_sum_start_f64();
       double terms[OW_STRIP];
-      for (int64_t t_index = 0; t_index < t; t_index++) {
+      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
         const int64_t grad_y_at = (leading_index * t + t_index) * d;
-        for (int64_t start = 0, stop; start < d; start = stop) {
-          stop = start + ow_min_i64(d - start, 512);
+        for (int64_t start = d_begin, stop; start < d_end; start = stop) {
+          stop = start + ow_min_i64(d_end - start, 512);
           OW_INDEPENDENT
           for (int64_t d_index = start; d_index < stop; d_index++) {
             terms[d_index - start] = ow_abs_f64(grad_y[grad_y_at + d_index]);
@@ -1912,41 +2248,15 @@ static OW_LOOPS void selective_scan_grad_f64_nest_0(
         }
       }
       const double grad_h_sum_i = ow_sum_end_f64(grad_h_sum_so_far);
-      grad_h_sum[leading_index] = grad_h_sum_i;
-    }
-  }
-  if (wants_grad_skip) {
-    /* grad_skip, for the gradient of skip */
-    for (int64_t first = 0, last; first < d; first = last) {
-      last = first + ow_min_i64(d - first, 512);
-      double grad_skip_lanes[OW_STRIP];
-      for (int64_t i = 0; i < last - first; i++) grad_skip_lanes[i] = 0.0;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const double grad_h_sum_i = grad_h_sum[leading_index];
-        const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
-        if (grad_h_sum_is_not_0) {
-          for (int64_t t_index = 0; t_index < t; t_index++) {
-            const int64_t at = (leading_index * t + t_index) * d;
-            OW_INDEPENDENT
-            for (int64_t d_index = first; d_index < last; d_index++) {
-              const int64_t at_2 = at + d_index;
-              grad_skip_lanes[d_index - first] += grad_y[at_2] * u[at_2];
-            }
-          }
-        }
-      }
-      OW_INDEPENDENT
-      for (int64_t d_index = first; d_index < last; d_index++) {
-        grad_skip_part[d_index] += grad_skip_lanes[d_index - first];
-      }
+      grad_h_sum_part[leading_index] += grad_h_sum_i;
     }
   }
 }
 
 static OW_LOOPS void selective_scan_grad_f64_nest_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t s = frame->scalars[2].as_int64;
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t s = OW_SCALAR(2, int64);
   const bool wants_grad_u = frame->tensors[9].data != NULL;
   const bool wants_grad_dt = frame->tensors[10].data != NULL;
   const bool wants_grad_a = frame->tensors[11].data != NULL;
@@ -1956,8 +2266,8 @@ static OW_LOOPS void selective_scan_grad_f64_nest_1(
   const int64_t leading_end = tile->end[0];
   const int64_t d_begin = tile->begin[1];
   const int64_t d_end = tile->end[1];
-  const int64_t s_begin = tile->begin[2];
-  const int64_t s_end = tile->end[2];
+  const int64_t s_begin = OW_UNCUT(s, 0, tile->begin[2]);
+  const int64_t s_end = OW_UNCUT(s, s, tile->end[2]);
   double *restrict grad_h_sum_part = tile->partials[0];
   const double *restrict grad_last = ow_elements(frame, 8);
   const bool either = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
@@ -1984,50 +2294,88 @@ static OW_LOOPS void selective_scan_grad_f64_nest_1(
   }
 }
 
-static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_part_0(
-    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED,
-        int64_t chunks OW_UNUSED) {
-  const int64_t t = frame->scalars[0].as_int64;
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t s = frame->scalars[2].as_int64;
+static OW_LOOPS void selective_scan_grad_f64_nest_2(
+    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t s = OW_SCALAR(2, int64);
   const bool wants_grad_u = frame->tensors[9].data != NULL;
   const bool wants_grad_dt = frame->tensors[10].data != NULL;
   const bool wants_grad_a = frame->tensors[11].data != NULL;
   const bool wants_grad_b = frame->tensors[12].data != NULL;
   const bool wants_grad_c = frame->tensors[13].data != NULL;
   const bool wants_grad_initial = frame->tensors[15].data != NULL;
-  const bool has_initial = frame->tensors[6].rank > 0;
+  const int64_t s_begin = tile->begin[0];
+  const int64_t s_end = tile->end[0];
+  const int64_t d_begin = OW_UNCUT(d, 0, tile->begin[1]);
+  const int64_t d_end = OW_UNCUT(d, d, tile->end[1]);
+  double *restrict a_by_d = stored[2];
+  const double *restrict a = ow_elements(frame, 2);
+  const bool either = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
+      wants_grad_c;
+  const bool either_2 = either | wants_grad_initial;
+  if (either_2) {
+    /* a_by_d */
+    for (int64_t stripe = d_begin, stripe_end; stripe < d_end; stripe = stripe_end) {
+      stripe_end = stripe + ow_min_i64(d_end - stripe, 32);
+      for (int64_t s_index = s_begin; s_index < s_end; s_index++) {
+        const int64_t a_by_d_at = s_index * d;
+        OW_INDEPENDENT
+        for (int64_t d_index = stripe; d_index < stripe_end; d_index++) {
+          a_by_d[a_by_d_at + d_index] = a[s_index + s * d_index];
+        }
+      }
+    }
+  }
+}
+
+static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_3_part_0(
+    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED,
+        int64_t chunks OW_UNUSED) {
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t s = OW_SCALAR(2, int64);
+  const bool wants_grad_u = frame->tensors[9].data != NULL;
+  const bool wants_grad_dt = frame->tensors[10].data != NULL;
+  const bool wants_grad_a = frame->tensors[11].data != NULL;
+  const bool wants_grad_b = frame->tensors[12].data != NULL;
+  const bool wants_grad_c = frame->tensors[13].data != NULL;
+  const bool wants_grad_initial = frame->tensors[15].data != NULL;
   const int64_t leading_tile = tile->extent[0];
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t t_tile = tile->extent[1];
+  const int64_t d_tile = OW_UNCUT(d, d, tile->extent[2]);
+  const int64_t d_begin = OW_UNCUT(d, 0, tile->begin[2]);
+  const int64_t d_end = OW_UNCUT(d, d, tile->end[2]);
   double *restrict grad_h_marks = tile->buffers[2];
   double *restrict grad_h = tile->buffers[1];
-  double *restrict h_exp = tile->buffers[0];
-  double *restrict h_marks = tile->buffers[7];
+  const double *restrict dt = ow_elements(frame, 1);
   const double *restrict grad_y = ow_elements(frame, 7);
+  double *restrict h_exp = tile->buffers[0];
+  double *restrict a_by_d = stored[2];
+  const double *restrict c = ow_elements(frame, 4);
   double *restrict grad_h_sum = stored[0];
   const double *restrict grad_last = ow_elements(frame, 8);
-  const double *restrict dt = ow_elements(frame, 1);
-  const double *restrict a = ow_elements(frame, 2);
-  const double *restrict c = ow_elements(frame, 4);
   double *restrict grad_h_sum_2 = stored[1];
-  const double *restrict initial = ow_elements(frame, 6);
   const bool either = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
       wants_grad_initial;
   if (either) {
     /* grad_h, for the gradient of h */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const double grad_h_sum_2_i = grad_h_sum_2[leading_index];
-      const bool grad_h_sum_2_is_not_0 = grad_h_sum_2_i != 0.0;
-      for (int64_t d_index = 0; d_index < d; d_index++) {
-        const int64_t grad_last_at = (leading_index * d + d_index) * s;
-        const int64_t grad_h_marks_at =
-            ((chunks * leading_tile + (leading_index - leading_begin)) * d + d_index) * s;
-        OW_INDEPENDENT
+    for (int64_t stripe = d_begin, stripe_end; stripe < d_end; stripe = stripe_end) {
+      stripe_end = stripe + ow_min_i64(d_end - stripe, 32);
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        const double grad_h_sum_2_i = grad_h_sum_2[leading_index];
+        const bool grad_h_sum_2_is_not_0 = grad_h_sum_2_i != 0.0;
         for (int64_t s_index = 0; s_index < s; s_index++) {
-          const double grad_last_i = grad_last[grad_last_at + s_index];
-          grad_h_marks[grad_h_marks_at + s_index] = grad_h_sum_2_is_not_0 ? grad_last_i : 0.0;
+          const int64_t grad_last_at = leading_index * d * s + s_index;
+          const int64_t grad_h_marks_at =
+              ((chunks * leading_tile + (leading_index - leading_begin)) * s + s_index) * d_tile -
+              d_begin;
+          OW_INDEPENDENT
+          for (int64_t d_index = stripe; d_index < stripe_end; d_index++) {
+            grad_h_marks[grad_h_marks_at + d_index] =
+                ow_blend_f64(grad_h_sum_2_is_not_0, grad_last[grad_last_at + s * d_index], 0.0);
+          }
         }
       }
     }
@@ -2045,33 +2393,42 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
           const int64_t t_end_mod_2 = ow_mod_i64(t_end, 2);
           for (int64_t leading_index = leading_begin; leading_index < leading_end;
               leading_index++) {
-            for (int64_t d_index = 0; d_index < d; d_index++) {
+            for (int64_t s_index = 0; s_index < s; s_index++) {
               const int64_t leading_offset = leading_index - leading_begin;
               const int64_t grad_h_marks_at =
-                  (((chunk + 1) * leading_tile + leading_offset) * d + d_index) * s;
-              const int64_t grad_h_at = ((t_end_mod_2 * leading_tile + leading_offset) * d +
-                  d_index) * s;
+                  (((chunk + 1) * leading_tile + leading_offset) * s + s_index) * d_tile - d_begin;
+              const int64_t grad_h_at = ((t_end_mod_2 * leading_tile + leading_offset) * s +
+                  s_index) * d_tile - d_begin;
               OW_INDEPENDENT
-              for (int64_t s_index = 0; s_index < s; s_index++) {
-                grad_h[grad_h_at + s_index] = grad_h_marks[grad_h_marks_at + s_index];
+              for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+                grad_h[grad_h_at + d_index] = grad_h_marks[grad_h_marks_at + d_index];
               }
             }
           }
         }
       }
       for (int64_t t_index = t_end; t_index-- > t_begin;) {
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          OW_PREFETCH_ROW(dt, (leading_index * t + (t_index + -4)) * d + d_begin, d_end - d_begin);
+        }
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          OW_PREFETCH_ROW(grad_y, (leading_index * t + (t_index + -4)) * d + d_begin,
+              d_end - d_begin);
+        }
         const bool either_4 = either_2 | wants_grad_initial;
         if (either_4) {
           /* h_exp, for h = exp(dt * a) * h + dt * u * b */
           for (int64_t leading_index = leading_begin; leading_index < leading_end;
               leading_index++) {
-            for (int64_t d_index = 0; d_index < d; d_index++) {
-              const int64_t a_at = d_index * s;
-              const int64_t h_exp_at = ((leading_index - leading_begin) * d + d_index) * s;
-              const double dt_i = dt[(leading_index * t + t_index) * d + d_index];
+            for (int64_t s_index = 0; s_index < s; s_index++) {
+              const int64_t a_by_d_at = s_index * d;
+              const int64_t dt_at = (leading_index * t + t_index) * d;
+              const int64_t h_exp_at = ((leading_index - leading_begin) * s + s_index) * d_tile -
+                  d_begin;
               OW_INDEPENDENT
-              for (int64_t s_index = 0; s_index < s; s_index++) {
-                h_exp[h_exp_at + s_index] = ow_exp_f64(dt_i * a[a_at + s_index]);
+              for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+                h_exp[h_exp_at + d_index] = ow_exp_f64(dt[dt_at + d_index] *
+                    a_by_d[a_by_d_at + d_index]);
               }
             }
           }
@@ -2085,23 +2442,24 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
                 leading_index++) {
               const double grad_h_sum_i = grad_h_sum[leading_index];
               const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
-              for (int64_t d_index = 0; d_index < d; d_index++) {
+              for (int64_t s_index = 0; s_index < s; s_index++) {
                 const int64_t at = leading_index * t + t_index;
-                const int64_t c_at = at * s;
-                const double grad_y_i = grad_y[at * d + d_index];
+                const int64_t grad_y_at = at * d;
                 const int64_t leading_offset = leading_index - leading_begin;
-                const int64_t h_exp_at = (leading_offset * d + d_index) * s;
-                const int64_t grad_h_at_2 = ((t_index_mod_2 * leading_tile + leading_offset) * d +
-                    d_index) * s;
-                const int64_t grad_h_at_3 = ((grad_h_at * leading_tile + leading_offset) * d +
-                    d_index) * s;
+                const int64_t h_exp_at = (leading_offset * s + s_index) * d_tile - d_begin;
+                const int64_t grad_h_at_2 = ((t_index_mod_2 * leading_tile + leading_offset) * s +
+                    s_index) * d_tile - d_begin;
+                const double c_i = c[at * s + s_index];
+                const int64_t grad_h_at_3 = ((grad_h_at * leading_tile + leading_offset) * s +
+                    s_index) * d_tile - d_begin;
                 OW_INDEPENDENT
-                for (int64_t s_index = 0; s_index < s; s_index++) {
-                  const double c_i = c[c_at + s_index];
-                  const double h_exp_i = h_exp[h_exp_at + s_index];
-                  const double grad_h_i = grad_h[grad_h_at_3 + s_index];
-                  const double new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0);
-                  grad_h[grad_h_at_2 + s_index] = (new_grad_h != 0.0) ? new_grad_h * h_exp_i : 0.0;
+                for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+                  const double grad_y_i = grad_y[grad_y_at + d_index];
+                  const double h_exp_i = h_exp[h_exp_at + d_index];
+                  const double grad_h_i = grad_h[grad_h_at_3 + d_index];
+                  const double new_grad_h = grad_h_i +
+                      ow_blend_f64(grad_h_sum_is_not_0, grad_y_i * c_i, 0.0);
+                  grad_h[grad_h_at_2 + d_index] = (new_grad_h != 0.0) ? new_grad_h * h_exp_i : 0.0;
                 }
               }
             }
@@ -2114,39 +2472,16 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
           const int64_t t_begin_mod_2 = ow_mod_i64(t_begin, 2);
           for (int64_t leading_index = leading_begin; leading_index < leading_end;
               leading_index++) {
-            for (int64_t d_index = 0; d_index < d; d_index++) {
+            for (int64_t s_index = 0; s_index < s; s_index++) {
               const int64_t leading_offset = leading_index - leading_begin;
-              const int64_t grad_h_at = ((t_begin_mod_2 * leading_tile + leading_offset) * d +
-                  d_index) * s;
+              const int64_t grad_h_at = ((t_begin_mod_2 * leading_tile + leading_offset) * s +
+                  s_index) * d_tile - d_begin;
               const int64_t grad_h_marks_at =
-                  ((chunk * leading_tile + leading_offset) * d + d_index) * s;
+                  ((chunk * leading_tile + leading_offset) * s + s_index) * d_tile - d_begin;
               OW_INDEPENDENT
-              for (int64_t s_index = 0; s_index < s; s_index++) {
-                grad_h_marks[grad_h_marks_at + s_index] = grad_h[grad_h_at + s_index];
+              for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+                grad_h_marks[grad_h_marks_at + d_index] = grad_h[grad_h_at + d_index];
               }
-            }
-          }
-        }
-      }
-    }
-  }
-  const bool either_2 = (wants_grad_dt | wants_grad_a) | wants_grad_c;
-  if (either_2) {
-    /* h */
-    {
-      const double initial_i = initial[0];
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t initial_at = (leading_index * d + d_index) * s;
-          const int64_t h_marks_at = ((leading_index - leading_begin) * d + d_index) * s;
-          for (int64_t start = 0, stop; start < s; start = stop) {
-            stop = start + ow_min_i64(s - start, 512);
-            const double *const initial_row = has_initial ? initial + (initial_at + start)
-                : OW_ZEROS;
-            OW_INDEPENDENT
-            for (int64_t s_index = start; s_index < stop; s_index++) {
-              const double initial_i_2 = initial_row[s_index - start];
-              h_marks[h_marks_at + s_index] = has_initial ? initial_i_2 : initial_i;
             }
           }
         }
@@ -2155,37 +2490,68 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
   }
 }
 
-static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_part_1(
+static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_3_part_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED,
         int64_t t_begin OW_UNUSED, int64_t t_end OW_UNUSED, int64_t chunk OW_UNUSED) {
-  const int64_t t = frame->scalars[0].as_int64;
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t s = frame->scalars[2].as_int64;
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t s = OW_SCALAR(2, int64);
   const bool wants_grad_u = frame->tensors[9].data != NULL;
   const bool wants_grad_dt = frame->tensors[10].data != NULL;
   const bool wants_grad_a = frame->tensors[11].data != NULL;
   const bool wants_grad_b = frame->tensors[12].data != NULL;
   const bool wants_grad_c = frame->tensors[13].data != NULL;
+  const bool wants_grad_skip = frame->tensors[14].data != NULL;
   const bool wants_grad_initial = frame->tensors[15].data != NULL;
   const bool has_skip = frame->tensors[5].rank > 0;
   const int64_t leading_tile = tile->extent[0];
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t t_tile = tile->extent[1];
+  const int64_t d_tile = OW_UNCUT(d, d, tile->extent[2]);
+  const int64_t d_begin = OW_UNCUT(d, 0, tile->begin[2]);
+  const int64_t d_end = OW_UNCUT(d, d, tile->end[2]);
+  double *restrict grad_skip_part = tile->partials[3];
   double *restrict grad_h = tile->buffers[4];
+  const double *restrict dt = ow_elements(frame, 1);
+  const double *restrict grad_y = ow_elements(frame, 7);
+  double *restrict grad_u = ow_elements(frame, 9);
+  const double *restrict u = ow_elements(frame, 0);
   double *restrict h_exp = tile->buffers[3];
   double *restrict grad_u_sum = tile->buffers[5];
-  double *restrict grad_u = ow_elements(frame, 9);
-  double *restrict grad_b = ow_elements(frame, 12);
+  double *restrict grad_b_part = tile->partials[1];
   double *restrict grad_h_marks = tile->buffers[2];
-  const double *restrict grad_y = ow_elements(frame, 7);
-  double *restrict grad_h_sum = stored[0];
-  const double *restrict u = ow_elements(frame, 0);
-  const double *restrict dt = ow_elements(frame, 1);
-  const double *restrict a = ow_elements(frame, 2);
+  double *restrict a_by_d = stored[2];
   const double *restrict c = ow_elements(frame, 4);
+  double *restrict grad_h_sum = stored[0];
   const double *restrict b = ow_elements(frame, 3);
   const double *restrict skip = ow_elements(frame, 5);
+  if (wants_grad_skip) {
+    /* grad_skip, for the gradient of skip */
+    for (int64_t first = d_begin, last; first < d_end; first = last) {
+      last = first + ow_min_i64(d_end - first, 512);
+      double grad_skip_lanes[OW_STRIP];
+      for (int64_t i = 0; i < last - first; i++) grad_skip_lanes[i] = 0.0;
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        const double grad_h_sum_i = grad_h_sum[leading_index];
+        const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
+        if (grad_h_sum_is_not_0) {
+          for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+            const int64_t at = (leading_index * t + t_index) * d;
+            OW_INDEPENDENT
+            for (int64_t d_index = first; d_index < last; d_index++) {
+              const int64_t at_2 = at + d_index;
+              grad_skip_lanes[d_index - first] += grad_y[at_2] * u[at_2];
+            }
+          }
+        }
+      }
+      OW_INDEPENDENT
+      for (int64_t d_index = first; d_index < last; d_index++) {
+        grad_skip_part[d_index] += grad_skip_lanes[d_index - first];
+      }
+    }
+  }
   const bool either = wants_grad_u | wants_grad_dt;
   const bool either_2 = (either | wants_grad_a) | wants_grad_b;
   const bool either_3 = ((either_2 | wants_grad_c) | wants_grad_initial) |
@@ -2196,32 +2562,47 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
     if (either_5) {
       /* grad_h, for the gradient of h */
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t d_index = 0; d_index < d; d_index++) {
+        for (int64_t s_index = 0; s_index < s; s_index++) {
           const int64_t leading_offset = leading_index - leading_begin;
           const int64_t grad_h_marks_at =
-              (((chunk + 1) * leading_tile + leading_offset) * d + d_index) * s;
-          const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_end - t_begin)) * d +
-              d_index) * s;
+              (((chunk + 1) * leading_tile + leading_offset) * s + s_index) * d_tile - d_begin;
+          const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_end - t_begin)) * s +
+              s_index) * d_tile - d_begin;
           OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            grad_h[grad_h_at + s_index] = grad_h_marks[grad_h_marks_at + s_index];
+          for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+            grad_h[grad_h_at + d_index] = grad_h_marks[grad_h_marks_at + d_index];
           }
         }
       }
     }
     for (int64_t t_index = t_end; t_index-- > t_begin;) {
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        OW_PREFETCH_ROW(dt, (leading_index * t + (t_index + -4)) * d + d_begin, d_end - d_begin);
+      }
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        OW_PREFETCH_ROW(grad_y, (leading_index * t + (t_index + -4)) * d + d_begin,
+            d_end - d_begin);
+      }
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        OW_PREFETCH_ROW(grad_u, (leading_index * t + (t_index + -4)) * d + d_begin,
+            d_end - d_begin);
+      }
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        OW_PREFETCH_ROW(u, (leading_index * t + (t_index + -4)) * d + d_begin, d_end - d_begin);
+      }
       const bool either_6 = (either_2 | wants_grad_c) | wants_grad_initial;
       if (either_6) {
         /* h_exp, for h = exp(dt * a) * h + dt * u * b */
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          for (int64_t d_index = 0; d_index < d; d_index++) {
-            const int64_t a_at = d_index * s;
-            const double dt_i = dt[(leading_index * t + t_index) * d + d_index];
+          for (int64_t s_index = 0; s_index < s; s_index++) {
+            const int64_t a_by_d_at = s_index * d;
+            const int64_t dt_at = (leading_index * t + t_index) * d;
             const int64_t h_exp_at = (((leading_index - leading_begin) * t_tile +
-                (t_index - t_begin)) * d + d_index) * s;
+                (t_index - t_begin)) * s + s_index) * d_tile - d_begin;
             OW_INDEPENDENT
-            for (int64_t s_index = 0; s_index < s; s_index++) {
-              h_exp[h_exp_at + s_index] = ow_exp_f64(dt_i * a[a_at + s_index]);
+            for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+              h_exp[h_exp_at + d_index] = ow_exp_f64(dt[dt_at + d_index] *
+                  a_by_d[a_by_d_at + d_index]);
             }
           }
         }
@@ -2231,23 +2612,26 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
           const double grad_h_sum_i = grad_h_sum[leading_index];
           const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
-          for (int64_t d_index = 0; d_index < d; d_index++) {
+          for (int64_t s_index = 0; s_index < s; s_index++) {
             const int64_t at = leading_index * t + t_index;
-            const int64_t c_at = at * s;
-            const double grad_y_i = grad_y[at * d + d_index];
+            const int64_t grad_y_at = at * d;
             const int64_t leading_offset = leading_index - leading_begin;
+            const double c_i = c[at * s + s_index];
             const int64_t t_offset = t_index - t_begin;
-            const int64_t h_exp_at = ((leading_offset * t_tile + t_offset) * d + d_index) * s;
+            const int64_t h_exp_at = ((leading_offset * t_tile + t_offset) * s + s_index) * d_tile -
+                d_begin;
             const int64_t grad_h_at = leading_offset * (t_tile + 1);
-            const int64_t grad_h_at_2 = ((grad_h_at + t_offset) * d + d_index) * s;
-            const int64_t grad_h_at_3 = ((grad_h_at + (t_offset + 1)) * d + d_index) * s;
+            const int64_t grad_h_at_2 = ((grad_h_at + t_offset) * s + s_index) * d_tile - d_begin;
+            const int64_t grad_h_at_3 = ((grad_h_at + (t_offset + 1)) * s + s_index) * d_tile -
+                d_begin;
             OW_INDEPENDENT
-            for (int64_t s_index = 0; s_index < s; s_index++) {
-              const double c_i = c[c_at + s_index];
-              const double h_exp_i = h_exp[h_exp_at + s_index];
-              const double grad_h_i = grad_h[grad_h_at_3 + s_index];
-              const double new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0);
-              grad_h[grad_h_at_2 + s_index] = (new_grad_h != 0.0) ? new_grad_h * h_exp_i : 0.0;
+            for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+              const double grad_y_i = grad_y[grad_y_at + d_index];
+              const double h_exp_i = h_exp[h_exp_at + d_index];
+              const double grad_h_i = grad_h[grad_h_at_3 + d_index];
+              const double new_grad_h = grad_h_i +
+                  ow_blend_f64(grad_h_sum_is_not_0, grad_y_i * c_i, 0.0);
+              grad_h[grad_h_at_2 + d_index] = (new_grad_h != 0.0) ? new_grad_h * h_exp_i : 0.0;
             }
           }
         }
@@ -2257,31 +2641,34 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
           const double grad_h_sum_i = grad_h_sum[leading_index];
           const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
-          for (int64_t d_index = 0; d_index < d; d_index++) {
-            const int64_t at = leading_index * t + t_index;
-            const int64_t at_2 = at * s;
-            const double grad_y_i = grad_y[at * d + d_index];
-            const int64_t grad_h_at = (((leading_index - leading_begin) * (t_tile + 1) +
-                (t_index - t_begin + 1)) * d + d_index) * s;
-            ow_sum_f64 grad_u_sum_so_far = ow_sum_start_f64();
-            double terms[OW_STRIP];
-            for (int64_t start = 0, stop; start < s; start = stop) {
-              stop = start + ow_min_i64(s - start, 512);
+          for (int64_t first = d_begin, last; first < d_end; first = last) {
+            last = first + ow_min_i64(d_end - first, 512);
+            double grad_u_sum_lanes[OW_STRIP];
+            for (int64_t i = 0; i < last - first; i++) grad_u_sum_lanes[i] = 0.0;
+            for (int64_t s_index = 0; s_index < s; s_index++) {
+              const int64_t at = leading_index * t + t_index;
+              const int64_t grad_y_at = at * d;
+              const int64_t at_2 = at * s + s_index;
+              const double c_i = c[at_2];
+              const int64_t grad_h_at = (((leading_index - leading_begin) * (t_tile + 1) +
+                  (t_index - t_begin + 1)) * s + s_index) * d_tile - d_begin;
+              const double b_i = b[at_2];
               OW_INDEPENDENT
-              for (int64_t s_index = start; s_index < stop; s_index++) {
-                const int64_t at_3 = at_2 + s_index;
-                const double c_i = c[at_3];
-                const double grad_h_i = grad_h[grad_h_at + s_index];
+              for (int64_t d_index = first; d_index < last; d_index++) {
+                const double grad_y_i = grad_y[grad_y_at + d_index];
+                const double grad_h_i = grad_h[grad_h_at + d_index];
                 /* the gradient of h */
-                const double new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0);
-                const double b_i = b[at_3];
-                terms[s_index - start] = (new_grad_h != 0.0) ? new_grad_h * b_i : 0.0;
+                const double new_grad_h = grad_h_i +
+                    ow_blend_f64(grad_h_sum_is_not_0, grad_y_i * c_i, 0.0);
+                grad_u_sum_lanes[d_index - first] += (new_grad_h != 0.0) ? new_grad_h * b_i : 0.0;
               }
-              ow_sum_fold_f64(&grad_u_sum_so_far, terms, stop - start);
             }
-            const double grad_u_sum_i = ow_sum_end_f64(grad_u_sum_so_far);
-            grad_u_sum[((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d +
-                d_index] = grad_u_sum_i;
+            const int64_t grad_u_sum_at = ((leading_index - leading_begin) * t_tile +
+                (t_index - t_begin)) * d_tile - d_begin;
+            OW_INDEPENDENT
+            for (int64_t d_index = first; d_index < last; d_index++) {
+              grad_u_sum[grad_u_sum_at + d_index] = grad_u_sum_lanes[d_index - first];
+            }
           }
         }
       }
@@ -2295,20 +2682,19 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
             const double grad_h_sum_i = grad_h_sum[leading_index];
             const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
             const int64_t grad_u_sum_at = ((leading_index - leading_begin) * t_tile +
-                (t_index - t_begin)) * d;
-            for (int64_t start = 0, stop; start < d; start = stop) {
-              stop = start + ow_min_i64(d - start, 512);
+                (t_index - t_begin)) * d_tile - d_begin;
+            for (int64_t start = d_begin, stop; start < d_end; start = stop) {
+              stop = start + ow_min_i64(d_end - start, 512);
               const double *const skip_row = has_skip ? skip + start : OW_ZEROS;
               OW_INDEPENDENT
               for (int64_t d_index = start; d_index < stop; d_index++) {
                 const int64_t at_2 = at + d_index;
-                const double grad_y_i = grad_y[at_2];
                 const double dt_i = dt[at_2];
-                const double skip_i_2 = skip_row[d_index - start];
                 const double grad_u_sum_i = grad_u_sum[grad_u_sum_at + d_index];
-                const double chosen = grad_h_sum_is_not_0
-                    ? grad_y_i * (has_skip ? skip_i_2 : skip_i) : 0.0;
-                grad_u[at_2] = chosen + ((grad_u_sum_i != 0.0) ? grad_u_sum_i * dt_i : 0.0);
+                const double scaled = grad_y[at_2] *
+                    ow_blend_f64(has_skip, skip_row[d_index - start], skip_i);
+                grad_u[at_2] = ow_blend_f64(grad_h_sum_is_not_0, scaled, 0.0) +
+                    ((grad_u_sum_i != 0.0) ? grad_u_sum_i * dt_i : 0.0);
               }
             }
           }
@@ -2319,35 +2705,32 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
           const double grad_h_sum_i = grad_h_sum[leading_index];
           const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
-          for (int64_t first = 0, last; first < s; first = last) {
-            last = first + ow_min_i64(s - first, 512);
-            double grad_b_lanes[OW_STRIP];
-            for (int64_t i = 0; i < last - first; i++) grad_b_lanes[i] = 0.0;
-            for (int64_t d_index = 0; d_index < d; d_index++) {
-              const int64_t at = leading_index * t + t_index;
-              const int64_t at_2 = at * d + d_index;
-              const int64_t at_3 = at * s;
-              const double grad_y_i = grad_y[at_2];
-              const double u_i = u[at_2];
-              const double dt_i = dt[at_2];
-              const int64_t grad_h_at = (((leading_index - leading_begin) * (t_tile + 1) +
-                  (t_index - t_begin + 1)) * d + d_index) * s;
-              const double dt_times_u = dt_i * u_i;
+          for (int64_t s_index = 0; s_index < s; s_index++) {
+            const int64_t at = leading_index * t + t_index;
+            const int64_t at_2 = at * d;
+            const double c_i = c[at * s + s_index];
+            const int64_t grad_h_at = (((leading_index - leading_begin) * (t_tile + 1) +
+                (t_index - t_begin + 1)) * s + s_index) * d_tile - d_begin;
+            ow_sum_f64 grad_b_so_far = ow_sum_start_f64();
+            double terms[OW_STRIP];
+            for (int64_t start = d_begin, stop; start < d_end; start = stop) {
+              stop = start + ow_min_i64(d_end - start, 512);
               OW_INDEPENDENT
-              for (int64_t s_index = first; s_index < last; s_index++) {
-                const double c_i = c[at_3 + s_index];
-                const double grad_h_i = grad_h[grad_h_at + s_index];
+              for (int64_t d_index = start; d_index < stop; d_index++) {
+                const int64_t at_3 = at_2 + d_index;
+                const double grad_y_i = grad_y[at_3];
+                const double dt_i = dt[at_3];
+                const double u_i = u[at_3];
+                const double grad_h_i = grad_h[grad_h_at + d_index];
                 /* the gradient of h */
-                const double new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0);
-                grad_b_lanes[s_index - first] += (new_grad_h != 0.0) ? new_grad_h * dt_times_u
-                    : 0.0;
+                const double new_grad_h = grad_h_i +
+                    ow_blend_f64(grad_h_sum_is_not_0, grad_y_i * c_i, 0.0);
+                terms[d_index - start] = (new_grad_h != 0.0) ? new_grad_h * (dt_i * u_i) : 0.0;
               }
+              ow_sum_fold_f64(&grad_b_so_far, terms, stop - start);
             }
-            const int64_t at = (leading_index * t + t_index) * s;
-            OW_INDEPENDENT
-            for (int64_t s_index = first; s_index < last; s_index++) {
-              grad_b[at + s_index] = grad_b_lanes[s_index - first];
-            }
+            const double grad_b_i = ow_sum_end_f64(grad_b_so_far);
+            grad_b_part[at * s + s_index] += grad_b_i;
           }
         }
       }
@@ -2355,14 +2738,15 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
     if (either_5) {
       /* grad_h, for the gradient of h */
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t d_index = 0; d_index < d; d_index++) {
+        for (int64_t s_index = 0; s_index < s; s_index++) {
           const int64_t leading_offset = leading_index - leading_begin;
-          const int64_t grad_h_marks_at = ((chunk * leading_tile + leading_offset) * d + d_index) *
-              s;
-          const int64_t grad_h_at = (leading_offset * (t_tile + 1) * d + d_index) * s;
+          const int64_t grad_h_marks_at = ((chunk * leading_tile + leading_offset) * s + s_index) *
+              d_tile - d_begin;
+          const int64_t grad_h_at = (leading_offset * (t_tile + 1) * s + s_index) * d_tile -
+              d_begin;
           OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            grad_h_marks[grad_h_marks_at + s_index] = grad_h[grad_h_at + s_index];
+          for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+            grad_h_marks[grad_h_marks_at + d_index] = grad_h[grad_h_at + d_index];
           }
         }
       }
@@ -2370,12 +2754,12 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
   }
 }
 
-static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_part_2(
+static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_3_part_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED,
         int64_t t_begin OW_UNUSED, int64_t t_end OW_UNUSED) {
-  const int64_t t = frame->scalars[0].as_int64;
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t s = frame->scalars[2].as_int64;
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t s = OW_SCALAR(2, int64);
   const bool wants_grad_dt = frame->tensors[10].data != NULL;
   const bool wants_grad_a = frame->tensors[11].data != NULL;
   const bool wants_grad_c = frame->tensors[13].data != NULL;
@@ -2383,19 +2767,21 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t t_tile = tile->extent[1];
+  const int64_t d_tile = OW_UNCUT(d, d, tile->extent[2]);
+  const int64_t d_begin = OW_UNCUT(d, 0, tile->begin[2]);
+  const int64_t d_end = OW_UNCUT(d, d, tile->end[2]);
   double *restrict h = tile->buffers[6];
-  double *restrict grad_dt_product = tile->buffers[8];
-  double *restrict grad_dt_sum = tile->buffers[9];
-  double *restrict grad_dt = ow_elements(frame, 10);
-  double *restrict grad_c_sum = tile->buffers[10];
-  double *restrict grad_c = ow_elements(frame, 13);
-  double *restrict h_marks = tile->buffers[7];
-  const double *restrict grad_y = ow_elements(frame, 7);
-  double *restrict grad_h_sum = stored[0];
   const double *restrict u = ow_elements(frame, 0);
   const double *restrict dt = ow_elements(frame, 1);
-  const double *restrict a = ow_elements(frame, 2);
+  const double *restrict grad_y = ow_elements(frame, 7);
+  double *restrict grad_dt = ow_elements(frame, 10);
+  double *restrict grad_dt_product = tile->buffers[8];
+  double *restrict grad_dt_sum = tile->buffers[9];
+  double *restrict grad_c_sum_part = tile->partials[2];
+  double *restrict h_marks = tile->buffers[7];
+  double *restrict a_by_d = stored[2];
   const double *restrict c = ow_elements(frame, 4);
+  double *restrict grad_h_sum = stored[0];
   double *restrict h_exp = tile->buffers[3];
   double *restrict grad_h = tile->buffers[4];
   const double *restrict b = ow_elements(frame, 3);
@@ -2409,20 +2795,33 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
       {
         const int64_t t_begin_mod_2 = ow_mod_i64(t_begin, 2);
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          for (int64_t d_index = 0; d_index < d; d_index++) {
+          for (int64_t s_index = 0; s_index < s; s_index++) {
             const int64_t leading_offset = leading_index - leading_begin;
-            const int64_t h_marks_at = (leading_offset * d + d_index) * s;
-            const int64_t h_at = ((t_begin_mod_2 * leading_tile + leading_offset) * d + d_index) *
-                s;
+            const int64_t h_marks_at = (leading_offset * s + s_index) * d_tile - d_begin;
+            const int64_t h_at = ((t_begin_mod_2 * leading_tile + leading_offset) * s + s_index) *
+                d_tile - d_begin;
             OW_INDEPENDENT
-            for (int64_t s_index = 0; s_index < s; s_index++) {
-              h[h_at + s_index] = h_marks[h_marks_at + s_index];
+            for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+              h[h_at + d_index] = h_marks[h_marks_at + d_index];
             }
           }
         }
       }
     }
     for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        OW_PREFETCH_ROW(u, (leading_index * t + (t_index + 4)) * d + d_begin, d_end - d_begin);
+      }
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        OW_PREFETCH_ROW(dt, (leading_index * t + (t_index + 4)) * d + d_begin, d_end - d_begin);
+      }
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        OW_PREFETCH_ROW(grad_y, (leading_index * t + (t_index + 4)) * d + d_begin, d_end - d_begin);
+      }
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        OW_PREFETCH_ROW(grad_dt, (leading_index * t + (t_index + 4)) * d + d_begin,
+            d_end - d_begin);
+      }
       if (either_or_wants_grad_c) {
         /* h = exp(dt * a) * h + dt * u * b */
         {
@@ -2430,23 +2829,22 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
           const int64_t t_index_mod_2 = ow_mod_i64(t_index, 2);
           for (int64_t leading_index = leading_begin; leading_index < leading_end;
               leading_index++) {
-            for (int64_t d_index = 0; d_index < d; d_index++) {
+            for (int64_t s_index = 0; s_index < s; s_index++) {
               const int64_t at = leading_index * t + t_index;
-              const int64_t at_2 = at * d + d_index;
-              const int64_t b_at = at * s;
-              const double u_i = u[at_2];
+              const int64_t at_2 = at * d;
               const int64_t leading_offset = leading_index - leading_begin;
-              const double dt_i = dt[at_2];
-              const int64_t h_at_2 = ((t_index_mod_2 * leading_tile + leading_offset) * d +
-                  d_index) * s;
-              const int64_t h_at_3 = ((h_at * leading_tile + leading_offset) * d + d_index) * s;
-              const int64_t h_exp_at = ((leading_offset * t_tile + (t_index - t_begin)) * d +
-                  d_index) * s;
-              const double dt_times_u = dt_i * u_i;
+              const int64_t h_at_2 = ((t_index_mod_2 * leading_tile + leading_offset) * s +
+                  s_index) * d_tile - d_begin;
+              const int64_t h_at_3 = ((h_at * leading_tile + leading_offset) * s + s_index) *
+                  d_tile - d_begin;
+              const int64_t h_exp_at = ((leading_offset * t_tile + (t_index - t_begin)) * s +
+                  s_index) * d_tile - d_begin;
+              const double b_i = b[at * s + s_index];
               OW_INDEPENDENT
-              for (int64_t s_index = 0; s_index < s; s_index++) {
-                h[h_at_3 + s_index] = h_exp[h_exp_at + s_index] * h[h_at_2 + s_index] +
-                    dt_times_u * b[b_at + s_index];
+              for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+                const int64_t at_3 = at_2 + d_index;
+                h[h_at_3 + d_index] = h_exp[h_exp_at + d_index] * h[h_at_2 + d_index] +
+                    dt[at_3] * u[at_3] * b_i;
               }
             }
           }
@@ -2460,25 +2858,26 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
               leading_index++) {
             const double grad_h_sum_i = grad_h_sum[leading_index];
             const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
-            for (int64_t d_index = 0; d_index < d; d_index++) {
+            for (int64_t s_index = 0; s_index < s; s_index++) {
               const int64_t at = leading_index * t + t_index;
-              const int64_t c_at = at * s;
-              const double grad_y_i = grad_y[at * d + d_index];
+              const int64_t grad_y_at = at * d;
               const int64_t leading_offset = leading_index - leading_begin;
-              const int64_t h_at = ((t_index_mod_2 * leading_tile + leading_offset) * d + d_index) *
-                  s;
+              const int64_t h_at = ((t_index_mod_2 * leading_tile + leading_offset) * s + s_index) *
+                  d_tile - d_begin;
+              const double c_i = c[at * s + s_index];
               const int64_t t_offset = t_index - t_begin;
-              const int64_t at_2 = ((leading_offset * t_tile + t_offset) * d + d_index) * s;
-              const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * d +
-                  d_index) * s;
+              const int64_t at_2 = ((leading_offset * t_tile + t_offset) * s + s_index) * d_tile -
+                  d_begin;
+              const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * s +
+                  s_index) * d_tile - d_begin;
               OW_INDEPENDENT
-              for (int64_t s_index = 0; s_index < s; s_index++) {
-                const double c_i = c[c_at + s_index];
-                const int64_t at_3 = at_2 + s_index;
+              for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+                const int64_t at_3 = at_2 + d_index;
+                const double blend_value = ow_blend_f64(grad_h_sum_is_not_0,
+                    grad_y[grad_y_at + d_index] * c_i, 0.0);
                 /* the gradient of h */
-                const double grad_h_i = grad_h[grad_h_at + s_index] +
-                    (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0);
-                grad_dt_product[at_3] = grad_h_i * h[h_at + s_index] * h_exp[at_3];
+                const double grad_h_i = grad_h[grad_h_at + d_index] + blend_value;
+                grad_dt_product[at_3] = grad_h_i * h[h_at + d_index] * h_exp[at_3];
               }
             }
           }
@@ -2489,35 +2888,38 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
           const double grad_h_sum_i = grad_h_sum[leading_index];
           const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
-          for (int64_t d_index = 0; d_index < d; d_index++) {
-            const int64_t at = leading_index * t + t_index;
-            const int64_t a_at = d_index * s;
-            const int64_t c_at = at * s;
-            const double grad_y_i = grad_y[at * d + d_index];
-            const int64_t leading_offset = leading_index - leading_begin;
-            const int64_t t_offset = t_index - t_begin;
-            const int64_t grad_dt_product_at =
-                ((leading_offset * t_tile + t_offset) * d + d_index) * s;
-            const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * d +
-                d_index) * s;
-            ow_sum_f64 grad_dt_sum_so_far = ow_sum_start_f64();
-            double terms[OW_STRIP];
-            for (int64_t start = 0, stop; start < s; start = stop) {
-              stop = start + ow_min_i64(s - start, 512);
+          for (int64_t first = d_begin, last; first < d_end; first = last) {
+            last = first + ow_min_i64(d_end - first, 512);
+            double grad_dt_sum_lanes[OW_STRIP];
+            for (int64_t i = 0; i < last - first; i++) grad_dt_sum_lanes[i] = 0.0;
+            for (int64_t s_index = 0; s_index < s; s_index++) {
+              const int64_t a_by_d_at = s_index * d;
+              const int64_t at = leading_index * t + t_index;
+              const int64_t grad_y_at = at * d;
+              const int64_t leading_offset = leading_index - leading_begin;
+              const double c_i = c[at * s + s_index];
+              const int64_t t_offset = t_index - t_begin;
+              const int64_t grad_dt_product_at =
+                  ((leading_offset * t_tile + t_offset) * s + s_index) * d_tile - d_begin;
+              const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * s +
+                  s_index) * d_tile - d_begin;
               OW_INDEPENDENT
-              for (int64_t s_index = start; s_index < stop; s_index++) {
-                const double a_i = a[a_at + s_index];
-                const double c_i = c[c_at + s_index];
-                const double grad_dt_product_i = grad_dt_product[grad_dt_product_at + s_index];
+              for (int64_t d_index = first; d_index < last; d_index++) {
+                const double a_by_d_i = a_by_d[a_by_d_at + d_index];
+                const double grad_dt_product_i = grad_dt_product[grad_dt_product_at + d_index];
+                const double blend_value = ow_blend_f64(grad_h_sum_is_not_0,
+                    grad_y[grad_y_at + d_index] * c_i, 0.0);
                 /* the gradient of h */
-                const double grad_h_i = grad_h[grad_h_at + s_index] +
-                    (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0);
-                terms[s_index - start] = (grad_h_i != 0.0) ? grad_dt_product_i * a_i : 0.0;
+                const double grad_h_i = grad_h[grad_h_at + d_index] + blend_value;
+                grad_dt_sum_lanes[d_index - first] += (grad_h_i != 0.0)
+                    ? grad_dt_product_i * a_by_d_i : 0.0;
               }
-              ow_sum_fold_f64(&grad_dt_sum_so_far, terms, stop - start);
             }
-            const double grad_dt_sum_i = ow_sum_end_f64(grad_dt_sum_so_far);
-            grad_dt_sum[leading_offset * d + d_index] = grad_dt_sum_i;
+            const int64_t grad_dt_sum_at = (leading_index - leading_begin) * d_tile - d_begin;
+            OW_INDEPENDENT
+            for (int64_t d_index = first; d_index < last; d_index++) {
+              grad_dt_sum[grad_dt_sum_at + d_index] = grad_dt_sum_lanes[d_index - first];
+            }
           }
         }
       }
@@ -2526,10 +2928,11 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
           const int64_t at = (leading_index * t + t_index) * d;
           const int64_t leading_offset = leading_index - leading_begin;
-          const int64_t grad_dt_sum_at = leading_offset * d;
-          const int64_t grad_u_sum_at = (leading_offset * t_tile + (t_index - t_begin)) * d;
+          const int64_t grad_u_sum_at = (leading_offset * t_tile + (t_index - t_begin)) * d_tile -
+              d_begin;
+          const int64_t grad_dt_sum_at = leading_offset * d_tile - d_begin;
           OW_INDEPENDENT
-          for (int64_t d_index = 0; d_index < d; d_index++) {
+          for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
             const int64_t at_2 = at + d_index;
             const double u_i = u[at_2];
             const double grad_u_sum_i = grad_u_sum[grad_u_sum_at + d_index];
@@ -2544,39 +2947,23 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
           const int64_t h_at = ow_mod_i64(t_index + 1, 2);
           for (int64_t leading_index = leading_begin; leading_index < leading_end;
               leading_index++) {
-            for (int64_t first = 0, last; first < s; first = last) {
-              last = first + ow_min_i64(s - first, 512);
-              double grad_c_sum_lanes[OW_STRIP];
-              for (int64_t i = 0; i < last - first; i++) grad_c_sum_lanes[i] = 0.0;
-              for (int64_t d_index = 0; d_index < d; d_index++) {
-                const double grad_y_i = grad_y[(leading_index * t + t_index) * d + d_index];
-                const int64_t h_at_2 = ((h_at * leading_tile + (leading_index - leading_begin)) *
-                    d + d_index) * s;
+            for (int64_t s_index = 0; s_index < s; s_index++) {
+              const int64_t grad_y_at = (leading_index * t + t_index) * d;
+              const int64_t h_at_2 = ((h_at * leading_tile + (leading_index - leading_begin)) * s +
+                  s_index) * d_tile - d_begin;
+              ow_sum_f64 grad_c_sum_so_far = ow_sum_start_f64();
+              double terms[OW_STRIP];
+              for (int64_t start = d_begin, stop; start < d_end; start = stop) {
+                stop = start + ow_min_i64(d_end - start, 512);
                 OW_INDEPENDENT
-                for (int64_t s_index = first; s_index < last; s_index++) {
-                  grad_c_sum_lanes[s_index - first] += grad_y_i * h[h_at_2 + s_index];
+                for (int64_t d_index = start; d_index < stop; d_index++) {
+                  terms[d_index - start] = grad_y[grad_y_at + d_index] * h[h_at_2 + d_index];
                 }
+                ow_sum_fold_f64(&grad_c_sum_so_far, terms, stop - start);
               }
-              const int64_t grad_c_sum_at = (leading_index - leading_begin) * s;
-              OW_INDEPENDENT
-              for (int64_t s_index = first; s_index < last; s_index++) {
-                grad_c_sum[grad_c_sum_at + s_index] = grad_c_sum_lanes[s_index - first];
-              }
+              const double grad_c_sum_i = ow_sum_end_f64(grad_c_sum_so_far);
+              grad_c_sum_part[(leading_index * t + t_index) * s + s_index] += grad_c_sum_i;
             }
-          }
-        }
-      }
-      if (wants_grad_c) {
-        /* grad_c, for the gradient of c */
-        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          const int64_t grad_c_at = (leading_index * t + t_index) * s;
-          const double grad_h_sum_i = grad_h_sum[leading_index];
-          const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
-          const int64_t grad_c_sum_at = (leading_index - leading_begin) * s;
-          OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            const double grad_c_sum_i = grad_c_sum[grad_c_sum_at + s_index];
-            grad_c[grad_c_at + s_index] = grad_h_sum_is_not_0 ? grad_c_sum_i : 0.0;
           }
         }
       }
@@ -2586,99 +2973,16 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
       {
         const int64_t t_end_mod_2 = ow_mod_i64(t_end, 2);
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          for (int64_t d_index = 0; d_index < d; d_index++) {
+          for (int64_t s_index = 0; s_index < s; s_index++) {
             const int64_t leading_offset = leading_index - leading_begin;
-            const int64_t h_marks_at = (leading_offset * d + d_index) * s;
-            const int64_t h_at = ((t_end_mod_2 * leading_tile + leading_offset) * d + d_index) * s;
+            const int64_t h_marks_at = (leading_offset * s + s_index) * d_tile - d_begin;
+            const int64_t h_at = ((t_end_mod_2 * leading_tile + leading_offset) * s + s_index) *
+                d_tile - d_begin;
             OW_INDEPENDENT
-            for (int64_t s_index = 0; s_index < s; s_index++) {
-              h_marks[h_marks_at + s_index] = h[h_at + s_index];
+            for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+              h_marks[h_marks_at + d_index] = h[h_at + d_index];
             }
           }
-        }
-      }
-    }
-  }
-}
-
-static OW_LOOPS void selective_scan_grad_f64_nest_2(
-    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t t = frame->scalars[0].as_int64;
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t s = frame->scalars[2].as_int64;
-  const bool wants_grad_a = frame->tensors[11].data != NULL;
-  const bool wants_grad_initial = frame->tensors[15].data != NULL;
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
-  const int64_t t_tile = tile->extent[1];
-  double *restrict grad_a_part = tile->partials[0];
-  double *restrict grad_initial = stored[2];
-  const double *restrict grad_y = ow_elements(frame, 7);
-  double *restrict grad_h_sum = stored[0];
-  const double *restrict dt = ow_elements(frame, 1);
-  const double *restrict c = ow_elements(frame, 4);
-  double *restrict grad_h = tile->buffers[4];
-  double *restrict grad_dt_product = tile->buffers[8];
-  double *restrict grad_h_marks = tile->buffers[2];
-  int64_t chunks = ow_floordiv_i64(ow_max_i64(t - 1, 0), t_tile) + 1;
-  selective_scan_grad_f64_nest_2_part_0(frame, stored, tile, chunks);
-  for (int64_t chunk = 0; chunk < chunks; chunk++) {
-    int64_t t_begin = chunk * t_tile;
-    int64_t t_end = ow_min_i64(t_begin + t_tile, t);
-    selective_scan_grad_f64_nest_2_part_1(frame, stored, tile, t_begin, t_end, chunk);
-    selective_scan_grad_f64_nest_2_part_2(frame, stored, tile, t_begin, t_end);
-    if (wants_grad_a) {
-      /* grad_a, for the gradient of a */
-      for (int64_t d_index = 0; d_index < d; d_index++) {
-        for (int64_t first = 0, last; first < s; first = last) {
-          last = first + ow_min_i64(s - first, 512);
-          double grad_a_lanes[OW_STRIP];
-          for (int64_t i = 0; i < last - first; i++) grad_a_lanes[i] = 0.0;
-          for (int64_t leading_index = leading_begin; leading_index < leading_end;
-              leading_index++) {
-            const double grad_h_sum_i = grad_h_sum[leading_index];
-            const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
-            for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-              const int64_t at = leading_index * t + t_index;
-              const int64_t at_2 = at * d + d_index;
-              const int64_t c_at = at * s;
-              const double grad_y_i = grad_y[at_2];
-              const int64_t leading_offset = leading_index - leading_begin;
-              const double dt_i = dt[at_2];
-              const int64_t t_offset = t_index - t_begin;
-              const int64_t grad_dt_product_at =
-                  ((leading_offset * t_tile + t_offset) * d + d_index) * s;
-              const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * d +
-                  d_index) * s;
-              OW_INDEPENDENT
-              for (int64_t s_index = first; s_index < last; s_index++) {
-                const double c_i = c[c_at + s_index];
-                const double grad_dt_product_i = grad_dt_product[grad_dt_product_at + s_index];
-                /* the gradient of h */
-                const double grad_h_i = grad_h[grad_h_at + s_index] +
-                    (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0);
-                grad_a_lanes[s_index - first] += (grad_h_i != 0.0) ? grad_dt_product_i * dt_i : 0.0;
-              }
-            }
-          }
-          const int64_t grad_a_part_at = d_index * s;
-          OW_INDEPENDENT
-          for (int64_t s_index = first; s_index < last; s_index++) {
-            grad_a_part[grad_a_part_at + s_index] += grad_a_lanes[s_index - first];
-          }
-        }
-      }
-    }
-  }
-  if (wants_grad_initial) {
-    /* grad_initial, for the gradient of initial */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t d_index = 0; d_index < d; d_index++) {
-        const int64_t grad_initial_at = (leading_index * d + d_index) * s;
-        const int64_t grad_h_marks_at = ((leading_index - leading_begin) * d + d_index) * s;
-        OW_INDEPENDENT
-        for (int64_t s_index = 0; s_index < s; s_index++) {
-          grad_initial[grad_initial_at + s_index] = grad_h_marks[grad_h_marks_at + s_index];
         }
       }
     }
@@ -2687,17 +2991,171 @@ static OW_LOOPS void selective_scan_grad_f64_nest_2(
 
 static OW_LOOPS void selective_scan_grad_f64_nest_3(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t s = frame->scalars[2].as_int64;
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t s = OW_SCALAR(2, int64);
+  const bool wants_grad_dt = frame->tensors[10].data != NULL;
+  const bool wants_grad_a = frame->tensors[11].data != NULL;
+  const bool wants_grad_c = frame->tensors[13].data != NULL;
+  const bool wants_grad_initial = frame->tensors[15].data != NULL;
+  const bool has_initial = frame->tensors[6].rank > 0;
+  const int64_t leading_begin = tile->begin[0];
+  const int64_t leading_end = tile->end[0];
+  const int64_t t_tile = tile->extent[1];
+  const int64_t d_tile = OW_UNCUT(d, d, tile->extent[2]);
+  const int64_t d_begin = OW_UNCUT(d, 0, tile->begin[2]);
+  const int64_t d_end = OW_UNCUT(d, d, tile->end[2]);
+  double *restrict h_marks = tile->buffers[7];
+  double *restrict grad_a_part = tile->partials[0];
+  double *restrict grad_initial = stored[4];
+  const double *restrict grad_y = ow_elements(frame, 7);
+  const double *restrict dt = ow_elements(frame, 1);
+  const double *restrict c = ow_elements(frame, 4);
+  double *restrict grad_h_sum = stored[0];
+  double *restrict grad_h = tile->buffers[4];
+  double *restrict grad_dt_product = tile->buffers[8];
+  const double *restrict initial = ow_elements(frame, 6);
+  double *restrict grad_h_marks = tile->buffers[2];
+  int64_t chunks = ow_floordiv_i64(ow_max_i64(t - 1, 0), t_tile) + 1;
+  selective_scan_grad_f64_nest_3_part_0(frame, stored, tile, chunks);
+  const bool either = (wants_grad_dt | wants_grad_a) | wants_grad_c;
+  if (either) {
+    /* h */
+    {
+      const int64_t s_or_0 = has_initial ? s : 0;
+      const double initial_i = initial[0];
+      for (int64_t stripe = d_begin, stripe_end; stripe < d_end; stripe = stripe_end) {
+        stripe_end = stripe + ow_min_i64(d_end - stripe, 32);
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          for (int64_t s_index = 0; s_index < s; s_index++) {
+            const int64_t initial_at = leading_index * d * s + s_index;
+            const int64_t h_marks_at = ((leading_index - leading_begin) * s + s_index) * d_tile -
+                d_begin;
+            for (int64_t start = stripe, stop; start < stripe_end; start = stop) {
+              stop = start + ow_min_i64(stripe_end - start, 512);
+              const double *const initial_row = has_initial ? initial + (initial_at + s * start)
+                  : OW_ZEROS;
+              OW_INDEPENDENT
+              for (int64_t d_index = start; d_index < stop; d_index++) {
+                h_marks[h_marks_at + d_index] =
+                    ow_blend_f64(has_initial, initial_row[s_or_0 * (d_index - start)], initial_i);
+              }
+            }
+          }
+        }
+      }
+    }
+  }
+  for (int64_t chunk = 0; chunk < chunks; chunk++) {
+    int64_t t_begin = chunk * t_tile;
+    int64_t t_end = ow_min_i64(t_begin + t_tile, t);
+    selective_scan_grad_f64_nest_3_part_1(frame, stored, tile, t_begin, t_end, chunk);
+    selective_scan_grad_f64_nest_3_part_2(frame, stored, tile, t_begin, t_end);
+    if (wants_grad_a) {
+      /* grad_a, for the gradient of a */
+      for (int64_t s_index = 0; s_index < s; s_index++) {
+        for (int64_t first = d_begin, last; first < d_end; first = last) {
+          last = first + ow_min_i64(d_end - first, 512);
+          double grad_a_lanes[OW_STRIP];
+          for (int64_t i = 0; i < last - first; i++) grad_a_lanes[i] = 0.0;
+          for (int64_t leading_index = leading_begin; leading_index < leading_end;
+              leading_index++) {
+            const double grad_h_sum_i = grad_h_sum[leading_index];
+            const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
+            for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+              const int64_t at = leading_index * t + t_index;
+              const int64_t at_2 = at * d;
+              const int64_t leading_offset = leading_index - leading_begin;
+              const double c_i = c[at * s + s_index];
+              const int64_t t_offset = t_index - t_begin;
+              const int64_t grad_dt_product_at =
+                  ((leading_offset * t_tile + t_offset) * s + s_index) * d_tile - d_begin;
+              const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * s +
+                  s_index) * d_tile - d_begin;
+              OW_INDEPENDENT
+              for (int64_t d_index = first; d_index < last; d_index++) {
+                const int64_t at_3 = at_2 + d_index;
+                const double dt_i = dt[at_3];
+                const double grad_dt_product_i = grad_dt_product[grad_dt_product_at + d_index];
+                /* the gradient of h */
+                const double grad_h_i = grad_h[grad_h_at + d_index] +
+                    ow_blend_f64(grad_h_sum_is_not_0, grad_y[at_3] * c_i, 0.0);
+                grad_a_lanes[d_index - first] += (grad_h_i != 0.0) ? grad_dt_product_i * dt_i : 0.0;
+              }
+            }
+          }
+          OW_INDEPENDENT
+          for (int64_t d_index = first; d_index < last; d_index++) {
+            grad_a_part[s_index + s * d_index] += grad_a_lanes[d_index - first];
+          }
+        }
+      }
+    }
+  }
+  if (wants_grad_initial) {
+    /* grad_initial, for the gradient of initial */
+    for (int64_t stripe = 0, stripe_end; stripe < s; stripe = stripe_end) {
+      stripe_end = stripe + ow_min_i64(s - stripe, 32);
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+          const int64_t grad_initial_at = (leading_index * d + d_index) * s;
+          const int64_t grad_h_marks_at = (leading_index - leading_begin) * s * d_tile +
+              (d_index - d_begin);
+          OW_INDEPENDENT
+          for (int64_t s_index = stripe; s_index < stripe_end; s_index++) {
+            grad_initial[grad_initial_at + s_index] =
+                grad_h_marks[grad_h_marks_at + d_tile * s_index];
+          }
+        }
+      }
+    }
+  }
+}
+
+static OW_LOOPS void selective_scan_grad_f64_nest_4(
+    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t s = OW_SCALAR(2, int64);
+  const bool wants_grad_c = frame->tensors[13].data != NULL;
+  const int64_t leading_begin = tile->begin[0];
+  const int64_t leading_end = tile->end[0];
+  const int64_t t_begin = tile->begin[1];
+  const int64_t t_end = tile->end[1];
+  const int64_t s_begin = OW_UNCUT(s, 0, tile->begin[2]);
+  const int64_t s_end = OW_UNCUT(s, s, tile->end[2]);
+  double *restrict grad_c = ow_elements(frame, 13);
+  double *restrict grad_h_sum = stored[0];
+  double *restrict grad_c_sum = stored[3];
+  if (wants_grad_c) {
+    /* grad_c, for the gradient of c */
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      const double grad_h_sum_i = grad_h_sum[leading_index];
+      const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
+      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+        const int64_t at = (leading_index * t + t_index) * s;
+        OW_INDEPENDENT
+        for (int64_t s_index = s_begin; s_index < s_end; s_index++) {
+          const int64_t at_2 = at + s_index;
+          grad_c[at_2] = ow_blend_f64(grad_h_sum_is_not_0, grad_c_sum[at_2], 0.0);
+        }
+      }
+    }
+  }
+}
+
+static OW_LOOPS void selective_scan_grad_f64_nest_5(
+    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t s = OW_SCALAR(2, int64);
   const bool wants_grad_initial = frame->tensors[15].data != NULL;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t d_begin = tile->begin[1];
   const int64_t d_end = tile->end[1];
-  const int64_t s_begin = tile->begin[2];
-  const int64_t s_end = tile->end[2];
+  const int64_t s_begin = OW_UNCUT(s, 0, tile->begin[2]);
+  const int64_t s_end = OW_UNCUT(s, s, tile->end[2]);
   double *restrict grad_initial = ow_elements(frame, 15);
-  double *restrict grad_initial_2 = stored[2];
+  double *restrict grad_initial_2 = stored[4];
   if (wants_grad_initial) {
     /* grad_initial, for the gradient of initial */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
@@ -2714,10 +3172,10 @@ static OW_LOOPS void selective_scan_grad_f64_nest_3(
 }
 
 static int selective_scan_grad_f64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t t = frame->scalars[0].as_int64;
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t s = frame->scalars[2].as_int64;
-  const int64_t leading = frame->scalars[3].as_int64;
+  const int64_t t = OW_SCALAR(0, int64);
+  const int64_t d = OW_SCALAR(1, int64);
+  const int64_t s = OW_SCALAR(2, int64);
+  const int64_t leading = OW_SCALAR(3, int64);
   const bool wants_grad_u = frame->tensors[9].data != NULL;
   const bool wants_grad_dt = frame->tensors[10].data != NULL;
   const bool wants_grad_a = frame->tensors[11].data != NULL;
@@ -2727,28 +3185,34 @@ static int selective_scan_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   const bool wants_grad_initial = frame->tensors[15].data != NULL;
   const bool either = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
       wants_grad_c;
-  const bool either_2 = ((either | wants_grad_skip) | wants_grad_initial) | wants_grad_skip;
+  const bool either_2 = (either | wants_grad_skip) | wants_grad_initial;
   const bool either_3 = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
       wants_grad_initial;
-  const bool either_4 = (((wants_grad_u | wants_grad_dt) | wants_grad_u) | wants_grad_dt) |
+  const bool either_4 = either | wants_grad_initial;
+  const bool either_5 = (((wants_grad_u | wants_grad_dt) | wants_grad_u) | wants_grad_dt) |
       wants_grad_a;
-  const bool either_5 = ((either_4 | wants_grad_b) | wants_grad_c) | wants_grad_initial;
-  void *stored[3] OW_UNUSED = {0};
+  const bool either_6 = (((either_5 | wants_grad_b) | wants_grad_c) | wants_grad_skip) |
+      wants_grad_initial;
+  void *stored[5] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0 * leading))) return OW_BODY_NO_MEMORY; /* grad_h_sum */
   if (!(stored[1] = ow_keep(frame, 8.0 * leading))) return OW_BODY_NO_MEMORY; /* grad_h_sum */
-  if (!(stored[2] = ow_keep(frame, 8.0 * leading * d * s))) return OW_BODY_NO_MEMORY;
+  if (!(stored[2] = ow_keep(frame, 8.0 * s * d))) return OW_BODY_NO_MEMORY; /* a_by_d */
+  if (!(stored[3] = ow_keep(frame, 8.0 * leading * t * s))) return OW_BODY_NO_MEMORY;
+      /* grad_c_sum */
+  if (!(stored[4] = ow_keep(frame, 8.0 * leading * d * s))) return OW_BODY_NO_MEMORY;
       /* grad_initial */
   if (either_2) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED, false} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {t, 1, OW_SUMMED, false} /* t */,
+        {d, 64, OW_SUMMED, true} /* d */};
     const ow_total totals[] = {
-        {wants_grad_skip ? ow_elements(frame, 14) : NULL, 1.0 * d, OW_FLOAT64, OW_SUM,
-            false} /* grad_skip */};
+        {either_2 ? stored[0] : NULL, 1.0 * leading, OW_FLOAT64, OW_SUM, false} /* grad_h_sum */};
     const ow_stage stage = {
         .run = selective_scan_grad_f64_nest_0,
         .stored = stored,
-        .work = 28.0 * leading * t * d,
-        .axis_count = 1, .axes = axes,
+        .work = 9.0 * leading * t * d,
+        .axis_count = 3, .axes = axes,
         .total_count = 1, .totals = totals};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
@@ -2769,42 +3233,76 @@ static int selective_scan_grad_f64_nest(ow_frame *frame OW_UNUSED) {
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
-  if (either_5) {
+  if (either_4) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED, false} /* ... */,
-        {t, 16, OW_IN_ORDER, false} /* t */};
-    const ow_tile_buffer buffers[] = {
-        {8.0 * d * s, 0x1, OW_ONCE} /* h_exp */,
-        {8.0 * d * s * 2, 0x1, OW_ONCE} /* grad_h */,
-        {8.0 * d * s, 0x1, OW_AROUND_CHUNKS} /* grad_h_marks */,
-        {8.0 * d * s, 0x3, OW_ONCE} /* h_exp */,
-        {8.0 * d * s, 0x1, OW_AROUND_STEPS} /* grad_h */,
-        {8.0 * d, 0x3, OW_ONCE} /* grad_u_sum */,
-        {8.0 * d * s * 2, 0x1, OW_ONCE} /* h */,
-        {8.0 * d * s * 1, 0x1, OW_ONCE} /* h_marks */,
-        {8.0 * d * s, 0x3, OW_ONCE} /* grad_dt_product */,
-        {8.0 * d, 0x1, OW_ONCE} /* grad_dt_sum */,
-        {8.0 * s, 0x1, OW_ONCE} /* grad_c_sum */};
-    const ow_tile_buffer footprints[] = {
-        {8.0 * d * s, 0x1, OW_ONCE},
-        {8.0 * d * s * 2, 0x1, OW_ONCE},
-        {8.0 * d * s * 2, 0x1, OW_ONCE},
-        {8.0 * d * s * 1, 0x1, OW_ONCE},
-        {8.0 * d, 0x1, OW_ONCE},
-        {8.0 * s, 0x1, OW_ONCE},
-        {8.0, 0x1, OW_ONCE}};
-    const ow_total totals[] = {
-        {wants_grad_a ? ow_elements(frame, 11) : NULL, 1.0 * d * s, OW_FLOAT64, OW_SUM,
-            false} /* grad_a */};
+        {s, 1, OW_APART, false} /* s */,
+        {d, 64, OW_APART, true} /* d */};
     const ow_stage stage = {
         .run = selective_scan_grad_f64_nest_2,
         .stored = stored,
-        .work = 302.0 * leading * t * d * s + 32.0 * leading * d * s + 55.0 * leading * t * d +
-            16.0 * leading * t * s,
-        .axis_count = 2, .axes = axes,
-        .buffer_count = 11, .buffers = buffers,
-        .footprint_count = 7, .footprints = footprints,
-        .total_count = 1, .totals = totals};
+        .work = 8.0 * d * s,
+        .axis_count = 2, .axes = axes};
+    const int status = frame->services->tiles(frame, &stage);
+    if (status != OW_BODY_OK) return status;
+  }
+  if (either_6) {
+    const ow_tiled_axis axes[] = {
+        {leading, 1, OW_SUMMED, false} /* ... */,
+        {t, 16, OW_IN_ORDER, false} /* t */,
+        {d, 64, OW_SUMMED, true} /* d */};
+    const ow_tile_buffer buffers[] = {
+        {8.0 * s, 0x5, OW_ONCE} /* h_exp */,
+        {8.0 * s * 2, 0x5, OW_ONCE} /* grad_h */,
+        {8.0 * s, 0x5, OW_AROUND_CHUNKS} /* grad_h_marks */,
+        {8.0 * s, 0x7, OW_ONCE} /* h_exp */,
+        {8.0 * s, 0x5, OW_AROUND_STEPS} /* grad_h */,
+        {8.0, 0x7, OW_ONCE} /* grad_u_sum */,
+        {8.0 * s * 2, 0x5, OW_ONCE} /* h */,
+        {8.0 * s * 1, 0x5, OW_ONCE} /* h_marks */,
+        {8.0 * s, 0x7, OW_ONCE} /* grad_dt_product */,
+        {8.0, 0x5, OW_ONCE} /* grad_dt_sum */};
+    const ow_tile_buffer footprints[] = {
+        {8.0 * s, 0x5, OW_ONCE},
+        {8.0 * s * 2, 0x5, OW_ONCE},
+        {8.0 * s * 2, 0x5, OW_ONCE},
+        {8.0 * s * 1, 0x5, OW_ONCE},
+        {8.0, 0x5, OW_ONCE},
+        {8.0 * s, 0x4, OW_ONCE},
+        {8.0, 0x4, OW_ONCE},
+        {8.0, 0x4, OW_ONCE},
+        {8.0, 0x1, OW_ONCE},
+        {8.0, 0x4, OW_ONCE},
+        {8.0, 0x4, OW_ONCE}};
+    const ow_total totals[] = {
+        {wants_grad_a ? ow_elements(frame, 11) : NULL, 1.0 * d * s, OW_FLOAT64, OW_SUM,
+            false} /* grad_a */,
+        {wants_grad_b ? ow_elements(frame, 12) : NULL, 1.0 * leading * t * s, OW_FLOAT64, OW_SUM,
+            false} /* grad_b */,
+        {wants_grad_c ? stored[3] : NULL, 1.0 * leading * t * s, OW_FLOAT64, OW_SUM,
+            false} /* grad_c_sum */,
+        {wants_grad_skip ? ow_elements(frame, 14) : NULL, 1.0 * d, OW_FLOAT64, OW_SUM,
+            false} /* grad_skip */};
+    const ow_stage stage = {
+        .run = selective_scan_grad_f64_nest_3,
+        .stored = stored,
+        .work = 302.0 * leading * t * d * s + 32.0 * leading * d * s + 74.0 * leading * t * d,
+        .axis_count = 3, .axes = axes,
+        .buffer_count = 10, .buffers = buffers,
+        .footprint_count = 11, .footprints = footprints,
+        .total_count = 4, .totals = totals};
+    const int status = frame->services->tiles(frame, &stage);
+    if (status != OW_BODY_OK) return status;
+  }
+  if (wants_grad_c) {
+    const ow_tiled_axis axes[] = {
+        {leading, 1, OW_APART, false} /* ... */,
+        {t, 1, OW_APART, false} /* t */,
+        {s, 64, OW_APART, true} /* s */};
+    const ow_stage stage = {
+        .run = selective_scan_grad_f64_nest_4,
+        .stored = stored,
+        .work = 16.0 * leading * t * s,
+        .axis_count = 3, .axes = axes};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
@@ -2814,7 +3312,7 @@ static int selective_scan_grad_f64_nest(ow_frame *frame OW_UNUSED) {
         {d, 1, OW_APART, false} /* d */,
         {s, 64, OW_APART, true} /* s */};
     const ow_stage stage = {
-        .run = selective_scan_grad_f64_nest_3,
+        .run = selective_scan_grad_f64_nest_5,
         .stored = stored,
         .work = 9.0 * leading * d * s,
         .axis_count = 3, .axes = axes};
@@ -2825,9 +3323,9 @@ static int selective_scan_grad_f64_nest(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_selective_scan)[] = {
-    {"selective_scan@c81919d6/float32", .body = selective_scan_f32_nest},
-    {"selective_scan@c81919d6/float64", .body = selective_scan_f64_nest},
-    {"selective_scan_grad@1a3cc111/float32", .body = selective_scan_grad_f32_nest},
-    {"selective_scan_grad@1a3cc111/float64", .body = selective_scan_grad_f64_nest},
+    {"selective_scan@7513a916/float32", .body = selective_scan_f32_nest},
+    {"selective_scan@7513a916/float64", .body = selective_scan_f64_nest},
+    {"selective_scan_grad@d07db241/float32", .body = selective_scan_grad_f32_nest},
+    {"selective_scan_grad@d07db241/float64", .body = selective_scan_grad_f64_nest},
     {.name = NULL},
 };

@@ -6,8 +6,8 @@
 
 static OW_LOOPS void sort_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool descending = frame->scalars[0].as_bool;
-  const int64_t n = frame->scalars[1].as_int64;
+  const bool descending = OW_SCALAR(0, bool);
+  const int64_t n = OW_SCALAR(1, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int32_t *restrict indices_choice = tile->buffers[0];
@@ -44,8 +44,8 @@ static OW_LOOPS void sort_f32_nest_0(
 }
 
 static int sort_f32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
@@ -67,8 +67,8 @@ static int sort_f32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void sort_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool descending = frame->scalars[0].as_bool;
-  const int64_t n = frame->scalars[1].as_int64;
+  const bool descending = OW_SCALAR(0, bool);
+  const int64_t n = OW_SCALAR(1, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int64_t *restrict indices_choice = tile->buffers[0];
@@ -105,8 +105,8 @@ static OW_LOOPS void sort_f64_nest_0(
 }
 
 static int sort_f64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
@@ -128,8 +128,8 @@ static int sort_f64_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void sort_i32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool descending = frame->scalars[0].as_bool;
-  const int64_t n = frame->scalars[1].as_int64;
+  const bool descending = OW_SCALAR(0, bool);
+  const int64_t n = OW_SCALAR(1, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int32_t *restrict indices_choice = tile->buffers[0];
@@ -165,8 +165,8 @@ static OW_LOOPS void sort_i32_nest_0(
 }
 
 static int sort_i32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
@@ -188,8 +188,8 @@ static int sort_i32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void sort_i64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool descending = frame->scalars[0].as_bool;
-  const int64_t n = frame->scalars[1].as_int64;
+  const bool descending = OW_SCALAR(0, bool);
+  const int64_t n = OW_SCALAR(1, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int64_t *restrict indices_choice = tile->buffers[0];
@@ -225,8 +225,8 @@ static OW_LOOPS void sort_i64_nest_0(
 }
 
 static int sort_i64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
@@ -248,8 +248,8 @@ static int sort_i64_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void sort_grad_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool descending = frame->scalars[0].as_bool;
-  const int64_t n = frame->scalars[1].as_int64;
+  const bool descending = OW_SCALAR(0, bool);
+  const int64_t n = OW_SCALAR(1, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int32_t *restrict indices_choice = tile->buffers[0];
@@ -299,8 +299,8 @@ static OW_LOOPS void sort_grad_f32_nest_0(
 }
 
 static int sort_grad_f32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
@@ -323,8 +323,8 @@ static int sort_grad_f32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void sort_grad_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool descending = frame->scalars[0].as_bool;
-  const int64_t n = frame->scalars[1].as_int64;
+  const bool descending = OW_SCALAR(0, bool);
+  const int64_t n = OW_SCALAR(1, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int64_t *restrict indices_choice = tile->buffers[0];
@@ -374,8 +374,8 @@ static OW_LOOPS void sort_grad_f64_nest_0(
 }
 
 static int sort_grad_f64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
@@ -397,11 +397,11 @@ static int sort_grad_f64_nest(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sort)[] = {
-    {"sort@46a5902e/float32", .body = sort_f32_nest},
-    {"sort@46a5902e/float64", .body = sort_f64_nest},
-    {"sort@46a5902e/int32", .body = sort_i32_nest},
-    {"sort@46a5902e/int64", .body = sort_i64_nest},
-    {"sort_grad@984a4a75/float32", .body = sort_grad_f32_nest},
-    {"sort_grad@984a4a75/float64", .body = sort_grad_f64_nest},
+    {"sort@5f9a4caf/float32", .body = sort_f32_nest},
+    {"sort@5f9a4caf/float64", .body = sort_f64_nest},
+    {"sort@5f9a4caf/int32", .body = sort_i32_nest},
+    {"sort@5f9a4caf/int64", .body = sort_i64_nest},
+    {"sort_grad@cc26ddae/float32", .body = sort_grad_f32_nest},
+    {"sort_grad@cc26ddae/float64", .body = sort_grad_f64_nest},
     {.name = NULL},
 };

@@ -5,8 +5,9 @@
 
 static OW_LOOPS void squared_norm_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
+  const int64_t leading = OW_SCALAR(0, int64);
+  const int64_t leading_begin = OW_UNCUT(leading, 0, tile->begin[0]);
+  const int64_t leading_end = OW_UNCUT(leading, leading, tile->end[0]);
   double *restrict squared_norm_part = tile->partials[0];
   const float *restrict x = ow_elements(frame, 0);
   /* squared_norm = sum(cast(x, float64) ** 2, ...) */
@@ -28,7 +29,7 @@ static OW_LOOPS void squared_norm_f32_nest_0(
 }
 
 static int squared_norm_f32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t leading = frame->scalars[0].as_int64;
+  const int64_t leading = OW_SCALAR(0, int64);
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
@@ -49,8 +50,9 @@ static int squared_norm_f32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void squared_norm_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
+  const int64_t leading = OW_SCALAR(0, int64);
+  const int64_t leading_begin = OW_UNCUT(leading, 0, tile->begin[0]);
+  const int64_t leading_end = OW_UNCUT(leading, leading, tile->end[0]);
   double *restrict squared_norm_part = tile->partials[0];
   const double *restrict x = ow_elements(frame, 0);
   /* squared_norm = sum(cast(x, float64) ** 2, ...) */
@@ -72,7 +74,7 @@ static OW_LOOPS void squared_norm_f64_nest_0(
 }
 
 static int squared_norm_f64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t leading = frame->scalars[0].as_int64;
+  const int64_t leading = OW_SCALAR(0, int64);
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
@@ -92,7 +94,7 @@ static int squared_norm_f64_nest(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_squared_norm)[] = {
-    {"squared_norm@34514622/float32", .body = squared_norm_f32_nest},
-    {"squared_norm@34514622/float64", .body = squared_norm_f64_nest},
+    {"squared_norm@242ad2ae/float32", .body = squared_norm_f32_nest},
+    {"squared_norm@242ad2ae/float64", .body = squared_norm_f64_nest},
     {.name = NULL},
 };

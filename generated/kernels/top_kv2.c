@@ -6,8 +6,9 @@
 
 static OW_RARE void top_kv2_f32_i32_i32_faults_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int32_t k = frame->scalars[0].as_int32;
+  const int64_t k_begin = OW_UNCUT((int64_t)k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT((int64_t)k, (int64_t)k, tile->end[0]);
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
@@ -44,8 +45,8 @@ static OW_RARE void top_kv2_f32_i32_i32_faults_0(
 
 static OW_RARE void top_kv2_f32_i32_i32_faults_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   uint8_t *restrict check = stored[2];
   int64_t *restrict check_2 = stored[3];
   int64_t *restrict check_3 = stored[4];
@@ -110,9 +111,10 @@ static OW_RARE int top_kv2_f32_i32_i32_faults(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void top_kv2_f32_i32_i32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int32_t k = frame->scalars[0].as_int32;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t k_begin = OW_UNCUT((int64_t)k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT((int64_t)k, (int64_t)k, tile->end[0]);
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
@@ -145,7 +147,7 @@ static OW_LOOPS void top_kv2_f32_i32_i32_nest_1(
 static OW_LOOPS void top_kv2_f32_i32_i32_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const int32_t k = frame->scalars[0].as_int32;
-  const int64_t n = frame->scalars[1].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int32_t *restrict order_sub = tile->buffers[0];
@@ -201,8 +203,8 @@ static OW_LOOPS void top_kv2_f32_i32_i32_nest_2(
 
 static int top_kv2_f32_i32_i32_nest(ow_frame *frame OW_UNUSED) {
   const int32_t k = frame->scalars[0].as_int32;
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
@@ -253,8 +255,9 @@ static int top_kv2_f32_i32_i32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_RARE void top_kv2_f32_i32_i64_faults_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int32_t k = frame->scalars[0].as_int32;
+  const int64_t k_begin = OW_UNCUT((int64_t)k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT((int64_t)k, (int64_t)k, tile->end[0]);
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
@@ -291,8 +294,8 @@ static OW_RARE void top_kv2_f32_i32_i64_faults_0(
 
 static OW_RARE void top_kv2_f32_i32_i64_faults_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   uint8_t *restrict check = stored[2];
   int64_t *restrict check_2 = stored[3];
   int64_t *restrict check_3 = stored[4];
@@ -357,9 +360,10 @@ static OW_RARE int top_kv2_f32_i32_i64_faults(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void top_kv2_f32_i32_i64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int32_t k = frame->scalars[0].as_int32;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t k_begin = OW_UNCUT((int64_t)k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT((int64_t)k, (int64_t)k, tile->end[0]);
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
@@ -392,7 +396,7 @@ static OW_LOOPS void top_kv2_f32_i32_i64_nest_1(
 static OW_LOOPS void top_kv2_f32_i32_i64_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const int32_t k = frame->scalars[0].as_int32;
-  const int64_t n = frame->scalars[1].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int32_t *restrict order_sub = tile->buffers[0];
@@ -435,8 +439,8 @@ static OW_LOOPS void top_kv2_f32_i32_i64_nest_2(
 
 static int top_kv2_f32_i32_i64_nest(ow_frame *frame OW_UNUSED) {
   const int32_t k = frame->scalars[0].as_int32;
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
@@ -486,8 +490,9 @@ static int top_kv2_f32_i32_i64_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_RARE void top_kv2_f32_i64_i32_faults_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t k_begin = OW_UNCUT(k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT(k, k, tile->end[0]);
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
@@ -524,8 +529,8 @@ static OW_RARE void top_kv2_f32_i64_i32_faults_0(
 
 static OW_RARE void top_kv2_f32_i64_i32_faults_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   uint8_t *restrict check = stored[2];
   int64_t *restrict check_2 = stored[3];
   int64_t *restrict check_3 = stored[4];
@@ -548,7 +553,7 @@ static OW_RARE void top_kv2_f32_i64_i32_faults_1(
 }
 
 static OW_RARE int top_kv2_f32_i64_i32_faults(ow_frame *frame OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
   void *stored[5] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amin */
@@ -590,9 +595,10 @@ static OW_RARE int top_kv2_f32_i64_i32_faults(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void top_kv2_f32_i64_i32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t k_begin = OW_UNCUT(k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT(k, k, tile->end[0]);
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
@@ -624,8 +630,8 @@ static OW_LOOPS void top_kv2_f32_i64_i32_nest_1(
 
 static OW_LOOPS void top_kv2_f32_i64_i32_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
-  const int64_t n = frame->scalars[1].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int32_t *restrict order_sub = tile->buffers[0];
@@ -671,9 +677,9 @@ static OW_LOOPS void top_kv2_f32_i64_i32_nest_2(
 }
 
 static int top_kv2_f32_i64_i32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
@@ -724,8 +730,9 @@ static int top_kv2_f32_i64_i32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_RARE void top_kv2_f32_i64_i64_faults_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t k_begin = OW_UNCUT(k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT(k, k, tile->end[0]);
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
@@ -762,8 +769,8 @@ static OW_RARE void top_kv2_f32_i64_i64_faults_0(
 
 static OW_RARE void top_kv2_f32_i64_i64_faults_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   uint8_t *restrict check = stored[2];
   int64_t *restrict check_2 = stored[3];
   int64_t *restrict check_3 = stored[4];
@@ -786,7 +793,7 @@ static OW_RARE void top_kv2_f32_i64_i64_faults_1(
 }
 
 static OW_RARE int top_kv2_f32_i64_i64_faults(ow_frame *frame OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
   void *stored[5] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amin */
@@ -828,9 +835,10 @@ static OW_RARE int top_kv2_f32_i64_i64_faults(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void top_kv2_f32_i64_i64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t k_begin = OW_UNCUT(k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT(k, k, tile->end[0]);
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
@@ -862,8 +870,8 @@ static OW_LOOPS void top_kv2_f32_i64_i64_nest_1(
 
 static OW_LOOPS void top_kv2_f32_i64_i64_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
-  const int64_t n = frame->scalars[1].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int32_t *restrict order_sub = tile->buffers[0];
@@ -899,9 +907,9 @@ static OW_LOOPS void top_kv2_f32_i64_i64_nest_2(
 }
 
 static int top_kv2_f32_i64_i64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
@@ -951,8 +959,9 @@ static int top_kv2_f32_i64_i64_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_RARE void top_kv2_f64_i32_i32_faults_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int32_t k = frame->scalars[0].as_int32;
+  const int64_t k_begin = OW_UNCUT((int64_t)k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT((int64_t)k, (int64_t)k, tile->end[0]);
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
@@ -989,8 +998,8 @@ static OW_RARE void top_kv2_f64_i32_i32_faults_0(
 
 static OW_RARE void top_kv2_f64_i32_i32_faults_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   uint8_t *restrict check = stored[2];
   int64_t *restrict check_2 = stored[3];
   int64_t *restrict check_3 = stored[4];
@@ -1055,9 +1064,10 @@ static OW_RARE int top_kv2_f64_i32_i32_faults(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void top_kv2_f64_i32_i32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int32_t k = frame->scalars[0].as_int32;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t k_begin = OW_UNCUT((int64_t)k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT((int64_t)k, (int64_t)k, tile->end[0]);
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
@@ -1090,7 +1100,7 @@ static OW_LOOPS void top_kv2_f64_i32_i32_nest_1(
 static OW_LOOPS void top_kv2_f64_i32_i32_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const int32_t k = frame->scalars[0].as_int32;
-  const int64_t n = frame->scalars[1].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int64_t *restrict order_sub = tile->buffers[0];
@@ -1146,8 +1156,8 @@ static OW_LOOPS void top_kv2_f64_i32_i32_nest_2(
 
 static int top_kv2_f64_i32_i32_nest(ow_frame *frame OW_UNUSED) {
   const int32_t k = frame->scalars[0].as_int32;
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
@@ -1198,8 +1208,9 @@ static int top_kv2_f64_i32_i32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_RARE void top_kv2_f64_i32_i64_faults_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int32_t k = frame->scalars[0].as_int32;
+  const int64_t k_begin = OW_UNCUT((int64_t)k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT((int64_t)k, (int64_t)k, tile->end[0]);
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
@@ -1236,8 +1247,8 @@ static OW_RARE void top_kv2_f64_i32_i64_faults_0(
 
 static OW_RARE void top_kv2_f64_i32_i64_faults_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   uint8_t *restrict check = stored[2];
   int64_t *restrict check_2 = stored[3];
   int64_t *restrict check_3 = stored[4];
@@ -1302,9 +1313,10 @@ static OW_RARE int top_kv2_f64_i32_i64_faults(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void top_kv2_f64_i32_i64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int32_t k = frame->scalars[0].as_int32;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t k_begin = OW_UNCUT((int64_t)k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT((int64_t)k, (int64_t)k, tile->end[0]);
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
@@ -1337,7 +1349,7 @@ static OW_LOOPS void top_kv2_f64_i32_i64_nest_1(
 static OW_LOOPS void top_kv2_f64_i32_i64_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const int32_t k = frame->scalars[0].as_int32;
-  const int64_t n = frame->scalars[1].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int64_t *restrict order_sub = tile->buffers[0];
@@ -1380,8 +1392,8 @@ static OW_LOOPS void top_kv2_f64_i32_i64_nest_2(
 
 static int top_kv2_f64_i32_i64_nest(ow_frame *frame OW_UNUSED) {
   const int32_t k = frame->scalars[0].as_int32;
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
@@ -1431,8 +1443,9 @@ static int top_kv2_f64_i32_i64_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_RARE void top_kv2_f64_i64_i32_faults_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t k_begin = OW_UNCUT(k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT(k, k, tile->end[0]);
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
@@ -1469,8 +1482,8 @@ static OW_RARE void top_kv2_f64_i64_i32_faults_0(
 
 static OW_RARE void top_kv2_f64_i64_i32_faults_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   uint8_t *restrict check = stored[2];
   int64_t *restrict check_2 = stored[3];
   int64_t *restrict check_3 = stored[4];
@@ -1493,7 +1506,7 @@ static OW_RARE void top_kv2_f64_i64_i32_faults_1(
 }
 
 static OW_RARE int top_kv2_f64_i64_i32_faults(ow_frame *frame OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
   void *stored[5] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amin */
@@ -1535,9 +1548,10 @@ static OW_RARE int top_kv2_f64_i64_i32_faults(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void top_kv2_f64_i64_i32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t k_begin = OW_UNCUT(k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT(k, k, tile->end[0]);
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
@@ -1569,8 +1583,8 @@ static OW_LOOPS void top_kv2_f64_i64_i32_nest_1(
 
 static OW_LOOPS void top_kv2_f64_i64_i32_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
-  const int64_t n = frame->scalars[1].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int64_t *restrict order_sub = tile->buffers[0];
@@ -1616,9 +1630,9 @@ static OW_LOOPS void top_kv2_f64_i64_i32_nest_2(
 }
 
 static int top_kv2_f64_i64_i32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
@@ -1669,8 +1683,9 @@ static int top_kv2_f64_i64_i32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_RARE void top_kv2_f64_i64_i64_faults_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t k_begin = OW_UNCUT(k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT(k, k, tile->end[0]);
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
@@ -1707,8 +1722,8 @@ static OW_RARE void top_kv2_f64_i64_i64_faults_0(
 
 static OW_RARE void top_kv2_f64_i64_i64_faults_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   uint8_t *restrict check = stored[2];
   int64_t *restrict check_2 = stored[3];
   int64_t *restrict check_3 = stored[4];
@@ -1731,7 +1746,7 @@ static OW_RARE void top_kv2_f64_i64_i64_faults_1(
 }
 
 static OW_RARE int top_kv2_f64_i64_i64_faults(ow_frame *frame OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
   void *stored[5] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amin */
@@ -1773,9 +1788,10 @@ static OW_RARE int top_kv2_f64_i64_i64_faults(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void top_kv2_f64_i64_i64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t k_begin = OW_UNCUT(k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT(k, k, tile->end[0]);
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
@@ -1807,8 +1823,8 @@ static OW_LOOPS void top_kv2_f64_i64_i64_nest_1(
 
 static OW_LOOPS void top_kv2_f64_i64_i64_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
-  const int64_t n = frame->scalars[1].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int64_t *restrict order_sub = tile->buffers[0];
@@ -1844,9 +1860,9 @@ static OW_LOOPS void top_kv2_f64_i64_i64_nest_2(
 }
 
 static int top_kv2_f64_i64_i64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
@@ -1896,8 +1912,9 @@ static int top_kv2_f64_i64_i64_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_RARE void top_kv2_i32_i32_i32_faults_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int32_t k = frame->scalars[0].as_int32;
+  const int64_t k_begin = OW_UNCUT((int64_t)k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT((int64_t)k, (int64_t)k, tile->end[0]);
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
@@ -1934,8 +1951,8 @@ static OW_RARE void top_kv2_i32_i32_i32_faults_0(
 
 static OW_RARE void top_kv2_i32_i32_i32_faults_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   uint8_t *restrict check = stored[2];
   int64_t *restrict check_2 = stored[3];
   int64_t *restrict check_3 = stored[4];
@@ -2000,9 +2017,10 @@ static OW_RARE int top_kv2_i32_i32_i32_faults(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void top_kv2_i32_i32_i32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int32_t k = frame->scalars[0].as_int32;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t k_begin = OW_UNCUT((int64_t)k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT((int64_t)k, (int64_t)k, tile->end[0]);
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
@@ -2035,7 +2053,7 @@ static OW_LOOPS void top_kv2_i32_i32_i32_nest_1(
 static OW_LOOPS void top_kv2_i32_i32_i32_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const int32_t k = frame->scalars[0].as_int32;
-  const int64_t n = frame->scalars[1].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int32_t *restrict order_sub = tile->buffers[0];
@@ -2091,8 +2109,8 @@ static OW_LOOPS void top_kv2_i32_i32_i32_nest_2(
 
 static int top_kv2_i32_i32_i32_nest(ow_frame *frame OW_UNUSED) {
   const int32_t k = frame->scalars[0].as_int32;
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
@@ -2143,8 +2161,9 @@ static int top_kv2_i32_i32_i32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_RARE void top_kv2_i32_i32_i64_faults_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int32_t k = frame->scalars[0].as_int32;
+  const int64_t k_begin = OW_UNCUT((int64_t)k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT((int64_t)k, (int64_t)k, tile->end[0]);
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
@@ -2181,8 +2200,8 @@ static OW_RARE void top_kv2_i32_i32_i64_faults_0(
 
 static OW_RARE void top_kv2_i32_i32_i64_faults_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   uint8_t *restrict check = stored[2];
   int64_t *restrict check_2 = stored[3];
   int64_t *restrict check_3 = stored[4];
@@ -2247,9 +2266,10 @@ static OW_RARE int top_kv2_i32_i32_i64_faults(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void top_kv2_i32_i32_i64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int32_t k = frame->scalars[0].as_int32;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t k_begin = OW_UNCUT((int64_t)k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT((int64_t)k, (int64_t)k, tile->end[0]);
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
@@ -2282,7 +2302,7 @@ static OW_LOOPS void top_kv2_i32_i32_i64_nest_1(
 static OW_LOOPS void top_kv2_i32_i32_i64_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const int32_t k = frame->scalars[0].as_int32;
-  const int64_t n = frame->scalars[1].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int32_t *restrict order_sub = tile->buffers[0];
@@ -2325,8 +2345,8 @@ static OW_LOOPS void top_kv2_i32_i32_i64_nest_2(
 
 static int top_kv2_i32_i32_i64_nest(ow_frame *frame OW_UNUSED) {
   const int32_t k = frame->scalars[0].as_int32;
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
@@ -2376,8 +2396,9 @@ static int top_kv2_i32_i32_i64_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_RARE void top_kv2_i32_i64_i32_faults_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t k_begin = OW_UNCUT(k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT(k, k, tile->end[0]);
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
@@ -2414,8 +2435,8 @@ static OW_RARE void top_kv2_i32_i64_i32_faults_0(
 
 static OW_RARE void top_kv2_i32_i64_i32_faults_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   uint8_t *restrict check = stored[2];
   int64_t *restrict check_2 = stored[3];
   int64_t *restrict check_3 = stored[4];
@@ -2438,7 +2459,7 @@ static OW_RARE void top_kv2_i32_i64_i32_faults_1(
 }
 
 static OW_RARE int top_kv2_i32_i64_i32_faults(ow_frame *frame OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
   void *stored[5] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amin */
@@ -2480,9 +2501,10 @@ static OW_RARE int top_kv2_i32_i64_i32_faults(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void top_kv2_i32_i64_i32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t k_begin = OW_UNCUT(k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT(k, k, tile->end[0]);
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
@@ -2514,8 +2536,8 @@ static OW_LOOPS void top_kv2_i32_i64_i32_nest_1(
 
 static OW_LOOPS void top_kv2_i32_i64_i32_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
-  const int64_t n = frame->scalars[1].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int32_t *restrict order_sub = tile->buffers[0];
@@ -2561,9 +2583,9 @@ static OW_LOOPS void top_kv2_i32_i64_i32_nest_2(
 }
 
 static int top_kv2_i32_i64_i32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
@@ -2614,8 +2636,9 @@ static int top_kv2_i32_i64_i32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_RARE void top_kv2_i32_i64_i64_faults_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t k_begin = OW_UNCUT(k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT(k, k, tile->end[0]);
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
@@ -2652,8 +2675,8 @@ static OW_RARE void top_kv2_i32_i64_i64_faults_0(
 
 static OW_RARE void top_kv2_i32_i64_i64_faults_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   uint8_t *restrict check = stored[2];
   int64_t *restrict check_2 = stored[3];
   int64_t *restrict check_3 = stored[4];
@@ -2676,7 +2699,7 @@ static OW_RARE void top_kv2_i32_i64_i64_faults_1(
 }
 
 static OW_RARE int top_kv2_i32_i64_i64_faults(ow_frame *frame OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
   void *stored[5] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amin */
@@ -2718,9 +2741,10 @@ static OW_RARE int top_kv2_i32_i64_i64_faults(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void top_kv2_i32_i64_i64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t k_begin = OW_UNCUT(k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT(k, k, tile->end[0]);
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
@@ -2752,8 +2776,8 @@ static OW_LOOPS void top_kv2_i32_i64_i64_nest_1(
 
 static OW_LOOPS void top_kv2_i32_i64_i64_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
-  const int64_t n = frame->scalars[1].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int32_t *restrict order_sub = tile->buffers[0];
@@ -2789,9 +2813,9 @@ static OW_LOOPS void top_kv2_i32_i64_i64_nest_2(
 }
 
 static int top_kv2_i32_i64_i64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
@@ -2841,8 +2865,9 @@ static int top_kv2_i32_i64_i64_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_RARE void top_kv2_i64_i32_i32_faults_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int32_t k = frame->scalars[0].as_int32;
+  const int64_t k_begin = OW_UNCUT((int64_t)k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT((int64_t)k, (int64_t)k, tile->end[0]);
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
@@ -2879,8 +2904,8 @@ static OW_RARE void top_kv2_i64_i32_i32_faults_0(
 
 static OW_RARE void top_kv2_i64_i32_i32_faults_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   uint8_t *restrict check = stored[2];
   int64_t *restrict check_2 = stored[3];
   int64_t *restrict check_3 = stored[4];
@@ -2945,9 +2970,10 @@ static OW_RARE int top_kv2_i64_i32_i32_faults(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void top_kv2_i64_i32_i32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int32_t k = frame->scalars[0].as_int32;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t k_begin = OW_UNCUT((int64_t)k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT((int64_t)k, (int64_t)k, tile->end[0]);
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
@@ -2980,7 +3006,7 @@ static OW_LOOPS void top_kv2_i64_i32_i32_nest_1(
 static OW_LOOPS void top_kv2_i64_i32_i32_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const int32_t k = frame->scalars[0].as_int32;
-  const int64_t n = frame->scalars[1].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int64_t *restrict order_sub = tile->buffers[0];
@@ -3036,8 +3062,8 @@ static OW_LOOPS void top_kv2_i64_i32_i32_nest_2(
 
 static int top_kv2_i64_i32_i32_nest(ow_frame *frame OW_UNUSED) {
   const int32_t k = frame->scalars[0].as_int32;
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
@@ -3088,8 +3114,9 @@ static int top_kv2_i64_i32_i32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_RARE void top_kv2_i64_i32_i64_faults_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int32_t k = frame->scalars[0].as_int32;
+  const int64_t k_begin = OW_UNCUT((int64_t)k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT((int64_t)k, (int64_t)k, tile->end[0]);
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
@@ -3126,8 +3153,8 @@ static OW_RARE void top_kv2_i64_i32_i64_faults_0(
 
 static OW_RARE void top_kv2_i64_i32_i64_faults_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   uint8_t *restrict check = stored[2];
   int64_t *restrict check_2 = stored[3];
   int64_t *restrict check_3 = stored[4];
@@ -3192,9 +3219,10 @@ static OW_RARE int top_kv2_i64_i32_i64_faults(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void top_kv2_i64_i32_i64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int32_t k = frame->scalars[0].as_int32;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t k_begin = OW_UNCUT((int64_t)k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT((int64_t)k, (int64_t)k, tile->end[0]);
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
@@ -3227,7 +3255,7 @@ static OW_LOOPS void top_kv2_i64_i32_i64_nest_1(
 static OW_LOOPS void top_kv2_i64_i32_i64_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const int32_t k = frame->scalars[0].as_int32;
-  const int64_t n = frame->scalars[1].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int64_t *restrict order_sub = tile->buffers[0];
@@ -3270,8 +3298,8 @@ static OW_LOOPS void top_kv2_i64_i32_i64_nest_2(
 
 static int top_kv2_i64_i32_i64_nest(ow_frame *frame OW_UNUSED) {
   const int32_t k = frame->scalars[0].as_int32;
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
@@ -3321,8 +3349,9 @@ static int top_kv2_i64_i32_i64_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_RARE void top_kv2_i64_i64_i32_faults_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t k_begin = OW_UNCUT(k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT(k, k, tile->end[0]);
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
@@ -3359,8 +3388,8 @@ static OW_RARE void top_kv2_i64_i64_i32_faults_0(
 
 static OW_RARE void top_kv2_i64_i64_i32_faults_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   uint8_t *restrict check = stored[2];
   int64_t *restrict check_2 = stored[3];
   int64_t *restrict check_3 = stored[4];
@@ -3383,7 +3412,7 @@ static OW_RARE void top_kv2_i64_i64_i32_faults_1(
 }
 
 static OW_RARE int top_kv2_i64_i64_i32_faults(ow_frame *frame OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
   void *stored[5] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amin */
@@ -3425,9 +3454,10 @@ static OW_RARE int top_kv2_i64_i64_i32_faults(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void top_kv2_i64_i64_i32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t k_begin = OW_UNCUT(k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT(k, k, tile->end[0]);
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
@@ -3459,8 +3489,8 @@ static OW_LOOPS void top_kv2_i64_i64_i32_nest_1(
 
 static OW_LOOPS void top_kv2_i64_i64_i32_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
-  const int64_t n = frame->scalars[1].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int64_t *restrict order_sub = tile->buffers[0];
@@ -3506,9 +3536,9 @@ static OW_LOOPS void top_kv2_i64_i64_i32_nest_2(
 }
 
 static int top_kv2_i64_i64_i32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
@@ -3559,8 +3589,9 @@ static int top_kv2_i64_i64_i32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_RARE void top_kv2_i64_i64_i64_faults_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t k_begin = OW_UNCUT(k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT(k, k, tile->end[0]);
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
@@ -3597,8 +3628,8 @@ static OW_RARE void top_kv2_i64_i64_i64_faults_0(
 
 static OW_RARE void top_kv2_i64_i64_i64_faults_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   uint8_t *restrict check = stored[2];
   int64_t *restrict check_2 = stored[3];
   int64_t *restrict check_3 = stored[4];
@@ -3621,7 +3652,7 @@ static OW_RARE void top_kv2_i64_i64_i64_faults_1(
 }
 
 static OW_RARE int top_kv2_i64_i64_i64_faults(ow_frame *frame OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
   void *stored[5] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check_amin */
@@ -3663,9 +3694,10 @@ static OW_RARE int top_kv2_i64_i64_i64_faults(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void top_kv2_i64_i64_i64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t k_begin = tile->begin[0];
-  const int64_t k_end = tile->end[0];
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t k_begin = OW_UNCUT(k, 0, tile->begin[0]);
+  const int64_t k_end = OW_UNCUT(k, k, tile->end[0]);
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
@@ -3697,8 +3729,8 @@ static OW_LOOPS void top_kv2_i64_i64_i64_nest_1(
 
 static OW_LOOPS void top_kv2_i64_i64_i64_nest_2(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
-  const int64_t n = frame->scalars[1].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int64_t *restrict order_sub = tile->buffers[0];
@@ -3734,9 +3766,9 @@ static OW_LOOPS void top_kv2_i64_i64_i64_nest_2(
 }
 
 static int top_kv2_i64_i64_i64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check_amax */
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
@@ -3787,7 +3819,7 @@ static int top_kv2_i64_i64_i64_nest(ow_frame *frame OW_UNUSED) {
 static OW_LOOPS void top_kv2_grad_f32_i32_i32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const int32_t k = frame->scalars[0].as_int32;
-  const int64_t n = frame->scalars[1].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int32_t *restrict order_sub = tile->buffers[0];
@@ -3841,8 +3873,8 @@ static OW_LOOPS void top_kv2_grad_f32_i32_i32_nest_0(
 
 static int top_kv2_grad_f32_i32_i32_nest(ow_frame *frame OW_UNUSED) {
   const int32_t k = frame->scalars[0].as_int32;
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
@@ -3866,7 +3898,7 @@ static int top_kv2_grad_f32_i32_i32_nest(ow_frame *frame OW_UNUSED) {
 static OW_LOOPS void top_kv2_grad_f32_i32_i64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const int32_t k = frame->scalars[0].as_int32;
-  const int64_t n = frame->scalars[1].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int32_t *restrict order_sub = tile->buffers[0];
@@ -3920,8 +3952,8 @@ static OW_LOOPS void top_kv2_grad_f32_i32_i64_nest_0(
 
 static int top_kv2_grad_f32_i32_i64_nest(ow_frame *frame OW_UNUSED) {
   const int32_t k = frame->scalars[0].as_int32;
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
@@ -3944,8 +3976,8 @@ static int top_kv2_grad_f32_i32_i64_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void top_kv2_grad_f32_i64_i32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
-  const int64_t n = frame->scalars[1].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int32_t *restrict order_sub = tile->buffers[0];
@@ -3994,9 +4026,9 @@ static OW_LOOPS void top_kv2_grad_f32_i64_i32_nest_0(
 }
 
 static int top_kv2_grad_f32_i64_i32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
@@ -4019,8 +4051,8 @@ static int top_kv2_grad_f32_i64_i32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void top_kv2_grad_f32_i64_i64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
-  const int64_t n = frame->scalars[1].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int32_t *restrict order_sub = tile->buffers[0];
@@ -4069,9 +4101,9 @@ static OW_LOOPS void top_kv2_grad_f32_i64_i64_nest_0(
 }
 
 static int top_kv2_grad_f32_i64_i64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
@@ -4095,7 +4127,7 @@ static int top_kv2_grad_f32_i64_i64_nest(ow_frame *frame OW_UNUSED) {
 static OW_LOOPS void top_kv2_grad_f64_i32_i32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const int32_t k = frame->scalars[0].as_int32;
-  const int64_t n = frame->scalars[1].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int64_t *restrict order_sub = tile->buffers[0];
@@ -4149,8 +4181,8 @@ static OW_LOOPS void top_kv2_grad_f64_i32_i32_nest_0(
 
 static int top_kv2_grad_f64_i32_i32_nest(ow_frame *frame OW_UNUSED) {
   const int32_t k = frame->scalars[0].as_int32;
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
@@ -4174,7 +4206,7 @@ static int top_kv2_grad_f64_i32_i32_nest(ow_frame *frame OW_UNUSED) {
 static OW_LOOPS void top_kv2_grad_f64_i32_i64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const int32_t k = frame->scalars[0].as_int32;
-  const int64_t n = frame->scalars[1].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int64_t *restrict order_sub = tile->buffers[0];
@@ -4228,8 +4260,8 @@ static OW_LOOPS void top_kv2_grad_f64_i32_i64_nest_0(
 
 static int top_kv2_grad_f64_i32_i64_nest(ow_frame *frame OW_UNUSED) {
   const int32_t k = frame->scalars[0].as_int32;
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
@@ -4252,8 +4284,8 @@ static int top_kv2_grad_f64_i32_i64_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void top_kv2_grad_f64_i64_i32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
-  const int64_t n = frame->scalars[1].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int64_t *restrict order_sub = tile->buffers[0];
@@ -4302,9 +4334,9 @@ static OW_LOOPS void top_kv2_grad_f64_i64_i32_nest_0(
 }
 
 static int top_kv2_grad_f64_i64_i32_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
@@ -4327,8 +4359,8 @@ static int top_kv2_grad_f64_i64_i32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_LOOPS void top_kv2_grad_f64_i64_i64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
-  const int64_t n = frame->scalars[1].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int64_t *restrict order_sub = tile->buffers[0];
@@ -4377,9 +4409,9 @@ static OW_LOOPS void top_kv2_grad_f64_i64_i64_nest_0(
 }
 
 static int top_kv2_grad_f64_i64_i64_nest(ow_frame *frame OW_UNUSED) {
-  const int64_t k = frame->scalars[0].as_int64;
-  const int64_t n = frame->scalars[1].as_int64;
-  const int64_t leading = frame->scalars[2].as_int64;
+  const int64_t k = OW_SCALAR(0, int64);
+  const int64_t n = OW_SCALAR(1, int64);
+  const int64_t leading = OW_SCALAR(2, int64);
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
@@ -4439,30 +4471,30 @@ static int top_kv2_requires_i64_i64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_top_kv2)[] = {
-    {"top_kv2@ff077578/float32/int32/int32", .body = top_kv2_f32_i32_i32_nest},
-    {"top_kv2@ff077578/float32/int32/int64", .body = top_kv2_f32_i32_i64_nest},
-    {"top_kv2@ff077578/float32/int64/int32", .body = top_kv2_f32_i64_i32_nest},
-    {"top_kv2@ff077578/float32/int64/int64", .body = top_kv2_f32_i64_i64_nest},
-    {"top_kv2@ff077578/float64/int32/int32", .body = top_kv2_f64_i32_i32_nest},
-    {"top_kv2@ff077578/float64/int32/int64", .body = top_kv2_f64_i32_i64_nest},
-    {"top_kv2@ff077578/float64/int64/int32", .body = top_kv2_f64_i64_i32_nest},
-    {"top_kv2@ff077578/float64/int64/int64", .body = top_kv2_f64_i64_i64_nest},
-    {"top_kv2@ff077578/int32/int32/int32", .body = top_kv2_i32_i32_i32_nest},
-    {"top_kv2@ff077578/int32/int32/int64", .body = top_kv2_i32_i32_i64_nest},
-    {"top_kv2@ff077578/int32/int64/int32", .body = top_kv2_i32_i64_i32_nest},
-    {"top_kv2@ff077578/int32/int64/int64", .body = top_kv2_i32_i64_i64_nest},
-    {"top_kv2@ff077578/int64/int32/int32", .body = top_kv2_i64_i32_i32_nest},
-    {"top_kv2@ff077578/int64/int32/int64", .body = top_kv2_i64_i32_i64_nest},
-    {"top_kv2@ff077578/int64/int64/int32", .body = top_kv2_i64_i64_i32_nest},
-    {"top_kv2@ff077578/int64/int64/int64", .body = top_kv2_i64_i64_i64_nest},
-    {"top_kv2_grad@21647578/float32/int32/int32", .body = top_kv2_grad_f32_i32_i32_nest},
-    {"top_kv2_grad@21647578/float32/int32/int64", .body = top_kv2_grad_f32_i32_i64_nest},
-    {"top_kv2_grad@21647578/float32/int64/int32", .body = top_kv2_grad_f32_i64_i32_nest},
-    {"top_kv2_grad@21647578/float32/int64/int64", .body = top_kv2_grad_f32_i64_i64_nest},
-    {"top_kv2_grad@21647578/float64/int32/int32", .body = top_kv2_grad_f64_i32_i32_nest},
-    {"top_kv2_grad@21647578/float64/int32/int64", .body = top_kv2_grad_f64_i32_i64_nest},
-    {"top_kv2_grad@21647578/float64/int64/int32", .body = top_kv2_grad_f64_i64_i32_nest},
-    {"top_kv2_grad@21647578/float64/int64/int64", .body = top_kv2_grad_f64_i64_i64_nest},
+    {"top_kv2@f84e8f56/float32/int32/int32", .body = top_kv2_f32_i32_i32_nest},
+    {"top_kv2@f84e8f56/float32/int32/int64", .body = top_kv2_f32_i32_i64_nest},
+    {"top_kv2@f84e8f56/float32/int64/int32", .body = top_kv2_f32_i64_i32_nest},
+    {"top_kv2@f84e8f56/float32/int64/int64", .body = top_kv2_f32_i64_i64_nest},
+    {"top_kv2@f84e8f56/float64/int32/int32", .body = top_kv2_f64_i32_i32_nest},
+    {"top_kv2@f84e8f56/float64/int32/int64", .body = top_kv2_f64_i32_i64_nest},
+    {"top_kv2@f84e8f56/float64/int64/int32", .body = top_kv2_f64_i64_i32_nest},
+    {"top_kv2@f84e8f56/float64/int64/int64", .body = top_kv2_f64_i64_i64_nest},
+    {"top_kv2@f84e8f56/int32/int32/int32", .body = top_kv2_i32_i32_i32_nest},
+    {"top_kv2@f84e8f56/int32/int32/int64", .body = top_kv2_i32_i32_i64_nest},
+    {"top_kv2@f84e8f56/int32/int64/int32", .body = top_kv2_i32_i64_i32_nest},
+    {"top_kv2@f84e8f56/int32/int64/int64", .body = top_kv2_i32_i64_i64_nest},
+    {"top_kv2@f84e8f56/int64/int32/int32", .body = top_kv2_i64_i32_i32_nest},
+    {"top_kv2@f84e8f56/int64/int32/int64", .body = top_kv2_i64_i32_i64_nest},
+    {"top_kv2@f84e8f56/int64/int64/int32", .body = top_kv2_i64_i64_i32_nest},
+    {"top_kv2@f84e8f56/int64/int64/int64", .body = top_kv2_i64_i64_i64_nest},
+    {"top_kv2_grad@6d69444c/float32/int32/int32", .body = top_kv2_grad_f32_i32_i32_nest},
+    {"top_kv2_grad@6d69444c/float32/int32/int64", .body = top_kv2_grad_f32_i32_i64_nest},
+    {"top_kv2_grad@6d69444c/float32/int64/int32", .body = top_kv2_grad_f32_i64_i32_nest},
+    {"top_kv2_grad@6d69444c/float32/int64/int64", .body = top_kv2_grad_f32_i64_i64_nest},
+    {"top_kv2_grad@6d69444c/float64/int32/int32", .body = top_kv2_grad_f64_i32_i32_nest},
+    {"top_kv2_grad@6d69444c/float64/int32/int64", .body = top_kv2_grad_f64_i32_i64_nest},
+    {"top_kv2_grad@6d69444c/float64/int64/int32", .body = top_kv2_grad_f64_i64_i32_nest},
+    {"top_kv2_grad@6d69444c/float64/int64/int64", .body = top_kv2_grad_f64_i64_i64_nest},
     {"top_kv2_requires@7c980cd5/int32/int32", .body = top_kv2_requires_i32_i32},
     {"top_kv2_requires@7c980cd5/int32/int64", .body = top_kv2_requires_i32_i64},
     {"top_kv2_requires@7c980cd5/int64/int32", .body = top_kv2_requires_i64_i32},

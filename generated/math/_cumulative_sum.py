@@ -126,7 +126,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("reverse", "bool", "required"),
         ),
         body=core.Nest(
-            "cumulative_sum_grad@94348de9",
+            "cumulative_sum_grad@08a7db7b",
             type_attrs=("T",),
             scalars=("exclusive", "reverse", "n", "..."),
             operands=("grad_y",),
@@ -153,7 +153,7 @@ CumulativeSum.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("reverse", "bool", "option", default=False),
     ),
     body=core.Nest(
-        "cumulative_sum@5404beb1",
+        "cumulative_sum@1f0ddf02",
         type_attrs=("T",),
         scalars=("exclusive", "reverse", "n", "..."),
         operands=("x",),

@@ -107,7 +107,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("descending", "bool", "required"),
         ),
         body=core.Nest(
-            "sort_grad@984a4a75",
+            "sort_grad@cc26ddae",
             type_attrs=("T",),
             scalars=("descending", "n", "..."),
             operands=("x", "grad_values"),
@@ -135,7 +135,7 @@ Sort.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("descending", "bool", "option", default=False),
     ),
     body=core.Nest(
-        "sort@46a5902e",
+        "sort@5f9a4caf",
         type_attrs=("T",),
         scalars=("descending", "n", "..."),
         operands=("x",),

@@ -139,7 +139,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_bias", "bool", "required"),
         ),
         body=core.Nest(
-            "causal_conv_grad@d332a738",
+            "causal_conv_grad@d4df7e43",
             type_attrs=("T",),
             scalars=("silu", "t", "c", "k", "..."),
             operands=("x", "filters", "bias", "grad_y"),
@@ -173,7 +173,7 @@ CausalConv.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("silu", "bool", "option", default=False),
     ),
     body=core.Nest(
-        "causal_conv@f028d9c7",
+        "causal_conv@f6e78051",
         type_attrs=("T",),
         scalars=("silu", "t", "c", "k", "..."),
         operands=("x", "filters", "bias"),

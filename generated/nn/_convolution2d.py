@@ -279,7 +279,7 @@ _BACKWARD = core.BackwardKernel(
             ("ow", core.Dim("(w + 2 * pw - dw * (kw - 1) - 1) // sw + 1")),
         ),
         body=core.Nest(
-            "convolution2d_grad@5c7d4ef5",
+            "convolution2d_grad@2c04cff0",
             type_attrs=("T",),
             scalars=(
                 "stride",
@@ -336,7 +336,7 @@ Convolution2d.DEFINITION = _DEFINITION = core.OpDef(
         ("ow", core.Dim("(w + 2 * pw - dw * (kw - 1) - 1) // sw + 1")),
     ),
     body=core.Nest(
-        "convolution2d@2d8a0048",
+        "convolution2d@57500329",
         type_attrs=("T",),
         scalars=(
             "stride",

@@ -174,7 +174,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_initial", "bool", "required"),
         ),
         body=core.Nest(
-            "selective_scan_grad@1a3cc111",
+            "selective_scan_grad@d07db241",
             type_attrs=("T",),
             scalars=("t", "d", "s", "..."),
             operands=("u", "dt", "a", "b", "c", "skip", "initial", "grad_y", "grad_last"),
@@ -231,7 +231,7 @@ SelectiveScan.DEFINITION = _DEFINITION = core.OpDef(
     ),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
     body=core.Nest(
-        "selective_scan@c81919d6",
+        "selective_scan@7513a916",
         type_attrs=("T",),
         scalars=("t", "d", "s", "..."),
         operands=("u", "dt", "a", "b", "c", "skip", "initial"),

@@ -31,7 +31,7 @@ def split_edges(builder: Builder, roots: Iterable[Node], tensors: Tensors) -> di
         if not last or last[-1] not in positions:
             return node
         axis, position = last[-1], positions[last[-1]]
-        if not _is_small(position, sizes | position.axes):
+        if not _cannot_wrap(position, sizes | position.axes):
             return node
 
         def pick(to: Node, bends: int) -> Node | None:
@@ -50,7 +50,7 @@ def split_edges(builder: Builder, roots: Iterable[Node], tensors: Tensors) -> di
     return rewrite(builder, roots, split)
 
 
-def _is_small(position: Node, sizes: set[Axis]) -> bool:
+def _cannot_wrap(position: Node, sizes: set[Axis]) -> bool:
     """Whether it is made of sizes, positions and small numbers, so that it cannot wrap around."""
 
     def is_small(node: Node) -> bool:

@@ -6,7 +6,7 @@ knows the runtime by its paths alone.
 
 from ..toolchain import BuildError
 from .compiler import Compiler
-from .isa import INSTRUCTION_SETS, InstructionSet
+from .isa import InstructionSet
 from .targets import (
     EXTENSION_MODULES,
     build_library,
@@ -18,7 +18,6 @@ from .targets import (
 
 __all__ = [
     "EXTENSION_MODULES",
-    "INSTRUCTION_SETS",
     "BuildError",
     "Compiler",
     "InstructionSet",

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ..toolchain import VARIABLES, BuildError, build_variables, find_command, words_of
 from .flags import FLAGS, harmless
-from .isa import INSTRUCTION_SETS, InstructionSet
+from .isa import InstructionSet, instruction_sets
 
 
 class Compiler(NamedTuple):
@@ -50,12 +50,7 @@ class Compiler(NamedTuple):
     @property
     def instruction_sets(self) -> tuple[InstructionSet, ...]:
         """Those that exist on the machine that this compiler builds for, with all its flags."""
-        is_gcc = "clang version" not in self.version
-        return tuple(
-            isa._replace(flags=isa.flags + isa.gcc_flags) if is_gcc else isa
-            for isa in INSTRUCTION_SETS
-            if self.target.startswith(isa.machine or "")
-        )
+        return instruction_sets(self.target, is_gcc="clang version" not in self.version)
 
     def including(self, folder: Path) -> Compiler:
         """One for which `#include "name"` also looks in `folder`."""

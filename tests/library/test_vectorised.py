@@ -58,8 +58,7 @@ def element_loops(source):
             yield function, range(number, end + 2)
 
 
-def scalar_loops(compiler, source, instances, folder):
-    """Of the loops whose function matches `instances`, those with a specialisation left scalar."""
+def report_of(compiler, source, folder):
     (best,) = (isa for isa in compiler.instruction_sets if isa.name == available_isas()[-1])
     is_clang = "clang version" in compiler.version
     flags = [
@@ -68,7 +67,12 @@ def scalar_loops(compiler, source, instances, folder):
         f"-I{PACKAGE / 'runtime' / 'native' / 'include'}",
         *(CLANG_REMARKS if is_clang else ["-fopt-info-vec-optimized-missed"]),
     ]
-    report = compiler.compile(source, folder / "unit.o", flags)
+    return compiler.compile(source, folder / "unit.o", flags)
+
+
+def scalar_loops(compiler, source, instances, folder):
+    """Of the loops whose function matches `instances`, those with a specialisation left scalar."""
+    report = report_of(compiler, source, folder)
     place = rf"{re.escape(source.name)}:(\d+):\d+: "
     vectorised, missed = (
         set(map(int, re.findall(f"{place}(?:{remark})", report))) for remark in (VECTORISED, MISSED)
@@ -85,6 +89,13 @@ def scalar_loops(compiler, source, instances, folder):
 @pytest.mark.parametrize("unit", UNITS)
 def test_float32_loops_vectorise(compiler, unit, tmp_path):
     assert scalar_loops(compiler, KERNELS / f"{unit}.c", "_f32", tmp_path) == []
+
+
+@pytest.mark.skipif("avx512" not in available_isas(), reason="needs AVX-512")
+def test_avx512_fills_its_registers_and_keeps_rows_of_eight_in_vectors(compiler, tmp_path):
+    report = report_of(compiler, KERNELS / "tanh.c", tmp_path)
+    assert re.search(r"using 64 byte vectors|vectorization width: 16", report)
+    assert "using 32 byte vectors" in report or "clang version" in compiler.version
 
 
 def test_bools_become_floats_in_vector_code(compiler, tmp_path):

@@ -1,9 +1,7 @@
 """Compiles loops.c, draws arguments and measures errors. Run it to measure docs/accuracy.md."""
 
 import ctypes
-import os
 import re
-import shlex
 import subprocess
 import sys
 import tempfile
@@ -11,23 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
+from opwright.generator.build import Compiler
+from opwright.runtime.core.calls import available_isas
+
 SOURCE = Path(__file__).with_name("loops.c")
 ROOT = Path(__file__).parents[2]
-COMPILER = shlex.split(os.environ.get("CC", "cc"))
-FLAGS = [
-    "-std=c11",
-    "-O3",
-    "-fPIC",
-    "-fno-math-errno",
-    "-fno-trapping-math",
-    "-ffp-contract=off",
-    "-fwrapv",
-    "-Wall",
-    "-Wextra",
-    "-Werror",
-    "-shared",
-]
-ISA_FLAGS = {"baseline": [], "avx2": ["-mavx2", "-mfma", "-mf16c"]}
+COMPILER = Compiler.find()
+FLAGS = [*COMPILER.compile_flags, "-fvisibility=default", "-Wall", "-Wextra", "-Werror", "-shared"]
+ISA_FLAGS = {isa.name: isa.flags for isa in COMPILER.instruction_sets}
 C_TYPES = {np.float32: "float", np.float64: "double", np.longdouble: "long double"}
 WIDER = {np.float32: np.float64, np.float64: np.longdouble}
 TRIG_LIMIT = {np.float32: 2.0**17, np.float64: 2.0**20}
@@ -58,21 +47,24 @@ FUNCTIONS = [
 ]
 
 
-def runnable_isas():
-    features = np._core._multiarray_umath.__cpu_features__
-    return ["baseline", "avx2"] if features.get("AVX2") and features.get("FMA3") else ["baseline"]
-
-
 class Loops:
     """loops.c for one dtype: the vector math for an instruction set, or libm when that is None."""
 
     def __init__(self, folder, dtype, isa=None):
         self.dtype, self.isa = dtype, isa
         library = Path(folder, f"{dtype.__name__}_{isa}.so")
-        command = [*COMPILER, *FLAGS, f"-DREAL={C_TYPES[dtype]}", str(SOURCE), "-o", str(library)]
+        command = [
+            *COMPILER.command,
+            *FLAGS,
+            f"-DREAL={C_TYPES[dtype]}",
+            str(SOURCE),
+            "-o",
+            str(library),
+        ]
         if isa:
-            version = subprocess.check_output([*COMPILER, "--version"], text=True)
-            command += ["-Rpass=loop-vectorize" if "clang" in version else "-fopt-info-vec"]
+            command += [
+                "-Rpass=loop-vectorize" if "clang" in COMPILER.version else "-fopt-info-vec"
+            ]
             command += [f"-I{ROOT / 'runtime/native/include'}", *ISA_FLAGS[isa]]
             command += [f"-DSUFFIX=f{np.finfo(dtype).bits}"]
         compiled = subprocess.run([*command, "-lm"], capture_output=True, text=True)
@@ -211,7 +203,9 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         for dtype, wider in WIDER.items():
             libm = Loops(folder, wider)
-            builds = [Loops(folder, dtype, isa) for isa in runnable_isas()]
+            builds = [
+                Loops(folder, dtype, isa) for isa in available_isas()[:2]
+            ]  # AVX-512 is as AVX2
             for name in sys.argv[1:] or FUNCTIONS:
                 worst = dict.fromkeys(builds, 0.0)
                 for x, y in sweep_arguments(name, dtype):

@@ -2,6 +2,7 @@
 
 import re
 from fractions import Fraction
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -15,9 +16,10 @@ from math_harness import (
     least_unit,
     neighbours,
     right_angles,
-    runnable_isas,
     ulp_errors,
 )
+
+from opwright.runtime.core.calls import available_isas
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 INF, NAN = np.inf, np.nan
@@ -46,9 +48,14 @@ def libm(dtype, tmp_path_factory):
     return Loops(tmp_path_factory.mktemp("libm"), WIDER[dtype])
 
 
-@pytest.fixture(scope="module", params=runnable_isas())
-def loops(request, dtype, tmp_path_factory):
-    return Loops(tmp_path_factory.mktemp("loops"), dtype, request.param)
+@pytest.fixture(scope="module")
+def built(dtype, tmp_path_factory):
+    return cache(partial(Loops, tmp_path_factory.mktemp("loops"), dtype))
+
+
+@pytest.fixture(scope="module", params=available_isas())
+def loops(request, built):
+    return built(request.param)
 
 
 def stated_bound(name):
@@ -105,6 +112,13 @@ def test_trig_equals_its_near_form_up_to_the_limit(loops, dtype, name):
 def test_scalar_tail_equals_vector_body(loops, dtype, name):
     x, y = arguments("pow" if name in COMPOSITIONS else name, dtype, 1_000)
     assert_identical(loops(name, x, y, through="one_at_a_time"), loops(name, x, y))
+
+
+@pytest.mark.skipif("avx512" not in available_isas(), reason="needs AVX-512")
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_avx512_gives_the_bits_of_avx2(built, dtype, name):
+    x, y = arguments(name, dtype, 20_000)
+    assert_identical(built("avx512")(name, x, y), built("avx2")(name, x, y))
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)

@@ -7,8 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from opwright.generator.build import INSTRUCTION_SETS, BuildError, Compiler, build_pack
+from opwright.generator.build import BuildError, Compiler, build_pack
 from opwright.generator.build.cache import Unit, open_cache
+
+ISAS = [isa.name for isa in Compiler.find().instruction_sets]
 
 
 class Project:
@@ -223,10 +225,10 @@ def pack(tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("wanted", [isa.name for isa in Compiler.find().instruction_sets])
+@pytest.mark.parametrize("wanted", ISAS)
 def test_a_pack_is_built_for_the_named_instruction_set_alone(pack, wanted):
     library = ctypes.CDLL(str(build_pack(pack, [wanted])))
-    tables = [isa.name for isa in INSTRUCTION_SETS if hasattr(library, f"ow_table_{isa.name}")]
+    tables = [name for name in ISAS if hasattr(library, f"ow_table_{name}")]
     assert tables == [wanted]
     assert sorted(os.listdir(pack)) == ["_kernels.so", "kernels"]
 

@@ -20,7 +20,14 @@ typedef struct {
 
 /* A word of several blocks, each in the low half of a 64-bit lane. Compilers that vectorise 32-bit
  * words spend most of their time shuffling the halves of products. */
-#if defined(__AVX2__)
+#if defined(__AVX512F__) && defined(__clang__)
+#define OW_LANES 8
+#define OW_MULTIPLY_LOW __builtin_ia32_pmuludq512
+#elif defined(__AVX512F__)
+#define OW_LANES 8
+typedef long long ow_products __attribute__((vector_size(64)));
+#define OW_MULTIPLY_LOW(a, b) __builtin_ia32_pmuludq512_mask(a, b, (ow_products){0}, 0xff)
+#elif defined(__AVX2__)
 #define OW_LANES 4
 #define OW_MULTIPLY_LOW __builtin_ia32_pmuludq256
 #elif defined(__SSE2__)

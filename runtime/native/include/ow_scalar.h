@@ -33,7 +33,6 @@
   OW_INLINE T ow_rsqrt_##S(T a) { return 1 / sqrt##f(a); }                            \
   OW_INLINE bool ow_isnan_##S(T a) { return a != a; }                                 \
   OW_INLINE bool ow_isinf_##S(T a) { return fabs##f(a) == (T)INFINITY; }              \
-  OW_INLINE T ow_stop_gradient_##S(T a) { return a; }                                 \
   OW_INLINE bool ow_isfinite_##S(T a) { return fabs##f(a) < (T)INFINITY; }            \
   OW_INLINE T ow_mod_##S(T a, T b) {                                                  \
     const T rest = fmod##f(a, b);                                                     \

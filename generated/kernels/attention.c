@@ -88,15 +88,15 @@ static OW_LOOPS void attention_f32_nest_0(
       {
         const float scale_or_rsqrt_max_d_1 = (scale != 0.0) ? (float)scale
             : (float)ow_rsqrt_f64((double)ow_max_i64(d, 1));
-        const int64_t score_sum_at = ((leading_index - leading_begin) * m_tile +
-            (m_index - m_begin)) * n;
+        const int64_t at = ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) * n;
         const float weight_amax_i = weight_amax[0];
         const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
         OW_INDEPENDENT
         for (int64_t n_index = 0; n_index < ow_min_i64(m_index + chosen, n - 1) + 1; n_index++) {
+          const int64_t at_2 = at + n_index;
           /* score = sum(query * key, d) * (scale if scale != 0 else rsqrt(max(d, 1))) */
-          const float score = score_sum[score_sum_at + n_index] * scale_or_rsqrt_max_d_1;
-          weight[n_index] = ow_exp_f32(score - weight_amax_i);
+          const float score = score_sum[at_2] * scale_or_rsqrt_max_d_1;
+          weight[at_2] = ow_exp_f32(score - weight_amax_i);
         }
       }
       /* y_sum, for y = sum(weight / sum(weight, n, where=seen) * value, n, where=seen) */
@@ -105,6 +105,8 @@ static OW_LOOPS void attention_f32_nest_0(
             (causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n), n - 1) + 1;
         const int64_t key_mask_at = leading_index * n;
         const bool key_mask_i = key_mask[0] != 0;
+        const int64_t weight_at = ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) *
+            n;
         ow_sum_f32 y_sum_so_far = ow_sum_start_f32();
         float terms[OW_STRIP];
         for (int64_t start = 0, stop; start < at; start = stop) {
@@ -123,7 +125,7 @@ static OW_LOOPS void attention_f32_nest_0(
               for (int64_t i = 0; i < 32; i++) {
                 const int64_t n_index = first + i;
                 const bool key_mask_i_2 = key_mask_row[n_index - start] != 0;
-                const float weight_i = weight[n_index];
+                const float weight_i = weight[weight_at + n_index];
                 lanes[n_index - first] += (has_key_mask ? key_mask_i_2 : key_mask_i) ? weight_i
                     : 0.0f;
               }
@@ -136,42 +138,49 @@ static OW_LOOPS void attention_f32_nest_0(
             OW_INDEPENDENT
             for (int64_t n_index = at_2; n_index < stop; n_index++) {
               const bool key_mask_i_2 = key_mask_row[n_index - start] != 0;
-              const float weight_i = weight[n_index];
+              const float weight_i = weight[weight_at + n_index];
               terms[n_index - at_2] = (has_key_mask ? key_mask_i_2 : key_mask_i) ? weight_i : 0.0f;
             }
             ow_sum_fold_f32(&y_sum_so_far, terms, stop - at_2);
           }
         }
         const float y_sum_i = ow_sum_end_f32(y_sum_so_far);
-        y_sum[0] = y_sum_i;
+        y_sum[(leading_index - leading_begin) * m_tile + (m_index - m_begin)] = y_sum_i;
       }
-      /* y_choice, for y = sum(weight / sum(weight, n, where=seen) * value, n, where=seen) */
-      {
-        int64_t n_low = n;
-        int64_t n_high = 0;
-        n_low = ow_min_i64(n_low, 0);
-        const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n - 1) + 1);
+    }
+  }
+  /* y_choice, for y = sum(weight / sum(weight, n, where=seen) * value, n, where=seen) */
+  {
+    int64_t n_low = n;
+    int64_t n_high = 0;
+    const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+    const int64_t n_minus_1 = n - 1;
+    for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
+      n_low = ow_min_i64(n_low, 0);
+      n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
+    }
+    const bool key_mask_i = key_mask[0] != 0;
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
         const int64_t at = m_index + chosen;
         const int64_t key_mask_at = leading_index * n;
-        const bool key_mask_i = key_mask[0] != 0;
-        const int64_t y_choice_at = ((leading_index - leading_begin) * m_tile +
-            (m_index - m_begin)) * n;
-        const int64_t at_2 = -at - 1;
-        const float y_sum_i = y_sum[0];
+        const int64_t at_2 = (leading_index - leading_begin) * m_tile + (m_index - m_begin);
+        const int64_t at_3 = at_2 * n;
+        const int64_t at_4 = -at - 1;
+        const float y_sum_i = y_sum[at_2];
         for (int64_t start = n_low, stop; start < n_high; start = stop) {
-          stop = start + ow_run(start + at_2, 1, ow_min_i64(n_high - start, 512));
+          stop = start + ow_run(start + at_4, 1, ow_min_i64(n_high - start, 512));
           const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
               : OW_ZEROS;
           const bool start_is_at_most_at = start <= at;
           OW_INDEPENDENT
           for (int64_t n_index = start; n_index < stop; n_index++) {
-            const float weight_i = weight[n_index];
+            const int64_t at_5 = at_3 + n_index;
+            const float weight_i = weight[at_5];
             const bool key_mask_i_2 = key_mask_row[n_index - start] != 0;
             const float blend_value = ow_blend_f32(start_is_at_most_at, weight_i / y_sum_i + 0.0f,
                 -0.0f);
-            y_choice[y_choice_at + n_index] = (has_key_mask ? key_mask_i_2 : key_mask_i)
-                ? blend_value : -0.0f;
+            y_choice[at_5] = (has_key_mask ? key_mask_i_2 : key_mask_i) ? blend_value : -0.0f;
           }
         }
       }
@@ -216,8 +225,8 @@ static int attention_f32_nest(ow_frame *frame OW_UNUSED) {
     const ow_tile_buffer buffers[] = {
         {4.0 * n, 0x3, OW_ONCE} /* score_sum */,
         {4.0, 0x0, OW_ONCE} /* weight_amax */,
-        {4.0 * n, 0x0, OW_ONCE} /* weight */,
-        {4.0, 0x0, OW_ONCE} /* y_sum */,
+        {4.0 * n, 0x3, OW_ONCE} /* weight */,
+        {4.0, 0x3, OW_ONCE} /* y_sum */,
         {4.0 * n, 0x3, OW_ONCE} /* y_choice */};
     const ow_stage stage = {
         .run = attention_f32_nest_0,
@@ -316,15 +325,15 @@ static OW_LOOPS void attention_f64_nest_0(
       {
         const double scale_or_rsqrt_max_d_1 = (scale != 0.0) ? scale
             : ow_rsqrt_f64((double)ow_max_i64(d, 1));
-        const int64_t score_sum_at = ((leading_index - leading_begin) * m_tile +
-            (m_index - m_begin)) * n;
+        const int64_t at = ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) * n;
         const double weight_amax_i = weight_amax[0];
         const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
         OW_INDEPENDENT
         for (int64_t n_index = 0; n_index < ow_min_i64(m_index + chosen, n - 1) + 1; n_index++) {
+          const int64_t at_2 = at + n_index;
           /* score = sum(query * key, d) * (scale if scale != 0 else rsqrt(max(d, 1))) */
-          const double score = score_sum[score_sum_at + n_index] * scale_or_rsqrt_max_d_1;
-          weight[n_index] = ow_exp_f64(score - weight_amax_i);
+          const double score = score_sum[at_2] * scale_or_rsqrt_max_d_1;
+          weight[at_2] = ow_exp_f64(score - weight_amax_i);
         }
       }
       /* y_sum, for y = sum(weight / sum(weight, n, where=seen) * value, n, where=seen) */
@@ -333,6 +342,8 @@ static OW_LOOPS void attention_f64_nest_0(
             (causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n), n - 1) + 1;
         const int64_t key_mask_at = leading_index * n;
         const bool key_mask_i = key_mask[0] != 0;
+        const int64_t weight_at = ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) *
+            n;
         ow_sum_f64 y_sum_so_far = ow_sum_start_f64();
         double terms[OW_STRIP];
         for (int64_t start = 0, stop; start < at; start = stop) {
@@ -343,41 +354,48 @@ static OW_LOOPS void attention_f64_nest_0(
           for (int64_t n_index = start; n_index < stop; n_index++) {
             const int64_t n_offset = n_index - start;
             const bool key_mask_i_2 = key_mask_row[n_offset] != 0;
-            const double weight_i = weight[n_index];
+            const double weight_i = weight[weight_at + n_index];
             terms[n_offset] = (has_key_mask ? key_mask_i_2 : key_mask_i) ? weight_i : 0.0;
           }
           ow_sum_fold_f64(&y_sum_so_far, terms, stop - start);
         }
         const double y_sum_i = ow_sum_end_f64(y_sum_so_far);
-        y_sum[0] = y_sum_i;
+        y_sum[(leading_index - leading_begin) * m_tile + (m_index - m_begin)] = y_sum_i;
       }
-      /* y_choice, for y = sum(weight / sum(weight, n, where=seen) * value, n, where=seen) */
-      {
-        int64_t n_low = n;
-        int64_t n_high = 0;
-        n_low = ow_min_i64(n_low, 0);
-        const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n - 1) + 1);
+    }
+  }
+  /* y_choice, for y = sum(weight / sum(weight, n, where=seen) * value, n, where=seen) */
+  {
+    int64_t n_low = n;
+    int64_t n_high = 0;
+    const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+    const int64_t n_minus_1 = n - 1;
+    for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
+      n_low = ow_min_i64(n_low, 0);
+      n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
+    }
+    const bool key_mask_i = key_mask[0] != 0;
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
         const int64_t at = m_index + chosen;
         const int64_t key_mask_at = leading_index * n;
-        const bool key_mask_i = key_mask[0] != 0;
-        const int64_t y_choice_at = ((leading_index - leading_begin) * m_tile +
-            (m_index - m_begin)) * n;
-        const int64_t at_2 = -at - 1;
-        const double y_sum_i = y_sum[0];
+        const int64_t at_2 = (leading_index - leading_begin) * m_tile + (m_index - m_begin);
+        const int64_t at_3 = at_2 * n;
+        const int64_t at_4 = -at - 1;
+        const double y_sum_i = y_sum[at_2];
         for (int64_t start = n_low, stop; start < n_high; start = stop) {
-          stop = start + ow_run(start + at_2, 1, ow_min_i64(n_high - start, 512));
+          stop = start + ow_run(start + at_4, 1, ow_min_i64(n_high - start, 512));
           const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
               : OW_ZEROS;
           const bool start_is_at_most_at = start <= at;
           OW_INDEPENDENT
           for (int64_t n_index = start; n_index < stop; n_index++) {
-            const double weight_i = weight[n_index];
+            const int64_t at_5 = at_3 + n_index;
+            const double weight_i = weight[at_5];
             const bool key_mask_i_2 = key_mask_row[n_index - start] != 0;
             const double blend_value = ow_blend_f64(start_is_at_most_at, weight_i / y_sum_i + 0.0,
                 -0.0);
-            y_choice[y_choice_at + n_index] = (has_key_mask ? key_mask_i_2 : key_mask_i)
-                ? blend_value : -0.0;
+            y_choice[at_5] = (has_key_mask ? key_mask_i_2 : key_mask_i) ? blend_value : -0.0;
           }
         }
       }
@@ -422,8 +440,8 @@ static int attention_f64_nest(ow_frame *frame OW_UNUSED) {
     const ow_tile_buffer buffers[] = {
         {8.0 * n, 0x3, OW_ONCE} /* score_sum */,
         {8.0, 0x0, OW_ONCE} /* weight_amax */,
-        {8.0 * n, 0x0, OW_ONCE} /* weight */,
-        {8.0, 0x0, OW_ONCE} /* y_sum */,
+        {8.0 * n, 0x3, OW_ONCE} /* weight */,
+        {8.0, 0x3, OW_ONCE} /* y_sum */,
         {8.0 * n, 0x3, OW_ONCE} /* y_choice */};
     const ow_stage stage = {
         .run = attention_f64_nest_0,
@@ -437,7 +455,7 @@ static int attention_f64_nest(ow_frame *frame OW_UNUSED) {
   return OW_BODY_OK;
 }
 
-static OW_LOOPS void attention_grad_f32_nest_0(
+static OW_LOOPS __attribute__((noinline)) void attention_grad_f32_nest_0_part_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const bool causal = OW_SCALAR(0, bool);
   const int64_t offset = OW_SCALAR(1, int64);
@@ -467,12 +485,6 @@ static OW_LOOPS void attention_grad_f32_nest_0(
   float *restrict grad_weight_sum_2 = tile->buffers[5];
   float *restrict grad_weight_ratio = tile->buffers[6];
   float *restrict grad_query_total = tile->buffers[7];
-  float *restrict grad_query_choice = tile->buffers[8];
-  float *restrict grad_key_choice = tile->buffers[9];
-  float *restrict grad_value_choice = tile->buffers[10];
-  float *restrict grad_query = ow_elements(frame, 6);
-  float *restrict grad_key_sum_part = tile->partials[0];
-  float *restrict grad_value_sum_part = tile->partials[1];
   const uint8_t *restrict key_mask = ow_elements(frame, 3);
   const float *restrict y = ow_elements(frame, 4);
   const bool either = (wants_grad_query | wants_grad_key) | wants_grad_value;
@@ -527,11 +539,10 @@ static OW_LOOPS void attention_grad_f32_nest_0(
       frame->services->contract(frame, &product);
     }
   }
-  const bool either_3 = (((either | either_2) | wants_grad_query) | wants_grad_key) |
-      wants_grad_value;
-  if (either_3) {
+  const bool either_or_either_2 = either | either_2;
+  if (either_or_either_2) {
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      if (either_3) {
+      if (either_or_either_2) {
         for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
           if (either) {
             /* weight_amax, for weight = exp(score - stop_gradient(amax(score, n, where=seen))) */
@@ -570,16 +581,17 @@ static OW_LOOPS void attention_grad_f32_nest_0(
             {
               const float scale_or_rsqrt_max_d_1 = (scale != 0.0) ? (float)scale
                   : (float)ow_rsqrt_f64((double)ow_max_i64(d, 1));
-              const int64_t score_sum_at = ((leading_index - leading_begin) * m_tile +
-                  (m_index - m_begin)) * n;
+              const int64_t at = ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) *
+                  n;
               const float weight_amax_i = weight_amax[0];
               const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
               OW_INDEPENDENT
               for (int64_t n_index = 0; n_index < ow_min_i64(m_index + chosen, n - 1) + 1;
                   n_index++) {
+                const int64_t at_2 = at + n_index;
                 /* score = sum(query * key, d) * (scale if scale != 0 else rsqrt(max(d, 1))) */
-                const float score = score_sum[score_sum_at + n_index] * scale_or_rsqrt_max_d_1;
-                weight[n_index] = ow_exp_f32(score - weight_amax_i);
+                const float score = score_sum[at_2] * scale_or_rsqrt_max_d_1;
+                weight[at_2] = ow_exp_f32(score - weight_amax_i);
               }
             }
           }
@@ -590,6 +602,8 @@ static OW_LOOPS void attention_grad_f32_nest_0(
                   (causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n), n - 1) + 1;
               const int64_t key_mask_at = leading_index * n;
               const bool key_mask_i = key_mask[0] != 0;
+              const int64_t weight_at = ((leading_index - leading_begin) * m_tile +
+                  (m_index - m_begin)) * n;
               ow_sum_f32 grad_value_sum_so_far = ow_sum_start_f32();
               float terms[OW_STRIP];
               for (int64_t start = 0, stop; start < at; start = stop) {
@@ -608,7 +622,7 @@ static OW_LOOPS void attention_grad_f32_nest_0(
                     for (int64_t i = 0; i < 32; i++) {
                       const int64_t n_index = first + i;
                       const bool key_mask_i_2 = key_mask_row[n_index - start] != 0;
-                      const float weight_i = weight[n_index];
+                      const float weight_i = weight[weight_at + n_index];
                       lanes[n_index - first] += (has_key_mask ? key_mask_i_2 : key_mask_i)
                           ? weight_i : 0.0f;
                     }
@@ -621,7 +635,7 @@ static OW_LOOPS void attention_grad_f32_nest_0(
                   OW_INDEPENDENT
                   for (int64_t n_index = at_2; n_index < stop; n_index++) {
                     const bool key_mask_i_2 = key_mask_row[n_index - start] != 0;
-                    const float weight_i = weight[n_index];
+                    const float weight_i = weight[weight_at + n_index];
                     terms[n_index - at_2] = (has_key_mask ? key_mask_i_2 : key_mask_i) ? weight_i
                         : 0.0f;
                   }
@@ -629,7 +643,8 @@ static OW_LOOPS void attention_grad_f32_nest_0(
                 }
               }
               const float grad_value_sum_i = ow_sum_end_f32(grad_value_sum_so_far);
-              grad_value_sum[0] = grad_value_sum_i;
+              grad_value_sum[(leading_index - leading_begin) * m_tile + (m_index - m_begin)] =
+                  grad_value_sum_i;
             }
           }
           if (either_2) {
@@ -675,7 +690,9 @@ static OW_LOOPS void attention_grad_f32_nest_0(
           if (either_2) {
             /* grad_weight_ratio, for the gradient of weight */
             {
-              grad_weight_ratio[0] = grad_weight_sum_2[0] / -grad_value_sum[0];
+              const float grad_value_sum_i =
+                  grad_value_sum[(leading_index - leading_begin) * m_tile + (m_index - m_begin)];
+              grad_weight_ratio[0] = grad_weight_sum_2[0] / -grad_value_sum_i;
             }
           }
           if (either_2) {
@@ -683,98 +700,81 @@ static OW_LOOPS void attention_grad_f32_nest_0(
             {
               const float scale_or_rsqrt_max_d_1 = (scale != 0.0) ? (float)scale
                   : (float)ow_rsqrt_f64((double)ow_max_i64(d, 1));
-              const int64_t grad_weight_sum_at =
-                  ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) * n;
-              const float grad_value_sum_i = grad_value_sum[0];
+              const int64_t at = (leading_index - leading_begin) * m_tile + (m_index - m_begin);
+              const int64_t at_2 = at * n;
+              const float grad_value_sum_i = grad_value_sum[at];
               const float grad_weight_ratio_i = grad_weight_ratio[0];
               const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
               OW_INDEPENDENT
               for (int64_t n_index = 0; n_index < ow_min_i64(m_index + chosen, n - 1) + 1;
                   n_index++) {
+                const int64_t at_3 = at_2 + n_index;
                 /* the gradient of weight */
-                const float grad_weight = grad_weight_sum[grad_weight_sum_at + n_index] /
-                    grad_value_sum_i + grad_weight_ratio_i;
-                grad_query_total[n_index] = grad_weight * weight[n_index] * scale_or_rsqrt_max_d_1 +
-                    0.0f;
+                const float grad_weight = grad_weight_sum[at_3] / grad_value_sum_i +
+                    grad_weight_ratio_i;
+                grad_query_total[at_3] = grad_weight * weight[at_3] * scale_or_rsqrt_max_d_1 + 0.0f;
               }
             }
           }
-          if (wants_grad_query) {
-            /* grad_query_choice, for the gradient of query */
-            {
-              int64_t n_low = n;
-              int64_t n_high = 0;
-              n_low = ow_min_i64(n_low, 0);
-              const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-              n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n - 1) + 1);
-              const int64_t at = m_index + chosen;
-              const int64_t key_mask_at = leading_index * n;
-              const int64_t at_2 = -at - 1;
-              const bool key_mask_i = key_mask[0] != 0;
-              const int64_t grad_query_choice_at =
-                  ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) * n;
-              for (int64_t start = n_low, stop; start < n_high; start = stop) {
-                stop = start + ow_run(start + at_2, 1, ow_min_i64(n_high - start, 512));
-                const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
-                    : OW_ZEROS;
-                const bool start_is_at_most_at = start <= at;
-                OW_INDEPENDENT
-                for (int64_t n_index = start; n_index < stop; n_index++) {
-                  const bool key_mask_i_2 = key_mask_row[n_index - start] != 0;
-                  const float grad_query_total_i = grad_query_total[n_index];
-                  grad_query_choice[grad_query_choice_at + n_index] =
-                      (has_key_mask ? key_mask_i_2 : key_mask_i)
-                      ? ow_blend_f32(start_is_at_most_at, grad_query_total_i, -0.0f) : -0.0f;
-                }
-              }
-            }
-          }
-          if (wants_grad_key) {
-            /* grad_key_choice, for the gradient of key */
-            {
-              int64_t n_low = n;
-              int64_t n_high = 0;
-              n_low = ow_min_i64(n_low, 0);
-              const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-              n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n - 1) + 1);
-              const int64_t at = m_index + chosen;
-              const int64_t at_2 = -at - 1;
-              const int64_t grad_key_choice_at =
-                  ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) * n;
-              for (int64_t start = n_low, stop; start < n_high; start = stop) {
-                stop = start + ow_run(start + at_2, 1, n_high - start);
-                const bool start_is_at_most_at = start <= at;
-                OW_INDEPENDENT
-                for (int64_t n_index = start; n_index < stop; n_index++) {
-                  grad_key_choice[grad_key_choice_at + n_index] =
-                      ow_blend_f32(start_is_at_most_at, grad_query_total[n_index], -0.0f);
-                }
-              }
-            }
-          }
-          if (wants_grad_value) {
-            /* grad_value_choice, for the gradient of value */
-            {
-              int64_t n_low = n;
-              int64_t n_high = 0;
-              n_low = ow_min_i64(n_low, 0);
-              const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-              n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n - 1) + 1);
-              const int64_t at = m_index + chosen;
-              const int64_t at_2 = -at - 1;
-              const int64_t grad_value_choice_at =
-                  ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) * n;
-              const float grad_value_sum_i = grad_value_sum[0];
-              for (int64_t start = n_low, stop; start < n_high; start = stop) {
-                stop = start + ow_run(start + at_2, 1, n_high - start);
-                const bool start_is_at_most_at = start <= at;
-                OW_INDEPENDENT
-                for (int64_t n_index = start; n_index < stop; n_index++) {
-                  grad_value_choice[grad_value_choice_at + n_index] =
-                      ow_blend_f32(start_is_at_most_at, weight[n_index] / grad_value_sum_i + 0.0f,
-                      -0.0f);
-                }
-              }
+        }
+      }
+    }
+  }
+}
+
+static OW_LOOPS __attribute__((noinline)) void attention_grad_f32_nest_0_part_1(
+    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
+  const bool causal = OW_SCALAR(0, bool);
+  const int64_t offset = OW_SCALAR(1, int64);
+  const int64_t m = OW_SCALAR(3, int64);
+  const int64_t d = OW_SCALAR(4, int64);
+  const int64_t n = OW_SCALAR(5, int64);
+  const bool wants_grad_query = frame->tensors[6].data != NULL;
+  const bool wants_grad_key = frame->tensors[7].data != NULL;
+  const bool has_key_mask = frame->tensors[3].rank > 0;
+  const int64_t leading_begin = tile->begin[0];
+  const int64_t leading_end = tile->end[0];
+  const int64_t m_tile = tile->extent[1];
+  const int64_t m_begin = tile->begin[1];
+  const int64_t m_end = tile->end[1];
+  float *restrict grad_query_choice = tile->buffers[8];
+  const float *restrict key = ow_elements(frame, 1);
+  float *restrict grad_query = ow_elements(frame, 6);
+  float *restrict grad_key_choice = tile->buffers[9];
+  const float *restrict query = ow_elements(frame, 0);
+  float *restrict grad_key_sum_part = tile->partials[0];
+  const uint8_t *restrict key_mask = ow_elements(frame, 3);
+  float *restrict grad_query_total = tile->buffers[7];
+  if (wants_grad_query) {
+    /* grad_query_choice, for the gradient of query */
+    {
+      int64_t n_low = n;
+      int64_t n_high = 0;
+      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+      const int64_t n_minus_1 = n - 1;
+      for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
+        n_low = ow_min_i64(n_low, 0);
+        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
+      }
+      const bool key_mask_i = key_mask[0] != 0;
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
+          const int64_t at = m_index + chosen;
+          const int64_t key_mask_at = leading_index * n;
+          const int64_t at_2 = -at - 1;
+          const int64_t at_3 = ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) * n;
+          for (int64_t start = n_low, stop; start < n_high; start = stop) {
+            stop = start + ow_run(start + at_2, 1, ow_min_i64(n_high - start, 512));
+            const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
+                : OW_ZEROS;
+            const bool start_is_at_most_at = start <= at;
+            OW_INDEPENDENT
+            for (int64_t n_index = start; n_index < stop; n_index++) {
+              const int64_t at_4 = at_3 + n_index;
+              const bool key_mask_i_2 = key_mask_row[n_index - start] != 0;
+              const float grad_query_total_i = grad_query_total[at_4];
+              grad_query_choice[at_4] = (has_key_mask ? key_mask_i_2 : key_mask_i)
+                  ? ow_blend_f32(start_is_at_most_at, grad_query_total_i, -0.0f) : -0.0f;
             }
           }
         }
@@ -807,6 +807,36 @@ static OW_LOOPS void attention_grad_f32_nest_0(
     }
   }
   if (wants_grad_key) {
+    /* grad_key_choice, for the gradient of key */
+    {
+      int64_t n_low = n;
+      int64_t n_high = 0;
+      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+      const int64_t n_minus_1 = n - 1;
+      for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
+        n_low = ow_min_i64(n_low, 0);
+        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
+      }
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
+          const int64_t at = m_index + chosen;
+          const int64_t at_2 = -at - 1;
+          const int64_t at_3 = ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) * n;
+          for (int64_t start = n_low, stop; start < n_high; start = stop) {
+            stop = start + ow_run(start + at_2, 1, n_high - start);
+            const bool start_is_at_most_at = start <= at;
+            OW_INDEPENDENT
+            for (int64_t n_index = start; n_index < stop; n_index++) {
+              const int64_t at_4 = at_3 + n_index;
+              grad_key_choice[at_4] = ow_blend_f32(start_is_at_most_at, grad_query_total[at_4],
+                  -0.0f);
+            }
+          }
+        }
+      }
+    }
+  }
+  if (wants_grad_key) {
     /* grad_key_sum, for the gradient of key */
     {
       int64_t n_low = n;
@@ -829,6 +859,60 @@ static OW_LOOPS void attention_grad_f32_nest_0(
           grad_key_sum_part + ((leading_begin * n + n_low) * d),
           true, true, false, false};
       frame->services->contract(frame, &product);
+    }
+  }
+}
+
+static OW_LOOPS void attention_grad_f32_nest_0(
+    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
+  const bool causal = OW_SCALAR(0, bool);
+  const int64_t offset = OW_SCALAR(1, int64);
+  const int64_t m = OW_SCALAR(3, int64);
+  const int64_t n = OW_SCALAR(5, int64);
+  const int64_t e = OW_SCALAR(6, int64);
+  const bool wants_grad_value = frame->tensors[8].data != NULL;
+  const int64_t leading_begin = tile->begin[0];
+  const int64_t leading_end = tile->end[0];
+  const int64_t m_tile = tile->extent[1];
+  const int64_t m_begin = tile->begin[1];
+  const int64_t m_end = tile->end[1];
+  float *restrict grad_value_choice = tile->buffers[10];
+  const float *restrict grad_y = ow_elements(frame, 5);
+  float *restrict grad_value_sum_part = tile->partials[1];
+  float *restrict weight = tile->buffers[3];
+  float *restrict grad_value_sum = tile->buffers[4];
+  attention_grad_f32_nest_0_part_0(frame, stored, tile);
+  attention_grad_f32_nest_0_part_1(frame, stored, tile);
+  if (wants_grad_value) {
+    /* grad_value_choice, for the gradient of value */
+    {
+      int64_t n_low = n;
+      int64_t n_high = 0;
+      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+      const int64_t n_minus_1 = n - 1;
+      for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
+        n_low = ow_min_i64(n_low, 0);
+        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
+      }
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
+          const int64_t at = m_index + chosen;
+          const int64_t at_2 = -at - 1;
+          const int64_t at_3 = (leading_index - leading_begin) * m_tile + (m_index - m_begin);
+          const int64_t at_4 = at_3 * n;
+          const float grad_value_sum_i = grad_value_sum[at_3];
+          for (int64_t start = n_low, stop; start < n_high; start = stop) {
+            stop = start + ow_run(start + at_2, 1, n_high - start);
+            const bool start_is_at_most_at = start <= at;
+            OW_INDEPENDENT
+            for (int64_t n_index = start; n_index < stop; n_index++) {
+              const int64_t at_5 = at_4 + n_index;
+              grad_value_choice[at_5] = ow_blend_f32(start_is_at_most_at,
+                  weight[at_5] / grad_value_sum_i + 0.0f, -0.0f);
+            }
+          }
+        }
+      }
     }
   }
   if (wants_grad_value) {
@@ -956,11 +1040,11 @@ static int attention_grad_f32_nest(ow_frame *frame OW_UNUSED) {
         {4.0 * n, 0x3, OW_ONCE} /* score_sum */,
         {4.0 * n, 0x3, OW_ONCE} /* grad_weight_sum */,
         {4.0, 0x0, OW_ONCE} /* weight_amax */,
-        {4.0 * n, 0x0, OW_ONCE} /* weight */,
-        {4.0, 0x0, OW_ONCE} /* grad_value_sum */,
+        {4.0 * n, 0x3, OW_ONCE} /* weight */,
+        {4.0, 0x3, OW_ONCE} /* grad_value_sum */,
         {4.0, 0x0, OW_ONCE} /* grad_weight_sum */,
         {4.0, 0x0, OW_ONCE} /* grad_weight_ratio */,
-        {4.0 * n, 0x0, OW_ONCE} /* grad_query_total */,
+        {4.0 * n, 0x3, OW_ONCE} /* grad_query_total */,
         {4.0 * n, 0x3, OW_ONCE} /* grad_query_choice */,
         {4.0 * n, 0x3, OW_ONCE} /* grad_key_choice */,
         {4.0 * n, 0x3, OW_ONCE} /* grad_value_choice */};
@@ -1040,10 +1124,10 @@ static OW_LOOPS void attention_grad_f64_nest_0(
   double *restrict grad_weight_ratio = tile->buffers[6];
   double *restrict grad_query_total = tile->buffers[7];
   double *restrict grad_query_choice = tile->buffers[8];
-  double *restrict grad_key_choice = tile->buffers[9];
-  double *restrict grad_value_choice = tile->buffers[10];
   double *restrict grad_query = ow_elements(frame, 6);
+  double *restrict grad_key_choice = tile->buffers[9];
   double *restrict grad_key_sum_part = tile->partials[0];
+  double *restrict grad_value_choice = tile->buffers[10];
   double *restrict grad_value_sum_part = tile->partials[1];
   const uint8_t *restrict key_mask = ow_elements(frame, 3);
   const double *restrict y = ow_elements(frame, 4);
@@ -1099,11 +1183,10 @@ static OW_LOOPS void attention_grad_f64_nest_0(
       frame->services->contract(frame, &product);
     }
   }
-  const bool either_3 = (((either | either_2) | wants_grad_query) | wants_grad_key) |
-      wants_grad_value;
-  if (either_3) {
+  const bool either_or_either_2 = either | either_2;
+  if (either_or_either_2) {
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      if (either_3) {
+      if (either_or_either_2) {
         for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
           if (either) {
             /* weight_amax, for weight = exp(score - stop_gradient(amax(score, n, where=seen))) */
@@ -1143,16 +1226,17 @@ static OW_LOOPS void attention_grad_f64_nest_0(
             {
               const double scale_or_rsqrt_max_d_1 = (scale != 0.0) ? scale
                   : ow_rsqrt_f64((double)ow_max_i64(d, 1));
-              const int64_t score_sum_at = ((leading_index - leading_begin) * m_tile +
-                  (m_index - m_begin)) * n;
+              const int64_t at = ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) *
+                  n;
               const double weight_amax_i = weight_amax[0];
               const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
               OW_INDEPENDENT
               for (int64_t n_index = 0; n_index < ow_min_i64(m_index + chosen, n - 1) + 1;
                   n_index++) {
+                const int64_t at_2 = at + n_index;
                 /* score = sum(query * key, d) * (scale if scale != 0 else rsqrt(max(d, 1))) */
-                const double score = score_sum[score_sum_at + n_index] * scale_or_rsqrt_max_d_1;
-                weight[n_index] = ow_exp_f64(score - weight_amax_i);
+                const double score = score_sum[at_2] * scale_or_rsqrt_max_d_1;
+                weight[at_2] = ow_exp_f64(score - weight_amax_i);
               }
             }
           }
@@ -1163,6 +1247,8 @@ static OW_LOOPS void attention_grad_f64_nest_0(
                   (causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n), n - 1) + 1;
               const int64_t key_mask_at = leading_index * n;
               const bool key_mask_i = key_mask[0] != 0;
+              const int64_t weight_at = ((leading_index - leading_begin) * m_tile +
+                  (m_index - m_begin)) * n;
               ow_sum_f64 grad_value_sum_so_far = ow_sum_start_f64();
               double terms[OW_STRIP];
               for (int64_t start = 0, stop; start < at; start = stop) {
@@ -1173,13 +1259,14 @@ static OW_LOOPS void attention_grad_f64_nest_0(
                 for (int64_t n_index = start; n_index < stop; n_index++) {
                   const int64_t n_offset = n_index - start;
                   const bool key_mask_i_2 = key_mask_row[n_offset] != 0;
-                  const double weight_i = weight[n_index];
+                  const double weight_i = weight[weight_at + n_index];
                   terms[n_offset] = (has_key_mask ? key_mask_i_2 : key_mask_i) ? weight_i : 0.0;
                 }
                 ow_sum_fold_f64(&grad_value_sum_so_far, terms, stop - start);
               }
               const double grad_value_sum_i = ow_sum_end_f64(grad_value_sum_so_far);
-              grad_value_sum[0] = grad_value_sum_i;
+              grad_value_sum[(leading_index - leading_begin) * m_tile + (m_index - m_begin)] =
+                  grad_value_sum_i;
             }
           }
           if (either_2) {
@@ -1204,7 +1291,9 @@ static OW_LOOPS void attention_grad_f64_nest_0(
           if (either_2) {
             /* grad_weight_ratio, for the gradient of weight */
             {
-              grad_weight_ratio[0] = grad_weight_sum_2[0] / -grad_value_sum[0];
+              const double grad_value_sum_i =
+                  grad_value_sum[(leading_index - leading_begin) * m_tile + (m_index - m_begin)];
+              grad_weight_ratio[0] = grad_weight_sum_2[0] / -grad_value_sum_i;
             }
           }
           if (either_2) {
@@ -1212,98 +1301,56 @@ static OW_LOOPS void attention_grad_f64_nest_0(
             {
               const double scale_or_rsqrt_max_d_1 = (scale != 0.0) ? scale
                   : ow_rsqrt_f64((double)ow_max_i64(d, 1));
-              const int64_t grad_weight_sum_at =
-                  ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) * n;
-              const double grad_value_sum_i = grad_value_sum[0];
+              const int64_t at = (leading_index - leading_begin) * m_tile + (m_index - m_begin);
+              const int64_t at_2 = at * n;
+              const double grad_value_sum_i = grad_value_sum[at];
               const double grad_weight_ratio_i = grad_weight_ratio[0];
               const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
               OW_INDEPENDENT
               for (int64_t n_index = 0; n_index < ow_min_i64(m_index + chosen, n - 1) + 1;
                   n_index++) {
+                const int64_t at_3 = at_2 + n_index;
                 /* the gradient of weight */
-                const double grad_weight = grad_weight_sum[grad_weight_sum_at + n_index] /
-                    grad_value_sum_i + grad_weight_ratio_i;
-                grad_query_total[n_index] = grad_weight * weight[n_index] * scale_or_rsqrt_max_d_1 +
-                    0.0;
+                const double grad_weight = grad_weight_sum[at_3] / grad_value_sum_i +
+                    grad_weight_ratio_i;
+                grad_query_total[at_3] = grad_weight * weight[at_3] * scale_or_rsqrt_max_d_1 + 0.0;
               }
             }
           }
-          if (wants_grad_query) {
-            /* grad_query_choice, for the gradient of query */
-            {
-              int64_t n_low = n;
-              int64_t n_high = 0;
-              n_low = ow_min_i64(n_low, 0);
-              const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-              n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n - 1) + 1);
-              const int64_t at = m_index + chosen;
-              const int64_t key_mask_at = leading_index * n;
-              const int64_t at_2 = -at - 1;
-              const bool key_mask_i = key_mask[0] != 0;
-              const int64_t grad_query_choice_at =
-                  ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) * n;
-              for (int64_t start = n_low, stop; start < n_high; start = stop) {
-                stop = start + ow_run(start + at_2, 1, ow_min_i64(n_high - start, 512));
-                const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
-                    : OW_ZEROS;
-                const bool start_is_at_most_at = start <= at;
-                OW_INDEPENDENT
-                for (int64_t n_index = start; n_index < stop; n_index++) {
-                  const bool key_mask_i_2 = key_mask_row[n_index - start] != 0;
-                  const double grad_query_total_i = grad_query_total[n_index];
-                  grad_query_choice[grad_query_choice_at + n_index] =
-                      (has_key_mask ? key_mask_i_2 : key_mask_i)
-                      ? ow_blend_f64(start_is_at_most_at, grad_query_total_i, -0.0) : -0.0;
-                }
-              }
-            }
-          }
-          if (wants_grad_key) {
-            /* grad_key_choice, for the gradient of key */
-            {
-              int64_t n_low = n;
-              int64_t n_high = 0;
-              n_low = ow_min_i64(n_low, 0);
-              const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-              n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n - 1) + 1);
-              const int64_t at = m_index + chosen;
-              const int64_t at_2 = -at - 1;
-              const int64_t grad_key_choice_at =
-                  ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) * n;
-              for (int64_t start = n_low, stop; start < n_high; start = stop) {
-                stop = start + ow_run(start + at_2, 1, n_high - start);
-                const bool start_is_at_most_at = start <= at;
-                OW_INDEPENDENT
-                for (int64_t n_index = start; n_index < stop; n_index++) {
-                  grad_key_choice[grad_key_choice_at + n_index] =
-                      ow_blend_f64(start_is_at_most_at, grad_query_total[n_index], -0.0);
-                }
-              }
-            }
-          }
-          if (wants_grad_value) {
-            /* grad_value_choice, for the gradient of value */
-            {
-              int64_t n_low = n;
-              int64_t n_high = 0;
-              n_low = ow_min_i64(n_low, 0);
-              const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-              n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n - 1) + 1);
-              const int64_t at = m_index + chosen;
-              const int64_t at_2 = -at - 1;
-              const int64_t grad_value_choice_at =
-                  ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) * n;
-              const double grad_value_sum_i = grad_value_sum[0];
-              for (int64_t start = n_low, stop; start < n_high; start = stop) {
-                stop = start + ow_run(start + at_2, 1, n_high - start);
-                const bool start_is_at_most_at = start <= at;
-                OW_INDEPENDENT
-                for (int64_t n_index = start; n_index < stop; n_index++) {
-                  grad_value_choice[grad_value_choice_at + n_index] =
-                      ow_blend_f64(start_is_at_most_at, weight[n_index] / grad_value_sum_i + 0.0,
-                      -0.0);
-                }
-              }
+        }
+      }
+    }
+  }
+  if (wants_grad_query) {
+    /* grad_query_choice, for the gradient of query */
+    {
+      int64_t n_low = n;
+      int64_t n_high = 0;
+      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+      const int64_t n_minus_1 = n - 1;
+      for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
+        n_low = ow_min_i64(n_low, 0);
+        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
+      }
+      const bool key_mask_i = key_mask[0] != 0;
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
+          const int64_t at = m_index + chosen;
+          const int64_t key_mask_at = leading_index * n;
+          const int64_t at_2 = -at - 1;
+          const int64_t at_3 = ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) * n;
+          for (int64_t start = n_low, stop; start < n_high; start = stop) {
+            stop = start + ow_run(start + at_2, 1, ow_min_i64(n_high - start, 512));
+            const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
+                : OW_ZEROS;
+            const bool start_is_at_most_at = start <= at;
+            OW_INDEPENDENT
+            for (int64_t n_index = start; n_index < stop; n_index++) {
+              const int64_t at_4 = at_3 + n_index;
+              const bool key_mask_i_2 = key_mask_row[n_index - start] != 0;
+              const double grad_query_total_i = grad_query_total[at_4];
+              grad_query_choice[at_4] = (has_key_mask ? key_mask_i_2 : key_mask_i)
+                  ? ow_blend_f64(start_is_at_most_at, grad_query_total_i, -0.0) : -0.0;
             }
           }
         }
@@ -1336,6 +1383,36 @@ static OW_LOOPS void attention_grad_f64_nest_0(
     }
   }
   if (wants_grad_key) {
+    /* grad_key_choice, for the gradient of key */
+    {
+      int64_t n_low = n;
+      int64_t n_high = 0;
+      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+      const int64_t n_minus_1 = n - 1;
+      for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
+        n_low = ow_min_i64(n_low, 0);
+        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
+      }
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
+          const int64_t at = m_index + chosen;
+          const int64_t at_2 = -at - 1;
+          const int64_t at_3 = ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) * n;
+          for (int64_t start = n_low, stop; start < n_high; start = stop) {
+            stop = start + ow_run(start + at_2, 1, n_high - start);
+            const bool start_is_at_most_at = start <= at;
+            OW_INDEPENDENT
+            for (int64_t n_index = start; n_index < stop; n_index++) {
+              const int64_t at_4 = at_3 + n_index;
+              grad_key_choice[at_4] = ow_blend_f64(start_is_at_most_at, grad_query_total[at_4],
+                  -0.0);
+            }
+          }
+        }
+      }
+    }
+  }
+  if (wants_grad_key) {
     /* grad_key_sum, for the gradient of key */
     {
       int64_t n_low = n;
@@ -1358,6 +1435,38 @@ static OW_LOOPS void attention_grad_f64_nest_0(
           grad_key_sum_part + ((leading_begin * n + n_low) * d),
           true, true, false, false};
       frame->services->contract(frame, &product);
+    }
+  }
+  if (wants_grad_value) {
+    /* grad_value_choice, for the gradient of value */
+    {
+      int64_t n_low = n;
+      int64_t n_high = 0;
+      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+      const int64_t n_minus_1 = n - 1;
+      for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
+        n_low = ow_min_i64(n_low, 0);
+        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
+      }
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
+          const int64_t at = m_index + chosen;
+          const int64_t at_2 = -at - 1;
+          const int64_t at_3 = (leading_index - leading_begin) * m_tile + (m_index - m_begin);
+          const int64_t at_4 = at_3 * n;
+          const double grad_value_sum_i = grad_value_sum[at_3];
+          for (int64_t start = n_low, stop; start < n_high; start = stop) {
+            stop = start + ow_run(start + at_2, 1, n_high - start);
+            const bool start_is_at_most_at = start <= at;
+            OW_INDEPENDENT
+            for (int64_t n_index = start; n_index < stop; n_index++) {
+              const int64_t at_5 = at_4 + n_index;
+              grad_value_choice[at_5] = ow_blend_f64(start_is_at_most_at,
+                  weight[at_5] / grad_value_sum_i + 0.0, -0.0);
+            }
+          }
+        }
+      }
     }
   }
   if (wants_grad_value) {
@@ -1485,11 +1594,11 @@ static int attention_grad_f64_nest(ow_frame *frame OW_UNUSED) {
         {8.0 * n, 0x3, OW_ONCE} /* score_sum */,
         {8.0 * n, 0x3, OW_ONCE} /* grad_weight_sum */,
         {8.0, 0x0, OW_ONCE} /* weight_amax */,
-        {8.0 * n, 0x0, OW_ONCE} /* weight */,
-        {8.0, 0x0, OW_ONCE} /* grad_value_sum */,
+        {8.0 * n, 0x3, OW_ONCE} /* weight */,
+        {8.0, 0x3, OW_ONCE} /* grad_value_sum */,
         {8.0, 0x0, OW_ONCE} /* grad_weight_sum */,
         {8.0, 0x0, OW_ONCE} /* grad_weight_ratio */,
-        {8.0 * n, 0x0, OW_ONCE} /* grad_query_total */,
+        {8.0 * n, 0x3, OW_ONCE} /* grad_query_total */,
         {8.0 * n, 0x3, OW_ONCE} /* grad_query_choice */,
         {8.0 * n, 0x3, OW_ONCE} /* grad_key_choice */,
         {8.0 * n, 0x3, OW_ONCE} /* grad_value_choice */};
@@ -1550,10 +1659,10 @@ static int attention_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_attention)[] = {
-    {"attention@86d37339/float32", .body = attention_f32_nest},
-    {"attention@86d37339/float64", .body = attention_f64_nest},
-    {"attention_grad@16b483f1/float32", .body = attention_grad_f32_nest},
-    {"attention_grad@16b483f1/float64", .body = attention_grad_f64_nest},
+    {"attention@c9d68eed/float32", .body = attention_f32_nest},
+    {"attention@c9d68eed/float64", .body = attention_f64_nest},
+    {"attention_grad@11d61591/float32", .body = attention_grad_f32_nest},
+    {"attention_grad@11d61591/float64", .body = attention_grad_f64_nest},
     {"attention_requires@e07fd5de", .body = attention_requires},
     {.name = NULL},
 };

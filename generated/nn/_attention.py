@@ -218,7 +218,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_value", "bool", "required"),
         ),
         body=core.Nest(
-            "attention_grad@16b483f1",
+            "attention_grad@11d61591",
             type_attrs=("T",),
             scalars=("causal", "offset", "scale", "m", "d", "n", "e", "..."),
             operands=("query", "key", "value", "key_mask", "y", "grad_y"),
@@ -254,7 +254,7 @@ Attention.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("scale", "float", "option", default=0.0),
     ),
     body=core.Nest(
-        "attention@86d37339",
+        "attention@c9d68eed",
         type_attrs=("T",),
         scalars=("causal", "offset", "scale", "m", "d", "n", "e", "..."),
         operands=("query", "key", "value", "key_mask"),

@@ -54,7 +54,9 @@ class TileWriter:
         for value in stage.totals:
             self.buffers.add_total(value, wanted[value])
         self.writer = ValueWriter(self.buffers, stage, bands)
-        whole = {*bands, *banded, *self.writer.boxed()}
+        # A masked factor fills the box that its contraction reads, which is that of all the rows.
+        masked = (factor for factor in self.writer.factors if self.writer.needs.get(factor))
+        whole = {*bands, *banded, *self.writer.boxed(), *masked}
         self.fuser = Fuser(memory.kernel, memory.values, self.writer.needs, stage.totals, whole)
 
     def tiled_stage(self) -> TiledStage:

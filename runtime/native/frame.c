@@ -89,7 +89,11 @@ static int reduce(ow_frame *frame, ow_reduction reduction, const ow_tensor *inpu
 #ifdef OW_SMALL_TILES /* for the sanitizers: even a small stage has many tiles, groups and threads */
 static int run_stage(const ow_frame *frame, const ow_stage *stage) {
   ow_tiled_axis axes[OW_MAX_TILED];
-  for (int k = 0; k < stage->axis_count; k++) axes[k] = stage->axes[k], axes[k].least = 2;
+  for (int k = 0; k < stage->axis_count; k++) {
+    axes[k] = stage->axes[k];
+    axes[k].least = 2;
+    axes[k].is_vector &= axes[k].size <= OW_SHORT_ROW;
+  }
   ow_stage costly = *stage;
   costly.axes = axes, costly.work = 1e12;
   return ow_run_stage(frame, &costly);

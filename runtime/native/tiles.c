@@ -3,6 +3,7 @@
 #include "tiles.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "pool.h"
 
@@ -190,6 +191,12 @@ static void locate(const plan *self, ow_tiling tiling, int64_t number, ow_tile *
   }
 }
 
+/* Under the sanitizer a tile finds NaNs in its scratch, where zeros would hide a stray read. */
+static void poison(const plan *self, const ow_tile *tile) {
+  for (int k = 0; OW_EXACT_MEMORY && k < self->stage->buffer_count; k++)
+    memset(tile->buffers[k], 0xff, (size_t)buffer_bytes(self, &self->stage->buffers[k]));
+}
+
 static void run_tiles(void *context, ow_share *share) {
   const plan *self = context;
   const ow_stage *stage = self->stage;
@@ -205,6 +212,7 @@ static void run_tiles(void *context, ow_share *share) {
       /* Dealt in turn, since the work of a masked tile may grow with its position. */
       for (int64_t number = group; number < summed; number += self->groups) {
         locate(self, OW_SUMMED, number, &tile);
+        poison(self, &tile);
         stage->run(self->frame, stage->stored, &tile);
       }
     }

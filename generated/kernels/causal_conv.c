@@ -6,27 +6,28 @@
 
 static OW_RARE void causal_conv_f32_faults_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
+  const int64_t t = OW_SCALAR(1, int64);
   const int64_t k = OW_SCALAR(3, int64);
-  const int64_t t_begin = tile->begin[0];
-  const int64_t t_end = tile->end[0];
-  const int64_t k_begin = OW_UNCUT(k, 0, tile->begin[1]);
-  const int64_t k_end = OW_UNCUT(k, k, tile->end[1]);
+  const int64_t k_begin = tile->begin[0];
+  const int64_t k_end = tile->end[0];
+  const int64_t t_begin = OW_UNCUT(t, 0, tile->begin[1]);
+  const int64_t t_end = OW_UNCUT(t, t, tile->end[1]);
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
-  for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+  for (int64_t k_index = k_begin; k_index < k_end; k_index++) {
     /* look for faults */
     {
       const int64_t k_minus_1 = k - 1;
       ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
       int64_t terms[OW_STRIP];
-      for (int64_t start = ow_max_i64(k_begin, ow_gap(0, t_index - k_minus_1)), stop; start < k_end;
+      for (int64_t start = ow_max_i64(t_begin, ow_gap(0, k_index - k_minus_1)), stop; start < t_end;
           start = stop) {
-        stop = start + ow_min_i64(k_end - start, 512);
+        stop = start + ow_min_i64(t_end - start, 512);
         OW_INDEPENDENT
-        for (int64_t k_index = start; k_index < stop; k_index++) {
+        for (int64_t t_index = start; t_index < stop; t_index++) {
           /* source = arange(t) + arange(k) - (k - 1) */
           const int64_t source = t_index + k_index - k_minus_1;
-          terms[k_index - start] = source;
+          terms[t_index - start] = source;
         }
         ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
       }
@@ -38,14 +39,14 @@ static OW_RARE void causal_conv_f32_faults_0(
       const int64_t k_minus_1 = k - 1;
       ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
       int64_t terms[OW_STRIP];
-      for (int64_t start = ow_max_i64(k_begin, ow_gap(0, t_index - k_minus_1)), stop; start < k_end;
+      for (int64_t start = ow_max_i64(t_begin, ow_gap(0, k_index - k_minus_1)), stop; start < t_end;
           start = stop) {
-        stop = start + ow_min_i64(k_end - start, 512);
+        stop = start + ow_min_i64(t_end - start, 512);
         OW_INDEPENDENT
-        for (int64_t k_index = start; k_index < stop; k_index++) {
+        for (int64_t t_index = start; t_index < stop; t_index++) {
           /* source = arange(t) + arange(k) - (k - 1) */
           const int64_t source = t_index + k_index - k_minus_1;
-          terms[k_index - start] = source;
+          terms[t_index - start] = source;
         }
         ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
       }
@@ -92,8 +93,8 @@ static OW_RARE int causal_conv_f32_faults(ow_frame *frame OW_UNUSED) {
   if (!(stored[4] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {t, 32, OW_SUMMED, false} /* t */,
-        {k, 256, OW_SUMMED, true} /* k */};
+        {k, 32, OW_SUMMED, false} /* k */,
+        {t, 256, OW_SUMMED, true} /* t */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_INT64, OW_MAX, false} /* check_amax */,
         {stored[1], 1.0, OW_INT64, OW_MIN, false} /* check_amin */};
@@ -128,27 +129,27 @@ static OW_LOOPS void causal_conv_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const int64_t t = OW_SCALAR(1, int64);
   const int64_t k = OW_SCALAR(3, int64);
-  const int64_t t_begin = tile->begin[0];
-  const int64_t t_end = tile->end[0];
-  const int64_t k_begin = OW_UNCUT(k, 0, tile->begin[1]);
-  const int64_t k_end = OW_UNCUT(k, k, tile->end[1]);
+  const int64_t k_begin = tile->begin[0];
+  const int64_t k_end = tile->end[0];
+  const int64_t t_begin = OW_UNCUT(t, 0, tile->begin[1]);
+  const int64_t t_end = OW_UNCUT(t, t, tile->end[1]);
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
     const int64_t k_minus_1 = k - 1;
     ow_amax_bool check_amax_so_far = ow_amax_start_bool();
     uint8_t terms[OW_STRIP];
-    for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-      const int64_t at = t_index - k_minus_1;
+    for (int64_t k_index = k_begin; k_index < k_end; k_index++) {
+      const int64_t at = k_index - k_minus_1;
       const int64_t at_2 = t - at;
-      for (int64_t start = ow_max_i64(k_begin, ow_gap(0, at)), stop; start < k_end; start = stop) {
+      for (int64_t start = ow_max_i64(t_begin, ow_gap(0, at)), stop; start < t_end; start = stop) {
         stop = start + ow_run(start - at_2, 1,
-            ow_run(start + at, 1, ow_min_i64(k_end - start, 512)));
+            ow_run(start + at, 1, ow_min_i64(t_end - start, 512)));
         const int64_t at_3 = start + at;
         const bool not_in_range = !((at_3 >= 0) & (at_3 < t));
         OW_INDEPENDENT
-        for (int64_t k_index = start; k_index < stop; k_index++) {
-          terms[k_index - start] = not_in_range;
+        for (int64_t t_index = start; t_index < stop; t_index++) {
+          terms[t_index - start] = not_in_range;
         }
         ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
       }
@@ -314,8 +315,8 @@ static int causal_conv_f32_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {t, 32, OW_SUMMED, false} /* t */,
-        {k, 256, OW_SUMMED, true} /* k */};
+        {k, 32, OW_SUMMED, false} /* k */,
+        {t, 256, OW_SUMMED, true} /* t */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_BOOL, OW_MAX, false} /* check_amax */};
     const ow_stage stage = {
@@ -365,27 +366,28 @@ static int causal_conv_f32_nest(ow_frame *frame OW_UNUSED) {
 
 static OW_RARE void causal_conv_f64_faults_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
+  const int64_t t = OW_SCALAR(1, int64);
   const int64_t k = OW_SCALAR(3, int64);
-  const int64_t t_begin = tile->begin[0];
-  const int64_t t_end = tile->end[0];
-  const int64_t k_begin = OW_UNCUT(k, 0, tile->begin[1]);
-  const int64_t k_end = OW_UNCUT(k, k, tile->end[1]);
+  const int64_t k_begin = tile->begin[0];
+  const int64_t k_end = tile->end[0];
+  const int64_t t_begin = OW_UNCUT(t, 0, tile->begin[1]);
+  const int64_t t_end = OW_UNCUT(t, t, tile->end[1]);
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
-  for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+  for (int64_t k_index = k_begin; k_index < k_end; k_index++) {
     /* look for faults */
     {
       const int64_t k_minus_1 = k - 1;
       ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
       int64_t terms[OW_STRIP];
-      for (int64_t start = ow_max_i64(k_begin, ow_gap(0, t_index - k_minus_1)), stop; start < k_end;
+      for (int64_t start = ow_max_i64(t_begin, ow_gap(0, k_index - k_minus_1)), stop; start < t_end;
           start = stop) {
-        stop = start + ow_min_i64(k_end - start, 512);
+        stop = start + ow_min_i64(t_end - start, 512);
         OW_INDEPENDENT
-        for (int64_t k_index = start; k_index < stop; k_index++) {
+        for (int64_t t_index = start; t_index < stop; t_index++) {
           /* source = arange(t) + arange(k) - (k - 1) */
           const int64_t source = t_index + k_index - k_minus_1;
-          terms[k_index - start] = source;
+          terms[t_index - start] = source;
         }
         ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
       }
@@ -397,14 +399,14 @@ static OW_RARE void causal_conv_f64_faults_0(
       const int64_t k_minus_1 = k - 1;
       ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
       int64_t terms[OW_STRIP];
-      for (int64_t start = ow_max_i64(k_begin, ow_gap(0, t_index - k_minus_1)), stop; start < k_end;
+      for (int64_t start = ow_max_i64(t_begin, ow_gap(0, k_index - k_minus_1)), stop; start < t_end;
           start = stop) {
-        stop = start + ow_min_i64(k_end - start, 512);
+        stop = start + ow_min_i64(t_end - start, 512);
         OW_INDEPENDENT
-        for (int64_t k_index = start; k_index < stop; k_index++) {
+        for (int64_t t_index = start; t_index < stop; t_index++) {
           /* source = arange(t) + arange(k) - (k - 1) */
           const int64_t source = t_index + k_index - k_minus_1;
-          terms[k_index - start] = source;
+          terms[t_index - start] = source;
         }
         ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
       }
@@ -451,8 +453,8 @@ static OW_RARE int causal_conv_f64_faults(ow_frame *frame OW_UNUSED) {
   if (!(stored[4] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {t, 32, OW_SUMMED, false} /* t */,
-        {k, 256, OW_SUMMED, true} /* k */};
+        {k, 32, OW_SUMMED, false} /* k */,
+        {t, 256, OW_SUMMED, true} /* t */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_INT64, OW_MAX, false} /* check_amax */,
         {stored[1], 1.0, OW_INT64, OW_MIN, false} /* check_amin */};
@@ -487,27 +489,27 @@ static OW_LOOPS void causal_conv_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const int64_t t = OW_SCALAR(1, int64);
   const int64_t k = OW_SCALAR(3, int64);
-  const int64_t t_begin = tile->begin[0];
-  const int64_t t_end = tile->end[0];
-  const int64_t k_begin = OW_UNCUT(k, 0, tile->begin[1]);
-  const int64_t k_end = OW_UNCUT(k, k, tile->end[1]);
+  const int64_t k_begin = tile->begin[0];
+  const int64_t k_end = tile->end[0];
+  const int64_t t_begin = OW_UNCUT(t, 0, tile->begin[1]);
+  const int64_t t_end = OW_UNCUT(t, t, tile->end[1]);
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
     const int64_t k_minus_1 = k - 1;
     ow_amax_bool check_amax_so_far = ow_amax_start_bool();
     uint8_t terms[OW_STRIP];
-    for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-      const int64_t at = t_index - k_minus_1;
+    for (int64_t k_index = k_begin; k_index < k_end; k_index++) {
+      const int64_t at = k_index - k_minus_1;
       const int64_t at_2 = t - at;
-      for (int64_t start = ow_max_i64(k_begin, ow_gap(0, at)), stop; start < k_end; start = stop) {
+      for (int64_t start = ow_max_i64(t_begin, ow_gap(0, at)), stop; start < t_end; start = stop) {
         stop = start + ow_run(start - at_2, 1,
-            ow_run(start + at, 1, ow_min_i64(k_end - start, 512)));
+            ow_run(start + at, 1, ow_min_i64(t_end - start, 512)));
         const int64_t at_3 = start + at;
         const bool not_in_range = !((at_3 >= 0) & (at_3 < t));
         OW_INDEPENDENT
-        for (int64_t k_index = start; k_index < stop; k_index++) {
-          terms[k_index - start] = not_in_range;
+        for (int64_t t_index = start; t_index < stop; t_index++) {
+          terms[t_index - start] = not_in_range;
         }
         ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
       }
@@ -617,8 +619,8 @@ static int causal_conv_f64_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {t, 32, OW_SUMMED, false} /* t */,
-        {k, 256, OW_SUMMED, true} /* k */};
+        {k, 32, OW_SUMMED, false} /* k */,
+        {t, 256, OW_SUMMED, true} /* t */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_BOOL, OW_MAX, false} /* check_amax */};
     const ow_stage stage = {
@@ -1498,8 +1500,8 @@ static int causal_conv_grad_f64_nest(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_causal_conv)[] = {
-    {"causal_conv@f6e78051/float32", .body = causal_conv_f32_nest},
-    {"causal_conv@f6e78051/float64", .body = causal_conv_f64_nest},
+    {"causal_conv@af62445c/float32", .body = causal_conv_f32_nest},
+    {"causal_conv@af62445c/float64", .body = causal_conv_f64_nest},
     {"causal_conv_grad@d4df7e43/float32", .body = causal_conv_grad_f32_nest},
     {"causal_conv_grad@d4df7e43/float64", .body = causal_conv_grad_f64_nest},
     {.name = NULL},

@@ -173,7 +173,7 @@ CausalConv.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("silu", "bool", "option", default=False),
     ),
     body=core.Nest(
-        "causal_conv@f6e78051",
+        "causal_conv@af62445c",
         type_attrs=("T",),
         scalars=("silu", "t", "c", "k", "..."),
         operands=("x", "filters", "bias"),

@@ -5,12 +5,23 @@ Sizes are not known yet. An axis that is last in a tensor of many axes is taken 
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from ..ir.affine import affine
 from ..ir.arrays import positions_of
-from ..ir.nodes import ARANGE, ARGSORT, CONST, LEADING, REDUCE, SCAN, SUBSCRIPT, Axis, Node
+from ..ir.nodes import (
+    ARANGE,
+    ARGSORT,
+    CONST,
+    LEADING,
+    REDUCE,
+    SCAN,
+    SUBSCRIPT,
+    Axis,
+    Node,
+    reachable,
+)
 from .kernel import Kernel
 from .masks import ragged_bounds
 from .rewrites import is_contraction
@@ -23,6 +34,7 @@ _TRANSPOSED = 1
 _STRIDED_RESULT = 2  # of a reduction, which is stored seldom
 _REDUCED = 3
 _SHORTER = 4  # for each axis fewer in the largest array that ends in it
+_WINDOW = 20
 _SHORT = 50
 _RAGGED = 100
 
@@ -37,12 +49,26 @@ def choose_layouts(kernel: Kernel, values: Values) -> None:
     _Layouts(kernel, values).run()
 
 
+def _windows(kernel: Kernel, values: Iterable[Value]) -> set[Axis]:
+    """The axes whose positions are added to those of a larger tensor's axis. Most are short."""
+
+    def rank(axis: Axis) -> int:
+        return max((len(shape) for shape in kernel.shapes.shapes if axis in shape), default=0)
+
+    found = set()
+    for node in reachable(value.node for value in values):
+        if node.op in ("add", "sub") and all(affine(kernel.builder, node, a) for a in node.axes):
+            found |= {axis for axis in node.axes if rank(axis) < max(map(rank, node.axes))}
+    return found
+
+
 class _Layouts:
     def __init__(self, kernel: Kernel, values: Values) -> None:
         self.kernel, self.values, self.builder = kernel, values, kernel.builder
         self.all = list(values.by_node.values())
         self.scanned = {v.node.value.axis for v in self.all if v.node.op == SCAN}
         self.ragged = ragged_bounds(self.builder, (c for v in self.all for c in v.mask))[1]
+        self.windows = _windows(kernel, self.all)
 
     def run(self) -> None:
         for value in self.all:
@@ -71,7 +97,10 @@ class _Layouts:
         sequences = [axes for axes in tensors if not self.scanned.isdisjoint(axes)]
         matrices = (axes for axes in sequences or tensors if len(set(axes) - {LEADING}) > 1)
         votes = sum(len(axes) for axes in matrices if axes[-1] == axis.rstrip("'"))
-        return axis not in {LEADING, *self.scanned, *self.ragged, *self.kernel.short}, votes
+        return (
+            axis not in {LEADING, *self.scanned, *self.ragged, *self.kernel.short, *self.windows},
+            votes,
+        )
 
     def choose_vector(self, value: Value) -> None:
         loads = [self.access(load, value) for load in value.sources]
@@ -92,6 +121,7 @@ class _Layouts:
                 )
                 + strided_result * self.strides(result, axis)
                 + _REDUCED * (axis in value.reduced)
+                + _WINDOW * (axis in self.windows)
                 + _SHORT * (axis in self.kernel.short)
                 + _RAGGED * (axis in ragged)
                 - _SHORTER * max(ranks, default=0)

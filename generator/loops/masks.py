@@ -75,6 +75,16 @@ def ragged_bounds(builder: Builder, conditions: Iterable[Node]) -> tuple[set[Axi
     return bounded, bounding
 
 
+def is_rare(condition: Node) -> bool:
+    """Whether it holds only where two floats are equal, as at a maximum."""
+    parts = reachable([condition], lambda node: node.op != "or")
+    return all(
+        part.op == "eq" and all(arg.type.kind == "float" and arg.axes for arg in part.args)
+        for part in parts
+        if part.op != "or"
+    )
+
+
 def narrow(builder: Builder, whole: Range, condition: Node, axis: Axis) -> Range:
     """The part of `whole` where `condition` holds. It is empty if it ends before it begins."""
     test = comparison(builder, condition, axis)

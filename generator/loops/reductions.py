@@ -9,7 +9,7 @@ from ..ir.arrays import axes_of, conjuncts, identity, in_range, positions_of
 from ..ir.dtypes import BOOL, INT64
 from ..ir.nodes import CONST, Axis, Node
 from .blocks import FOLDED, NARROW, WIDE, interior, is_cheap, whole_blocks
-from .masks import Range, bounded_axes, narrow, ragged_axes, ragged_bounds
+from .masks import Range, bounded_axes, is_rare, narrow, ragged_axes, ragged_bounds
 from .memory import View, load, variable
 from .nest import (
     LOAD,
@@ -42,7 +42,7 @@ def reduction_loops(
     conditions = [*value.mask, *in_bounds]
     kept = [axis for axis in as_laid_out(value, target) if axis not in sent]
     axes = vector_last(tile, value, [*kept, *tile.memory.kernel.in_order(value.reduced)])
-    axes = _bounds_inside(tile, axes, value.mask)
+    axes = _bounds_inside(tile, _rare_outside(axes, value.mask), value.mask)
     loops = Loops(tile, value, axes, conditions, hints)
     outer = [axis for axis in axes[:-1] if axis not in value.reduced]
     bounded, bounding = ragged_bounds(builder, value.mask)
@@ -60,6 +60,12 @@ def reduction_loops(
             *loops.tested(None, _folded(loops, value, target, axes[: placing[-1] + 1], True)),
         )
     return (*start, *_scattered(loops, value, target))
+
+
+def _rare_outside(axes: list[Axis], mask: Iterable[Node]) -> list[Axis]:
+    """The axes of a condition that seldom holds go first, so that it skips whole loops."""
+    tested = axes_of(filter(is_rare, mask))
+    return sorted(axes, key=lambda axis: axis not in tested) if tested.intersection(axes) else axes
 
 
 def _bounds_inside(tile: Tile, axes: list[Axis], mask: Iterable[Node]) -> list[Axis]:

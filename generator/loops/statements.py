@@ -7,17 +7,18 @@ from dataclasses import dataclass, replace
 
 from ..ir.affine import minus, plus
 from ..ir.arrays import all_of, axes_of, identity, substitute
-from ..ir.dtypes import INT64
+from ..ir.dtypes import DTYPES, INT64
 from ..ir.nodes import Axis, Combine, Node, reachable
 from .choices import vector_loops
 from .elements import Elements
-from .masks import Range, bounded_axes, narrow
+from .masks import Range, bounded_axes, is_rare, narrow
 from .memory import Memory, View, load, size, variable
 from .nest import LOAD, STRIP, Assign, Body, Loop, Pieces, Place, Prefetch, Store, When
 from .values import Value
 
 _STRIPE = 32
 _AHEAD = 12
+_SCREENED = 64
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Loops:
         hints: Iterable[Node] = (),
     ) -> None:
         self.tile, self.axes, self.builder = tile, list(axes), tile.memory.builder
-        self.vector = axes[-1] if axes else None
+        self.vector, self.preferred = axes[-1] if axes else None, value.vectors[:1]
         self.elements = Elements(tile.memory, value, self.vector, tile.origins)
         self.outer = Elements(tile.memory, value, None, tile.origins)
         self.ranges = {axis: tile.range(axis) for axis in axes}
@@ -75,8 +76,25 @@ class Loops:
         """`axes` are neighbours among this nest's."""
         for axis in reversed(axes):
             body = (*self.prefetches(axis), *self.tested(axis, body))
-            body = (Loop(self.builder.arange(axis), *self.range(axis), body),)
+            loop = Loop(self.builder.arange(axis), *self.range(axis), body)
+            rare = [each for each in self.tests[axis] if is_rare(each)]
+            body = (self.screened(loop, rare) if rare and axis in self.preferred else loop,)
         return body
+
+    def screened(self, loop: Loop, rare: Sequence[Node]) -> Pieces:
+        """Looks in vectors for the pieces of `loop` in which `rare` holds anywhere."""
+        builder, int32 = self.builder, DTYPES["int32"]
+        start, stop = variable(builder, "screened"), variable(builder, "screened_end")
+        found, zero = variable(builder, "found", int32), builder.const(0, int32)
+        bit = builder.select(all_of(builder, self.outer.of(*rare)), builder.const(1, int32), zero)
+        body = (
+            Assign(found, zero),
+            Loop(loop.counter, start, stop, (Assign(found, bit, "add_bits"),), "any"),
+            When(builder.apply("ne", found, zero), (replace(loop, begin=start, end=stop),)),
+        )
+        left = minus(builder, loop.end, start)
+        length = builder.apply("min", left, builder.const(_SCREENED, INT64))
+        return Pieces(start, stop, loop.begin, loop.end, length, body)
 
     def prefetches(self, axis: Axis) -> Iterator[Prefetch]:
         """For the rows that data along `axis` picks, which the processor cannot foresee."""

@@ -68,7 +68,7 @@ class _Layouts:
         self.all = list(values.by_node.values())
         self.scanned = {v.node.value.axis for v in self.all if v.node.op == SCAN}
         self.ragged = ragged_bounds(self.builder, (c for v in self.all for c in v.mask))[1]
-        self.windows = _windows(kernel, self.all)
+        self.windows = values.windows = _windows(kernel, self.all)
 
     def run(self) -> None:
         for value in self.all:

@@ -42,6 +42,9 @@ def reduction_loops(
     conditions = [*value.mask, *in_bounds]
     kept = [axis for axis in as_laid_out(value, target) if axis not in sent]
     axes = vector_last(tile, value, [*kept, *tile.memory.kernel.in_order(value.reduced)])
+    if is_total and axes and axes[-1] in value.reduced:
+        # A row serves all of a window while it is near.
+        axes[:-1] = sorted(axes[:-1], key=tile.memory.values.windows.__contains__)
     axes = _bounds_inside(tile, _rare_outside(axes, value.mask), value.mask)
     loops = Loops(tile, value, axes, conditions, hints)
     outer = [axis for axis in axes[:-1] if axis not in value.reduced]
@@ -184,7 +187,8 @@ def _in_lanes(loops: Loops, value: Value, target: View, outer: list[Axis], is_to
         )
         return pieces(part, STRIP, (Lanes(strip, combine, nothing, count, rounds), store))
 
-    found = interior(loops, reduced, lanes, moving) if is_cheap(term, vector) else None
+    is_dense = not any(map(is_rare, value.mask)) or bool(loops.tests[vector])
+    found = interior(loops, reduced, lanes, moving) if is_dense and is_cheap(term, vector) else None
     if not found:
         return loops.around(outer, (strips(lanes),))
     search, inner = found

@@ -107,8 +107,8 @@ AssignAddVariableOp.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_locking", "bool", "option", default=False),
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
     ),
-    body=core.Kernel(
-        "assign_add@7194ae81", type_attrs=("T",), scalars=(), operands=("resource", "value"), cost=1
+    body=core.RowKernel(
+        "assign_add@d1cdcbb9", type_attrs=("T",), scalars=(), operands=("resource", "value"), cost=1
     ),
     math="5b017c652c412286",
 )

@@ -116,8 +116,8 @@ AssignMul.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_locking", "bool", "option", default=False),
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
     ),
-    body=core.Kernel(
-        "assign_mul@0611b929", type_attrs=("T",), scalars=(), operands=("ref", "value"), cost=1
+    body=core.RowKernel(
+        "assign_mul@728aa35b", type_attrs=("T",), scalars=(), operands=("ref", "value"), cost=1
     ),
     math="193170e666e52c0d",
 )

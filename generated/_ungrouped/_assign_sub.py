@@ -116,8 +116,8 @@ AssignSub.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_locking", "bool", "option", default=False),
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
     ),
-    body=core.Kernel(
-        "assign_sub@bf3de13e", type_attrs=("T",), scalars=(), operands=("ref", "value"), cost=1
+    body=core.RowKernel(
+        "assign_sub@c061e49f", type_attrs=("T",), scalars=(), operands=("ref", "value"), cost=1
     ),
     math="1d6616d352f4bd22",
 )

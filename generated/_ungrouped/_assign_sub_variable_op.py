@@ -107,8 +107,8 @@ AssignSubVariableOp.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_locking", "bool", "option", default=False),
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
     ),
-    body=core.Kernel(
-        "assign_sub@bf3de13e", type_attrs=("T",), scalars=(), operands=("resource", "value"), cost=1
+    body=core.RowKernel(
+        "assign_sub@c061e49f", type_attrs=("T",), scalars=(), operands=("resource", "value"), cost=1
     ),
     math="ce1ff9a9bf1b114e",
 )

@@ -107,8 +107,8 @@ AssignVariableOp.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_locking", "bool", "option", default=False),
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
     ),
-    body=core.Kernel(
-        "assign@42bfa219",
+    body=core.RowKernel(
+        "assign@90e79c8a",
         type_attrs=("T",),
         scalars=(),
         operands=("resource", "value"),

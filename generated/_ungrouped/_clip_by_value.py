@@ -110,8 +110,8 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_clip_value_min", "bool", "required"),
             core.AttrDef("wants_clip_value_max", "bool", "required"),
         ),
-        body=core.Kernel(
-            "clip_by_value_grad@c0d2d094",
+        body=core.RowKernel(
+            "clip_by_value_grad@033fac10",
             type_attrs=("T",),
             scalars=("wants_t", "wants_clip_value_min", "wants_clip_value_max"),
             operands=(
@@ -155,8 +155,8 @@ ClipByValue.DEFINITION = _DEFINITION = core.OpDef(
     ),
     outputs=(core.ArgDef("output", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
-    body=core.Kernel(
-        "clip_by_value@b63d8d04",
+    body=core.RowKernel(
+        "clip_by_value@c505329b",
         type_attrs=("T",),
         scalars=(),
         operands=("t", "clip_value_min", "clip_value_max", "output"),

@@ -70,8 +70,8 @@ Identity.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("input", "T"),),
     outputs=(core.ArgDef("output", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),),
-    body=core.Kernel(
-        "identity@c7f9b5a7", type_attrs=("T",), scalars=(), operands=("input", "output"), cost=1
+    body=core.RowKernel(
+        "identity@d2c78d8f", type_attrs=("T",), scalars=(), operands=("input", "output"), cost=1
     ),
     gradients={"input": _gradient_of_input},
     math="2e2c65f4d47af059",

@@ -66,7 +66,9 @@ OnesLike.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),),
-    body=core.Kernel("ones_like@2812bb5c", type_attrs=("T",), scalars=(), operands=("y",), cost=1),
+    body=core.RowKernel(
+        "ones_like@6a09007d", type_attrs=("T",), scalars=(), operands=("y",), cost=1
+    ),
     gradients={"x": None},
     math="48de32430c46194e",
 )

@@ -129,8 +129,8 @@ ScatterAdd.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "assign_add@7194ae81",
+    body=core.RowKernel(
+        "assign_add@d1cdcbb9",
         type_attrs=("T",),
         scalars=(),
         operands=("ref", "updates"),

@@ -129,8 +129,8 @@ ScatterDiv.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "scatter_div@1b244696",
+    body=core.RowKernel(
+        "scatter_div@ac5c212e",
         type_attrs=("T",),
         scalars=(),
         operands=("ref", "updates"),

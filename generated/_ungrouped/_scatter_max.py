@@ -129,8 +129,8 @@ ScatterMax.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "scatter_max@00f38e37",
+    body=core.RowKernel(
+        "scatter_max@77635ecb",
         type_attrs=("T",),
         scalars=(),
         operands=("ref", "updates"),

@@ -129,8 +129,8 @@ ScatterMin.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "scatter_min@dbb22290",
+    body=core.RowKernel(
+        "scatter_min@b0e934f9",
         type_attrs=("T",),
         scalars=(),
         operands=("ref", "updates"),

@@ -129,8 +129,8 @@ ScatterMul.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "assign_mul@0611b929",
+    body=core.RowKernel(
+        "assign_mul@728aa35b",
         type_attrs=("T",),
         scalars=(),
         operands=("ref", "updates"),

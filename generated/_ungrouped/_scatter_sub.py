@@ -129,8 +129,8 @@ ScatterSub.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "assign_sub@bf3de13e",
+    body=core.RowKernel(
+        "assign_sub@c061e49f",
         type_attrs=("T",),
         scalars=(),
         operands=("ref", "updates"),

@@ -129,8 +129,8 @@ ScatterUpdate.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "assign@42bfa219",
+    body=core.RowKernel(
+        "assign@90e79c8a",
         type_attrs=("T",),
         scalars=(),
         operands=("ref", "updates"),

@@ -94,8 +94,8 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_t", "bool", "required"),
             core.AttrDef("wants_e", "bool", "required"),
         ),
-        body=core.Kernel(
-            "select_v2_grad@f4744eea",
+        body=core.RowKernel(
+            "select_v2_grad@c5366783",
             type_attrs=("T",),
             scalars=("wants_t", "wants_e"),
             operands=("condition", "grad_output", "grad_t", "grad_e"),
@@ -115,8 +115,8 @@ Select.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("condition", "bool"), core.ArgDef("t", "T"), core.ArgDef("e", "T")),
     outputs=(core.ArgDef("output", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),),
-    body=core.Kernel(
-        "select_v2@b6627814",
+    body=core.RowKernel(
+        "select_v2@4d1750c3",
         type_attrs=("T",),
         scalars=(),
         operands=("condition", "t", "e", "output"),

@@ -66,8 +66,8 @@ StopGradient.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("input", "T"),),
     outputs=(core.ArgDef("output", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),),
-    body=core.Kernel(
-        "stop_gradient@64830390",
+    body=core.RowKernel(
+        "stop_gradient@7386a4f1",
         type_attrs=("T",),
         scalars=(),
         operands=("input", "output"),

@@ -66,7 +66,9 @@ ZerosLike.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),),
-    body=core.Kernel("zeros_like@0bfea231", type_attrs=("T",), scalars=(), operands=("y",), cost=1),
+    body=core.RowKernel(
+        "zeros_like@83cf3845", type_attrs=("T",), scalars=(), operands=("y",), cost=1
+    ),
     gradients={"x": None},
     math="d964ca96a38170a7",
 )

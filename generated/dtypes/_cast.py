@@ -77,8 +77,8 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("SrcT", "type", "required", choices=ANY_TYPES),
             core.AttrDef("DstT", "type", "required", choices=ANY_TYPES),
         ),
-        body=core.Kernel(
-            "cast_grad@99e4876b",
+        body=core.RowKernel(
+            "cast_grad@c433e703",
             type_attrs=("SrcT", "DstT"),
             scalars=(),
             operands=("grad_y", "grad_x"),
@@ -102,8 +102,8 @@ Cast.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("SrcT", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("DstT", "type", "required", choices=ANY_TYPES),
     ),
-    body=core.Kernel(
-        "cast@9195fa1e",
+    body=core.RowKernel(
+        "cast@0b69ff62",
         type_attrs=("SrcT", "DstT"),
         scalars=(),
         operands=("x", "y"),

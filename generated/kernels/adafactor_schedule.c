@@ -71,9 +71,9 @@ static void adafactor_schedule_i64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_adafactor_schedule)[] = {
-    {"adafactor_schedule@5190b205/int32", .prologue = adafactor_schedule_i32_prologue,
+    {"adafactor_schedule@8cf617b9/int32", .prologue = adafactor_schedule_i32_prologue,
         .loop = adafactor_schedule_i32_loop},
-    {"adafactor_schedule@5190b205/int64", .prologue = adafactor_schedule_i64_prologue,
+    {"adafactor_schedule@8cf617b9/int64", .prologue = adafactor_schedule_i64_prologue,
         .loop = adafactor_schedule_i64_loop},
     {.name = NULL},
 };

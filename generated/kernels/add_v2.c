@@ -162,15 +162,15 @@ static void add_v2_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_add_v2)[] = {
-    {"add_v2@4a98ec26/float32", .loop = add_v2_f32_loop},
-    {"add_v2@4a98ec26/float64", .loop = add_v2_f64_loop},
-    {"add_v2@4a98ec26/int32", .loop = add_v2_i32_loop},
-    {"add_v2@4a98ec26/int64", .loop = add_v2_i64_loop},
-    {"add_v2@4a98ec26/int8", .loop = add_v2_i8_loop},
-    {"add_v2@4a98ec26/int16", .loop = add_v2_i16_loop},
-    {"add_v2@4a98ec26/uint8", .loop = add_v2_u8_loop},
-    {"add_v2@4a98ec26/uint16", .loop = add_v2_u16_loop},
-    {"add_v2@4a98ec26/uint32", .loop = add_v2_u32_loop},
-    {"add_v2@4a98ec26/uint64", .loop = add_v2_u64_loop},
+    {"add_v2@1d942e41/float32", .loop = add_v2_f32_loop},
+    {"add_v2@1d942e41/float64", .loop = add_v2_f64_loop},
+    {"add_v2@1d942e41/int32", .loop = add_v2_i32_loop},
+    {"add_v2@1d942e41/int64", .loop = add_v2_i64_loop},
+    {"add_v2@1d942e41/int8", .loop = add_v2_i8_loop},
+    {"add_v2@1d942e41/int16", .loop = add_v2_i16_loop},
+    {"add_v2@1d942e41/uint8", .loop = add_v2_u8_loop},
+    {"add_v2@1d942e41/uint16", .loop = add_v2_u16_loop},
+    {"add_v2@1d942e41/uint32", .loop = add_v2_u32_loop},
+    {"add_v2@1d942e41/uint64", .loop = add_v2_u64_loop},
     {.name = NULL},
 };

@@ -98,9 +98,9 @@ static void apply_ada_max_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_ada_max)[] = {
-    {"apply_ada_max@a4110a8f/float32", .prologue = apply_ada_max_f32_prologue,
+    {"apply_ada_max@42337d62/float32", .prologue = apply_ada_max_f32_prologue,
         .loop = apply_ada_max_f32_loop},
-    {"apply_ada_max@a4110a8f/float64", .prologue = apply_ada_max_f64_prologue,
+    {"apply_ada_max@42337d62/float64", .prologue = apply_ada_max_f64_prologue,
         .loop = apply_ada_max_f64_loop},
     {.name = NULL},
 };

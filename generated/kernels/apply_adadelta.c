@@ -100,9 +100,9 @@ static void apply_adadelta_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adadelta)[] = {
-    {"apply_adadelta@0121e6b7/float32", .prologue = apply_adadelta_f32_prologue,
+    {"apply_adadelta@41f895a4/float32", .prologue = apply_adadelta_f32_prologue,
         .loop = apply_adadelta_f32_loop},
-    {"apply_adadelta@0121e6b7/float64", .prologue = apply_adadelta_f64_prologue,
+    {"apply_adadelta@41f895a4/float64", .prologue = apply_adadelta_f64_prologue,
         .loop = apply_adadelta_f64_loop},
     {.name = NULL},
 };

@@ -88,9 +88,9 @@ static void apply_adagrad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adagrad)[] = {
-    {"apply_adagrad@ec81cc2f/float32", .prologue = apply_adagrad_f32_prologue,
+    {"apply_adagrad@4cbaab00/float32", .prologue = apply_adagrad_f32_prologue,
         .loop = apply_adagrad_f32_loop},
-    {"apply_adagrad@ec81cc2f/float64", .prologue = apply_adagrad_f64_prologue,
+    {"apply_adagrad@4cbaab00/float64", .prologue = apply_adagrad_f64_prologue,
         .loop = apply_adagrad_f64_loop},
     {.name = NULL},
 };

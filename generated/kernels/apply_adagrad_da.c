@@ -121,9 +121,9 @@ static void apply_adagrad_da_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adagrad_da)[] = {
-    {"apply_adagrad_da@3abe9e8d/float32", .prologue = apply_adagrad_da_f32_prologue,
+    {"apply_adagrad_da@138ef01a/float32", .prologue = apply_adagrad_da_f32_prologue,
         .loop = apply_adagrad_da_f32_loop},
-    {"apply_adagrad_da@3abe9e8d/float64", .prologue = apply_adagrad_da_f64_prologue,
+    {"apply_adagrad_da@138ef01a/float64", .prologue = apply_adagrad_da_f64_prologue,
         .loop = apply_adagrad_da_f64_loop},
     {.name = NULL},
 };

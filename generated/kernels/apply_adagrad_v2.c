@@ -92,9 +92,9 @@ static void apply_adagrad_v2_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adagrad_v2)[] = {
-    {"apply_adagrad_v2@75038eca/float32", .prologue = apply_adagrad_v2_f32_prologue,
+    {"apply_adagrad_v2@09d3fa36/float32", .prologue = apply_adagrad_v2_f32_prologue,
         .loop = apply_adagrad_v2_f32_loop},
-    {"apply_adagrad_v2@75038eca/float64", .prologue = apply_adagrad_v2_f64_prologue,
+    {"apply_adagrad_v2@09d3fa36/float64", .prologue = apply_adagrad_v2_f64_prologue,
         .loop = apply_adagrad_v2_f64_loop},
     {.name = NULL},
 };

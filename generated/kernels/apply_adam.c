@@ -126,9 +126,9 @@ static void apply_adam_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adam)[] = {
-    {"apply_adam@69ea929e/float32", .prologue = apply_adam_f32_prologue,
+    {"apply_adam@3e9ecb32/float32", .prologue = apply_adam_f32_prologue,
         .loop = apply_adam_f32_loop},
-    {"apply_adam@69ea929e/float64", .prologue = apply_adam_f64_prologue,
+    {"apply_adam@3e9ecb32/float64", .prologue = apply_adam_f64_prologue,
         .loop = apply_adam_f64_loop},
     {.name = NULL},
 };

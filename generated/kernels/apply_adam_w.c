@@ -118,9 +118,9 @@ static void apply_adam_w_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adam_w)[] = {
-    {"apply_adam_w@0638eea9/float32", .prologue = apply_adam_w_f32_prologue,
+    {"apply_adam_w@763b926d/float32", .prologue = apply_adam_w_f32_prologue,
         .loop = apply_adam_w_f32_loop},
-    {"apply_adam_w@0638eea9/float64", .prologue = apply_adam_w_f64_prologue,
+    {"apply_adam_w@763b926d/float64", .prologue = apply_adam_w_f64_prologue,
         .loop = apply_adam_w_f64_loop},
     {.name = NULL},
 };

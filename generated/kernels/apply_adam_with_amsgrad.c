@@ -116,9 +116,9 @@ static void apply_adam_with_amsgrad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adam_with_amsgrad)[] = {
-    {"apply_adam_with_amsgrad@80ab951b/float32", .prologue = apply_adam_with_amsgrad_f32_prologue,
+    {"apply_adam_with_amsgrad@971b1498/float32", .prologue = apply_adam_with_amsgrad_f32_prologue,
         .loop = apply_adam_with_amsgrad_f32_loop},
-    {"apply_adam_with_amsgrad@80ab951b/float64", .prologue = apply_adam_with_amsgrad_f64_prologue,
+    {"apply_adam_with_amsgrad@971b1498/float64", .prologue = apply_adam_with_amsgrad_f64_prologue,
         .loop = apply_adam_with_amsgrad_f64_loop},
     {.name = NULL},
 };

@@ -90,9 +90,9 @@ static void apply_add_sign_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_add_sign)[] = {
-    {"apply_add_sign@bae5530e/float32", .prologue = apply_add_sign_f32_prologue,
+    {"apply_add_sign@4171ad1d/float32", .prologue = apply_add_sign_f32_prologue,
         .loop = apply_add_sign_f32_loop},
-    {"apply_add_sign@bae5530e/float64", .prologue = apply_add_sign_f64_prologue,
+    {"apply_add_sign@4171ad1d/float64", .prologue = apply_add_sign_f64_prologue,
         .loop = apply_add_sign_f64_loop},
     {.name = NULL},
 };

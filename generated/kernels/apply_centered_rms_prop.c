@@ -108,9 +108,9 @@ static void apply_centered_rms_prop_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_centered_rms_prop)[] = {
-    {"apply_centered_rms_prop@051b0462/float32", .prologue = apply_centered_rms_prop_f32_prologue,
+    {"apply_centered_rms_prop@8af08063/float32", .prologue = apply_centered_rms_prop_f32_prologue,
         .loop = apply_centered_rms_prop_f32_loop},
-    {"apply_centered_rms_prop@051b0462/float64", .prologue = apply_centered_rms_prop_f64_prologue,
+    {"apply_centered_rms_prop@8af08063/float64", .prologue = apply_centered_rms_prop_f64_prologue,
         .loop = apply_centered_rms_prop_f64_loop},
     {.name = NULL},
 };

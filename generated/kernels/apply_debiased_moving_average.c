@@ -86,10 +86,10 @@ static int apply_debiased_moving_average_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_debiased_moving_average)[] = {
-    {"apply_debiased_moving_average@4c2d682b/float32",
+    {"apply_debiased_moving_average@2d1a74a3/float32",
         .prologue = apply_debiased_moving_average_f32_prologue,
         .loop = apply_debiased_moving_average_f32_loop},
-    {"apply_debiased_moving_average@4c2d682b/float64",
+    {"apply_debiased_moving_average@2d1a74a3/float64",
         .prologue = apply_debiased_moving_average_f64_prologue,
         .loop = apply_debiased_moving_average_f64_loop},
     {"apply_debiased_moving_average_requires@eae9dc50",

@@ -215,9 +215,9 @@ static int resource_sparse_apply_ftrl_requires_f64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_ftrl)[] = {
-    {"apply_ftrl@d58d2286/float32", .prologue = apply_ftrl_f32_prologue,
+    {"apply_ftrl@bf2c8c07/float32", .prologue = apply_ftrl_f32_prologue,
         .loop = apply_ftrl_f32_loop},
-    {"apply_ftrl@d58d2286/float64", .prologue = apply_ftrl_f64_prologue,
+    {"apply_ftrl@bf2c8c07/float64", .prologue = apply_ftrl_f64_prologue,
         .loop = apply_ftrl_f64_loop},
     {"resource_sparse_apply_ftrl_requires@3980d627/float32",
         .body = resource_sparse_apply_ftrl_requires_f32},

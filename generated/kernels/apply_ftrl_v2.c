@@ -231,9 +231,9 @@ static int resource_sparse_apply_ftrl_v2_requires_f64(ow_frame *frame OW_UNUSED)
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_ftrl_v2)[] = {
-    {"apply_ftrl_v2@e90a4adb/float32", .prologue = apply_ftrl_v2_f32_prologue,
+    {"apply_ftrl_v2@3ca47f6c/float32", .prologue = apply_ftrl_v2_f32_prologue,
         .loop = apply_ftrl_v2_f32_loop},
-    {"apply_ftrl_v2@e90a4adb/float64", .prologue = apply_ftrl_v2_f64_prologue,
+    {"apply_ftrl_v2@3ca47f6c/float64", .prologue = apply_ftrl_v2_f64_prologue,
         .loop = apply_ftrl_v2_f64_loop},
     {"resource_sparse_apply_ftrl_v2_requires@d64ba033/float32",
         .body = resource_sparse_apply_ftrl_v2_requires_f32},

@@ -121,9 +121,9 @@ static int apply_ftrl_warm_start_requires_f64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_ftrl_warm_start)[] = {
-    {"apply_ftrl_warm_start@b3b60f47/float32", .prologue = apply_ftrl_warm_start_f32_prologue,
+    {"apply_ftrl_warm_start@a0d459e3/float32", .prologue = apply_ftrl_warm_start_f32_prologue,
         .loop = apply_ftrl_warm_start_f32_loop},
-    {"apply_ftrl_warm_start@b3b60f47/float64", .prologue = apply_ftrl_warm_start_f64_prologue,
+    {"apply_ftrl_warm_start@a0d459e3/float64", .prologue = apply_ftrl_warm_start_f64_prologue,
         .loop = apply_ftrl_warm_start_f64_loop},
     {"apply_ftrl_warm_start_requires@2160b364/float32", .body = apply_ftrl_warm_start_requires_f32},
     {"apply_ftrl_warm_start_requires@2160b364/float64", .body = apply_ftrl_warm_start_requires_f64},

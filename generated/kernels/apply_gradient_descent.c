@@ -56,9 +56,9 @@ static void apply_gradient_descent_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_gradient_descent)[] = {
-    {"apply_gradient_descent@209039df/float32", .prologue = apply_gradient_descent_f32_prologue,
+    {"apply_gradient_descent@b3626a3c/float32", .prologue = apply_gradient_descent_f32_prologue,
         .loop = apply_gradient_descent_f32_loop},
-    {"apply_gradient_descent@209039df/float64", .prologue = apply_gradient_descent_f64_prologue,
+    {"apply_gradient_descent@b3626a3c/float64", .prologue = apply_gradient_descent_f64_prologue,
         .loop = apply_gradient_descent_f64_loop},
     {.name = NULL},
 };

@@ -261,9 +261,9 @@ static int apply_guarded_adagrad_da_requires_f64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_guarded_adagrad_da)[] = {
-    {"apply_guarded_adagrad_da@68be85c8/float32", .prologue = apply_guarded_adagrad_da_f32_prologue,
+    {"apply_guarded_adagrad_da@e59da784/float32", .prologue = apply_guarded_adagrad_da_f32_prologue,
         .loop = apply_guarded_adagrad_da_f32_loop},
-    {"apply_guarded_adagrad_da@68be85c8/float64", .prologue = apply_guarded_adagrad_da_f64_prologue,
+    {"apply_guarded_adagrad_da@e59da784/float64", .prologue = apply_guarded_adagrad_da_f64_prologue,
         .loop = apply_guarded_adagrad_da_f64_loop},
     {"apply_guarded_adagrad_da_requires@b8234941/float32",
         .body = apply_guarded_adagrad_da_requires_f32},

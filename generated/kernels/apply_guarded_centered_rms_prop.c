@@ -110,10 +110,10 @@ static void apply_guarded_centered_rms_prop_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_guarded_centered_rms_prop)[] = {
-    {"apply_guarded_centered_rms_prop@2ff06fe0/float32",
+    {"apply_guarded_centered_rms_prop@b1aa371e/float32",
         .prologue = apply_guarded_centered_rms_prop_f32_prologue,
         .loop = apply_guarded_centered_rms_prop_f32_loop},
-    {"apply_guarded_centered_rms_prop@2ff06fe0/float64",
+    {"apply_guarded_centered_rms_prop@b1aa371e/float64",
         .prologue = apply_guarded_centered_rms_prop_f64_prologue,
         .loop = apply_guarded_centered_rms_prop_f64_loop},
     {.name = NULL},

@@ -329,9 +329,9 @@ static int apply_guarded_ftrl_requires_f64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_guarded_ftrl)[] = {
-    {"apply_guarded_ftrl@a319593d/float32", .prologue = apply_guarded_ftrl_f32_prologue,
+    {"apply_guarded_ftrl@ea7fd141/float32", .prologue = apply_guarded_ftrl_f32_prologue,
         .loop = apply_guarded_ftrl_f32_loop},
-    {"apply_guarded_ftrl@a319593d/float64", .prologue = apply_guarded_ftrl_f64_prologue,
+    {"apply_guarded_ftrl@ea7fd141/float64", .prologue = apply_guarded_ftrl_f64_prologue,
         .loop = apply_guarded_ftrl_f64_loop},
     {"apply_guarded_ftrl_requires@a17b2479/float32", .body = apply_guarded_ftrl_requires_f32},
     {"apply_guarded_ftrl_requires@a17b2479/float64", .body = apply_guarded_ftrl_requires_f64},

@@ -100,9 +100,9 @@ static int apply_lion_requires_f64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_lion)[] = {
-    {"apply_lion@1c9934dd/float32", .prologue = apply_lion_f32_prologue,
+    {"apply_lion@d719e974/float32", .prologue = apply_lion_f32_prologue,
         .loop = apply_lion_f32_loop},
-    {"apply_lion@1c9934dd/float64", .prologue = apply_lion_f64_prologue,
+    {"apply_lion@d719e974/float64", .prologue = apply_lion_f64_prologue,
         .loop = apply_lion_f64_loop},
     {"apply_lion_requires@3afedcb5/float32", .body = apply_lion_requires_f32},
     {"apply_lion_requires@3afedcb5/float64", .body = apply_lion_requires_f64},

@@ -92,9 +92,9 @@ static void apply_momentum_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_momentum)[] = {
-    {"apply_momentum@3de98905/float32", .prologue = apply_momentum_f32_prologue,
+    {"apply_momentum@95ad29d7/float32", .prologue = apply_momentum_f32_prologue,
         .loop = apply_momentum_f32_loop},
-    {"apply_momentum@3de98905/float64", .prologue = apply_momentum_f64_prologue,
+    {"apply_momentum@95ad29d7/float64", .prologue = apply_momentum_f64_prologue,
         .loop = apply_momentum_f64_loop},
     {.name = NULL},
 };

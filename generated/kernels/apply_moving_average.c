@@ -58,9 +58,9 @@ static void apply_moving_average_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_moving_average)[] = {
-    {"apply_moving_average@17f5861d/float32", .prologue = apply_moving_average_f32_prologue,
+    {"apply_moving_average@5cae2a51/float32", .prologue = apply_moving_average_f32_prologue,
         .loop = apply_moving_average_f32_loop},
-    {"apply_moving_average@17f5861d/float64", .prologue = apply_moving_average_f64_prologue,
+    {"apply_moving_average@5cae2a51/float64", .prologue = apply_moving_average_f64_prologue,
         .loop = apply_moving_average_f64_loop},
     {.name = NULL},
 };

@@ -122,9 +122,9 @@ static void apply_nadam_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_nadam)[] = {
-    {"apply_nadam@7b1cdb22/float32", .prologue = apply_nadam_f32_prologue,
+    {"apply_nadam@e4c71305/float32", .prologue = apply_nadam_f32_prologue,
         .loop = apply_nadam_f32_loop},
-    {"apply_nadam@7b1cdb22/float64", .prologue = apply_nadam_f64_prologue,
+    {"apply_nadam@e4c71305/float64", .prologue = apply_nadam_f64_prologue,
         .loop = apply_nadam_f64_loop},
     {.name = NULL},
 };

@@ -93,9 +93,9 @@ static void apply_power_sign_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_power_sign)[] = {
-    {"apply_power_sign@0bc48d44/float32", .prologue = apply_power_sign_f32_prologue,
+    {"apply_power_sign@920a6902/float32", .prologue = apply_power_sign_f32_prologue,
         .loop = apply_power_sign_f32_loop},
-    {"apply_power_sign@0bc48d44/float64", .prologue = apply_power_sign_f64_prologue,
+    {"apply_power_sign@920a6902/float64", .prologue = apply_power_sign_f64_prologue,
         .loop = apply_power_sign_f64_loop},
     {.name = NULL},
 };

@@ -134,9 +134,9 @@ static int apply_proximal_adagrad_requires_f64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_proximal_adagrad)[] = {
-    {"apply_proximal_adagrad@71b5ad08/float32", .prologue = apply_proximal_adagrad_f32_prologue,
+    {"apply_proximal_adagrad@1c6bae23/float32", .prologue = apply_proximal_adagrad_f32_prologue,
         .loop = apply_proximal_adagrad_f32_loop},
-    {"apply_proximal_adagrad@71b5ad08/float64", .prologue = apply_proximal_adagrad_f64_prologue,
+    {"apply_proximal_adagrad@1c6bae23/float64", .prologue = apply_proximal_adagrad_f64_prologue,
         .loop = apply_proximal_adagrad_f64_loop},
     {"apply_proximal_adagrad_requires@130fbf3b/float32",
         .body = apply_proximal_adagrad_requires_f32},

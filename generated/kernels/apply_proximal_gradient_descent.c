@@ -98,10 +98,10 @@ static void apply_proximal_gradient_descent_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_proximal_gradient_descent)[] = {
-    {"apply_proximal_gradient_descent@a61a202a/float32",
+    {"apply_proximal_gradient_descent@637c5388/float32",
         .prologue = apply_proximal_gradient_descent_f32_prologue,
         .loop = apply_proximal_gradient_descent_f32_loop},
-    {"apply_proximal_gradient_descent@a61a202a/float64",
+    {"apply_proximal_gradient_descent@637c5388/float64",
         .prologue = apply_proximal_gradient_descent_f64_prologue,
         .loop = apply_proximal_gradient_descent_f64_loop},
     {.name = NULL},

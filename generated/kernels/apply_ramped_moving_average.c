@@ -94,10 +94,10 @@ static int apply_ramped_moving_average_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_ramped_moving_average)[] = {
-    {"apply_ramped_moving_average@99940cc2/float32",
+    {"apply_ramped_moving_average@dc42cc6f/float32",
         .prologue = apply_ramped_moving_average_f32_prologue,
         .loop = apply_ramped_moving_average_f32_loop},
-    {"apply_ramped_moving_average@99940cc2/float64",
+    {"apply_ramped_moving_average@dc42cc6f/float64",
         .prologue = apply_ramped_moving_average_f64_prologue,
         .loop = apply_ramped_moving_average_f64_loop},
     {"apply_ramped_moving_average_requires@eae9dc50", .body = apply_ramped_moving_average_requires},

@@ -94,9 +94,9 @@ static void apply_rms_prop_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_rms_prop)[] = {
-    {"apply_rms_prop@c57c8fc7/float32", .prologue = apply_rms_prop_f32_prologue,
+    {"apply_rms_prop@8b022bd6/float32", .prologue = apply_rms_prop_f32_prologue,
         .loop = apply_rms_prop_f32_loop},
-    {"apply_rms_prop@c57c8fc7/float64", .prologue = apply_rms_prop_f64_prologue,
+    {"apply_rms_prop@8b022bd6/float64", .prologue = apply_rms_prop_f64_prologue,
         .loop = apply_rms_prop_f64_loop},
     {.name = NULL},
 };

@@ -103,9 +103,9 @@ static void apply_rowwise_adagrad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_rowwise_adagrad)[] = {
-    {"apply_rowwise_adagrad@75e6769f/float32", .prologue = apply_rowwise_adagrad_f32_prologue,
+    {"apply_rowwise_adagrad@121a2093/float32", .prologue = apply_rowwise_adagrad_f32_prologue,
         .loop = apply_rowwise_adagrad_f32_loop},
-    {"apply_rowwise_adagrad@75e6769f/float64", .prologue = apply_rowwise_adagrad_f64_prologue,
+    {"apply_rowwise_adagrad@121a2093/float64", .prologue = apply_rowwise_adagrad_f64_prologue,
         .loop = apply_rowwise_adagrad_f64_loop},
     {.name = NULL},
 };

@@ -58,9 +58,9 @@ static void apply_weight_decay_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_weight_decay)[] = {
-    {"apply_weight_decay@a77dd790/float32", .prologue = apply_weight_decay_f32_prologue,
+    {"apply_weight_decay@bd0da9f8/float32", .prologue = apply_weight_decay_f32_prologue,
         .loop = apply_weight_decay_f32_loop},
-    {"apply_weight_decay@a77dd790/float64", .prologue = apply_weight_decay_f64_prologue,
+    {"apply_weight_decay@bd0da9f8/float64", .prologue = apply_weight_decay_f64_prologue,
         .loop = apply_weight_decay_f64_loop},
     {.name = NULL},
 };

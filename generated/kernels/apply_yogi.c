@@ -130,9 +130,9 @@ static void apply_yogi_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_yogi)[] = {
-    {"apply_yogi@dcfae038/float32", .prologue = apply_yogi_f32_prologue,
+    {"apply_yogi@efaf44bd/float32", .prologue = apply_yogi_f32_prologue,
         .loop = apply_yogi_f32_loop},
-    {"apply_yogi@dcfae038/float64", .prologue = apply_yogi_f64_prologue,
+    {"apply_yogi@efaf44bd/float64", .prologue = apply_yogi_f64_prologue,
         .loop = apply_yogi_f64_loop},
     {.name = NULL},
 };

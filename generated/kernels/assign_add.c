@@ -152,15 +152,15 @@ static void assign_add_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_assign_add)[] = {
-    {"assign_add@7194ae81/float32", .loop = assign_add_f32_loop},
-    {"assign_add@7194ae81/float64", .loop = assign_add_f64_loop},
-    {"assign_add@7194ae81/int32", .loop = assign_add_i32_loop},
-    {"assign_add@7194ae81/int64", .loop = assign_add_i64_loop},
-    {"assign_add@7194ae81/int8", .loop = assign_add_i8_loop},
-    {"assign_add@7194ae81/int16", .loop = assign_add_i16_loop},
-    {"assign_add@7194ae81/uint8", .loop = assign_add_u8_loop},
-    {"assign_add@7194ae81/uint16", .loop = assign_add_u16_loop},
-    {"assign_add@7194ae81/uint32", .loop = assign_add_u32_loop},
-    {"assign_add@7194ae81/uint64", .loop = assign_add_u64_loop},
+    {"assign_add@d1cdcbb9/float32", .loop = assign_add_f32_loop},
+    {"assign_add@d1cdcbb9/float64", .loop = assign_add_f64_loop},
+    {"assign_add@d1cdcbb9/int32", .loop = assign_add_i32_loop},
+    {"assign_add@d1cdcbb9/int64", .loop = assign_add_i64_loop},
+    {"assign_add@d1cdcbb9/int8", .loop = assign_add_i8_loop},
+    {"assign_add@d1cdcbb9/int16", .loop = assign_add_i16_loop},
+    {"assign_add@d1cdcbb9/uint8", .loop = assign_add_u8_loop},
+    {"assign_add@d1cdcbb9/uint16", .loop = assign_add_u16_loop},
+    {"assign_add@d1cdcbb9/uint32", .loop = assign_add_u32_loop},
+    {"assign_add@d1cdcbb9/uint64", .loop = assign_add_u64_loop},
     {.name = NULL},
 };

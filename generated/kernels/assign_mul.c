@@ -152,15 +152,15 @@ static void assign_mul_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_assign_mul)[] = {
-    {"assign_mul@0611b929/float32", .loop = assign_mul_f32_loop},
-    {"assign_mul@0611b929/float64", .loop = assign_mul_f64_loop},
-    {"assign_mul@0611b929/int32", .loop = assign_mul_i32_loop},
-    {"assign_mul@0611b929/int64", .loop = assign_mul_i64_loop},
-    {"assign_mul@0611b929/int8", .loop = assign_mul_i8_loop},
-    {"assign_mul@0611b929/int16", .loop = assign_mul_i16_loop},
-    {"assign_mul@0611b929/uint8", .loop = assign_mul_u8_loop},
-    {"assign_mul@0611b929/uint16", .loop = assign_mul_u16_loop},
-    {"assign_mul@0611b929/uint32", .loop = assign_mul_u32_loop},
-    {"assign_mul@0611b929/uint64", .loop = assign_mul_u64_loop},
+    {"assign_mul@728aa35b/float32", .loop = assign_mul_f32_loop},
+    {"assign_mul@728aa35b/float64", .loop = assign_mul_f64_loop},
+    {"assign_mul@728aa35b/int32", .loop = assign_mul_i32_loop},
+    {"assign_mul@728aa35b/int64", .loop = assign_mul_i64_loop},
+    {"assign_mul@728aa35b/int8", .loop = assign_mul_i8_loop},
+    {"assign_mul@728aa35b/int16", .loop = assign_mul_i16_loop},
+    {"assign_mul@728aa35b/uint8", .loop = assign_mul_u8_loop},
+    {"assign_mul@728aa35b/uint16", .loop = assign_mul_u16_loop},
+    {"assign_mul@728aa35b/uint32", .loop = assign_mul_u32_loop},
+    {"assign_mul@728aa35b/uint64", .loop = assign_mul_u64_loop},
     {.name = NULL},
 };

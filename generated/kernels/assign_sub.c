@@ -152,15 +152,15 @@ static void assign_sub_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_assign_sub)[] = {
-    {"assign_sub@bf3de13e/float32", .loop = assign_sub_f32_loop},
-    {"assign_sub@bf3de13e/float64", .loop = assign_sub_f64_loop},
-    {"assign_sub@bf3de13e/int32", .loop = assign_sub_i32_loop},
-    {"assign_sub@bf3de13e/int64", .loop = assign_sub_i64_loop},
-    {"assign_sub@bf3de13e/int8", .loop = assign_sub_i8_loop},
-    {"assign_sub@bf3de13e/int16", .loop = assign_sub_i16_loop},
-    {"assign_sub@bf3de13e/uint8", .loop = assign_sub_u8_loop},
-    {"assign_sub@bf3de13e/uint16", .loop = assign_sub_u16_loop},
-    {"assign_sub@bf3de13e/uint32", .loop = assign_sub_u32_loop},
-    {"assign_sub@bf3de13e/uint64", .loop = assign_sub_u64_loop},
+    {"assign_sub@c061e49f/float32", .loop = assign_sub_f32_loop},
+    {"assign_sub@c061e49f/float64", .loop = assign_sub_f64_loop},
+    {"assign_sub@c061e49f/int32", .loop = assign_sub_i32_loop},
+    {"assign_sub@c061e49f/int64", .loop = assign_sub_i64_loop},
+    {"assign_sub@c061e49f/int8", .loop = assign_sub_i8_loop},
+    {"assign_sub@c061e49f/int16", .loop = assign_sub_i16_loop},
+    {"assign_sub@c061e49f/uint8", .loop = assign_sub_u8_loop},
+    {"assign_sub@c061e49f/uint16", .loop = assign_sub_u16_loop},
+    {"assign_sub@c061e49f/uint32", .loop = assign_sub_u32_loop},
+    {"assign_sub@c061e49f/uint64", .loop = assign_sub_u64_loop},
     {.name = NULL},
 };

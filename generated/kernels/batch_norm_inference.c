@@ -275,14 +275,14 @@ static int batch_norm_inference_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_batch_norm_inference)[] = {
-    {"batch_norm_inference@84532dfd/float32", .prologue = batch_norm_inference_f32_prologue,
+    {"batch_norm_inference@b698a54c/float32", .prologue = batch_norm_inference_f32_prologue,
         .loop = batch_norm_inference_f32_loop},
-    {"batch_norm_inference@84532dfd/float64", .prologue = batch_norm_inference_f64_prologue,
+    {"batch_norm_inference@b698a54c/float64", .prologue = batch_norm_inference_f64_prologue,
         .loop = batch_norm_inference_f64_loop},
-    {"batch_norm_inference_grad@334d321e/float32",
+    {"batch_norm_inference_grad@b215dbea/float32",
         .prologue = batch_norm_inference_grad_f32_prologue,
         .loop = batch_norm_inference_grad_f32_loop},
-    {"batch_norm_inference_grad@334d321e/float64",
+    {"batch_norm_inference_grad@b215dbea/float64",
         .prologue = batch_norm_inference_grad_f64_prologue,
         .loop = batch_norm_inference_grad_f64_loop},
     {"batch_norm_inference_requires@cb5c3569", .body = batch_norm_inference_requires},

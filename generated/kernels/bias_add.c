@@ -162,15 +162,15 @@ static void bias_add_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_bias_add)[] = {
-    {"bias_add@74fd9623/float32", .loop = bias_add_f32_loop},
-    {"bias_add@74fd9623/float64", .loop = bias_add_f64_loop},
-    {"bias_add@74fd9623/int32", .loop = bias_add_i32_loop},
-    {"bias_add@74fd9623/int64", .loop = bias_add_i64_loop},
-    {"bias_add@74fd9623/int8", .loop = bias_add_i8_loop},
-    {"bias_add@74fd9623/int16", .loop = bias_add_i16_loop},
-    {"bias_add@74fd9623/uint8", .loop = bias_add_u8_loop},
-    {"bias_add@74fd9623/uint16", .loop = bias_add_u16_loop},
-    {"bias_add@74fd9623/uint32", .loop = bias_add_u32_loop},
-    {"bias_add@74fd9623/uint64", .loop = bias_add_u64_loop},
+    {"bias_add@187ad451/float32", .loop = bias_add_f32_loop},
+    {"bias_add@187ad451/float64", .loop = bias_add_f64_loop},
+    {"bias_add@187ad451/int32", .loop = bias_add_i32_loop},
+    {"bias_add@187ad451/int64", .loop = bias_add_i64_loop},
+    {"bias_add@187ad451/int8", .loop = bias_add_i8_loop},
+    {"bias_add@187ad451/int16", .loop = bias_add_i16_loop},
+    {"bias_add@187ad451/uint8", .loop = bias_add_u8_loop},
+    {"bias_add@187ad451/uint16", .loop = bias_add_u16_loop},
+    {"bias_add@187ad451/uint32", .loop = bias_add_u32_loop},
+    {"bias_add@187ad451/uint64", .loop = bias_add_u64_loop},
     {.name = NULL},
 };

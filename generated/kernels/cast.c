@@ -2,20 +2,6 @@
 #include "ow_loop.h"
 #include "ow_round.h"
 
-OW_INLINE void cast_f32_f32_loop_row(
-    const float *restrict x,
-    float *restrict y,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    y[i] = x[i];
-  }
-}
-
-static void cast_f32_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(2, cast_f32_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
-}
-
 OW_INLINE void cast_f32_f64_loop_row(
     const float *restrict x,
     double *restrict y,
@@ -29,20 +15,6 @@ OW_INLINE void cast_f32_f64_loop_row(
 
 static void cast_f32_f64_loop(const ow_block *block) {
   OW_EACH_ROW(2, cast_f32_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
-}
-
-OW_INLINE void cast_f32_f16_loop_row(
-    const float *restrict x,
-    float *restrict y,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    y[i] = x[i];
-  }
-}
-
-static void cast_f32_f16_loop(const ow_block *block) {
-  OW_EACH_ROW(2, cast_f32_f16_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
 OW_INLINE void cast_f32_b16_loop_row(
@@ -207,20 +179,6 @@ OW_INLINE void cast_f64_f32_loop_row(
 
 static void cast_f64_f32_loop(const ow_block *block) {
   OW_EACH_ROW(2, cast_f64_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
-}
-
-OW_INLINE void cast_f64_f64_loop_row(
-    const double *restrict x,
-    double *restrict y,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    y[i] = x[i];
-  }
-}
-
-static void cast_f64_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(2, cast_f64_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
 OW_INLINE void cast_f64_f16_loop_row(
@@ -447,20 +405,6 @@ static void cast_i32_b16_loop(const ow_block *block) {
   OW_EACH_ROW(2, cast_i32_b16_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void cast_i32_i32_loop_row(
-    const int32_t *restrict x,
-    int32_t *restrict y,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    y[i] = x[i];
-  }
-}
-
-static void cast_i32_i32_loop(const ow_block *block) {
-  OW_EACH_ROW(2, cast_i32_i32_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
-}
-
 OW_INLINE void cast_i32_i64_loop_row(
     const int32_t *restrict x,
     int64_t *restrict y,
@@ -655,20 +599,6 @@ static void cast_i64_i32_loop(const ow_block *block) {
   OW_EACH_ROW(2, cast_i64_i32_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void cast_i64_i64_loop_row(
-    const int64_t *restrict x,
-    int64_t *restrict y,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    y[i] = x[i];
-  }
-}
-
-static void cast_i64_i64_loop(const ow_block *block) {
-  OW_EACH_ROW(2, cast_i64_i64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
-}
-
 OW_INLINE void cast_i64_i8_loop_row(
     const int64_t *restrict x,
     int8_t *restrict y,
@@ -804,21 +734,6 @@ static void cast_i8_f64_loop(const ow_block *block) {
   OW_EACH_ROW(2, cast_i8_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void cast_i8_f16_loop_row(
-    const int8_t *restrict x,
-    float *restrict y,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    /* y = cast(x, DstT) */
-    y[i] = (float)x[i];
-  }
-}
-
-static void cast_i8_f16_loop(const ow_block *block) {
-  OW_EACH_ROW(2, cast_i8_f16_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
-}
-
 OW_INLINE void cast_i8_b16_loop_row(
     const int8_t *restrict x,
     float *restrict y,
@@ -862,20 +777,6 @@ OW_INLINE void cast_i8_i64_loop_row(
 
 static void cast_i8_i64_loop(const ow_block *block) {
   OW_EACH_ROW(2, cast_i8_i64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
-}
-
-OW_INLINE void cast_i8_i8_loop_row(
-    const int8_t *restrict x,
-    int8_t *restrict y,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    y[i] = x[i];
-  }
-}
-
-static void cast_i8_i8_loop(const ow_block *block) {
-  OW_EACH_ROW(2, cast_i8_i8_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
 OW_INLINE void cast_i8_i16_loop_row(
@@ -998,20 +899,6 @@ static void cast_i16_f64_loop(const ow_block *block) {
   OW_EACH_ROW(2, cast_i16_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void cast_i16_f16_loop_row(
-    const int16_t *restrict x,
-    float *restrict y,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    y[i] = (float)x[i];
-  }
-}
-
-static void cast_i16_f16_loop(const ow_block *block) {
-  OW_EACH_ROW(2, cast_i16_f16_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
-}
-
 OW_INLINE void cast_i16_b16_loop_row(
     const int16_t *restrict x,
     float *restrict y,
@@ -1069,20 +956,6 @@ OW_INLINE void cast_i16_i8_loop_row(
 
 static void cast_i16_i8_loop(const ow_block *block) {
   OW_EACH_ROW(2, cast_i16_i8_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
-}
-
-OW_INLINE void cast_i16_i16_loop_row(
-    const int16_t *restrict x,
-    int16_t *restrict y,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    y[i] = x[i];
-  }
-}
-
-static void cast_i16_i16_loop(const ow_block *block) {
-  OW_EACH_ROW(2, cast_i16_i16_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
 OW_INLINE void cast_i16_u8_loop_row(
@@ -1188,21 +1061,6 @@ OW_INLINE void cast_u8_f64_loop_row(
 
 static void cast_u8_f64_loop(const ow_block *block) {
   OW_EACH_ROW(2, cast_u8_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
-}
-
-OW_INLINE void cast_u8_f16_loop_row(
-    const uint8_t *restrict x,
-    float *restrict y,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    /* y = cast(x, DstT) */
-    y[i] = (float)x[i];
-  }
-}
-
-static void cast_u8_f16_loop(const ow_block *block) {
-  OW_EACH_ROW(2, cast_u8_f16_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
 OW_INLINE void cast_u8_b16_loop_row(
@@ -1382,20 +1240,6 @@ OW_INLINE void cast_u16_f64_loop_row(
 
 static void cast_u16_f64_loop(const ow_block *block) {
   OW_EACH_ROW(2, cast_u16_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
-}
-
-OW_INLINE void cast_u16_f16_loop_row(
-    const uint16_t *restrict x,
-    float *restrict y,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    y[i] = (float)x[i];
-  }
-}
-
-static void cast_u16_f16_loop(const ow_block *block) {
-  OW_EACH_ROW(2, cast_u16_f16_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
 OW_INLINE void cast_u16_b16_loop_row(
@@ -1962,21 +1806,6 @@ static void cast_bool_f64_loop(const ow_block *block) {
   OW_EACH_ROW(2, cast_bool_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void cast_bool_f16_loop_row(
-    const uint8_t *restrict x,
-    float *restrict y,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    /* y = cast(x, DstT) */
-    y[i] = (x[i] != 0) ? 1.0f : 0.0f;
-  }
-}
-
-static void cast_bool_f16_loop(const ow_block *block) {
-  OW_EACH_ROW(2, cast_bool_f16_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
-}
-
 OW_INLINE void cast_bool_b16_loop_row(
     const uint8_t *restrict x,
     float *restrict y,
@@ -2155,20 +1984,6 @@ static void cast_grad_f32_f64_loop(const ow_block *block) {
   OW_EACH_ROW(2, cast_grad_f32_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void cast_grad_f32_f16_loop_row(
-    const float *restrict grad_y,
-    float *restrict grad_x,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    grad_x[i] = grad_y[i];
-  }
-}
-
-static void cast_grad_f32_f16_loop(const ow_block *block) {
-  OW_EACH_ROW(2, cast_grad_f32_f16_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
-}
-
 OW_INLINE void cast_grad_f32_b16_loop_row(
     const float *restrict grad_y,
     float *restrict grad_x,
@@ -2212,21 +2027,6 @@ static void cast_grad_f64_f64_loop(const ow_block *block) {
   OW_EACH_ROW(2, cast_grad_f64_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void cast_grad_f64_f16_loop_row(
-    const float *restrict grad_y,
-    double *restrict grad_x,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    /* the gradient of x */
-    grad_x[i] = (double)grad_y[i];
-  }
-}
-
-static void cast_grad_f64_f16_loop(const ow_block *block) {
-  OW_EACH_ROW(2, cast_grad_f64_f16_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
-}
-
 OW_INLINE void cast_grad_f64_b16_loop_row(
     const float *restrict grad_y,
     double *restrict grad_x,
@@ -2243,156 +2043,156 @@ static void cast_grad_f64_b16_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_cast)[] = {
-    {"cast@9195fa1e/float32/float32", .loop = cast_f32_f32_loop},
-    {"cast@9195fa1e/float32/float64", .loop = cast_f32_f64_loop},
-    {"cast@9195fa1e/float32/float16", .loop = cast_f32_f16_loop},
-    {"cast@9195fa1e/float32/bfloat16", .loop = cast_f32_b16_loop},
-    {"cast@9195fa1e/float32/int32", .loop = cast_f32_i32_loop},
-    {"cast@9195fa1e/float32/int64", .loop = cast_f32_i64_loop},
-    {"cast@9195fa1e/float32/int8", .loop = cast_f32_i8_loop},
-    {"cast@9195fa1e/float32/int16", .loop = cast_f32_i16_loop},
-    {"cast@9195fa1e/float32/uint8", .loop = cast_f32_u8_loop},
-    {"cast@9195fa1e/float32/uint16", .loop = cast_f32_u16_loop},
-    {"cast@9195fa1e/float32/uint32", .loop = cast_f32_u32_loop},
-    {"cast@9195fa1e/float32/uint64", .loop = cast_f32_u64_loop},
-    {"cast@9195fa1e/float32/bool", .loop = cast_f32_bool_loop},
-    {"cast@9195fa1e/float64/float32", .loop = cast_f64_f32_loop},
-    {"cast@9195fa1e/float64/float64", .loop = cast_f64_f64_loop},
-    {"cast@9195fa1e/float64/float16", .loop = cast_f64_f16_loop},
-    {"cast@9195fa1e/float64/bfloat16", .loop = cast_f64_b16_loop},
-    {"cast@9195fa1e/float64/int32", .loop = cast_f64_i32_loop},
-    {"cast@9195fa1e/float64/int64", .loop = cast_f64_i64_loop},
-    {"cast@9195fa1e/float64/int8", .loop = cast_f64_i8_loop},
-    {"cast@9195fa1e/float64/int16", .loop = cast_f64_i16_loop},
-    {"cast@9195fa1e/float64/uint8", .loop = cast_f64_u8_loop},
-    {"cast@9195fa1e/float64/uint16", .loop = cast_f64_u16_loop},
-    {"cast@9195fa1e/float64/uint32", .loop = cast_f64_u32_loop},
-    {"cast@9195fa1e/float64/uint64", .loop = cast_f64_u64_loop},
-    {"cast@9195fa1e/float64/bool", .loop = cast_f64_bool_loop},
-    {"cast@9195fa1e/int32/float32", .loop = cast_i32_f32_loop},
-    {"cast@9195fa1e/int32/float64", .loop = cast_i32_f64_loop},
-    {"cast@9195fa1e/int32/float16", .loop = cast_i32_f16_loop},
-    {"cast@9195fa1e/int32/bfloat16", .loop = cast_i32_b16_loop},
-    {"cast@9195fa1e/int32/int32", .loop = cast_i32_i32_loop},
-    {"cast@9195fa1e/int32/int64", .loop = cast_i32_i64_loop},
-    {"cast@9195fa1e/int32/int8", .loop = cast_i32_i8_loop},
-    {"cast@9195fa1e/int32/int16", .loop = cast_i32_i16_loop},
-    {"cast@9195fa1e/int32/uint8", .loop = cast_i32_u8_loop},
-    {"cast@9195fa1e/int32/uint16", .loop = cast_i32_u16_loop},
-    {"cast@9195fa1e/int32/uint32", .loop = cast_i32_u32_loop},
-    {"cast@9195fa1e/int32/uint64", .loop = cast_i32_u64_loop},
-    {"cast@9195fa1e/int32/bool", .loop = cast_i32_bool_loop},
-    {"cast@9195fa1e/int64/float32", .loop = cast_i64_f32_loop},
-    {"cast@9195fa1e/int64/float64", .loop = cast_i64_f64_loop},
-    {"cast@9195fa1e/int64/float16", .loop = cast_i64_f16_loop},
-    {"cast@9195fa1e/int64/bfloat16", .loop = cast_i64_b16_loop},
-    {"cast@9195fa1e/int64/int32", .loop = cast_i64_i32_loop},
-    {"cast@9195fa1e/int64/int64", .loop = cast_i64_i64_loop},
-    {"cast@9195fa1e/int64/int8", .loop = cast_i64_i8_loop},
-    {"cast@9195fa1e/int64/int16", .loop = cast_i64_i16_loop},
-    {"cast@9195fa1e/int64/uint8", .loop = cast_i64_u8_loop},
-    {"cast@9195fa1e/int64/uint16", .loop = cast_i64_u16_loop},
-    {"cast@9195fa1e/int64/uint32", .loop = cast_i64_u32_loop},
-    {"cast@9195fa1e/int64/uint64", .loop = cast_i64_u64_loop},
-    {"cast@9195fa1e/int64/bool", .loop = cast_i64_bool_loop},
-    {"cast@9195fa1e/int8/float32", .loop = cast_i8_f32_loop},
-    {"cast@9195fa1e/int8/float64", .loop = cast_i8_f64_loop},
-    {"cast@9195fa1e/int8/float16", .loop = cast_i8_f16_loop},
-    {"cast@9195fa1e/int8/bfloat16", .loop = cast_i8_b16_loop},
-    {"cast@9195fa1e/int8/int32", .loop = cast_i8_i32_loop},
-    {"cast@9195fa1e/int8/int64", .loop = cast_i8_i64_loop},
-    {"cast@9195fa1e/int8/int8", .loop = cast_i8_i8_loop},
-    {"cast@9195fa1e/int8/int16", .loop = cast_i8_i16_loop},
-    {"cast@9195fa1e/int8/uint8", .loop = cast_i8_u8_loop},
-    {"cast@9195fa1e/int8/uint16", .loop = cast_i8_u16_loop},
-    {"cast@9195fa1e/int8/uint32", .loop = cast_i8_u32_loop},
-    {"cast@9195fa1e/int8/uint64", .loop = cast_i8_u64_loop},
-    {"cast@9195fa1e/int8/bool", .loop = cast_i8_bool_loop},
-    {"cast@9195fa1e/int16/float32", .loop = cast_i16_f32_loop},
-    {"cast@9195fa1e/int16/float64", .loop = cast_i16_f64_loop},
-    {"cast@9195fa1e/int16/float16", .loop = cast_i16_f16_loop},
-    {"cast@9195fa1e/int16/bfloat16", .loop = cast_i16_b16_loop},
-    {"cast@9195fa1e/int16/int32", .loop = cast_i16_i32_loop},
-    {"cast@9195fa1e/int16/int64", .loop = cast_i16_i64_loop},
-    {"cast@9195fa1e/int16/int8", .loop = cast_i16_i8_loop},
-    {"cast@9195fa1e/int16/int16", .loop = cast_i16_i16_loop},
-    {"cast@9195fa1e/int16/uint8", .loop = cast_i16_u8_loop},
-    {"cast@9195fa1e/int16/uint16", .loop = cast_i16_u16_loop},
-    {"cast@9195fa1e/int16/uint32", .loop = cast_i16_u32_loop},
-    {"cast@9195fa1e/int16/uint64", .loop = cast_i16_u64_loop},
-    {"cast@9195fa1e/int16/bool", .loop = cast_i16_bool_loop},
-    {"cast@9195fa1e/uint8/float32", .loop = cast_u8_f32_loop},
-    {"cast@9195fa1e/uint8/float64", .loop = cast_u8_f64_loop},
-    {"cast@9195fa1e/uint8/float16", .loop = cast_u8_f16_loop},
-    {"cast@9195fa1e/uint8/bfloat16", .loop = cast_u8_b16_loop},
-    {"cast@9195fa1e/uint8/int32", .loop = cast_u8_i32_loop},
-    {"cast@9195fa1e/uint8/int64", .loop = cast_u8_i64_loop},
-    {"cast@9195fa1e/uint8/int8", .loop = cast_u8_i8_loop},
-    {"cast@9195fa1e/uint8/int16", .loop = cast_u8_i16_loop},
-    {"cast@9195fa1e/uint8/uint8", .loop = cast_u8_u8_loop},
-    {"cast@9195fa1e/uint8/uint16", .loop = cast_u8_u16_loop},
-    {"cast@9195fa1e/uint8/uint32", .loop = cast_u8_u32_loop},
-    {"cast@9195fa1e/uint8/uint64", .loop = cast_u8_u64_loop},
-    {"cast@9195fa1e/uint8/bool", .loop = cast_u8_bool_loop},
-    {"cast@9195fa1e/uint16/float32", .loop = cast_u16_f32_loop},
-    {"cast@9195fa1e/uint16/float64", .loop = cast_u16_f64_loop},
-    {"cast@9195fa1e/uint16/float16", .loop = cast_u16_f16_loop},
-    {"cast@9195fa1e/uint16/bfloat16", .loop = cast_u16_b16_loop},
-    {"cast@9195fa1e/uint16/int32", .loop = cast_u16_i32_loop},
-    {"cast@9195fa1e/uint16/int64", .loop = cast_u16_i64_loop},
-    {"cast@9195fa1e/uint16/int8", .loop = cast_u16_i8_loop},
-    {"cast@9195fa1e/uint16/int16", .loop = cast_u16_i16_loop},
-    {"cast@9195fa1e/uint16/uint8", .loop = cast_u16_u8_loop},
-    {"cast@9195fa1e/uint16/uint16", .loop = cast_u16_u16_loop},
-    {"cast@9195fa1e/uint16/uint32", .loop = cast_u16_u32_loop},
-    {"cast@9195fa1e/uint16/uint64", .loop = cast_u16_u64_loop},
-    {"cast@9195fa1e/uint16/bool", .loop = cast_u16_bool_loop},
-    {"cast@9195fa1e/uint32/float32", .loop = cast_u32_f32_loop},
-    {"cast@9195fa1e/uint32/float64", .loop = cast_u32_f64_loop},
-    {"cast@9195fa1e/uint32/float16", .loop = cast_u32_f16_loop},
-    {"cast@9195fa1e/uint32/bfloat16", .loop = cast_u32_b16_loop},
-    {"cast@9195fa1e/uint32/int32", .loop = cast_u32_i32_loop},
-    {"cast@9195fa1e/uint32/int64", .loop = cast_u32_i64_loop},
-    {"cast@9195fa1e/uint32/int8", .loop = cast_u32_i8_loop},
-    {"cast@9195fa1e/uint32/int16", .loop = cast_u32_i16_loop},
-    {"cast@9195fa1e/uint32/uint8", .loop = cast_u32_u8_loop},
-    {"cast@9195fa1e/uint32/uint16", .loop = cast_u32_u16_loop},
-    {"cast@9195fa1e/uint32/uint32", .loop = cast_u32_u32_loop},
-    {"cast@9195fa1e/uint32/uint64", .loop = cast_u32_u64_loop},
-    {"cast@9195fa1e/uint32/bool", .loop = cast_u32_bool_loop},
-    {"cast@9195fa1e/uint64/float32", .loop = cast_u64_f32_loop},
-    {"cast@9195fa1e/uint64/float64", .loop = cast_u64_f64_loop},
-    {"cast@9195fa1e/uint64/float16", .loop = cast_u64_f16_loop},
-    {"cast@9195fa1e/uint64/bfloat16", .loop = cast_u64_b16_loop},
-    {"cast@9195fa1e/uint64/int32", .loop = cast_u64_i32_loop},
-    {"cast@9195fa1e/uint64/int64", .loop = cast_u64_i64_loop},
-    {"cast@9195fa1e/uint64/int8", .loop = cast_u64_i8_loop},
-    {"cast@9195fa1e/uint64/int16", .loop = cast_u64_i16_loop},
-    {"cast@9195fa1e/uint64/uint8", .loop = cast_u64_u8_loop},
-    {"cast@9195fa1e/uint64/uint16", .loop = cast_u64_u16_loop},
-    {"cast@9195fa1e/uint64/uint32", .loop = cast_u64_u32_loop},
-    {"cast@9195fa1e/uint64/uint64", .loop = cast_u64_u64_loop},
-    {"cast@9195fa1e/uint64/bool", .loop = cast_u64_bool_loop},
-    {"cast@9195fa1e/bool/float32", .loop = cast_bool_f32_loop},
-    {"cast@9195fa1e/bool/float64", .loop = cast_bool_f64_loop},
-    {"cast@9195fa1e/bool/float16", .loop = cast_bool_f16_loop},
-    {"cast@9195fa1e/bool/bfloat16", .loop = cast_bool_b16_loop},
-    {"cast@9195fa1e/bool/int32", .loop = cast_bool_i32_loop},
-    {"cast@9195fa1e/bool/int64", .loop = cast_bool_i64_loop},
-    {"cast@9195fa1e/bool/int8", .loop = cast_bool_i8_loop},
-    {"cast@9195fa1e/bool/int16", .loop = cast_bool_i16_loop},
-    {"cast@9195fa1e/bool/uint8", .loop = cast_bool_u8_loop},
-    {"cast@9195fa1e/bool/uint16", .loop = cast_bool_u16_loop},
-    {"cast@9195fa1e/bool/uint32", .loop = cast_bool_u32_loop},
-    {"cast@9195fa1e/bool/uint64", .loop = cast_bool_u64_loop},
-    {"cast@9195fa1e/bool/bool", .loop = cast_bool_bool_loop},
-    {"cast_grad@99e4876b/float32/float32", .loop = cast_grad_f32_f32_loop},
-    {"cast_grad@99e4876b/float32/float64", .loop = cast_grad_f32_f64_loop},
-    {"cast_grad@99e4876b/float32/float16", .loop = cast_grad_f32_f16_loop},
-    {"cast_grad@99e4876b/float32/bfloat16", .loop = cast_grad_f32_b16_loop},
-    {"cast_grad@99e4876b/float64/float32", .loop = cast_grad_f64_f32_loop},
-    {"cast_grad@99e4876b/float64/float64", .loop = cast_grad_f64_f64_loop},
-    {"cast_grad@99e4876b/float64/float16", .loop = cast_grad_f64_f16_loop},
-    {"cast_grad@99e4876b/float64/bfloat16", .loop = cast_grad_f64_b16_loop},
+    {"cast@0b69ff62/float32/float32", .loop = cast_u32_u32_loop},
+    {"cast@0b69ff62/float32/float64", .loop = cast_f32_f64_loop},
+    {"cast@0b69ff62/float32/float16", .loop = cast_f32_b16_loop},
+    {"cast@0b69ff62/float32/bfloat16", .loop = cast_f32_b16_loop},
+    {"cast@0b69ff62/float32/int32", .loop = cast_f32_i32_loop},
+    {"cast@0b69ff62/float32/int64", .loop = cast_f32_i64_loop},
+    {"cast@0b69ff62/float32/int8", .loop = cast_f32_i8_loop},
+    {"cast@0b69ff62/float32/int16", .loop = cast_f32_i16_loop},
+    {"cast@0b69ff62/float32/uint8", .loop = cast_f32_u8_loop},
+    {"cast@0b69ff62/float32/uint16", .loop = cast_f32_u16_loop},
+    {"cast@0b69ff62/float32/uint32", .loop = cast_f32_u32_loop},
+    {"cast@0b69ff62/float32/uint64", .loop = cast_f32_u64_loop},
+    {"cast@0b69ff62/float32/bool", .loop = cast_f32_bool_loop},
+    {"cast@0b69ff62/float64/float32", .loop = cast_f64_f32_loop},
+    {"cast@0b69ff62/float64/float64", .loop = cast_u64_u64_loop},
+    {"cast@0b69ff62/float64/float16", .loop = cast_f64_f16_loop},
+    {"cast@0b69ff62/float64/bfloat16", .loop = cast_f64_b16_loop},
+    {"cast@0b69ff62/float64/int32", .loop = cast_f64_i32_loop},
+    {"cast@0b69ff62/float64/int64", .loop = cast_f64_i64_loop},
+    {"cast@0b69ff62/float64/int8", .loop = cast_f64_i8_loop},
+    {"cast@0b69ff62/float64/int16", .loop = cast_f64_i16_loop},
+    {"cast@0b69ff62/float64/uint8", .loop = cast_f64_u8_loop},
+    {"cast@0b69ff62/float64/uint16", .loop = cast_f64_u16_loop},
+    {"cast@0b69ff62/float64/uint32", .loop = cast_f64_u32_loop},
+    {"cast@0b69ff62/float64/uint64", .loop = cast_f64_u64_loop},
+    {"cast@0b69ff62/float64/bool", .loop = cast_f64_bool_loop},
+    {"cast@0b69ff62/int32/float32", .loop = cast_i32_f32_loop},
+    {"cast@0b69ff62/int32/float64", .loop = cast_i32_f64_loop},
+    {"cast@0b69ff62/int32/float16", .loop = cast_i32_f16_loop},
+    {"cast@0b69ff62/int32/bfloat16", .loop = cast_i32_b16_loop},
+    {"cast@0b69ff62/int32/int32", .loop = cast_u32_u32_loop},
+    {"cast@0b69ff62/int32/int64", .loop = cast_i32_i64_loop},
+    {"cast@0b69ff62/int32/int8", .loop = cast_i32_i8_loop},
+    {"cast@0b69ff62/int32/int16", .loop = cast_i32_i16_loop},
+    {"cast@0b69ff62/int32/uint8", .loop = cast_i32_u8_loop},
+    {"cast@0b69ff62/int32/uint16", .loop = cast_i32_u16_loop},
+    {"cast@0b69ff62/int32/uint32", .loop = cast_i32_u32_loop},
+    {"cast@0b69ff62/int32/uint64", .loop = cast_i32_u64_loop},
+    {"cast@0b69ff62/int32/bool", .loop = cast_i32_bool_loop},
+    {"cast@0b69ff62/int64/float32", .loop = cast_i64_f32_loop},
+    {"cast@0b69ff62/int64/float64", .loop = cast_i64_f64_loop},
+    {"cast@0b69ff62/int64/float16", .loop = cast_i64_f16_loop},
+    {"cast@0b69ff62/int64/bfloat16", .loop = cast_i64_b16_loop},
+    {"cast@0b69ff62/int64/int32", .loop = cast_i64_i32_loop},
+    {"cast@0b69ff62/int64/int64", .loop = cast_u64_u64_loop},
+    {"cast@0b69ff62/int64/int8", .loop = cast_i64_i8_loop},
+    {"cast@0b69ff62/int64/int16", .loop = cast_i64_i16_loop},
+    {"cast@0b69ff62/int64/uint8", .loop = cast_i64_u8_loop},
+    {"cast@0b69ff62/int64/uint16", .loop = cast_i64_u16_loop},
+    {"cast@0b69ff62/int64/uint32", .loop = cast_i64_u32_loop},
+    {"cast@0b69ff62/int64/uint64", .loop = cast_i64_u64_loop},
+    {"cast@0b69ff62/int64/bool", .loop = cast_i64_bool_loop},
+    {"cast@0b69ff62/int8/float32", .loop = cast_i8_f32_loop},
+    {"cast@0b69ff62/int8/float64", .loop = cast_i8_f64_loop},
+    {"cast@0b69ff62/int8/float16", .loop = cast_i8_b16_loop},
+    {"cast@0b69ff62/int8/bfloat16", .loop = cast_i8_b16_loop},
+    {"cast@0b69ff62/int8/int32", .loop = cast_i8_i32_loop},
+    {"cast@0b69ff62/int8/int64", .loop = cast_i8_i64_loop},
+    {"cast@0b69ff62/int8/int8", .loop = cast_u8_u8_loop},
+    {"cast@0b69ff62/int8/int16", .loop = cast_i8_i16_loop},
+    {"cast@0b69ff62/int8/uint8", .loop = cast_i8_u8_loop},
+    {"cast@0b69ff62/int8/uint16", .loop = cast_i8_u16_loop},
+    {"cast@0b69ff62/int8/uint32", .loop = cast_i8_u32_loop},
+    {"cast@0b69ff62/int8/uint64", .loop = cast_i8_u64_loop},
+    {"cast@0b69ff62/int8/bool", .loop = cast_i8_bool_loop},
+    {"cast@0b69ff62/int16/float32", .loop = cast_i16_f32_loop},
+    {"cast@0b69ff62/int16/float64", .loop = cast_i16_f64_loop},
+    {"cast@0b69ff62/int16/float16", .loop = cast_i16_b16_loop},
+    {"cast@0b69ff62/int16/bfloat16", .loop = cast_i16_b16_loop},
+    {"cast@0b69ff62/int16/int32", .loop = cast_i16_i32_loop},
+    {"cast@0b69ff62/int16/int64", .loop = cast_i16_i64_loop},
+    {"cast@0b69ff62/int16/int8", .loop = cast_i16_i8_loop},
+    {"cast@0b69ff62/int16/int16", .loop = cast_u16_u16_loop},
+    {"cast@0b69ff62/int16/uint8", .loop = cast_i16_u8_loop},
+    {"cast@0b69ff62/int16/uint16", .loop = cast_i16_u16_loop},
+    {"cast@0b69ff62/int16/uint32", .loop = cast_i16_u32_loop},
+    {"cast@0b69ff62/int16/uint64", .loop = cast_i16_u64_loop},
+    {"cast@0b69ff62/int16/bool", .loop = cast_i16_bool_loop},
+    {"cast@0b69ff62/uint8/float32", .loop = cast_u8_f32_loop},
+    {"cast@0b69ff62/uint8/float64", .loop = cast_u8_f64_loop},
+    {"cast@0b69ff62/uint8/float16", .loop = cast_u8_b16_loop},
+    {"cast@0b69ff62/uint8/bfloat16", .loop = cast_u8_b16_loop},
+    {"cast@0b69ff62/uint8/int32", .loop = cast_u8_i32_loop},
+    {"cast@0b69ff62/uint8/int64", .loop = cast_u8_i64_loop},
+    {"cast@0b69ff62/uint8/int8", .loop = cast_u8_i8_loop},
+    {"cast@0b69ff62/uint8/int16", .loop = cast_u8_i16_loop},
+    {"cast@0b69ff62/uint8/uint8", .loop = cast_u8_u8_loop},
+    {"cast@0b69ff62/uint8/uint16", .loop = cast_u8_u16_loop},
+    {"cast@0b69ff62/uint8/uint32", .loop = cast_u8_u32_loop},
+    {"cast@0b69ff62/uint8/uint64", .loop = cast_u8_u64_loop},
+    {"cast@0b69ff62/uint8/bool", .loop = cast_u8_bool_loop},
+    {"cast@0b69ff62/uint16/float32", .loop = cast_u16_f32_loop},
+    {"cast@0b69ff62/uint16/float64", .loop = cast_u16_f64_loop},
+    {"cast@0b69ff62/uint16/float16", .loop = cast_u16_b16_loop},
+    {"cast@0b69ff62/uint16/bfloat16", .loop = cast_u16_b16_loop},
+    {"cast@0b69ff62/uint16/int32", .loop = cast_u16_i32_loop},
+    {"cast@0b69ff62/uint16/int64", .loop = cast_u16_i64_loop},
+    {"cast@0b69ff62/uint16/int8", .loop = cast_u16_i8_loop},
+    {"cast@0b69ff62/uint16/int16", .loop = cast_u16_i16_loop},
+    {"cast@0b69ff62/uint16/uint8", .loop = cast_u16_u8_loop},
+    {"cast@0b69ff62/uint16/uint16", .loop = cast_u16_u16_loop},
+    {"cast@0b69ff62/uint16/uint32", .loop = cast_u16_u32_loop},
+    {"cast@0b69ff62/uint16/uint64", .loop = cast_u16_u64_loop},
+    {"cast@0b69ff62/uint16/bool", .loop = cast_u16_bool_loop},
+    {"cast@0b69ff62/uint32/float32", .loop = cast_u32_f32_loop},
+    {"cast@0b69ff62/uint32/float64", .loop = cast_u32_f64_loop},
+    {"cast@0b69ff62/uint32/float16", .loop = cast_u32_f16_loop},
+    {"cast@0b69ff62/uint32/bfloat16", .loop = cast_u32_b16_loop},
+    {"cast@0b69ff62/uint32/int32", .loop = cast_u32_i32_loop},
+    {"cast@0b69ff62/uint32/int64", .loop = cast_u32_i64_loop},
+    {"cast@0b69ff62/uint32/int8", .loop = cast_u32_i8_loop},
+    {"cast@0b69ff62/uint32/int16", .loop = cast_u32_i16_loop},
+    {"cast@0b69ff62/uint32/uint8", .loop = cast_u32_u8_loop},
+    {"cast@0b69ff62/uint32/uint16", .loop = cast_u32_u16_loop},
+    {"cast@0b69ff62/uint32/uint32", .loop = cast_u32_u32_loop},
+    {"cast@0b69ff62/uint32/uint64", .loop = cast_u32_u64_loop},
+    {"cast@0b69ff62/uint32/bool", .loop = cast_u32_bool_loop},
+    {"cast@0b69ff62/uint64/float32", .loop = cast_u64_f32_loop},
+    {"cast@0b69ff62/uint64/float64", .loop = cast_u64_f64_loop},
+    {"cast@0b69ff62/uint64/float16", .loop = cast_u64_f16_loop},
+    {"cast@0b69ff62/uint64/bfloat16", .loop = cast_u64_b16_loop},
+    {"cast@0b69ff62/uint64/int32", .loop = cast_u64_i32_loop},
+    {"cast@0b69ff62/uint64/int64", .loop = cast_u64_i64_loop},
+    {"cast@0b69ff62/uint64/int8", .loop = cast_u64_i8_loop},
+    {"cast@0b69ff62/uint64/int16", .loop = cast_u64_i16_loop},
+    {"cast@0b69ff62/uint64/uint8", .loop = cast_u64_u8_loop},
+    {"cast@0b69ff62/uint64/uint16", .loop = cast_u64_u16_loop},
+    {"cast@0b69ff62/uint64/uint32", .loop = cast_u64_u32_loop},
+    {"cast@0b69ff62/uint64/uint64", .loop = cast_u64_u64_loop},
+    {"cast@0b69ff62/uint64/bool", .loop = cast_u64_bool_loop},
+    {"cast@0b69ff62/bool/float32", .loop = cast_bool_f32_loop},
+    {"cast@0b69ff62/bool/float64", .loop = cast_bool_f64_loop},
+    {"cast@0b69ff62/bool/float16", .loop = cast_bool_b16_loop},
+    {"cast@0b69ff62/bool/bfloat16", .loop = cast_bool_b16_loop},
+    {"cast@0b69ff62/bool/int32", .loop = cast_bool_i32_loop},
+    {"cast@0b69ff62/bool/int64", .loop = cast_bool_i64_loop},
+    {"cast@0b69ff62/bool/int8", .loop = cast_bool_i8_loop},
+    {"cast@0b69ff62/bool/int16", .loop = cast_bool_i16_loop},
+    {"cast@0b69ff62/bool/uint8", .loop = cast_bool_u8_loop},
+    {"cast@0b69ff62/bool/uint16", .loop = cast_bool_u16_loop},
+    {"cast@0b69ff62/bool/uint32", .loop = cast_bool_u32_loop},
+    {"cast@0b69ff62/bool/uint64", .loop = cast_bool_u64_loop},
+    {"cast@0b69ff62/bool/bool", .loop = cast_bool_bool_loop},
+    {"cast_grad@c433e703/float32/float32", .loop = cast_grad_f32_f32_loop},
+    {"cast_grad@c433e703/float32/float64", .loop = cast_grad_f32_f64_loop},
+    {"cast_grad@c433e703/float32/float16", .loop = cast_grad_f32_b16_loop},
+    {"cast_grad@c433e703/float32/bfloat16", .loop = cast_grad_f32_b16_loop},
+    {"cast_grad@c433e703/float64/float32", .loop = cast_grad_f64_f32_loop},
+    {"cast_grad@c433e703/float64/float64", .loop = cast_grad_f64_f64_loop},
+    {"cast_grad@c433e703/float64/float16", .loop = cast_grad_f64_b16_loop},
+    {"cast_grad@c433e703/float64/bfloat16", .loop = cast_grad_f64_b16_loop},
     {.name = NULL},
 };

@@ -58,9 +58,9 @@ static void ceil_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_ceil)[] = {
-    {"ceil@79096658/float32", .loop = ceil_f32_loop},
-    {"ceil@79096658/float64", .loop = ceil_f64_loop},
-    {"ceil_grad@83bbdff2/float32", .loop = ceil_grad_f32_loop},
-    {"ceil_grad@83bbdff2/float64", .loop = ceil_grad_f64_loop},
+    {"ceil@ff0c4b6d/float32", .loop = ceil_f32_loop},
+    {"ceil@ff0c4b6d/float64", .loop = ceil_f64_loop},
+    {"ceil_grad@1b7d25a8/float32", .loop = ceil_grad_f32_loop},
+    {"ceil_grad@1b7d25a8/float64", .loop = ceil_grad_f64_loop},
     {.name = NULL},
 };

@@ -137,9 +137,9 @@ static void cos_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_cos)[] = {
-    {"cos@a162c317/float32", .loop = cos_f32_loop},
-    {"cos@a162c317/float64", .loop = cos_f64_loop},
-    {"cos_grad@48f4f465/float32", .loop = cos_grad_f32_loop},
-    {"cos_grad@48f4f465/float64", .loop = cos_grad_f64_loop},
+    {"cos@48e20a55/float32", .loop = cos_f32_loop},
+    {"cos@48e20a55/float64", .loop = cos_f64_loop},
+    {"cos_grad@d95d091e/float32", .loop = cos_grad_f32_loop},
+    {"cos_grad@d95d091e/float64", .loop = cos_grad_f64_loop},
     {.name = NULL},
 };

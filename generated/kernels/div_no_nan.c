@@ -139,11 +139,11 @@ static void div_no_nan_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_div_no_nan)[] = {
-    {"div_no_nan@262223fe/float32", .loop = div_no_nan_f32_loop},
-    {"div_no_nan@262223fe/float64", .loop = div_no_nan_f64_loop},
-    {"div_no_nan_grad@635d3181/float32", .prologue = div_no_nan_grad_f32_prologue,
+    {"div_no_nan@6a6f75db/float32", .loop = div_no_nan_f32_loop},
+    {"div_no_nan@6a6f75db/float64", .loop = div_no_nan_f64_loop},
+    {"div_no_nan_grad@f66b3f49/float32", .prologue = div_no_nan_grad_f32_prologue,
         .loop = div_no_nan_grad_f32_loop},
-    {"div_no_nan_grad@635d3181/float64", .prologue = div_no_nan_grad_f64_prologue,
+    {"div_no_nan_grad@f66b3f49/float64", .prologue = div_no_nan_grad_f64_prologue,
         .loop = div_no_nan_grad_f64_loop},
     {.name = NULL},
 };

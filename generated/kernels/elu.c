@@ -75,9 +75,9 @@ static void elu_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_elu)[] = {
-    {"elu@4f88ba1e/float32", .loop = elu_f32_loop},
-    {"elu@4f88ba1e/float64", .loop = elu_f64_loop},
-    {"elu_grad@09422ee2/float32", .loop = elu_grad_f32_loop},
-    {"elu_grad@09422ee2/float64", .loop = elu_grad_f64_loop},
+    {"elu@07e3af45/float32", .loop = elu_f32_loop},
+    {"elu@07e3af45/float64", .loop = elu_f64_loop},
+    {"elu_grad@10384826/float32", .loop = elu_grad_f32_loop},
+    {"elu_grad@10384826/float64", .loop = elu_grad_f64_loop},
     {.name = NULL},
 };

@@ -178,16 +178,16 @@ static void equal_bool_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_equal)[] = {
-    {"equal@5e91a5d7/float32", .loop = equal_f32_loop},
-    {"equal@5e91a5d7/float64", .loop = equal_f64_loop},
-    {"equal@5e91a5d7/int32", .loop = equal_i32_loop},
-    {"equal@5e91a5d7/int64", .loop = equal_i64_loop},
-    {"equal@5e91a5d7/int8", .loop = equal_i8_loop},
-    {"equal@5e91a5d7/int16", .loop = equal_i16_loop},
-    {"equal@5e91a5d7/uint8", .loop = equal_u8_loop},
-    {"equal@5e91a5d7/uint16", .loop = equal_u16_loop},
-    {"equal@5e91a5d7/uint32", .loop = equal_u32_loop},
-    {"equal@5e91a5d7/uint64", .loop = equal_u64_loop},
-    {"equal@5e91a5d7/bool", .loop = equal_bool_loop},
+    {"equal@e7c40be5/float32", .loop = equal_f32_loop},
+    {"equal@e7c40be5/float64", .loop = equal_f64_loop},
+    {"equal@e7c40be5/int32", .loop = equal_i32_loop},
+    {"equal@e7c40be5/int64", .loop = equal_i64_loop},
+    {"equal@e7c40be5/int8", .loop = equal_i8_loop},
+    {"equal@e7c40be5/int16", .loop = equal_i16_loop},
+    {"equal@e7c40be5/uint8", .loop = equal_u8_loop},
+    {"equal@e7c40be5/uint16", .loop = equal_u16_loop},
+    {"equal@e7c40be5/uint32", .loop = equal_u32_loop},
+    {"equal@e7c40be5/uint64", .loop = equal_u64_loop},
+    {"equal@e7c40be5/bool", .loop = equal_bool_loop},
     {.name = NULL},
 };

@@ -69,9 +69,9 @@ static void erf_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_erf)[] = {
-    {"erf@0045d1cb/float32", .loop = erf_f32_loop},
-    {"erf@0045d1cb/float64", .loop = erf_f64_loop},
-    {"erf_grad@52790383/float32", .loop = erf_grad_f32_loop},
-    {"erf_grad@52790383/float64", .loop = erf_grad_f64_loop},
+    {"erf@f4bff246/float32", .loop = erf_f32_loop},
+    {"erf@f4bff246/float64", .loop = erf_f64_loop},
+    {"erf_grad@5e312512/float32", .loop = erf_grad_f32_loop},
+    {"erf_grad@5e312512/float64", .loop = erf_grad_f64_loop},
     {.name = NULL},
 };

@@ -69,9 +69,9 @@ static void exp_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_exp)[] = {
-    {"exp@ed1c1e29/float32", .loop = exp_f32_loop},
-    {"exp@ed1c1e29/float64", .loop = exp_f64_loop},
-    {"exp_grad@6ac1ad08/float32", .loop = exp_grad_f32_loop},
-    {"exp_grad@6ac1ad08/float64", .loop = exp_grad_f64_loop},
+    {"exp@278af922/float32", .loop = exp_f32_loop},
+    {"exp@278af922/float64", .loop = exp_f64_loop},
+    {"exp_grad@dd6210b4/float32", .loop = exp_grad_f32_loop},
+    {"exp_grad@dd6210b4/float64", .loop = exp_grad_f64_loop},
     {.name = NULL},
 };

@@ -69,9 +69,9 @@ static void expm1_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_expm1)[] = {
-    {"expm1@36e6efdf/float32", .loop = expm1_f32_loop},
-    {"expm1@36e6efdf/float64", .loop = expm1_f64_loop},
-    {"expm1_grad@266f70fb/float32", .loop = expm1_grad_f32_loop},
-    {"expm1_grad@266f70fb/float64", .loop = expm1_grad_f64_loop},
+    {"expm1@03ad1a16/float32", .loop = expm1_f32_loop},
+    {"expm1@03ad1a16/float64", .loop = expm1_f64_loop},
+    {"expm1_grad@cfadae91/float32", .loop = expm1_grad_f32_loop},
+    {"expm1_grad@cfadae91/float64", .loop = expm1_grad_f64_loop},
     {.name = NULL},
 };

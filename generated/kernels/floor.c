@@ -58,9 +58,9 @@ static void floor_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_floor)[] = {
-    {"floor@7549cd3e/float32", .loop = floor_f32_loop},
-    {"floor@7549cd3e/float64", .loop = floor_f64_loop},
-    {"floor_grad@278006d6/float32", .loop = floor_grad_f32_loop},
-    {"floor_grad@278006d6/float64", .loop = floor_grad_f64_loop},
+    {"floor@cc78b4f3/float32", .loop = floor_f32_loop},
+    {"floor@cc78b4f3/float64", .loop = floor_f64_loop},
+    {"floor_grad@ba9e1d2e/float32", .loop = floor_grad_f32_loop},
+    {"floor_grad@ba9e1d2e/float64", .loop = floor_grad_f64_loop},
     {.name = NULL},
 };

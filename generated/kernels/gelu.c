@@ -174,9 +174,9 @@ static void gelu_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_gelu)[] = {
-    {"gelu@c1693bfb/float32", .prologue = gelu_f32_prologue, .loop = gelu_f32_loop},
-    {"gelu@c1693bfb/float64", .prologue = gelu_f64_prologue, .loop = gelu_f64_loop},
-    {"gelu_grad@78635ecc/float32", .prologue = gelu_grad_f32_prologue, .loop = gelu_grad_f32_loop},
-    {"gelu_grad@78635ecc/float64", .prologue = gelu_grad_f64_prologue, .loop = gelu_grad_f64_loop},
+    {"gelu@8f1268bf/float32", .prologue = gelu_f32_prologue, .loop = gelu_f32_loop},
+    {"gelu@8f1268bf/float64", .prologue = gelu_f64_prologue, .loop = gelu_f64_loop},
+    {"gelu_grad@89901ffa/float32", .prologue = gelu_grad_f32_prologue, .loop = gelu_grad_f32_loop},
+    {"gelu_grad@89901ffa/float64", .prologue = gelu_grad_f64_prologue, .loop = gelu_grad_f64_loop},
     {.name = NULL},
 };

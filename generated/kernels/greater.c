@@ -162,15 +162,15 @@ static void greater_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_greater)[] = {
-    {"greater@67100515/float32", .loop = greater_f32_loop},
-    {"greater@67100515/float64", .loop = greater_f64_loop},
-    {"greater@67100515/int32", .loop = greater_i32_loop},
-    {"greater@67100515/int64", .loop = greater_i64_loop},
-    {"greater@67100515/int8", .loop = greater_i8_loop},
-    {"greater@67100515/int16", .loop = greater_i16_loop},
-    {"greater@67100515/uint8", .loop = greater_u8_loop},
-    {"greater@67100515/uint16", .loop = greater_u16_loop},
-    {"greater@67100515/uint32", .loop = greater_u32_loop},
-    {"greater@67100515/uint64", .loop = greater_u64_loop},
+    {"greater@d878a557/float32", .loop = greater_f32_loop},
+    {"greater@d878a557/float64", .loop = greater_f64_loop},
+    {"greater@d878a557/int32", .loop = greater_i32_loop},
+    {"greater@d878a557/int64", .loop = greater_i64_loop},
+    {"greater@d878a557/int8", .loop = greater_i8_loop},
+    {"greater@d878a557/int16", .loop = greater_i16_loop},
+    {"greater@d878a557/uint8", .loop = greater_u8_loop},
+    {"greater@d878a557/uint16", .loop = greater_u16_loop},
+    {"greater@d878a557/uint32", .loop = greater_u32_loop},
+    {"greater@d878a557/uint64", .loop = greater_u64_loop},
     {.name = NULL},
 };

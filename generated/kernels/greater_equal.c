@@ -162,15 +162,15 @@ static void greater_equal_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_greater_equal)[] = {
-    {"greater_equal@20e64d5f/float32", .loop = greater_equal_f32_loop},
-    {"greater_equal@20e64d5f/float64", .loop = greater_equal_f64_loop},
-    {"greater_equal@20e64d5f/int32", .loop = greater_equal_i32_loop},
-    {"greater_equal@20e64d5f/int64", .loop = greater_equal_i64_loop},
-    {"greater_equal@20e64d5f/int8", .loop = greater_equal_i8_loop},
-    {"greater_equal@20e64d5f/int16", .loop = greater_equal_i16_loop},
-    {"greater_equal@20e64d5f/uint8", .loop = greater_equal_u8_loop},
-    {"greater_equal@20e64d5f/uint16", .loop = greater_equal_u16_loop},
-    {"greater_equal@20e64d5f/uint32", .loop = greater_equal_u32_loop},
-    {"greater_equal@20e64d5f/uint64", .loop = greater_equal_u64_loop},
+    {"greater_equal@8b2ee20d/float32", .loop = greater_equal_f32_loop},
+    {"greater_equal@8b2ee20d/float64", .loop = greater_equal_f64_loop},
+    {"greater_equal@8b2ee20d/int32", .loop = greater_equal_i32_loop},
+    {"greater_equal@8b2ee20d/int64", .loop = greater_equal_i64_loop},
+    {"greater_equal@8b2ee20d/int8", .loop = greater_equal_i8_loop},
+    {"greater_equal@8b2ee20d/int16", .loop = greater_equal_i16_loop},
+    {"greater_equal@8b2ee20d/uint8", .loop = greater_equal_u8_loop},
+    {"greater_equal@8b2ee20d/uint16", .loop = greater_equal_u16_loop},
+    {"greater_equal@8b2ee20d/uint32", .loop = greater_equal_u32_loop},
+    {"greater_equal@8b2ee20d/uint64", .loop = greater_equal_u64_loop},
     {.name = NULL},
 };

@@ -92,9 +92,9 @@ static void idle_apply_ada_max_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_idle_apply_ada_max)[] = {
-    {"idle_apply_ada_max@851642fc/float32", .prologue = idle_apply_ada_max_f32_prologue,
+    {"idle_apply_ada_max@36e6f70c/float32", .prologue = idle_apply_ada_max_f32_prologue,
         .loop = idle_apply_ada_max_f32_loop},
-    {"idle_apply_ada_max@851642fc/float64", .prologue = idle_apply_ada_max_f64_prologue,
+    {"idle_apply_ada_max@36e6f70c/float64", .prologue = idle_apply_ada_max_f64_prologue,
         .loop = idle_apply_ada_max_f64_loop},
     {.name = NULL},
 };

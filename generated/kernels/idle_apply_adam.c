@@ -120,9 +120,9 @@ static void idle_apply_adam_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_idle_apply_adam)[] = {
-    {"idle_apply_adam@9df8c20c/float32", .prologue = idle_apply_adam_f32_prologue,
+    {"idle_apply_adam@167df425/float32", .prologue = idle_apply_adam_f32_prologue,
         .loop = idle_apply_adam_f32_loop},
-    {"idle_apply_adam@9df8c20c/float64", .prologue = idle_apply_adam_f64_prologue,
+    {"idle_apply_adam@167df425/float64", .prologue = idle_apply_adam_f64_prologue,
         .loop = idle_apply_adam_f64_loop},
     {.name = NULL},
 };

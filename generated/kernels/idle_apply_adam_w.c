@@ -112,9 +112,9 @@ static void idle_apply_adam_w_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_idle_apply_adam_w)[] = {
-    {"idle_apply_adam_w@3f0d07c1/float32", .prologue = idle_apply_adam_w_f32_prologue,
+    {"idle_apply_adam_w@94aa2598/float32", .prologue = idle_apply_adam_w_f32_prologue,
         .loop = idle_apply_adam_w_f32_loop},
-    {"idle_apply_adam_w@3f0d07c1/float64", .prologue = idle_apply_adam_w_f64_prologue,
+    {"idle_apply_adam_w@94aa2598/float64", .prologue = idle_apply_adam_w_f64_prologue,
         .loop = idle_apply_adam_w_f64_loop},
     {.name = NULL},
 };

@@ -114,10 +114,10 @@ static void idle_apply_adam_with_amsgrad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_idle_apply_adam_with_amsgrad)[] = {
-    {"idle_apply_adam_with_amsgrad@25be2332/float32",
+    {"idle_apply_adam_with_amsgrad@051ec6a6/float32",
         .prologue = idle_apply_adam_with_amsgrad_f32_prologue,
         .loop = idle_apply_adam_with_amsgrad_f32_loop},
-    {"idle_apply_adam_with_amsgrad@25be2332/float64",
+    {"idle_apply_adam_with_amsgrad@051ec6a6/float64",
         .prologue = idle_apply_adam_with_amsgrad_f64_prologue,
         .loop = idle_apply_adam_with_amsgrad_f64_loop},
     {.name = NULL},

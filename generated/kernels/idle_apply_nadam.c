@@ -106,9 +106,9 @@ static void idle_apply_nadam_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_idle_apply_nadam)[] = {
-    {"idle_apply_nadam@d20b8128/float32", .prologue = idle_apply_nadam_f32_prologue,
+    {"idle_apply_nadam@e54fe8de/float32", .prologue = idle_apply_nadam_f32_prologue,
         .loop = idle_apply_nadam_f32_loop},
-    {"idle_apply_nadam@d20b8128/float64", .prologue = idle_apply_nadam_f64_prologue,
+    {"idle_apply_nadam@e54fe8de/float64", .prologue = idle_apply_nadam_f64_prologue,
         .loop = idle_apply_nadam_f64_loop},
     {.name = NULL},
 };

@@ -120,9 +120,9 @@ static void idle_apply_yogi_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_idle_apply_yogi)[] = {
-    {"idle_apply_yogi@c00ca26b/float32", .prologue = idle_apply_yogi_f32_prologue,
+    {"idle_apply_yogi@fa79261a/float32", .prologue = idle_apply_yogi_f32_prologue,
         .loop = idle_apply_yogi_f32_loop},
-    {"idle_apply_yogi@c00ca26b/float64", .prologue = idle_apply_yogi_f64_prologue,
+    {"idle_apply_yogi@fa79261a/float64", .prologue = idle_apply_yogi_f64_prologue,
         .loop = idle_apply_yogi_f64_loop},
     {.name = NULL},
 };

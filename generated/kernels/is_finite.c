@@ -32,7 +32,7 @@ static void is_finite_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_is_finite)[] = {
-    {"is_finite@535864bd/float32", .loop = is_finite_f32_loop},
-    {"is_finite@535864bd/float64", .loop = is_finite_f64_loop},
+    {"is_finite@cb35b41c/float32", .loop = is_finite_f32_loop},
+    {"is_finite@cb35b41c/float64", .loop = is_finite_f64_loop},
     {.name = NULL},
 };

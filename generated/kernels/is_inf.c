@@ -32,7 +32,7 @@ static void is_inf_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_is_inf)[] = {
-    {"is_inf@dde5210e/float32", .loop = is_inf_f32_loop},
-    {"is_inf@dde5210e/float64", .loop = is_inf_f64_loop},
+    {"is_inf@062f61a1/float32", .loop = is_inf_f32_loop},
+    {"is_inf@062f61a1/float64", .loop = is_inf_f64_loop},
     {.name = NULL},
 };

@@ -32,7 +32,7 @@ static void is_nan_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_is_nan)[] = {
-    {"is_nan@6b7c751a/float32", .loop = is_nan_f32_loop},
-    {"is_nan@6b7c751a/float64", .loop = is_nan_f64_loop},
+    {"is_nan@decd0890/float32", .loop = is_nan_f32_loop},
+    {"is_nan@decd0890/float64", .loop = is_nan_f64_loop},
     {.name = NULL},
 };

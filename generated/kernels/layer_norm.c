@@ -358,13 +358,13 @@ static int layer_norm_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_layer_norm)[] = {
-    {"layer_norm@64afc9c6/float32", .prologue = layer_norm_f32_prologue,
+    {"layer_norm@3a89b2c3/float32", .prologue = layer_norm_f32_prologue,
         .loop = layer_norm_f32_loop},
-    {"layer_norm@64afc9c6/float64", .prologue = layer_norm_f64_prologue,
+    {"layer_norm@3a89b2c3/float64", .prologue = layer_norm_f64_prologue,
         .loop = layer_norm_f64_loop},
-    {"layer_norm_grad@3f0cc46c/float32", .prologue = layer_norm_grad_f32_prologue,
+    {"layer_norm_grad@de2bc485/float32", .prologue = layer_norm_grad_f32_prologue,
         .loop = layer_norm_grad_f32_loop},
-    {"layer_norm_grad@3f0cc46c/float64", .prologue = layer_norm_grad_f64_prologue,
+    {"layer_norm_grad@de2bc485/float64", .prologue = layer_norm_grad_f64_prologue,
         .loop = layer_norm_grad_f64_loop},
     {"layer_norm_requires@cb5c3569", .body = layer_norm_requires},
     {.name = NULL},

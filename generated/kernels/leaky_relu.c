@@ -116,13 +116,13 @@ static void leaky_relu_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_leaky_relu)[] = {
-    {"leaky_relu@5908df45/float32", .prologue = leaky_relu_f32_prologue,
+    {"leaky_relu@0a51e6d6/float32", .prologue = leaky_relu_f32_prologue,
         .loop = leaky_relu_f32_loop},
-    {"leaky_relu@5908df45/float64", .prologue = leaky_relu_f64_prologue,
+    {"leaky_relu@0a51e6d6/float64", .prologue = leaky_relu_f64_prologue,
         .loop = leaky_relu_f64_loop},
-    {"leaky_relu_grad@6417963d/float32", .prologue = leaky_relu_grad_f32_prologue,
+    {"leaky_relu_grad@1d1bfd22/float32", .prologue = leaky_relu_grad_f32_prologue,
         .loop = leaky_relu_grad_f32_loop},
-    {"leaky_relu_grad@6417963d/float64", .prologue = leaky_relu_grad_f64_prologue,
+    {"leaky_relu_grad@1d1bfd22/float64", .prologue = leaky_relu_grad_f64_prologue,
         .loop = leaky_relu_grad_f64_loop},
     {.name = NULL},
 };

@@ -162,15 +162,15 @@ static void less_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_less)[] = {
-    {"less@5fae3182/float32", .loop = less_f32_loop},
-    {"less@5fae3182/float64", .loop = less_f64_loop},
-    {"less@5fae3182/int32", .loop = less_i32_loop},
-    {"less@5fae3182/int64", .loop = less_i64_loop},
-    {"less@5fae3182/int8", .loop = less_i8_loop},
-    {"less@5fae3182/int16", .loop = less_i16_loop},
-    {"less@5fae3182/uint8", .loop = less_u8_loop},
-    {"less@5fae3182/uint16", .loop = less_u16_loop},
-    {"less@5fae3182/uint32", .loop = less_u32_loop},
-    {"less@5fae3182/uint64", .loop = less_u64_loop},
+    {"less@d63ce5bb/float32", .loop = less_f32_loop},
+    {"less@d63ce5bb/float64", .loop = less_f64_loop},
+    {"less@d63ce5bb/int32", .loop = less_i32_loop},
+    {"less@d63ce5bb/int64", .loop = less_i64_loop},
+    {"less@d63ce5bb/int8", .loop = less_i8_loop},
+    {"less@d63ce5bb/int16", .loop = less_i16_loop},
+    {"less@d63ce5bb/uint8", .loop = less_u8_loop},
+    {"less@d63ce5bb/uint16", .loop = less_u16_loop},
+    {"less@d63ce5bb/uint32", .loop = less_u32_loop},
+    {"less@d63ce5bb/uint64", .loop = less_u64_loop},
     {.name = NULL},
 };

@@ -162,15 +162,15 @@ static void less_equal_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_less_equal)[] = {
-    {"less_equal@22ea3f91/float32", .loop = less_equal_f32_loop},
-    {"less_equal@22ea3f91/float64", .loop = less_equal_f64_loop},
-    {"less_equal@22ea3f91/int32", .loop = less_equal_i32_loop},
-    {"less_equal@22ea3f91/int64", .loop = less_equal_i64_loop},
-    {"less_equal@22ea3f91/int8", .loop = less_equal_i8_loop},
-    {"less_equal@22ea3f91/int16", .loop = less_equal_i16_loop},
-    {"less_equal@22ea3f91/uint8", .loop = less_equal_u8_loop},
-    {"less_equal@22ea3f91/uint16", .loop = less_equal_u16_loop},
-    {"less_equal@22ea3f91/uint32", .loop = less_equal_u32_loop},
-    {"less_equal@22ea3f91/uint64", .loop = less_equal_u64_loop},
+    {"less_equal@5c6d0f4f/float32", .loop = less_equal_f32_loop},
+    {"less_equal@5c6d0f4f/float64", .loop = less_equal_f64_loop},
+    {"less_equal@5c6d0f4f/int32", .loop = less_equal_i32_loop},
+    {"less_equal@5c6d0f4f/int64", .loop = less_equal_i64_loop},
+    {"less_equal@5c6d0f4f/int8", .loop = less_equal_i8_loop},
+    {"less_equal@5c6d0f4f/int16", .loop = less_equal_i16_loop},
+    {"less_equal@5c6d0f4f/uint8", .loop = less_equal_u8_loop},
+    {"less_equal@5c6d0f4f/uint16", .loop = less_equal_u16_loop},
+    {"less_equal@5c6d0f4f/uint32", .loop = less_equal_u32_loop},
+    {"less_equal@5c6d0f4f/uint64", .loop = less_equal_u64_loop},
     {.name = NULL},
 };

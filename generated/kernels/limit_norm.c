@@ -231,13 +231,13 @@ static int limit_norm_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_limit_norm)[] = {
-    {"limit_norm@5a1d9c27/float32", .prologue = limit_norm_f32_prologue,
+    {"limit_norm@92a476ce/float32", .prologue = limit_norm_f32_prologue,
         .loop = limit_norm_f32_loop},
-    {"limit_norm@5a1d9c27/float64", .prologue = limit_norm_f64_prologue,
+    {"limit_norm@92a476ce/float64", .prologue = limit_norm_f64_prologue,
         .loop = limit_norm_f64_loop},
-    {"limit_norm_grad@b57e69e9/float32", .prologue = limit_norm_grad_f32_prologue,
+    {"limit_norm_grad@fe4ba560/float32", .prologue = limit_norm_grad_f32_prologue,
         .loop = limit_norm_grad_f32_loop},
-    {"limit_norm_grad@b57e69e9/float64", .prologue = limit_norm_grad_f64_prologue,
+    {"limit_norm_grad@fe4ba560/float64", .prologue = limit_norm_grad_f64_prologue,
         .loop = limit_norm_grad_f64_loop},
     {"limit_norm_requires@a0cc0388", .body = limit_norm_requires},
     {.name = NULL},

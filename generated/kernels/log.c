@@ -69,9 +69,9 @@ static void log_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_log)[] = {
-    {"log@8fdd2377/float32", .loop = log_f32_loop},
-    {"log@8fdd2377/float64", .loop = log_f64_loop},
-    {"log_grad@6888fbd0/float32", .loop = log_grad_f32_loop},
-    {"log_grad@6888fbd0/float64", .loop = log_grad_f64_loop},
+    {"log@1455dc49/float32", .loop = log_f32_loop},
+    {"log@1455dc49/float64", .loop = log_f64_loop},
+    {"log_grad@03504a27/float32", .loop = log_grad_f32_loop},
+    {"log_grad@03504a27/float64", .loop = log_grad_f64_loop},
     {.name = NULL},
 };

@@ -69,9 +69,9 @@ static void log1p_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_log1p)[] = {
-    {"log1p@b0979fdc/float32", .loop = log1p_f32_loop},
-    {"log1p@b0979fdc/float64", .loop = log1p_f64_loop},
-    {"log1p_grad@dba54902/float32", .loop = log1p_grad_f32_loop},
-    {"log1p_grad@dba54902/float64", .loop = log1p_grad_f64_loop},
+    {"log1p@53a9f616/float32", .loop = log1p_f32_loop},
+    {"log1p@53a9f616/float64", .loop = log1p_f64_loop},
+    {"log1p_grad@14a16f3b/float32", .loop = log1p_grad_f32_loop},
+    {"log1p_grad@14a16f3b/float64", .loop = log1p_grad_f64_loop},
     {.name = NULL},
 };

@@ -120,9 +120,9 @@ static void log_softmax_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_log_softmax)[] = {
-    {"log_softmax@641c2ff5/float32", .loop = log_softmax_f32_loop},
-    {"log_softmax@641c2ff5/float64", .loop = log_softmax_f64_loop},
-    {"log_softmax_grad@92b1a90b/float32", .loop = log_softmax_grad_f32_loop},
-    {"log_softmax_grad@92b1a90b/float64", .loop = log_softmax_grad_f64_loop},
+    {"log_softmax@546bbb18/float32", .loop = log_softmax_f32_loop},
+    {"log_softmax@546bbb18/float64", .loop = log_softmax_f64_loop},
+    {"log_softmax_grad@cbf3b0c4/float32", .loop = log_softmax_grad_f32_loop},
+    {"log_softmax_grad@cbf3b0c4/float64", .loop = log_softmax_grad_f64_loop},
     {.name = NULL},
 };

@@ -18,6 +18,6 @@ static void logical_and_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_logical_and)[] = {
-    {"logical_and@8e33328f", .loop = logical_and_loop},
+    {"logical_and@61c53e14", .loop = logical_and_loop},
     {.name = NULL},
 };

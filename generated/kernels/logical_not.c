@@ -17,6 +17,6 @@ static void logical_not_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_logical_not)[] = {
-    {"logical_not@0c848d3a", .loop = logical_not_loop},
+    {"logical_not@fa4ff675", .loop = logical_not_loop},
     {.name = NULL},
 };

@@ -18,6 +18,6 @@ static void logical_or_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_logical_or)[] = {
-    {"logical_or@476d120b", .loop = logical_or_loop},
+    {"logical_or@222cc889", .loop = logical_or_loop},
     {.name = NULL},
 };

@@ -109,9 +109,9 @@ static void mish_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_mish)[] = {
-    {"mish@c8fd5c23/float32", .loop = mish_f32_loop},
-    {"mish@c8fd5c23/float64", .loop = mish_f64_loop},
-    {"mish_grad@93095d4a/float32", .loop = mish_grad_f32_loop},
-    {"mish_grad@93095d4a/float64", .loop = mish_grad_f64_loop},
+    {"mish@1c41db8f/float32", .loop = mish_f32_loop},
+    {"mish@1c41db8f/float64", .loop = mish_f64_loop},
+    {"mish_grad@fe4c1d56/float32", .loop = mish_grad_f32_loop},
+    {"mish_grad@fe4c1d56/float64", .loop = mish_grad_f64_loop},
     {.name = NULL},
 };

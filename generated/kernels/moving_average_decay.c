@@ -19,6 +19,6 @@ static void moving_average_decay_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_moving_average_decay)[] = {
-    {"moving_average_decay@736f2221", .loop = moving_average_decay_loop},
+    {"moving_average_decay@e6eb6df8", .loop = moving_average_decay_loop},
     {.name = NULL},
 };

@@ -32,6 +32,6 @@ static void nadam_schedule_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_nadam_schedule)[] = {
-    {"nadam_schedule@3a0d7dd5", .loop = nadam_schedule_loop},
+    {"nadam_schedule@f13c2d01", .loop = nadam_schedule_loop},
     {.name = NULL},
 };

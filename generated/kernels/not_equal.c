@@ -178,16 +178,16 @@ static void not_equal_bool_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_not_equal)[] = {
-    {"not_equal@dc4b7f52/float32", .loop = not_equal_f32_loop},
-    {"not_equal@dc4b7f52/float64", .loop = not_equal_f64_loop},
-    {"not_equal@dc4b7f52/int32", .loop = not_equal_i32_loop},
-    {"not_equal@dc4b7f52/int64", .loop = not_equal_i64_loop},
-    {"not_equal@dc4b7f52/int8", .loop = not_equal_i8_loop},
-    {"not_equal@dc4b7f52/int16", .loop = not_equal_i16_loop},
-    {"not_equal@dc4b7f52/uint8", .loop = not_equal_u8_loop},
-    {"not_equal@dc4b7f52/uint16", .loop = not_equal_u16_loop},
-    {"not_equal@dc4b7f52/uint32", .loop = not_equal_u32_loop},
-    {"not_equal@dc4b7f52/uint64", .loop = not_equal_u64_loop},
-    {"not_equal@dc4b7f52/bool", .loop = not_equal_bool_loop},
+    {"not_equal@c1cd20e6/float32", .loop = not_equal_f32_loop},
+    {"not_equal@c1cd20e6/float64", .loop = not_equal_f64_loop},
+    {"not_equal@c1cd20e6/int32", .loop = not_equal_i32_loop},
+    {"not_equal@c1cd20e6/int64", .loop = not_equal_i64_loop},
+    {"not_equal@c1cd20e6/int8", .loop = not_equal_i8_loop},
+    {"not_equal@c1cd20e6/int16", .loop = not_equal_i16_loop},
+    {"not_equal@c1cd20e6/uint8", .loop = not_equal_u8_loop},
+    {"not_equal@c1cd20e6/uint16", .loop = not_equal_u16_loop},
+    {"not_equal@c1cd20e6/uint32", .loop = not_equal_u32_loop},
+    {"not_equal@c1cd20e6/uint64", .loop = not_equal_u64_loop},
+    {"not_equal@c1cd20e6/bool", .loop = not_equal_bool_loop},
     {.name = NULL},
 };

@@ -145,16 +145,16 @@ static void ones_like_bool_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_ones_like)[] = {
-    {"ones_like@2812bb5c/float32", .loop = ones_like_f32_loop},
-    {"ones_like@2812bb5c/float64", .loop = ones_like_f64_loop},
-    {"ones_like@2812bb5c/int32", .loop = ones_like_i32_loop},
-    {"ones_like@2812bb5c/int64", .loop = ones_like_i64_loop},
-    {"ones_like@2812bb5c/int8", .loop = ones_like_i8_loop},
-    {"ones_like@2812bb5c/int16", .loop = ones_like_i16_loop},
-    {"ones_like@2812bb5c/uint8", .loop = ones_like_u8_loop},
-    {"ones_like@2812bb5c/uint16", .loop = ones_like_u16_loop},
-    {"ones_like@2812bb5c/uint32", .loop = ones_like_u32_loop},
-    {"ones_like@2812bb5c/uint64", .loop = ones_like_u64_loop},
-    {"ones_like@2812bb5c/bool", .loop = ones_like_bool_loop},
+    {"ones_like@6a09007d/float32", .loop = ones_like_f32_loop},
+    {"ones_like@6a09007d/float64", .loop = ones_like_f64_loop},
+    {"ones_like@6a09007d/int32", .loop = ones_like_i32_loop},
+    {"ones_like@6a09007d/int64", .loop = ones_like_i64_loop},
+    {"ones_like@6a09007d/int8", .loop = ones_like_i8_loop},
+    {"ones_like@6a09007d/int16", .loop = ones_like_i16_loop},
+    {"ones_like@6a09007d/uint8", .loop = ones_like_u8_loop},
+    {"ones_like@6a09007d/uint16", .loop = ones_like_u16_loop},
+    {"ones_like@6a09007d/uint32", .loop = ones_like_u32_loop},
+    {"ones_like@6a09007d/uint64", .loop = ones_like_u64_loop},
+    {"ones_like@6a09007d/bool", .loop = ones_like_bool_loop},
     {.name = NULL},
 };

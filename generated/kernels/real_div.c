@@ -132,11 +132,11 @@ static void real_div_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_real_div)[] = {
-    {"real_div@29bfc58d/float32", .loop = real_div_f32_loop},
-    {"real_div@29bfc58d/float64", .loop = real_div_f64_loop},
-    {"real_div_grad@6d3777d5/float32", .prologue = real_div_grad_f32_prologue,
+    {"real_div@f7e40ac3/float32", .loop = real_div_f32_loop},
+    {"real_div@f7e40ac3/float64", .loop = real_div_f64_loop},
+    {"real_div_grad@828faba1/float32", .prologue = real_div_grad_f32_prologue,
         .loop = real_div_grad_f32_loop},
-    {"real_div_grad@6d3777d5/float64", .prologue = real_div_grad_f64_prologue,
+    {"real_div_grad@828faba1/float64", .prologue = real_div_grad_f64_prologue,
         .loop = real_div_grad_f64_loop},
     {.name = NULL},
 };

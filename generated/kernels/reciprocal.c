@@ -74,9 +74,9 @@ static void reciprocal_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_reciprocal)[] = {
-    {"reciprocal@2d933a8a/float32", .loop = reciprocal_f32_loop},
-    {"reciprocal@2d933a8a/float64", .loop = reciprocal_f64_loop},
-    {"reciprocal_grad@6881b175/float32", .loop = reciprocal_grad_f32_loop},
-    {"reciprocal_grad@6881b175/float64", .loop = reciprocal_grad_f64_loop},
+    {"reciprocal@e94ddcdb/float32", .loop = reciprocal_f32_loop},
+    {"reciprocal@e94ddcdb/float64", .loop = reciprocal_f64_loop},
+    {"reciprocal_grad@feeebc1a/float32", .loop = reciprocal_grad_f32_loop},
+    {"reciprocal_grad@feeebc1a/float64", .loop = reciprocal_grad_f64_loop},
     {.name = NULL},
 };

@@ -92,9 +92,9 @@ static void apply_keras_momentum_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_resource_apply_keras_momentum)[] = {
-    {"apply_keras_momentum@6add0728/float32", .prologue = apply_keras_momentum_f32_prologue,
+    {"apply_keras_momentum@8c7a0bee/float32", .prologue = apply_keras_momentum_f32_prologue,
         .loop = apply_keras_momentum_f32_loop},
-    {"apply_keras_momentum@6add0728/float64", .prologue = apply_keras_momentum_f64_prologue,
+    {"apply_keras_momentum@8c7a0bee/float64", .prologue = apply_keras_momentum_f64_prologue,
         .loop = apply_keras_momentum_f64_loop},
     {.name = NULL},
 };

@@ -264,11 +264,11 @@ static int rms_norm_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_rms_norm)[] = {
-    {"rms_norm@5b51418c/float32", .prologue = rms_norm_f32_prologue, .loop = rms_norm_f32_loop},
-    {"rms_norm@5b51418c/float64", .prologue = rms_norm_f64_prologue, .loop = rms_norm_f64_loop},
-    {"rms_norm_grad@dbc752e9/float32", .prologue = rms_norm_grad_f32_prologue,
+    {"rms_norm@649c5625/float32", .prologue = rms_norm_f32_prologue, .loop = rms_norm_f32_loop},
+    {"rms_norm@649c5625/float64", .prologue = rms_norm_f64_prologue, .loop = rms_norm_f64_loop},
+    {"rms_norm_grad@8782542a/float32", .prologue = rms_norm_grad_f32_prologue,
         .loop = rms_norm_grad_f32_loop},
-    {"rms_norm_grad@dbc752e9/float64", .prologue = rms_norm_grad_f64_prologue,
+    {"rms_norm_grad@8782542a/float64", .prologue = rms_norm_grad_f64_prologue,
         .loop = rms_norm_grad_f64_loop},
     {"rms_norm_requires@cb5c3569", .body = rms_norm_requires},
     {.name = NULL},

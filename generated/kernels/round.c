@@ -58,9 +58,9 @@ static void round_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_round)[] = {
-    {"round@b44ef886/float32", .loop = round_f32_loop},
-    {"round@b44ef886/float64", .loop = round_f64_loop},
-    {"round_grad@7157cfa7/float32", .loop = round_grad_f32_loop},
-    {"round_grad@7157cfa7/float64", .loop = round_grad_f64_loop},
+    {"round@a3387620/float32", .loop = round_f32_loop},
+    {"round@a3387620/float64", .loop = round_f64_loop},
+    {"round_grad@650fb22c/float32", .loop = round_grad_f32_loop},
+    {"round_grad@650fb22c/float64", .loop = round_grad_f64_loop},
     {.name = NULL},
 };

@@ -68,9 +68,9 @@ static void rsqrt_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_rsqrt)[] = {
-    {"rsqrt@eee9e21d/float32", .loop = rsqrt_f32_loop},
-    {"rsqrt@eee9e21d/float64", .loop = rsqrt_f64_loop},
-    {"rsqrt_grad@ef838ab9/float32", .loop = rsqrt_grad_f32_loop},
-    {"rsqrt_grad@ef838ab9/float64", .loop = rsqrt_grad_f64_loop},
+    {"rsqrt@97229473/float32", .loop = rsqrt_f32_loop},
+    {"rsqrt@97229473/float64", .loop = rsqrt_f64_loop},
+    {"rsqrt_grad@4a32f9b6/float32", .loop = rsqrt_grad_f32_loop},
+    {"rsqrt_grad@4a32f9b6/float64", .loop = rsqrt_grad_f64_loop},
     {.name = NULL},
 };

@@ -32,7 +32,7 @@ static void scatter_div_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_scatter_div)[] = {
-    {"scatter_div@1b244696/float32", .loop = scatter_div_f32_loop},
-    {"scatter_div@1b244696/float64", .loop = scatter_div_f64_loop},
+    {"scatter_div@ac5c212e/float32", .loop = scatter_div_f32_loop},
+    {"scatter_div@ac5c212e/float64", .loop = scatter_div_f64_loop},
     {.name = NULL},
 };

@@ -152,15 +152,15 @@ static void scatter_max_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_scatter_max)[] = {
-    {"scatter_max@00f38e37/float32", .loop = scatter_max_f32_loop},
-    {"scatter_max@00f38e37/float64", .loop = scatter_max_f64_loop},
-    {"scatter_max@00f38e37/int32", .loop = scatter_max_i32_loop},
-    {"scatter_max@00f38e37/int64", .loop = scatter_max_i64_loop},
-    {"scatter_max@00f38e37/int8", .loop = scatter_max_i8_loop},
-    {"scatter_max@00f38e37/int16", .loop = scatter_max_i16_loop},
-    {"scatter_max@00f38e37/uint8", .loop = scatter_max_u8_loop},
-    {"scatter_max@00f38e37/uint16", .loop = scatter_max_u16_loop},
-    {"scatter_max@00f38e37/uint32", .loop = scatter_max_u32_loop},
-    {"scatter_max@00f38e37/uint64", .loop = scatter_max_u64_loop},
+    {"scatter_max@77635ecb/float32", .loop = scatter_max_f32_loop},
+    {"scatter_max@77635ecb/float64", .loop = scatter_max_f64_loop},
+    {"scatter_max@77635ecb/int32", .loop = scatter_max_i32_loop},
+    {"scatter_max@77635ecb/int64", .loop = scatter_max_i64_loop},
+    {"scatter_max@77635ecb/int8", .loop = scatter_max_i8_loop},
+    {"scatter_max@77635ecb/int16", .loop = scatter_max_i16_loop},
+    {"scatter_max@77635ecb/uint8", .loop = scatter_max_u8_loop},
+    {"scatter_max@77635ecb/uint16", .loop = scatter_max_u16_loop},
+    {"scatter_max@77635ecb/uint32", .loop = scatter_max_u32_loop},
+    {"scatter_max@77635ecb/uint64", .loop = scatter_max_u64_loop},
     {.name = NULL},
 };

@@ -152,15 +152,15 @@ static void scatter_min_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_scatter_min)[] = {
-    {"scatter_min@dbb22290/float32", .loop = scatter_min_f32_loop},
-    {"scatter_min@dbb22290/float64", .loop = scatter_min_f64_loop},
-    {"scatter_min@dbb22290/int32", .loop = scatter_min_i32_loop},
-    {"scatter_min@dbb22290/int64", .loop = scatter_min_i64_loop},
-    {"scatter_min@dbb22290/int8", .loop = scatter_min_i8_loop},
-    {"scatter_min@dbb22290/int16", .loop = scatter_min_i16_loop},
-    {"scatter_min@dbb22290/uint8", .loop = scatter_min_u8_loop},
-    {"scatter_min@dbb22290/uint16", .loop = scatter_min_u16_loop},
-    {"scatter_min@dbb22290/uint32", .loop = scatter_min_u32_loop},
-    {"scatter_min@dbb22290/uint64", .loop = scatter_min_u64_loop},
+    {"scatter_min@b0e934f9/float32", .loop = scatter_min_f32_loop},
+    {"scatter_min@b0e934f9/float64", .loop = scatter_min_f64_loop},
+    {"scatter_min@b0e934f9/int32", .loop = scatter_min_i32_loop},
+    {"scatter_min@b0e934f9/int64", .loop = scatter_min_i64_loop},
+    {"scatter_min@b0e934f9/int8", .loop = scatter_min_i8_loop},
+    {"scatter_min@b0e934f9/int16", .loop = scatter_min_i16_loop},
+    {"scatter_min@b0e934f9/uint8", .loop = scatter_min_u8_loop},
+    {"scatter_min@b0e934f9/uint16", .loop = scatter_min_u16_loop},
+    {"scatter_min@b0e934f9/uint32", .loop = scatter_min_u32_loop},
+    {"scatter_min@b0e934f9/uint64", .loop = scatter_min_u64_loop},
     {.name = NULL},
 };

@@ -77,9 +77,9 @@ static void selu_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_selu)[] = {
-    {"selu@582f881b/float32", .loop = selu_f32_loop},
-    {"selu@582f881b/float64", .loop = selu_f64_loop},
-    {"selu_grad@5164128c/float32", .loop = selu_grad_f32_loop},
-    {"selu_grad@5164128c/float64", .loop = selu_grad_f64_loop},
+    {"selu@871e9b51/float32", .loop = selu_f32_loop},
+    {"selu@871e9b51/float64", .loop = selu_f64_loop},
+    {"selu_grad@28fb3576/float32", .loop = selu_grad_f32_loop},
+    {"selu_grad@28fb3576/float64", .loop = selu_grad_f64_loop},
     {.name = NULL},
 };

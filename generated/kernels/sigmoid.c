@@ -69,9 +69,9 @@ static void sigmoid_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sigmoid)[] = {
-    {"sigmoid@6073cf04/float32", .loop = sigmoid_f32_loop},
-    {"sigmoid@6073cf04/float64", .loop = sigmoid_f64_loop},
-    {"sigmoid_grad@168cfd78/float32", .loop = sigmoid_grad_f32_loop},
-    {"sigmoid_grad@168cfd78/float64", .loop = sigmoid_grad_f64_loop},
+    {"sigmoid@91a7c277/float32", .loop = sigmoid_f32_loop},
+    {"sigmoid@91a7c277/float64", .loop = sigmoid_f64_loop},
+    {"sigmoid_grad@af1ee0a7/float32", .loop = sigmoid_grad_f32_loop},
+    {"sigmoid_grad@af1ee0a7/float64", .loop = sigmoid_grad_f64_loop},
     {.name = NULL},
 };

@@ -151,14 +151,14 @@ static void sigmoid_cross_entropy_with_logits_grad_f64_loop(const ow_block *bloc
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sigmoid_cross_entropy_with_logits)[] = {
-    {"sigmoid_cross_entropy_with_logits@85862896/float32",
+    {"sigmoid_cross_entropy_with_logits@279f21e1/float32",
         .loop = sigmoid_cross_entropy_with_logits_f32_loop},
-    {"sigmoid_cross_entropy_with_logits@85862896/float64",
+    {"sigmoid_cross_entropy_with_logits@279f21e1/float64",
         .loop = sigmoid_cross_entropy_with_logits_f64_loop},
-    {"sigmoid_cross_entropy_with_logits_grad@cc599719/float32",
+    {"sigmoid_cross_entropy_with_logits_grad@8ee053a7/float32",
         .prologue = sigmoid_cross_entropy_with_logits_grad_f32_prologue,
         .loop = sigmoid_cross_entropy_with_logits_grad_f32_loop},
-    {"sigmoid_cross_entropy_with_logits_grad@cc599719/float64",
+    {"sigmoid_cross_entropy_with_logits_grad@8ee053a7/float64",
         .prologue = sigmoid_cross_entropy_with_logits_grad_f64_prologue,
         .loop = sigmoid_cross_entropy_with_logits_grad_f64_loop},
     {.name = NULL},

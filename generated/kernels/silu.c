@@ -89,9 +89,9 @@ static void silu_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_silu)[] = {
-    {"silu@6fcd11e0/float32", .loop = silu_f32_loop},
-    {"silu@6fcd11e0/float64", .loop = silu_f64_loop},
-    {"silu_grad@5c0a9a09/float32", .loop = silu_grad_f32_loop},
-    {"silu_grad@5c0a9a09/float64", .loop = silu_grad_f64_loop},
+    {"silu@5ce82c24/float32", .loop = silu_f32_loop},
+    {"silu@5ce82c24/float64", .loop = silu_f64_loop},
+    {"silu_grad@aa385a09/float32", .loop = silu_grad_f32_loop},
+    {"silu_grad@aa385a09/float64", .loop = silu_grad_f64_loop},
     {.name = NULL},
 };

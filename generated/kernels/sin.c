@@ -137,9 +137,9 @@ static void sin_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sin)[] = {
-    {"sin@aa8bc8cc/float32", .loop = sin_f32_loop},
-    {"sin@aa8bc8cc/float64", .loop = sin_f64_loop},
-    {"sin_grad@e8457627/float32", .loop = sin_grad_f32_loop},
-    {"sin_grad@e8457627/float64", .loop = sin_grad_f64_loop},
+    {"sin@da6ebd4a/float32", .loop = sin_f32_loop},
+    {"sin@da6ebd4a/float64", .loop = sin_f64_loop},
+    {"sin_grad@b4ef3f9a/float32", .loop = sin_grad_f32_loop},
+    {"sin_grad@b4ef3f9a/float64", .loop = sin_grad_f64_loop},
     {.name = NULL},
 };

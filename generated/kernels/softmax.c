@@ -134,9 +134,9 @@ static void softmax_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_softmax)[] = {
-    {"softmax@b49331fb/float32", .loop = softmax_f32_loop},
-    {"softmax@b49331fb/float64", .loop = softmax_f64_loop},
-    {"softmax_grad@30bad149/float32", .loop = softmax_grad_f32_loop},
-    {"softmax_grad@30bad149/float64", .loop = softmax_grad_f64_loop},
+    {"softmax@9d1b3860/float32", .loop = softmax_f32_loop},
+    {"softmax@9d1b3860/float64", .loop = softmax_f64_loop},
+    {"softmax_grad@f6b1201a/float32", .loop = softmax_grad_f32_loop},
+    {"softmax_grad@f6b1201a/float64", .loop = softmax_grad_f64_loop},
     {.name = NULL},
 };

@@ -328,14 +328,14 @@ static void softmax_cross_entropy_with_logits_grad_f64_loop(const ow_block *bloc
 }
 
 const ow_entry OW_PER_ISA(ow_unit_softmax_cross_entropy_with_logits)[] = {
-    {"softmax_cross_entropy_with_logits@96fa4cc7/float32",
+    {"softmax_cross_entropy_with_logits@b903481b/float32",
         .loop = softmax_cross_entropy_with_logits_f32_loop},
-    {"softmax_cross_entropy_with_logits@96fa4cc7/float64",
+    {"softmax_cross_entropy_with_logits@b903481b/float64",
         .loop = softmax_cross_entropy_with_logits_f64_loop},
-    {"softmax_cross_entropy_with_logits_grad@34eaa29e/float32",
+    {"softmax_cross_entropy_with_logits_grad@1ac2c6c2/float32",
         .prologue = softmax_cross_entropy_with_logits_grad_f32_prologue,
         .loop = softmax_cross_entropy_with_logits_grad_f32_loop},
-    {"softmax_cross_entropy_with_logits_grad@34eaa29e/float64",
+    {"softmax_cross_entropy_with_logits_grad@1ac2c6c2/float64",
         .prologue = softmax_cross_entropy_with_logits_grad_f64_prologue,
         .loop = softmax_cross_entropy_with_logits_grad_f64_loop},
     {.name = NULL},

@@ -71,9 +71,9 @@ static void softplus_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_softplus)[] = {
-    {"softplus@51446fce/float32", .loop = softplus_f32_loop},
-    {"softplus@51446fce/float64", .loop = softplus_f64_loop},
-    {"softplus_grad@e0893065/float32", .loop = softplus_grad_f32_loop},
-    {"softplus_grad@e0893065/float64", .loop = softplus_grad_f64_loop},
+    {"softplus@6e93a879/float32", .loop = softplus_f32_loop},
+    {"softplus@6e93a879/float64", .loop = softplus_f64_loop},
+    {"softplus_grad@ff647b45/float32", .loop = softplus_grad_f32_loop},
+    {"softplus_grad@ff647b45/float64", .loop = softplus_grad_f64_loop},
     {.name = NULL},
 };

@@ -68,9 +68,9 @@ static void sqrt_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sqrt)[] = {
-    {"sqrt@7bcfc8d5/float32", .loop = sqrt_f32_loop},
-    {"sqrt@7bcfc8d5/float64", .loop = sqrt_f64_loop},
-    {"sqrt_grad@ec3bb15f/float32", .loop = sqrt_grad_f32_loop},
-    {"sqrt_grad@ec3bb15f/float64", .loop = sqrt_grad_f64_loop},
+    {"sqrt@51f2c18e/float32", .loop = sqrt_f32_loop},
+    {"sqrt@51f2c18e/float64", .loop = sqrt_f64_loop},
+    {"sqrt_grad@4a6d1d5d/float32", .loop = sqrt_grad_f32_loop},
+    {"sqrt_grad@4a6d1d5d/float64", .loop = sqrt_grad_f64_loop},
     {.name = NULL},
 };

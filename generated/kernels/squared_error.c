@@ -136,11 +136,11 @@ static void squared_error_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_squared_error)[] = {
-    {"squared_error@f0d4c30c/float32", .loop = squared_error_f32_loop},
-    {"squared_error@f0d4c30c/float64", .loop = squared_error_f64_loop},
-    {"squared_error_grad@831e0c1c/float32", .prologue = squared_error_grad_f32_prologue,
+    {"squared_error@5a435ad4/float32", .loop = squared_error_f32_loop},
+    {"squared_error@5a435ad4/float64", .loop = squared_error_f64_loop},
+    {"squared_error_grad@1ce31d80/float32", .prologue = squared_error_grad_f32_prologue,
         .loop = squared_error_grad_f32_loop},
-    {"squared_error_grad@831e0c1c/float64", .prologue = squared_error_grad_f64_prologue,
+    {"squared_error_grad@1ce31d80/float64", .prologue = squared_error_grad_f64_prologue,
         .loop = squared_error_grad_f64_loop},
     {.name = NULL},
 };

@@ -160,11 +160,11 @@ static void swi_glu_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_swi_glu)[] = {
-    {"swi_glu@b937dc95/float32", .loop = swi_glu_f32_loop},
-    {"swi_glu@b937dc95/float64", .loop = swi_glu_f64_loop},
-    {"swi_glu_grad@2ed237c7/float32", .prologue = swi_glu_grad_f32_prologue,
+    {"swi_glu@87b6e5eb/float32", .loop = swi_glu_f32_loop},
+    {"swi_glu@87b6e5eb/float64", .loop = swi_glu_f64_loop},
+    {"swi_glu_grad@76ab92c3/float32", .prologue = swi_glu_grad_f32_prologue,
         .loop = swi_glu_grad_f32_loop},
-    {"swi_glu_grad@2ed237c7/float64", .prologue = swi_glu_grad_f64_prologue,
+    {"swi_glu_grad@76ab92c3/float64", .prologue = swi_glu_grad_f64_prologue,
         .loop = swi_glu_grad_f64_loop},
     {.name = NULL},
 };

@@ -69,9 +69,9 @@ static void tanh_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_tanh)[] = {
-    {"tanh@903423db/float32", .loop = tanh_f32_loop},
-    {"tanh@903423db/float64", .loop = tanh_f64_loop},
-    {"tanh_grad@76299c16/float32", .loop = tanh_grad_f32_loop},
-    {"tanh_grad@76299c16/float64", .loop = tanh_grad_f64_loop},
+    {"tanh@acf51ee5/float32", .loop = tanh_f32_loop},
+    {"tanh@acf51ee5/float64", .loop = tanh_f64_loop},
+    {"tanh_grad@48b61f0f/float32", .loop = tanh_grad_f32_loop},
+    {"tanh_grad@48b61f0f/float64", .loop = tanh_grad_f64_loop},
     {.name = NULL},
 };

@@ -67,8 +67,8 @@ _BACKWARD = core.BackwardKernel(
         inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=NUMBER_TYPES),),
-        body=core.Kernel(
-            "abs_grad@df1f8afe",
+        body=core.RowKernel(
+            "abs_grad@9d0e147d",
             type_attrs=("T",),
             scalars=(),
             operands=("x", "grad_y", "grad_x"),
@@ -88,7 +88,7 @@ Abs.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
-    body=core.Kernel("abs@1a752841", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    body=core.RowKernel("abs@e989798e", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
     gradients={"x": _BACKWARD},
     math="0861c20fb778d484",
 )

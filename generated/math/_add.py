@@ -79,8 +79,8 @@ Add.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
     outputs=(core.ArgDef("z", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
-    body=core.Kernel(
-        "add_v2@4a98ec26", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+    body=core.RowKernel(
+        "add_v2@1d942e41", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     gradients={"x": _gradient_of_x, "y": _gradient_of_y},
     math="9a389c735f742afb",

@@ -67,8 +67,8 @@ _BACKWARD = core.BackwardKernel(
         inputs=(core.ArgDef("grad_y", "T"),),
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
-        body=core.Kernel(
-            "ceil_grad@83bbdff2", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
+        body=core.RowKernel(
+            "ceil_grad@1b7d25a8", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
         ),
     ),
     seeds={"grad_y": "y"},
@@ -84,7 +84,9 @@ Ceil.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel("ceil@79096658", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    body=core.RowKernel(
+        "ceil@ff0c4b6d", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1
+    ),
     gradients={"x": _BACKWARD},
     math="10cd7000c9544f5c",
 )

@@ -67,8 +67,8 @@ _BACKWARD = core.BackwardKernel(
         inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
-        body=core.Kernel(
-            "cos_grad@48f4f465",
+        body=core.RowKernel(
+            "cos_grad@d95d091e",
             type_attrs=("T",),
             scalars=(),
             operands=("x", "grad_y", "grad_x"),
@@ -88,7 +88,9 @@ Cos.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel("cos@a162c317", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
+    body=core.RowKernel(
+        "cos@48e20a55", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20
+    ),
     gradients={"x": _BACKWARD},
     math="ab9c19378957ade3",
 )

@@ -79,8 +79,8 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_x", "bool", "required"),
             core.AttrDef("wants_y", "bool", "required"),
         ),
-        body=core.Kernel(
-            "div_no_nan_grad@635d3181",
+        body=core.RowKernel(
+            "div_no_nan_grad@f66b3f49",
             type_attrs=("T",),
             scalars=("wants_x", "wants_y"),
             operands=("x", "y", "grad_z", "grad_x", "grad_y"),
@@ -100,8 +100,8 @@ DivNoNan.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
     outputs=(core.ArgDef("z", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel(
-        "div_no_nan@262223fe", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=6
+    body=core.RowKernel(
+        "div_no_nan@6a6f75db", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=6
     ),
     gradients={"x": _BACKWARD, "y": _BACKWARD},
     math="b5c117f9a5d84235",

@@ -69,8 +69,8 @@ Equal.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
     outputs=(core.ArgDef("z", "bool"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),),
-    body=core.Kernel(
-        "equal@5e91a5d7", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+    body=core.RowKernel(
+        "equal@e7c40be5", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     math="bb255917364a6f83",
 )

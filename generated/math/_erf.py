@@ -67,8 +67,8 @@ _BACKWARD = core.BackwardKernel(
         inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
-        body=core.Kernel(
-            "erf_grad@52790383",
+        body=core.RowKernel(
+            "erf_grad@5e312512",
             type_attrs=("T",),
             scalars=(),
             operands=("x", "grad_y", "grad_x"),
@@ -88,7 +88,9 @@ Erf.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel("erf@0045d1cb", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
+    body=core.RowKernel(
+        "erf@f4bff246", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20
+    ),
     gradients={"x": _BACKWARD},
     math="2404c774400f6127",
 )

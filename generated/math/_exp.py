@@ -67,8 +67,8 @@ _BACKWARD = core.BackwardKernel(
         inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_y", "T")),
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
-        body=core.Kernel(
-            "exp_grad@6ac1ad08",
+        body=core.RowKernel(
+            "exp_grad@dd6210b4",
             type_attrs=("T",),
             scalars=(),
             operands=("y", "grad_y", "grad_x"),
@@ -88,7 +88,9 @@ Exp.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel("exp@ed1c1e29", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=12),
+    body=core.RowKernel(
+        "exp@278af922", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=12
+    ),
     gradients={"x": _BACKWARD},
     math="1aafa590c1d9c54b",
 )

@@ -67,8 +67,8 @@ _BACKWARD = core.BackwardKernel(
         inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
-        body=core.Kernel(
-            "expm1_grad@266f70fb",
+        body=core.RowKernel(
+            "expm1_grad@cfadae91",
             type_attrs=("T",),
             scalars=(),
             operands=("x", "grad_y", "grad_x"),
@@ -88,7 +88,9 @@ Expm1.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel("expm1@36e6efdf", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16),
+    body=core.RowKernel(
+        "expm1@03ad1a16", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16
+    ),
     gradients={"x": _BACKWARD},
     math="62e1b5b232697c20",
 )

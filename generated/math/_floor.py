@@ -67,8 +67,8 @@ _BACKWARD = core.BackwardKernel(
         inputs=(core.ArgDef("grad_y", "T"),),
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
-        body=core.Kernel(
-            "floor_grad@278006d6", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
+        body=core.RowKernel(
+            "floor_grad@ba9e1d2e", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
         ),
     ),
     seeds={"grad_y": "y"},
@@ -84,7 +84,9 @@ Floor.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel("floor@7549cd3e", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    body=core.RowKernel(
+        "floor@cc78b4f3", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1
+    ),
     gradients={"x": _BACKWARD},
     math="37abd80bf3b61154",
 )

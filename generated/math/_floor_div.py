@@ -81,8 +81,8 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_x", "bool", "required"),
             core.AttrDef("wants_y", "bool", "required"),
         ),
-        body=core.Kernel(
-            "floor_div_grad@7d624368",
+        body=core.RowKernel(
+            "floor_div_grad@b86e6351",
             type_attrs=("T",),
             scalars=(),
             operands=("grad_x", "grad_y"),
@@ -102,8 +102,8 @@ FloorDiv.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
     outputs=(core.ArgDef("z", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
-    body=core.Kernel(
-        "floor_div@6a90f2ff",
+    body=core.RowKernel(
+        "floor_div@4df0c468",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "z"),

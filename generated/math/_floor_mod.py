@@ -78,8 +78,8 @@ _BACKWARD = core.BackwardKernel(
         inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
         outputs=(core.ArgDef("grad_y", "T", shape_of="y"),),
         attrs=(core.AttrDef("T", "type", "required", choices=NUMBER_TYPES),),
-        body=core.Kernel(
-            "floor_mod_grad@e18f0cca",
+        body=core.RowKernel(
+            "floor_mod_grad@805e16b8",
             type_attrs=("T",),
             scalars=(),
             operands=("x", "y", "grad_z", "grad_y"),
@@ -99,8 +99,8 @@ FloorMod.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
     outputs=(core.ArgDef("z", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
-    body=core.Kernel(
-        "floor_mod@b1dbbe97",
+    body=core.RowKernel(
+        "floor_mod@0cd05c2c",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "z"),

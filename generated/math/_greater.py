@@ -71,8 +71,8 @@ Greater.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
     outputs=(core.ArgDef("z", "bool"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
-    body=core.Kernel(
-        "greater@67100515", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+    body=core.RowKernel(
+        "greater@d878a557", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     math="0c76fb1a1516086f",
 )

@@ -71,8 +71,8 @@ GreaterEqual.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
     outputs=(core.ArgDef("z", "bool"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
-    body=core.Kernel(
-        "greater_equal@20e64d5f", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+    body=core.RowKernel(
+        "greater_equal@8b2ee20d", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     math="f7ad55ab0dcebf93",
 )

@@ -66,8 +66,8 @@ IsFinite.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "bool"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel(
-        "is_finite@535864bd", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1
+    body=core.RowKernel(
+        "is_finite@cb35b41c", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1
     ),
     math="92644878147c00fe",
 )

@@ -66,6 +66,8 @@ IsInf.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "bool"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel("is_inf@dde5210e", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=2),
+    body=core.RowKernel(
+        "is_inf@062f61a1", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=2
+    ),
     math="49f102ebb28a5b59",
 )

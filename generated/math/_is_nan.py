@@ -66,6 +66,8 @@ IsNan.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "bool"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel("is_nan@6b7c751a", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    body=core.RowKernel(
+        "is_nan@decd0890", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1
+    ),
     math="b8aa58f75a57dd12",
 )

@@ -69,8 +69,8 @@ Less.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
     outputs=(core.ArgDef("z", "bool"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
-    body=core.Kernel(
-        "less@5fae3182", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+    body=core.RowKernel(
+        "less@d63ce5bb", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     math="2f4185650ceb2e13",
 )

@@ -71,8 +71,8 @@ LessEqual.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
     outputs=(core.ArgDef("z", "bool"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
-    body=core.Kernel(
-        "less_equal@22ea3f91", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+    body=core.RowKernel(
+        "less_equal@5c6d0f4f", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     math="478c56e3600415dc",
 )

@@ -67,8 +67,8 @@ _BACKWARD = core.BackwardKernel(
         inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
-        body=core.Kernel(
-            "log_grad@6888fbd0",
+        body=core.RowKernel(
+            "log_grad@03504a27",
             type_attrs=("T",),
             scalars=(),
             operands=("x", "grad_y", "grad_x"),
@@ -88,7 +88,9 @@ Log.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel("log@8fdd2377", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16),
+    body=core.RowKernel(
+        "log@1455dc49", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16
+    ),
     gradients={"x": _BACKWARD},
     math="e51ddbf2206b0d1e",
 )

@@ -67,8 +67,8 @@ _BACKWARD = core.BackwardKernel(
         inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
-        body=core.Kernel(
-            "log1p_grad@dba54902",
+        body=core.RowKernel(
+            "log1p_grad@14a16f3b",
             type_attrs=("T",),
             scalars=(),
             operands=("x", "grad_y", "grad_x"),
@@ -88,7 +88,9 @@ Log1p.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel("log1p@b0979fdc", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
+    body=core.RowKernel(
+        "log1p@53a9f616", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20
+    ),
     gradients={"x": _BACKWARD},
     math="6cd8e097b727d830",
 )

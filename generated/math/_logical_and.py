@@ -66,8 +66,8 @@ LogicalAnd.DEFINITION = _DEFINITION = core.OpDef(
     class_name="LogicalAnd",
     inputs=(core.ArgDef("x", "bool"), core.ArgDef("y", "bool")),
     outputs=(core.ArgDef("z", "bool"),),
-    body=core.Kernel(
-        "logical_and@8e33328f", type_attrs=(), scalars=(), operands=("x", "y", "z"), cost=1
+    body=core.RowKernel(
+        "logical_and@61c53e14", type_attrs=(), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     math="7fe1fef8fcf06359",
 )

@@ -63,8 +63,8 @@ LogicalNot.DEFINITION = _DEFINITION = core.OpDef(
     class_name="LogicalNot",
     inputs=(core.ArgDef("x", "bool"),),
     outputs=(core.ArgDef("y", "bool"),),
-    body=core.Kernel(
-        "logical_not@0c848d3a", type_attrs=(), scalars=(), operands=("x", "y"), cost=1
+    body=core.RowKernel(
+        "logical_not@fa4ff675", type_attrs=(), scalars=(), operands=("x", "y"), cost=1
     ),
     math="38957ee0f028618d",
 )

@@ -66,8 +66,8 @@ LogicalOr.DEFINITION = _DEFINITION = core.OpDef(
     class_name="LogicalOr",
     inputs=(core.ArgDef("x", "bool"), core.ArgDef("y", "bool")),
     outputs=(core.ArgDef("z", "bool"),),
-    body=core.Kernel(
-        "logical_or@476d120b", type_attrs=(), scalars=(), operands=("x", "y", "z"), cost=1
+    body=core.RowKernel(
+        "logical_or@222cc889", type_attrs=(), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     math="08aa07cb2d6f3f55",
 )

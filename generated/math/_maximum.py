@@ -81,8 +81,8 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_x", "bool", "required"),
             core.AttrDef("wants_y", "bool", "required"),
         ),
-        body=core.Kernel(
-            "maximum_grad@be1bc4bb",
+        body=core.RowKernel(
+            "maximum_grad@86e7dfc7",
             type_attrs=("T",),
             scalars=("wants_x", "wants_y"),
             operands=("x", "y", "grad_z", "grad_x", "grad_y"),
@@ -102,8 +102,8 @@ Maximum.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
     outputs=(core.ArgDef("z", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
-    body=core.Kernel(
-        "maximum@895a032f", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+    body=core.RowKernel(
+        "maximum@1a256d08", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     gradients={"x": _BACKWARD, "y": _BACKWARD},
     math="798b06893323211e",

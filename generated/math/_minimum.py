@@ -81,8 +81,8 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_x", "bool", "required"),
             core.AttrDef("wants_y", "bool", "required"),
         ),
-        body=core.Kernel(
-            "minimum_grad@47b87a83",
+        body=core.RowKernel(
+            "minimum_grad@f7b5101c",
             type_attrs=("T",),
             scalars=("wants_x", "wants_y"),
             operands=("x", "y", "grad_z", "grad_x", "grad_y"),
@@ -102,8 +102,8 @@ Minimum.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
     outputs=(core.ArgDef("z", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
-    body=core.Kernel(
-        "minimum@c0d7b88e", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+    body=core.RowKernel(
+        "minimum@47dc9c02", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     gradients={"x": _BACKWARD, "y": _BACKWARD},
     math="e467660e206d2ee8",

@@ -79,8 +79,8 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_x", "bool", "required"),
             core.AttrDef("wants_y", "bool", "required"),
         ),
-        body=core.Kernel(
-            "mul_grad@6f3a84f6",
+        body=core.RowKernel(
+            "mul_grad@acae011e",
             type_attrs=("T",),
             scalars=("wants_x", "wants_y"),
             operands=("x", "y", "grad_z", "grad_x", "grad_y"),
@@ -100,8 +100,8 @@ Mul.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
     outputs=(core.ArgDef("z", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
-    body=core.Kernel(
-        "mul@e7cdba47", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+    body=core.RowKernel(
+        "mul@bf25bd85", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     gradients={"x": _BACKWARD, "y": _BACKWARD},
     math="eba20e87def640f7",

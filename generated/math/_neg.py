@@ -67,8 +67,8 @@ _BACKWARD = core.BackwardKernel(
         inputs=(core.ArgDef("grad_y", "T"),),
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=NUMBER_TYPES),),
-        body=core.Kernel(
-            "neg_grad@ef465c2b",
+        body=core.RowKernel(
+            "neg_grad@36802f16",
             type_attrs=("T",),
             scalars=(),
             operands=("grad_y", "grad_x"),
@@ -88,7 +88,7 @@ Neg.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
-    body=core.Kernel("neg@8af50b52", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    body=core.RowKernel("neg@54dbee89", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
     gradients={"x": _BACKWARD},
     math="30d7072341eb0aa3",
 )

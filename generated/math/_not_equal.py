@@ -69,8 +69,8 @@ NotEqual.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
     outputs=(core.ArgDef("z", "bool"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),),
-    body=core.Kernel(
-        "not_equal@dc4b7f52", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+    body=core.RowKernel(
+        "not_equal@c1cd20e6", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     math="9b32ced2d8141861",
 )

@@ -86,8 +86,8 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_x", "bool", "required"),
             core.AttrDef("wants_y", "bool", "required"),
         ),
-        body=core.Kernel(
-            "pow_grad@4225e9ea",
+        body=core.RowKernel(
+            "pow_grad@804bfa4f",
             type_attrs=("T",),
             scalars=("wants_x", "wants_y"),
             operands=("x", "y", "z", "grad_z", "grad_x", "grad_y"),
@@ -107,8 +107,8 @@ Pow.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
     outputs=(core.ArgDef("z", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
-    body=core.Kernel(
-        "pow@fa5c46d4",
+    body=core.RowKernel(
+        "pow@491cc271",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "z"),

@@ -84,8 +84,8 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_x", "bool", "required"),
             core.AttrDef("wants_y", "bool", "required"),
         ),
-        body=core.Kernel(
-            "real_div_grad@6d3777d5",
+        body=core.RowKernel(
+            "real_div_grad@828faba1",
             type_attrs=("T",),
             scalars=("wants_x", "wants_y"),
             operands=("y", "z", "grad_z", "grad_x", "grad_y"),
@@ -105,8 +105,8 @@ RealDiv.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
     outputs=(core.ArgDef("z", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel(
-        "real_div@29bfc58d", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=4
+    body=core.RowKernel(
+        "real_div@f7e40ac3", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=4
     ),
     gradients={"x": _BACKWARD, "y": _BACKWARD},
     math="01b93ea00eb3f939",

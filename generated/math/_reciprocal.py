@@ -67,8 +67,8 @@ _BACKWARD = core.BackwardKernel(
         inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_y", "T")),
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
-        body=core.Kernel(
-            "reciprocal_grad@6881b175",
+        body=core.RowKernel(
+            "reciprocal_grad@feeebc1a",
             type_attrs=("T",),
             scalars=(),
             operands=("x", "y", "grad_y", "grad_x"),
@@ -88,8 +88,8 @@ Reciprocal.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel(
-        "reciprocal@2d933a8a", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=4
+    body=core.RowKernel(
+        "reciprocal@e94ddcdb", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=4
     ),
     gradients={"x": _BACKWARD},
     math="b129f5bb342fb62d",

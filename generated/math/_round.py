@@ -67,8 +67,8 @@ _BACKWARD = core.BackwardKernel(
         inputs=(core.ArgDef("grad_y", "T"),),
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
-        body=core.Kernel(
-            "round_grad@7157cfa7", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
+        body=core.RowKernel(
+            "round_grad@650fb22c", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
         ),
     ),
     seeds={"grad_y": "y"},
@@ -84,7 +84,9 @@ Round.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel("round@b44ef886", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    body=core.RowKernel(
+        "round@a3387620", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1
+    ),
     gradients={"x": _BACKWARD},
     math="e5228d046660496c",
 )

@@ -67,8 +67,8 @@ _BACKWARD = core.BackwardKernel(
         inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_y", "T")),
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
-        body=core.Kernel(
-            "rsqrt_grad@ef838ab9",
+        body=core.RowKernel(
+            "rsqrt_grad@4a32f9b6",
             type_attrs=("T",),
             scalars=(),
             operands=("y", "grad_y", "grad_x"),
@@ -88,7 +88,9 @@ Rsqrt.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel("rsqrt@eee9e21d", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=9),
+    body=core.RowKernel(
+        "rsqrt@97229473", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=9
+    ),
     gradients={"x": _BACKWARD},
     math="ed867596b17fd03e",
 )

@@ -67,8 +67,8 @@ _BACKWARD = core.BackwardKernel(
         inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_y", "T")),
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
-        body=core.Kernel(
-            "sigmoid_grad@168cfd78",
+        body=core.RowKernel(
+            "sigmoid_grad@af1ee0a7",
             type_attrs=("T",),
             scalars=(),
             operands=("y", "grad_y", "grad_x"),
@@ -88,8 +88,8 @@ Sigmoid.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel(
-        "sigmoid@6073cf04", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16
+    body=core.RowKernel(
+        "sigmoid@91a7c277", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16
     ),
     gradients={"x": _BACKWARD},
     math="c9e0f2da59ada037",

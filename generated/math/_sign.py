@@ -67,8 +67,8 @@ _BACKWARD = core.BackwardKernel(
         inputs=(core.ArgDef("grad_y", "T"),),
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=NUMBER_TYPES),),
-        body=core.Kernel(
-            "sign_grad@686924fe", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
+        body=core.RowKernel(
+            "sign_grad@5697010f", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
         ),
     ),
     seeds={"grad_y": "y"},
@@ -84,7 +84,9 @@ Sign.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
-    body=core.Kernel("sign@5c7e23d7", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    body=core.RowKernel(
+        "sign@cf31429f", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1
+    ),
     gradients={"x": _BACKWARD},
     math="5f03fb502bf525c6",
 )

@@ -67,8 +67,8 @@ _BACKWARD = core.BackwardKernel(
         inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
-        body=core.Kernel(
-            "sin_grad@e8457627",
+        body=core.RowKernel(
+            "sin_grad@b4ef3f9a",
             type_attrs=("T",),
             scalars=(),
             operands=("x", "grad_y", "grad_x"),
@@ -88,7 +88,9 @@ Sin.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel("sin@aa8bc8cc", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
+    body=core.RowKernel(
+        "sin@da6ebd4a", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20
+    ),
     gradients={"x": _BACKWARD},
     math="fc90e6d352a6dad9",
 )

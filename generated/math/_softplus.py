@@ -67,8 +67,8 @@ _BACKWARD = core.BackwardKernel(
         inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
         outputs=(core.ArgDef("grad_features", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
-        body=core.Kernel(
-            "softplus_grad@e0893065",
+        body=core.RowKernel(
+            "softplus_grad@ff647b45",
             type_attrs=("T",),
             scalars=(),
             operands=("features", "grad_activations", "grad_features"),
@@ -88,8 +88,8 @@ Softplus.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("features", "T"),),
     outputs=(core.ArgDef("activations", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel(
-        "softplus@51446fce",
+    body=core.RowKernel(
+        "softplus@6e93a879",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "activations"),

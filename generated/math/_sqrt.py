@@ -67,8 +67,8 @@ _BACKWARD = core.BackwardKernel(
         inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_y", "T")),
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
-        body=core.Kernel(
-            "sqrt_grad@ec3bb15f",
+        body=core.RowKernel(
+            "sqrt_grad@4a6d1d5d",
             type_attrs=("T",),
             scalars=(),
             operands=("y", "grad_y", "grad_x"),
@@ -88,7 +88,9 @@ Sqrt.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel("sqrt@7bcfc8d5", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=5),
+    body=core.RowKernel(
+        "sqrt@51f2c18e", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=5
+    ),
     gradients={"x": _BACKWARD},
     math="667437c70a040263",
 )

@@ -67,8 +67,8 @@ _BACKWARD = core.BackwardKernel(
         inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=NUMBER_TYPES),),
-        body=core.Kernel(
-            "square_grad@50e069a8",
+        body=core.RowKernel(
+            "square_grad@46fe8c37",
             type_attrs=("T",),
             scalars=(),
             operands=("x", "grad_y", "grad_x"),
@@ -88,7 +88,9 @@ Square.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
-    body=core.Kernel("square@ddeb866e", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    body=core.RowKernel(
+        "square@e93183c0", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1
+    ),
     gradients={"x": _BACKWARD},
     math="450b597a3f023292",
 )

@@ -83,8 +83,8 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_x", "bool", "required"),
             core.AttrDef("wants_y", "bool", "required"),
         ),
-        body=core.Kernel(
-            "squared_difference_grad@da99501e",
+        body=core.RowKernel(
+            "squared_difference_grad@914a8bc7",
             type_attrs=("T",),
             scalars=("wants_x", "wants_y"),
             operands=("x", "y", "grad_z", "grad_x", "grad_y"),
@@ -104,8 +104,8 @@ SquaredDifference.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
     outputs=(core.ArgDef("z", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
-    body=core.Kernel(
-        "squared_difference@8a24ad8b",
+    body=core.RowKernel(
+        "squared_difference@5771510e",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "z"),

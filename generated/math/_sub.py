@@ -76,8 +76,8 @@ _BACKWARD = core.BackwardKernel(
         inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
         outputs=(core.ArgDef("grad_y", "T", shape_of="y"),),
         attrs=(core.AttrDef("T", "type", "required", choices=NUMBER_TYPES),),
-        body=core.Kernel(
-            "sub_grad@aa681b14",
+        body=core.RowKernel(
+            "sub_grad@c86d16b4",
             type_attrs=("T",),
             scalars=(),
             operands=("grad_z", "grad_y"),
@@ -97,8 +97,8 @@ Sub.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
     outputs=(core.ArgDef("z", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
-    body=core.Kernel(
-        "sub@7fd2c110", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+    body=core.RowKernel(
+        "sub@b33ae853", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     gradients={"x": _gradient_of_x, "y": _BACKWARD},
     math="c10e159f6bbf0c48",

@@ -67,8 +67,8 @@ _BACKWARD = core.BackwardKernel(
         inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_y", "T")),
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
-        body=core.Kernel(
-            "tanh_grad@76299c16",
+        body=core.RowKernel(
+            "tanh_grad@48b61f0f",
             type_attrs=("T",),
             scalars=(),
             operands=("y", "grad_y", "grad_x"),
@@ -88,7 +88,9 @@ Tanh.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel("tanh@903423db", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16),
+    body=core.RowKernel(
+        "tanh@acf51ee5", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16
+    ),
     gradients={"x": _BACKWARD},
     math="e526872e3f3df529",
 )

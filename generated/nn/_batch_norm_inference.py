@@ -146,8 +146,8 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_gain", "bool", "required"),
             core.AttrDef("wants_bias", "bool", "required"),
         ),
-        body=core.Kernel(
-            "batch_norm_inference_grad@334d321e",
+        body=core.RowKernel(
+            "batch_norm_inference_grad@b215dbea",
             type_attrs=("T",),
             scalars=(
                 "epsilon",
@@ -213,8 +213,8 @@ BatchNormInference.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("epsilon", "float", "option", default=1e-05),
     ),
-    body=core.Kernel(
-        "batch_norm_inference@84532dfd",
+    body=core.RowKernel(
+        "batch_norm_inference@b698a54c",
         type_attrs=("T",),
         scalars=("epsilon",),
         operands=("x", "mean", "variance", "gain", "bias", "y"),

@@ -79,8 +79,8 @@ BiasAdd.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("value", "T", shape=("...", "n")), core.ArgDef("bias", "T", shape=("n",))),
     outputs=(core.ArgDef("output", "T", shape=("...", "n")),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
-    body=core.Kernel(
-        "bias_add@74fd9623",
+    body=core.RowKernel(
+        "bias_add@187ad451",
         type_attrs=("T",),
         scalars=(),
         operands=("value", "bias", "output"),

@@ -150,8 +150,8 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("ignore_index", "int", "required"),
             core.AttrDef("label_smoothing", "float", "required"),
         ),
-        body=core.Kernel(
-            "cross_entropy_grad@bb8ce9c4",
+        body=core.RowKernel(
+            "cross_entropy_grad@76fbdc5c",
             type_attrs=("T", "Tlabels"),
             scalars=("ignore_index", "label_smoothing", "n"),
             operands=("logits", "labels", "grad_loss", "grad_logits"),
@@ -183,8 +183,8 @@ CrossEntropy.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("ignore_index", "int", "option", default=-100),
         core.AttrDef("label_smoothing", "float", "option", default=0.0),
     ),
-    body=core.Kernel(
-        "cross_entropy@adc3b83d",
+    body=core.RowKernel(
+        "cross_entropy@bc92ad66",
         type_attrs=("T", "Tlabels"),
         scalars=("ignore_index", "label_smoothing", "n"),
         operands=("logits", "labels", "loss"),

@@ -67,8 +67,8 @@ _BACKWARD = core.BackwardKernel(
         inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
         outputs=(core.ArgDef("grad_features", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
-        body=core.Kernel(
-            "elu_grad@09422ee2",
+        body=core.RowKernel(
+            "elu_grad@10384826",
             type_attrs=("T",),
             scalars=(),
             operands=("features", "grad_activations", "grad_features"),
@@ -88,8 +88,8 @@ Elu.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("features", "T"),),
     outputs=(core.ArgDef("activations", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel(
-        "elu@4f88ba1e", type_attrs=("T",), scalars=(), operands=("features", "activations"), cost=18
+    body=core.RowKernel(
+        "elu@07e3af45", type_attrs=("T",), scalars=(), operands=("features", "activations"), cost=18
     ),
     gradients={"features": _BACKWARD},
     math="55000e55180d54d2",

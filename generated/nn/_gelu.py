@@ -112,8 +112,8 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),
             core.AttrDef("approximate", "bool", "required"),
         ),
-        body=core.Kernel(
-            "gelu_grad@78635ecc",
+        body=core.RowKernel(
+            "gelu_grad@89901ffa",
             type_attrs=("T",),
             scalars=("approximate",),
             operands=("features", "grad_activations", "grad_features"),
@@ -136,8 +136,8 @@ Gelu.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("approximate", "bool", "option", default=False),
     ),
-    body=core.Kernel(
-        "gelu@c1693bfb",
+    body=core.RowKernel(
+        "gelu@8f1268bf",
         type_attrs=("T",),
         scalars=("approximate",),
         operands=("features", "activations"),

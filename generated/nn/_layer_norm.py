@@ -133,8 +133,8 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_gain", "bool", "required"),
             core.AttrDef("wants_bias", "bool", "required"),
         ),
-        body=core.Kernel(
-            "layer_norm_grad@3f0cc46c",
+        body=core.RowKernel(
+            "layer_norm_grad@de2bc485",
             type_attrs=("T",),
             scalars=("epsilon", "wants_x", "wants_gain", "wants_bias", "n"),
             operands=("x", "gain", "grad_y", "grad_x", "grad_gain", "grad_bias"),
@@ -163,8 +163,8 @@ LayerNorm.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("epsilon", "float", "option", default=1e-05),
     ),
-    body=core.Kernel(
-        "layer_norm@64afc9c6",
+    body=core.RowKernel(
+        "layer_norm@3a89b2c3",
         type_attrs=("T",),
         scalars=("epsilon", "n"),
         operands=("x", "gain", "bias", "y"),

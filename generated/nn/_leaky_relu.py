@@ -98,8 +98,8 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),
             core.AttrDef("alpha", "float", "required"),
         ),
-        body=core.Kernel(
-            "leaky_relu_grad@6417963d",
+        body=core.RowKernel(
+            "leaky_relu_grad@1d1bfd22",
             type_attrs=("T",),
             scalars=("alpha",),
             operands=("features", "grad_activations", "grad_features"),
@@ -122,8 +122,8 @@ LeakyRelu.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("alpha", "float", "option", default=0.2),
     ),
-    body=core.Kernel(
-        "leaky_relu@5908df45",
+    body=core.RowKernel(
+        "leaky_relu@0a51e6d6",
         type_attrs=("T",),
         scalars=("alpha",),
         operands=("features", "activations"),

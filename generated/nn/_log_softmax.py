@@ -74,8 +74,8 @@ _BACKWARD = core.BackwardKernel(
         ),
         outputs=(core.ArgDef("grad_logits", "T", shape=("...", "n")),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
-        body=core.Kernel(
-            "log_softmax_grad@92b1a90b",
+        body=core.RowKernel(
+            "log_softmax_grad@cbf3b0c4",
             type_attrs=("T",),
             scalars=(),
             operands=("logsoftmax", "grad_logsoftmax", "grad_logits"),
@@ -97,8 +97,8 @@ LogSoftmax.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("logits", "T", shape=("...", "n")),),
     outputs=(core.ArgDef("logsoftmax", "T", shape=("...", "n")),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel(
-        "log_softmax@641c2ff5",
+    body=core.RowKernel(
+        "log_softmax@546bbb18",
         type_attrs=("T",),
         scalars=(),
         operands=("logits", "logsoftmax"),

@@ -73,8 +73,8 @@ _BACKWARD = core.BackwardKernel(
         inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
         outputs=(core.ArgDef("grad_features", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
-        body=core.Kernel(
-            "mish_grad@93095d4a",
+        body=core.RowKernel(
+            "mish_grad@fe4c1d56",
             type_attrs=("T",),
             scalars=(),
             operands=("features", "grad_activations", "grad_features"),
@@ -94,8 +94,8 @@ Mish.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("features", "T"),),
     outputs=(core.ArgDef("activations", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel(
-        "mish@c8fd5c23",
+    body=core.RowKernel(
+        "mish@1c41db8f",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "activations"),

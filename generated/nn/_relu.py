@@ -67,8 +67,8 @@ _BACKWARD = core.BackwardKernel(
         inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
         outputs=(core.ArgDef("grad_features", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=NUMBER_TYPES),),
-        body=core.Kernel(
-            "relu_grad@9f1c43f4",
+        body=core.RowKernel(
+            "relu_grad@541ef7a2",
             type_attrs=("T",),
             scalars=(),
             operands=("features", "grad_activations", "grad_features"),
@@ -88,8 +88,8 @@ Relu.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("features", "T"),),
     outputs=(core.ArgDef("activations", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
-    body=core.Kernel(
-        "relu@940320d0", type_attrs=("T",), scalars=(), operands=("features", "activations"), cost=2
+    body=core.RowKernel(
+        "relu@b71e6bac", type_attrs=("T",), scalars=(), operands=("features", "activations"), cost=2
     ),
     gradients={"features": _BACKWARD},
     math="3978e2afb7cafb2a",

@@ -122,8 +122,8 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_x", "bool", "required"),
             core.AttrDef("wants_gain", "bool", "required"),
         ),
-        body=core.Kernel(
-            "rms_norm_grad@dbc752e9",
+        body=core.RowKernel(
+            "rms_norm_grad@8782542a",
             type_attrs=("T",),
             scalars=("epsilon", "wants_x", "wants_gain", "n"),
             operands=("x", "gain", "grad_y", "grad_x", "grad_gain"),
@@ -148,8 +148,8 @@ RmsNorm.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("epsilon", "float", "option", default=1e-06),
     ),
-    body=core.Kernel(
-        "rms_norm@5b51418c",
+    body=core.RowKernel(
+        "rms_norm@649c5625",
         type_attrs=("T",),
         scalars=("epsilon", "n"),
         operands=("x", "gain", "y"),

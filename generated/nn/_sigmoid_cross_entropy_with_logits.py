@@ -88,8 +88,8 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_labels", "bool", "required"),
             core.AttrDef("wants_logits", "bool", "required"),
         ),
-        body=core.Kernel(
-            "sigmoid_cross_entropy_with_logits_grad@cc599719",
+        body=core.RowKernel(
+            "sigmoid_cross_entropy_with_logits_grad@8ee053a7",
             type_attrs=("T",),
             scalars=("wants_labels", "wants_logits"),
             operands=("labels", "logits", "grad_loss", "grad_labels", "grad_logits"),
@@ -109,8 +109,8 @@ SigmoidCrossEntropyWithLogits.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("labels", "T"), core.ArgDef("logits", "T")),
     outputs=(core.ArgDef("loss", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel(
-        "sigmoid_cross_entropy_with_logits@85862896",
+    body=core.RowKernel(
+        "sigmoid_cross_entropy_with_logits@279f21e1",
         type_attrs=("T",),
         scalars=(),
         operands=("labels", "logits", "loss"),

@@ -68,8 +68,8 @@ _BACKWARD = core.BackwardKernel(
         inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
         outputs=(core.ArgDef("grad_features", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
-        body=core.Kernel(
-            "silu_grad@5c0a9a09",
+        body=core.RowKernel(
+            "silu_grad@aa385a09",
             type_attrs=("T",),
             scalars=(),
             operands=("features", "grad_activations", "grad_features"),
@@ -89,8 +89,8 @@ Silu.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("features", "T"),),
     outputs=(core.ArgDef("activations", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel(
-        "silu@6fcd11e0",
+    body=core.RowKernel(
+        "silu@5ce82c24",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "activations"),

@@ -74,8 +74,8 @@ _BACKWARD = core.BackwardKernel(
         ),
         outputs=(core.ArgDef("grad_logits", "T", shape=("...", "n")),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
-        body=core.Kernel(
-            "softmax_grad@30bad149",
+        body=core.RowKernel(
+            "softmax_grad@f6b1201a",
             type_attrs=("T",),
             scalars=(),
             operands=("softmax", "grad_softmax", "grad_logits"),
@@ -97,8 +97,8 @@ Softmax.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("logits", "T", shape=("...", "n")),),
     outputs=(core.ArgDef("softmax", "T", shape=("...", "n")),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel(
-        "softmax@b49331fb",
+    body=core.RowKernel(
+        "softmax@9d1b3860",
         type_attrs=("T",),
         scalars=(),
         operands=("logits", "softmax"),

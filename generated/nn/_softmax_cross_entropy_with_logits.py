@@ -108,8 +108,8 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_features", "bool", "required"),
             core.AttrDef("wants_labels", "bool", "required"),
         ),
-        body=core.Kernel(
-            "softmax_cross_entropy_with_logits_grad@34eaa29e",
+        body=core.RowKernel(
+            "softmax_cross_entropy_with_logits_grad@1ac2c6c2",
             type_attrs=("T",),
             scalars=("wants_features", "wants_labels"),
             operands=(
@@ -149,8 +149,8 @@ SoftmaxCrossEntropyWithLogits.DEFINITION = _DEFINITION = core.OpDef(
         core.ArgDef("backprop", "T", shape=("...", "n")),
     ),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel(
-        "softmax_cross_entropy_with_logits@96fa4cc7",
+    body=core.RowKernel(
+        "softmax_cross_entropy_with_logits@b903481b",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "labels", "loss", "backprop"),

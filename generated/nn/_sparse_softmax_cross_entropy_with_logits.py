@@ -106,8 +106,8 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),
             core.AttrDef("Tlabels", "type", "required", choices=INDEX_TYPES),
         ),
-        body=core.Kernel(
-            "sparse_softmax_cross_entropy_with_logits_grad@b5fa5e4e",
+        body=core.RowKernel(
+            "sparse_softmax_cross_entropy_with_logits_grad@3f754b84",
             type_attrs=("T", "Tlabels"),
             scalars=(),
             operands=("labels", "backprop", "grad_loss", "grad_backprop", "grad_features"),
@@ -139,8 +139,8 @@ SparseSoftmaxCrossEntropyWithLogits.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("Tlabels", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "sparse_softmax_cross_entropy_with_logits@a9189ff4",
+    body=core.RowKernel(
+        "sparse_softmax_cross_entropy_with_logits@0f1c0696",
         type_attrs=("T", "Tlabels"),
         scalars=(),
         operands=("features", "labels", "loss", "backprop"),

@@ -87,8 +87,8 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_labels", "bool", "required"),
             core.AttrDef("wants_predictions", "bool", "required"),
         ),
-        body=core.Kernel(
-            "squared_error_grad@831e0c1c",
+        body=core.RowKernel(
+            "squared_error_grad@1ce31d80",
             type_attrs=("T",),
             scalars=("wants_labels", "wants_predictions"),
             operands=("labels", "predictions", "grad_loss", "grad_labels", "grad_predictions"),
@@ -111,8 +111,8 @@ SquaredError.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("labels", "T"), core.ArgDef("predictions", "T")),
     outputs=(core.ArgDef("loss", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel(
-        "squared_error@f0d4c30c",
+    body=core.RowKernel(
+        "squared_error@5a435ad4",
         type_attrs=("T",),
         scalars=(),
         operands=("labels", "predictions", "loss"),

@@ -79,8 +79,8 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_gate", "bool", "required"),
             core.AttrDef("wants_up", "bool", "required"),
         ),
-        body=core.Kernel(
-            "swi_glu_grad@2ed237c7",
+        body=core.RowKernel(
+            "swi_glu_grad@76ab92c3",
             type_attrs=("T",),
             scalars=("wants_gate", "wants_up"),
             operands=("gate", "up", "grad_y", "grad_gate", "grad_up"),
@@ -100,8 +100,8 @@ SwiGlu.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("gate", "T"), core.ArgDef("up", "T")),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel(
-        "swi_glu@b937dc95", type_attrs=("T",), scalars=(), operands=("gate", "up", "y"), cost=23
+    body=core.RowKernel(
+        "swi_glu@87b6e5eb", type_attrs=("T",), scalars=(), operands=("gate", "up", "y"), cost=23
     ),
     gradients={"gate": _BACKWARD, "up": _BACKWARD},
     math="5cf430bab379b999",

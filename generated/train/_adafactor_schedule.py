@@ -115,8 +115,8 @@ AdafactorSchedule.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tstep", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("multiply_by_parameter_scale", "bool", "option", default=True),
     ),
-    body=core.Kernel(
-        "adafactor_schedule@5190b205",
+    body=core.RowKernel(
+        "adafactor_schedule@8cf617b9",
         type_attrs=("Tstep",),
         scalars=("multiply_by_parameter_scale",),
         operands=("step", "lr", "decay_rate"),

@@ -216,8 +216,8 @@ ApplyAdamW.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_locking", "bool", "option", default=False),
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
-    body=core.Kernel(
-        "apply_adam_w@0638eea9",
+    body=core.RowKernel(
+        "apply_adam_w@763b926d",
         type_attrs=("T",),
         scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon", "weight_decay"),
         operands=("var", "m", "v", "grad"),

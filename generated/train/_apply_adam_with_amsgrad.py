@@ -204,8 +204,8 @@ ApplyAdamWithAmsgrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_locking", "bool", "option", default=False),
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
-    body=core.Kernel(
-        "apply_adam_with_amsgrad@80ab951b",
+    body=core.RowKernel(
+        "apply_adam_with_amsgrad@971b1498",
         type_attrs=("T",),
         scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon"),
         operands=("var", "m", "v", "vhat", "grad"),

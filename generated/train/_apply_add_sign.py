@@ -157,8 +157,8 @@ ApplyAddSign.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_locking", "bool", "option", default=False),
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
-    body=core.Kernel(
-        "apply_add_sign@bae5530e",
+    body=core.RowKernel(
+        "apply_add_sign@4171ad1d",
         type_attrs=("T",),
         scalars=("lr", "alpha", "sign_decay", "beta"),
         operands=("var", "m", "grad"),

@@ -170,8 +170,8 @@ ApplyCenteredRmsProp.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_locking", "bool", "option", default=False),
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
-    body=core.Kernel(
-        "apply_centered_rms_prop@051b0462",
+    body=core.RowKernel(
+        "apply_centered_rms_prop@8af08063",
         type_attrs=("T",),
         scalars=("lr", "rho", "momentum", "epsilon"),
         operands=("var", "mg", "ms", "mom", "grad"),

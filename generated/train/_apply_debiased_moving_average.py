@@ -146,8 +146,8 @@ ApplyDebiasedMovingAverage.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_locking", "bool", "option", default=False),
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
-    body=core.Kernel(
-        "apply_debiased_moving_average@4c2d682b",
+    body=core.RowKernel(
+        "apply_debiased_moving_average@2d1a74a3",
         type_attrs=("T",),
         scalars=("decay", "step"),
         operands=("average", "biased", "value"),

@@ -163,8 +163,8 @@ ApplyFtrlWarmStart.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_locking", "bool", "option", default=False),
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
-    body=core.Kernel(
-        "apply_ftrl_warm_start@b3b60f47",
+    body=core.RowKernel(
+        "apply_ftrl_warm_start@a0d459e3",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2", "lr_power"),
         operands=("var", "accum", "linear"),

@@ -292,8 +292,8 @@ ApplyGuardedAdagradDa.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("constant_rate", "bool", "option", default=False),
         core.AttrDef("rounding", "float", "option", default=0.0),
     ),
-    body=core.Kernel(
-        "apply_guarded_adagrad_da@68be85c8",
+    body=core.RowKernel(
+        "apply_guarded_adagrad_da@e59da784",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2", "global_step", "warm_start", "constant_rate", "rounding"),
         operands=("var", "gradient_accumulator", "gradient_squared_accumulator", "grad"),

@@ -168,8 +168,8 @@ ApplyGuardedCenteredRmsProp.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_locking", "bool", "option", default=False),
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
-    body=core.Kernel(
-        "apply_guarded_centered_rms_prop@2ff06fe0",
+    body=core.RowKernel(
+        "apply_guarded_centered_rms_prop@b1aa371e",
         type_attrs=("T",),
         scalars=("lr", "rho", "momentum", "epsilon"),
         operands=("var", "mg", "ms", "mom", "grad"),

@@ -299,8 +299,8 @@ ApplyGuardedFtrl.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("multiply_linear_by_lr", "bool", "option", default=False),
         core.AttrDef("rounding", "float", "option", default=0.0),
     ),
-    body=core.Kernel(
-        "apply_guarded_ftrl@a319593d",
+    body=core.RowKernel(
+        "apply_guarded_ftrl@ea7fd141",
         type_attrs=("T",),
         scalars=(
             "lr",

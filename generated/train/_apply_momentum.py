@@ -175,8 +175,8 @@ ApplyMomentum.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("use_nesterov", "bool", "option", default=False),
     ),
-    body=core.Kernel(
-        "apply_momentum@3de98905",
+    body=core.RowKernel(
+        "apply_momentum@95ad29d7",
         type_attrs=("T",),
         scalars=("lr", "momentum", "use_nesterov"),
         operands=("var", "accum", "grad"),

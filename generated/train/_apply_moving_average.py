@@ -127,8 +127,8 @@ ApplyMovingAverage.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_locking", "bool", "option", default=False),
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
-    body=core.Kernel(
-        "apply_moving_average@17f5861d",
+    body=core.RowKernel(
+        "apply_moving_average@5cae2a51",
         type_attrs=("T",),
         scalars=("decay",),
         operands=("average", "value"),

@@ -235,8 +235,8 @@ ApplyNadam.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_locking", "bool", "option", default=False),
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
-    body=core.Kernel(
-        "apply_nadam@7b1cdb22",
+    body=core.RowKernel(
+        "apply_nadam@e4c71305",
         type_attrs=("T",),
         scalars=(
             "momentum",

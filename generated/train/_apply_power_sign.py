@@ -157,8 +157,8 @@ ApplyPowerSign.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_locking", "bool", "option", default=False),
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
-    body=core.Kernel(
-        "apply_power_sign@0bc48d44",
+    body=core.RowKernel(
+        "apply_power_sign@920a6902",
         type_attrs=("T",),
         scalars=("lr", "logbase", "sign_decay", "beta"),
         operands=("var", "m", "grad"),

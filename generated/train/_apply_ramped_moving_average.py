@@ -150,8 +150,8 @@ ApplyRampedMovingAverage.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_locking", "bool", "option", default=False),
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
-    body=core.Kernel(
-        "apply_ramped_moving_average@99940cc2",
+    body=core.RowKernel(
+        "apply_ramped_moving_average@dc42cc6f",
         type_attrs=("T",),
         scalars=("decay", "step"),
         operands=("average", "biased", "value"),

@@ -161,8 +161,8 @@ ApplyRmsProp.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_locking", "bool", "option", default=False),
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
-    body=core.Kernel(
-        "apply_rms_prop@c57c8fc7",
+    body=core.RowKernel(
+        "apply_rms_prop@8b022bd6",
         type_attrs=("T",),
         scalars=("lr", "rho", "momentum", "epsilon"),
         operands=("var", "ms", "mom", "grad"),

@@ -143,8 +143,8 @@ ApplyRowwiseAdagrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_locking", "bool", "option", default=False),
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
-    body=core.Kernel(
-        "apply_rowwise_adagrad@75e6769f",
+    body=core.RowKernel(
+        "apply_rowwise_adagrad@121a2093",
         type_attrs=("T",),
         scalars=("lr", "epsilon", "n"),
         operands=("var", "accum", "grad"),

@@ -125,8 +125,8 @@ ApplyWeightDecay.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_locking", "bool", "option", default=False),
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
-    body=core.Kernel(
-        "apply_weight_decay@a77dd790",
+    body=core.RowKernel(
+        "apply_weight_decay@bd0da9f8",
         type_attrs=("T",),
         scalars=("lr", "weight_decay"),
         operands=("var",),

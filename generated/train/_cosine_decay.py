@@ -149,8 +149,8 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("alpha", "float", "required"),
             core.AttrDef("start_step", "int", "required"),
         ),
-        body=core.Kernel(
-            "cosine_decay_grad@5aded035",
+        body=core.RowKernel(
+            "cosine_decay_grad@90e5225c",
             type_attrs=("T", "Tstep"),
             scalars=("cycle_steps", "alpha", "start_step"),
             operands=("step", "grad_scheduled", "grad_value"),
@@ -176,8 +176,8 @@ CosineDecay.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("alpha", "float", "option", default=0.0),
         core.AttrDef("start_step", "int", "option", default=0),
     ),
-    body=core.Kernel(
-        "cosine_decay@6d03da29",
+    body=core.RowKernel(
+        "cosine_decay@303da2db",
         type_attrs=("T", "Tstep"),
         scalars=("cycle_steps", "alpha", "start_step"),
         operands=("value", "step", "scheduled"),

@@ -135,8 +135,8 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("cycle_steps", "int", "required"),
             core.AttrDef("start_step", "int", "required"),
         ),
-        body=core.Kernel(
-            "cycle_linear10x_decay_grad@c545b918",
+        body=core.RowKernel(
+            "cycle_linear10x_decay_grad@985334a2",
             type_attrs=("T", "Tstep"),
             scalars=("cycle_steps", "start_step"),
             operands=("step", "grad_scheduled", "grad_value"),
@@ -161,8 +161,8 @@ CycleLinear10xDecay.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("cycle_steps", "int", "required"),
         core.AttrDef("start_step", "int", "option", default=0),
     ),
-    body=core.Kernel(
-        "cycle_linear10x_decay@fd268313",
+    body=core.RowKernel(
+        "cycle_linear10x_decay@cb38249b",
         type_attrs=("T", "Tstep"),
         scalars=("cycle_steps", "start_step"),
         operands=("value", "step", "scheduled"),

@@ -166,8 +166,8 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("staircase", "bool", "required"),
             core.AttrDef("start_step", "int", "required"),
         ),
-        body=core.Kernel(
-            "exponential_decay_grad@04e67a6b",
+        body=core.RowKernel(
+            "exponential_decay_grad@41c00e2b",
             type_attrs=("T", "Tstep"),
             scalars=("decay_rate", "decay_steps", "staircase", "start_step"),
             operands=("step", "grad_scheduled", "grad_value"),
@@ -194,8 +194,8 @@ ExponentialDecay.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("staircase", "bool", "option", default=False),
         core.AttrDef("start_step", "int", "option", default=0),
     ),
-    body=core.Kernel(
-        "exponential_decay@92b9edc9",
+    body=core.RowKernel(
+        "exponential_decay@690e854f",
         type_attrs=("T", "Tstep"),
         scalars=("decay_rate", "decay_steps", "staircase", "start_step"),
         operands=("value", "step", "scheduled"),

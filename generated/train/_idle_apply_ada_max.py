@@ -155,8 +155,8 @@ IdleApplyAdaMax.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_locking", "bool", "option", default=False),
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
-    body=core.Kernel(
-        "idle_apply_ada_max@851642fc",
+    body=core.RowKernel(
+        "idle_apply_ada_max@36e6f70c",
         type_attrs=("T",),
         scalars=("beta1_power", "lr", "beta1", "beta2", "epsilon"),
         operands=("var", "m", "v"),

@@ -199,8 +199,8 @@ IdleApplyAdam.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("use_nesterov", "bool", "option", default=False),
     ),
-    body=core.Kernel(
-        "idle_apply_adam@9df8c20c",
+    body=core.RowKernel(
+        "idle_apply_adam@167df425",
         type_attrs=("T",),
         scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon", "use_nesterov"),
         operands=("var", "m", "v"),

@@ -188,8 +188,8 @@ IdleApplyAdamW.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_locking", "bool", "option", default=False),
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
-    body=core.Kernel(
-        "idle_apply_adam_w@3f0d07c1",
+    body=core.RowKernel(
+        "idle_apply_adam_w@94aa2598",
         type_attrs=("T",),
         scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon", "weight_decay"),
         operands=("var", "m", "v"),

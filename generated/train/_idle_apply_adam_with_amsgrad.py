@@ -186,8 +186,8 @@ IdleApplyAdamWithAmsgrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_locking", "bool", "option", default=False),
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
-    body=core.Kernel(
-        "idle_apply_adam_with_amsgrad@25be2332",
+    body=core.RowKernel(
+        "idle_apply_adam_with_amsgrad@051ec6a6",
         type_attrs=("T",),
         scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon"),
         operands=("var", "m", "v", "vhat"),

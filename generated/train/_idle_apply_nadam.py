@@ -207,8 +207,8 @@ IdleApplyNadam.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_locking", "bool", "option", default=False),
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
-    body=core.Kernel(
-        "idle_apply_nadam@d20b8128",
+    body=core.RowKernel(
+        "idle_apply_nadam@e54fe8de",
         type_attrs=("T",),
         scalars=(
             "next_momentum",

@@ -200,8 +200,8 @@ IdleApplyYogi.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("use_nesterov", "bool", "option", default=False),
     ),
-    body=core.Kernel(
-        "idle_apply_yogi@c00ca26b",
+    body=core.RowKernel(
+        "idle_apply_yogi@fa79261a",
         type_attrs=("T",),
         scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon", "use_nesterov"),
         operands=("var", "m", "v"),

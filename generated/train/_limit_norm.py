@@ -106,8 +106,8 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_norm", "bool", "required"),
             core.AttrDef("wants_max_norm", "bool", "required"),
         ),
-        body=core.Kernel(
-            "limit_norm_grad@b57e69e9",
+        body=core.RowKernel(
+            "limit_norm_grad@fe4ba560",
             type_attrs=("T",),
             scalars=("norm", "max_norm", "wants_x", "wants_norm", "wants_max_norm"),
             operands=("x", "grad_y", "grad_x", "grad_norm", "grad_max_norm"),
@@ -135,8 +135,8 @@ LimitNorm.DEFINITION = _DEFINITION = core.OpDef(
     ),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel(
-        "limit_norm@5a1d9c27",
+    body=core.RowKernel(
+        "limit_norm@92a476ce",
         type_attrs=("T",),
         scalars=("norm", "max_norm"),
         operands=("x", "y"),

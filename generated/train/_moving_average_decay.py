@@ -72,8 +72,8 @@ MovingAverageDecay.DEFINITION = _DEFINITION = core.OpDef(
     class_name="MovingAverageDecay",
     inputs=(core.ArgDef("decay", "float64"), core.ArgDef("num_updates", "float64")),
     outputs=(core.ArgDef("ramped", "float64"),),
-    body=core.Kernel(
-        "moving_average_decay@736f2221",
+    body=core.RowKernel(
+        "moving_average_decay@e6eb6df8",
         type_attrs=(),
         scalars=(),
         operands=("decay", "num_updates", "ramped"),

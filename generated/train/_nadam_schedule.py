@@ -96,8 +96,8 @@ NadamSchedule.DEFINITION = _DEFINITION = core.OpDef(
         core.ArgDef("next_momentum", "float64"),
         core.ArgDef("momentum_product", "float64"),
     ),
-    body=core.Kernel(
-        "nadam_schedule@3a0d7dd5",
+    body=core.RowKernel(
+        "nadam_schedule@f13c2d01",
         type_attrs=(),
         scalars=(),
         operands=(

@@ -174,8 +174,8 @@ ResourceApplyAdaMax.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_locking", "bool", "option", default=False),
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
-    body=core.Kernel(
-        "apply_ada_max@a4110a8f",
+    body=core.RowKernel(
+        "apply_ada_max@42337d62",
         type_attrs=("T",),
         scalars=("beta1_power", "lr", "beta1", "beta2", "epsilon"),
         operands=("var", "m", "v", "grad"),

@@ -151,8 +151,8 @@ ResourceApplyAdadelta.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_locking", "bool", "option", default=False),
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
-    body=core.Kernel(
-        "apply_adadelta@0121e6b7",
+    body=core.RowKernel(
+        "apply_adadelta@41f895a4",
         type_attrs=("T",),
         scalars=("lr", "rho", "epsilon"),
         operands=("var", "accum", "accum_update", "grad"),

@@ -163,8 +163,8 @@ ResourceApplyAdagrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("update_slots", "bool", "option", default=True),
     ),
-    body=core.Kernel(
-        "apply_adagrad_v2@75038eca",
+    body=core.RowKernel(
+        "apply_adagrad_v2@09d3fa36",
         type_attrs=("T",),
         scalars=("lr", "epsilon", "update_slots"),
         operands=("var", "accum", "grad"),

@@ -191,8 +191,8 @@ ResourceApplyAdagradDa.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_locking", "bool", "option", default=False),
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
-    body=core.Kernel(
-        "apply_adagrad_da@3abe9e8d",
+    body=core.RowKernel(
+        "apply_adagrad_da@138ef01a",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2", "global_step"),
         operands=("var", "gradient_accumulator", "gradient_squared_accumulator", "grad"),

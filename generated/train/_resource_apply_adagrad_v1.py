@@ -149,8 +149,8 @@ ResourceApplyAdagradV1.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("update_slots", "bool", "option", default=True),
     ),
-    body=core.Kernel(
-        "apply_adagrad@ec81cc2f",
+    body=core.RowKernel(
+        "apply_adagrad@4cbaab00",
         type_attrs=("T",),
         scalars=("lr", "update_slots"),
         operands=("var", "accum", "grad"),

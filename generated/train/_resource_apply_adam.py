@@ -208,8 +208,8 @@ ResourceApplyAdam.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("use_nesterov", "bool", "option", default=False),
     ),
-    body=core.Kernel(
-        "apply_adam@69ea929e",
+    body=core.RowKernel(
+        "apply_adam@3e9ecb32",
         type_attrs=("T",),
         scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon", "use_nesterov"),
         operands=("var", "m", "v", "grad"),

@@ -206,8 +206,8 @@ ResourceApplyFtrlV1.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("multiply_linear_by_lr", "bool", "option", default=False),
     ),
-    body=core.Kernel(
-        "apply_ftrl@d58d2286",
+    body=core.RowKernel(
+        "apply_ftrl@bf2c8c07",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2", "lr_power", "multiply_linear_by_lr"),
         operands=("var", "accum", "linear", "grad"),

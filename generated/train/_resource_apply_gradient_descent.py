@@ -118,8 +118,8 @@ ResourceApplyGradientDescent.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_locking", "bool", "option", default=False),
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
-    body=core.Kernel(
-        "apply_gradient_descent@209039df",
+    body=core.RowKernel(
+        "apply_gradient_descent@b3626a3c",
         type_attrs=("T",),
         scalars=("alpha",),
         operands=("var", "delta"),

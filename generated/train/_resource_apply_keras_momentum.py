@@ -168,8 +168,8 @@ ResourceApplyKerasMomentum.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("use_nesterov", "bool", "option", default=False),
     ),
-    body=core.Kernel(
-        "apply_keras_momentum@6add0728",
+    body=core.RowKernel(
+        "apply_keras_momentum@8c7a0bee",
         type_attrs=("T",),
         scalars=("lr", "momentum", "use_nesterov"),
         operands=("var", "accum", "grad"),

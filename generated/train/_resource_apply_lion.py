@@ -144,8 +144,8 @@ ResourceApplyLion.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_locking", "bool", "option", default=False),
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
-    body=core.Kernel(
-        "apply_lion@1c9934dd",
+    body=core.RowKernel(
+        "apply_lion@d719e974",
         type_attrs=("T",),
         scalars=("lr", "beta1", "beta2"),
         operands=("var", "m", "grad"),

@@ -187,8 +187,8 @@ ResourceSparseApplyAdaMax.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "apply_ada_max@a4110a8f",
+    body=core.RowKernel(
+        "apply_ada_max@42337d62",
         type_attrs=("T",),
         scalars=("beta1_power", "lr", "beta1", "beta2", "epsilon"),
         operands=("var", "m", "v", "grad"),

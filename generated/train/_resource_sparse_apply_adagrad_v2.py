@@ -174,8 +174,8 @@ ResourceSparseApplyAdagradV2.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("update_slots", "bool", "option", default=True),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "apply_adagrad_v2@75038eca",
+    body=core.RowKernel(
+        "apply_adagrad_v2@09d3fa36",
         type_attrs=("T",),
         scalars=("lr", "epsilon", "update_slots"),
         operands=("var", "accum", "grad"),

@@ -219,8 +219,8 @@ ResourceSparseApplyAdamW.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "apply_adam_w@0638eea9",
+    body=core.RowKernel(
+        "apply_adam_w@763b926d",
         type_attrs=("T",),
         scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon", "weight_decay"),
         operands=("var", "m", "v", "grad"),

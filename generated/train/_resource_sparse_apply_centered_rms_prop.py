@@ -189,8 +189,8 @@ ResourceSparseApplyCenteredRmsProp.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "apply_centered_rms_prop@051b0462",
+    body=core.RowKernel(
+        "apply_centered_rms_prop@8af08063",
         type_attrs=("T",),
         scalars=("lr", "rho", "momentum", "epsilon"),
         operands=("var", "mg", "ms", "mom", "grad"),

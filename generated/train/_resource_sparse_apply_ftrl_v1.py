@@ -228,8 +228,8 @@ ResourceSparseApplyFtrlV1.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("multiply_linear_by_lr", "bool", "option", default=False),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "apply_ftrl@d58d2286",
+    body=core.RowKernel(
+        "apply_ftrl@bf2c8c07",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2", "lr_power", "multiply_linear_by_lr"),
         operands=("var", "accum", "linear", "grad"),

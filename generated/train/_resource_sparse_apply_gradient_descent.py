@@ -134,8 +134,8 @@ ResourceSparseApplyGradientDescent.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "apply_gradient_descent@209039df",
+    body=core.RowKernel(
+        "apply_gradient_descent@b3626a3c",
         type_attrs=("T",),
         scalars=("alpha",),
         operands=("var", "delta"),

@@ -181,8 +181,8 @@ ResourceSparseApplyKerasMomentum.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_nesterov", "bool", "option", default=False),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "apply_keras_momentum@6add0728",
+    body=core.RowKernel(
+        "apply_keras_momentum@8c7a0bee",
         type_attrs=("T",),
         scalars=("lr", "momentum", "use_nesterov"),
         operands=("var", "accum", "grad"),

@@ -156,8 +156,8 @@ ResourceSparseApplyLion.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "apply_lion@1c9934dd",
+    body=core.RowKernel(
+        "apply_lion@d719e974",
         type_attrs=("T",),
         scalars=("lr", "beta1", "beta2"),
         operands=("var", "m", "grad"),

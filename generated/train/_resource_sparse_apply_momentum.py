@@ -179,8 +179,8 @@ ResourceSparseApplyMomentum.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_nesterov", "bool", "option", default=False),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "apply_momentum@3de98905",
+    body=core.RowKernel(
+        "apply_momentum@95ad29d7",
         type_attrs=("T",),
         scalars=("lr", "momentum", "use_nesterov"),
         operands=("var", "accum", "grad"),

@@ -239,8 +239,8 @@ ResourceSparseApplyNadam.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "apply_nadam@7b1cdb22",
+    body=core.RowKernel(
+        "apply_nadam@e4c71305",
         type_attrs=("T",),
         scalars=(
             "momentum",

@@ -153,8 +153,8 @@ ResourceSparseApplyProximalGradientDescent.DEFINITION = _DEFINITION = core.OpDef
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "apply_proximal_gradient_descent@a61a202a",
+    body=core.RowKernel(
+        "apply_proximal_gradient_descent@637c5388",
         type_attrs=("T",),
         scalars=("alpha", "l1", "l2"),
         operands=("var", "grad"),

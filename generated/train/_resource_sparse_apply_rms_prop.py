@@ -175,8 +175,8 @@ ResourceSparseApplyRmsProp.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "apply_rms_prop@c57c8fc7",
+    body=core.RowKernel(
+        "apply_rms_prop@8b022bd6",
         type_attrs=("T",),
         scalars=("lr", "rho", "momentum", "epsilon"),
         operands=("var", "ms", "mom", "grad"),

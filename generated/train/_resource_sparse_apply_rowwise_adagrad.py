@@ -150,8 +150,8 @@ ResourceSparseApplyRowwiseAdagrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "apply_rowwise_adagrad@75e6769f",
+    body=core.RowKernel(
+        "apply_rowwise_adagrad@121a2093",
         type_attrs=("T",),
         scalars=("lr", "epsilon", "n"),
         operands=("var", "accum", "grad"),

@@ -202,8 +202,8 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("decay_steps", "int", "required"),
             core.AttrDef("start_step", "int", "required"),
         ),
-        body=core.Kernel(
-            "rsqrt_decay_grad@4528758d",
+        body=core.RowKernel(
+            "rsqrt_decay_grad@95533b35",
             type_attrs=("T", "Tstep"),
             scalars=("decay_factor", "decay_threshold", "decay_steps", "start_step"),
             operands=("step", "grad_scheduled", "grad_value"),
@@ -230,8 +230,8 @@ RsqrtDecay.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("decay_steps", "int", "option", default=1),
         core.AttrDef("start_step", "int", "option", default=0),
     ),
-    body=core.Kernel(
-        "rsqrt_decay@763e5c40",
+    body=core.RowKernel(
+        "rsqrt_decay@cf3a8059",
         type_attrs=("T", "Tstep"),
         scalars=("decay_factor", "decay_threshold", "decay_steps", "start_step"),
         operands=("value", "step", "scheduled"),

@@ -184,8 +184,8 @@ SparseApplyAdadelta.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "apply_adadelta@0121e6b7",
+    body=core.RowKernel(
+        "apply_adadelta@41f895a4",
         type_attrs=("T",),
         scalars=("lr", "rho", "epsilon"),
         operands=("var", "accum", "accum_update", "grad"),

@@ -220,8 +220,8 @@ SparseApplyAdagradDa.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "apply_adagrad_da@3abe9e8d",
+    body=core.RowKernel(
+        "apply_adagrad_da@138ef01a",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2", "global_step"),
         operands=("var", "gradient_accumulator", "gradient_squared_accumulator", "grad"),

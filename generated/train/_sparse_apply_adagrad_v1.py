@@ -178,8 +178,8 @@ SparseApplyAdagradV1.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("update_slots", "bool", "option", default=True),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "apply_adagrad@ec81cc2f",
+    body=core.RowKernel(
+        "apply_adagrad@4cbaab00",
         type_attrs=("T",),
         scalars=("lr", "update_slots"),
         operands=("var", "accum", "grad"),

@@ -230,8 +230,8 @@ SparseApplyAdam.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_nesterov", "bool", "option", default=False),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "apply_adam@69ea929e",
+    body=core.RowKernel(
+        "apply_adam@3e9ecb32",
         type_attrs=("T",),
         scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon", "use_nesterov"),
         operands=("var", "m", "v", "grad"),

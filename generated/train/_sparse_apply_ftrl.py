@@ -247,8 +247,8 @@ SparseApplyFtrl.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("multiply_linear_by_lr", "bool", "option", default=False),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "apply_ftrl_v2@e90a4adb",
+    body=core.RowKernel(
+        "apply_ftrl_v2@3ca47f6c",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2", "l2_shrinkage", "lr_power", "multiply_linear_by_lr"),
         operands=("var", "accum", "linear", "grad"),

@@ -175,8 +175,8 @@ SparseApplyFtrlWarmStart.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "apply_ftrl_warm_start@b3b60f47",
+    body=core.RowKernel(
+        "apply_ftrl_warm_start@a0d459e3",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2", "lr_power"),
         operands=("var", "accum", "linear"),

@@ -314,8 +314,8 @@ SparseApplyGuardedAdagradDa.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("rounding", "float", "option", default=0.0),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "apply_guarded_adagrad_da@68be85c8",
+    body=core.RowKernel(
+        "apply_guarded_adagrad_da@e59da784",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2", "global_step", "warm_start", "constant_rate", "rounding"),
         operands=("var", "gradient_accumulator", "gradient_squared_accumulator", "grad"),

@@ -197,8 +197,8 @@ SparseApplyGuardedCenteredRmsProp.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "apply_guarded_centered_rms_prop@2ff06fe0",
+    body=core.RowKernel(
+        "apply_guarded_centered_rms_prop@b1aa371e",
         type_attrs=("T",),
         scalars=("lr", "rho", "momentum", "epsilon"),
         operands=("var", "mg", "ms", "mom", "grad"),

@@ -316,8 +316,8 @@ SparseApplyGuardedFtrl.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("rounding", "float", "option", default=0.0),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "apply_guarded_ftrl@a319593d",
+    body=core.RowKernel(
+        "apply_guarded_ftrl@ea7fd141",
         type_attrs=("T",),
         scalars=(
             "lr",

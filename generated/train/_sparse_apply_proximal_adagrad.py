@@ -171,8 +171,8 @@ SparseApplyProximalAdagrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "apply_proximal_adagrad@71b5ad08",
+    body=core.RowKernel(
+        "apply_proximal_adagrad@1c6bae23",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2"),
         operands=("var", "accum", "grad"),

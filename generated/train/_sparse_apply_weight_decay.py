@@ -141,8 +141,8 @@ SparseApplyWeightDecay.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "apply_weight_decay@a77dd790",
+    body=core.RowKernel(
+        "apply_weight_decay@bd0da9f8",
         type_attrs=("T",),
         scalars=("lr", "weight_decay"),
         operands=("var",),

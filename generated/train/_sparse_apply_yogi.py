@@ -231,8 +231,8 @@ SparseApplyYogi.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_nesterov", "bool", "option", default=False),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.Kernel(
-        "apply_yogi@dcfae038",
+    body=core.RowKernel(
+        "apply_yogi@efaf44bd",
         type_attrs=("T",),
         scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon", "use_nesterov"),
         operands=("var", "m", "v", "grad"),

@@ -129,8 +129,8 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("warm_up_steps", "int", "required"),
             core.AttrDef("warm_up_factor", "float", "required"),
         ),
-        body=core.Kernel(
-            "warm_up_exponential_grad@2d79af8c",
+        body=core.RowKernel(
+            "warm_up_exponential_grad@368b822b",
             type_attrs=("T", "Tstep"),
             scalars=("warm_up_steps", "warm_up_factor"),
             operands=("step", "grad_scheduled", "grad_value"),
@@ -155,8 +155,8 @@ WarmUpExponential.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("warm_up_steps", "int", "required"),
         core.AttrDef("warm_up_factor", "float", "option", default=0.01),
     ),
-    body=core.Kernel(
-        "warm_up_exponential@ad2d85e0",
+    body=core.RowKernel(
+        "warm_up_exponential@b5ab597d",
         type_attrs=("T", "Tstep"),
         scalars=("warm_up_steps", "warm_up_factor"),
         operands=("value", "step", "scheduled"),

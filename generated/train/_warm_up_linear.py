@@ -128,8 +128,8 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("warm_up_steps", "int", "required"),
             core.AttrDef("warm_up_offset", "float", "required"),
         ),
-        body=core.Kernel(
-            "warm_up_linear_grad@5a967dcc",
+        body=core.RowKernel(
+            "warm_up_linear_grad@dd28ad52",
             type_attrs=("T", "Tstep"),
             scalars=("warm_up_steps", "warm_up_offset"),
             operands=("step", "grad_scheduled", "grad_value"),
@@ -154,8 +154,8 @@ WarmUpLinear.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("warm_up_steps", "int", "required"),
         core.AttrDef("warm_up_offset", "float", "option", default=0.35),
     ),
-    body=core.Kernel(
-        "warm_up_linear@017d63bc",
+    body=core.RowKernel(
+        "warm_up_linear@ff68ca92",
         type_attrs=("T", "Tstep"),
         scalars=("warm_up_steps", "warm_up_offset"),
         operands=("value", "step", "scheduled"),

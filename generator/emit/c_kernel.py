@@ -42,7 +42,6 @@ class RowFunction:
 @dataclass(frozen=True)
 class InstanceView:
     prefix: str
-    dtypes: tuple[str, ...]
     fields: tuple[str, ...]
     prologue: tuple[str, ...]
     functions: tuple[RowFunction, ...]
@@ -74,7 +73,6 @@ def _instance(program: Program, instance: Instance, stem: str, sparse: bool) -> 
         writers.append(_RowWriter(program, instance, fields, sparse, {}, bits))
     return InstanceView(
         prefix,
-        tuple(dtype.name for dtype in types),
         tuple(
             f"{'const ' * (node.type.kind == 'string')}{c_type(node.type)} {name}"
             for node, name in fields.items()

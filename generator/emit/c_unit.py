@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 from ..analysis import Family
 from ..digests import digest
 from ..ir.nodes import ARGSORT, REDUCE, reachable
 from ..ir.primitives import PRIMITIVES
 from ..lower.program import Program
+from ..lower.sharing import served_by
 from ..names import avoiding, snake_case
 from ..spec.model import CBody
 from .c_body import BodyView, body_view
@@ -44,29 +45,40 @@ class Unit:
 
     @property
     def nests(self) -> list[NestView]:
-        return [entry.nest for entry in self.entries if entry.nest]
+        return list(
+            {entry.nest.prefix: entry.nest for entry in self.entries if entry.nest}.values()
+        )
 
     def add_kernel(self, program: Program, *, sparse: bool) -> None:
         stem = snake_case(program.name)
         self.include_for(node.op for each in program.instances for node in each.nodes)
+        serving = served_by(program.instances)
+        compiled = sorted(set(serving))
+        entries = {
+            tuple(dtype.name for dtype in each.context.types.values()): compiled.index(position)
+            for each, position in zip(program.instances, serving, strict=True)
+        }
+        program = replace(program, instances=tuple(program.instances[k] for k in compiled))
         if program.is_nest:
-            self._add_nest(program, stem)
+            self._add_nest(program, stem, entries)
             return
         views = kernel_views(program, stem, sparse=sparse)
         symbol = self.symbols[program.name] = _symbol(stem, views)
         self.scratch_rows[program.name] = max(view.scratch_rows for view in views)
         self.kernels += views
-        for view in views:
+        for dtypes, view in ((dtypes, views[k]) for dtypes, k in entries.items()):
             members = [f".prologue = {view.prefix}_prologue"] if view.fields else []
             members += [f".{f.name.rpartition('_')[2]} = {f.name}" for f in view.functions]
-            self.add_entry(symbol, view.dtypes, *members)
+            self.add_entry(symbol, dtypes, *members)
 
-    def _add_nest(self, program: Program, stem: str) -> None:
+    def _add_nest(
+        self, program: Program, stem: str, entries: Mapping[tuple[str, ...], int]
+    ) -> None:
         views = nest_views(program, stem)
         symbol = self.symbols[program.name] = _symbol(stem, views)
         self.includes = sorted({*self.includes, "ow_nest.h"})
-        for view in views:
-            self.add_entry(symbol, view.dtypes, f".body = {view.prefix}", nest=view)
+        for dtypes, k in entries.items():
+            self.add_entry(symbol, dtypes, f".body = {views[k].prefix}", nest=views[k])
 
     def take_nests(self) -> list[Page]:
         """Moves each to a file that is a library by itself, and is named after its entry."""

@@ -142,7 +142,7 @@ def _kernel(program: Program, unit: Unit, op: Op | None = None) -> Source:
             faults=program.faults,
         )
     return call(
-        "core.Nest" if program.is_nest else "core.Kernel",
+        "core.Nest" if program.is_nest else "core.RowKernel",
         unit.symbols[program.name],
         type_attrs=always(tuple(instances[0].context.types)),
         scalars=always(own(program.scalars)),

@@ -14,19 +14,19 @@ from ..ir.nodes import CONST, LEADING, READ, REDUCE, SUBSCRIPT, Axis, Node, reac
 from ..ir.reductions import REDUCTIONS, Terms
 from .expressions import Expressions, is_leading
 from .language import check_arguments
-from .values import Value, joined, listed
+from .values import Shaped, joined, listed
 
 
 class AxisExpressions(Expressions):
-    def other(self, expr: ast.expr) -> Value:
+    def other(self, expr: ast.expr) -> Shaped:
         return self._subscript(expr) if isinstance(expr, ast.Subscript) else super().other(expr)
 
-    def comparison(self, expr: ast.Compare) -> Value:
+    def comparison(self, expr: ast.Compare) -> Shaped:
         value = super().comparison(expr)
         self._place(expr, arrays.conjuncts(value.node))
         return value
 
-    def builtin(self, name: str, call: ast.Call) -> Value:
+    def builtin(self, name: str, call: ast.Call) -> Shaped:
         if name in REDUCTIONS:
             return self._reduction(name, call)
         if name == "argsort":
@@ -36,7 +36,7 @@ class AxisExpressions(Expressions):
         if name == "arange":
             check_arguments(name, call, 1)
             axis = self.axis(call.args[0])
-            return Value(self.context.builder.arange(axis), frozenset([axis]))
+            return Shaped(self.context.builder.arange(axis), frozenset([axis]))
         return super().builtin(name, call)
 
     def axis(self, expr: ast.expr) -> Axis:
@@ -80,7 +80,7 @@ class AxisExpressions(Expressions):
             axes.append(axis)
         return axes
 
-    def _term(self, name: str, call: ast.Call) -> tuple[Value, list[Axis]]:
+    def _term(self, name: str, call: ast.Call) -> tuple[Shaped, list[Axis]]:
         """What a reduction or a sort works on, and along which axes."""
         if not call.args:
             raise Invalid(f"'{name}' takes a value and its axes, as in {name}(x, n)")
@@ -132,7 +132,7 @@ class AxisExpressions(Expressions):
         message = f"{problem} '{axis}', which this value lacks: {has_text}. {advice}"
         self.report.add(self.code.span(expr), message)
 
-    def _positions(self, expr: ast.expr, form: str) -> dict[Axis, Value]:
+    def _positions(self, expr: ast.expr, form: str) -> dict[Axis, Shaped]:
         keys = [key for key in expr.keys if key] if isinstance(expr, ast.Dict) else []
         if not isinstance(expr, ast.Dict) or not keys or len(keys) < len(expr.keys):
             raise self.mistake(expr, f"axes go by name; write {form}")
@@ -141,7 +141,7 @@ class AxisExpressions(Expressions):
             self._require_integer(written, position, "a position")
         return positions
 
-    def _require_integer(self, expr: ast.expr, value: Value, what: str) -> None:
+    def _require_integer(self, expr: ast.expr, value: Shaped, what: str) -> None:
         """Goes on after a bool, since a state that starts from 0 may yet become an integer."""
         kind = value.node.type.kind
         message = f"{what} is an integer, but this is a {kind}; write cast(e, int64)"
@@ -150,7 +150,7 @@ class AxisExpressions(Expressions):
         elif kind != "int":
             raise self.mistake(expr, message)
 
-    def _reduction(self, name: str, call: ast.Call) -> Value:
+    def _reduction(self, name: str, call: ast.Call) -> Shaped:
         mask, into = self.const(True), {}
         for place, keyword in enumerate(call.keywords):
             if keyword.arg in (earlier.arg for earlier in call.keywords[:place]):
@@ -178,9 +178,9 @@ class AxisExpressions(Expressions):
         if into:
             own = {term.node, mask.node, *terms.into.values()}
             self._place(call, [n for n in reachable([node], own.__contains__) if n not in own])
-        return Value(node, kept.union(into))
+        return Shaped(node, kept.union(into))
 
-    def _subscript(self, expr: ast.Subscript) -> Value:
+    def _subscript(self, expr: ast.Subscript) -> Shaped:
         source = self.lower(expr.value)
         form = f"e[{{{max(source.axes, default='axis')}: index}}]"
         for axis in (axis for axis, _ in self.loops[-1:] if axis in source.axes):
@@ -195,14 +195,14 @@ class AxisExpressions(Expressions):
                 )
         node = arrays.subscript(self.context.builder, source.node, _nodes(positions))
         self._place(expr, [node])
-        return joined(node, [Value(node, source.axes.difference(positions)), *positions.values()])
+        return joined(node, [Shaped(node, source.axes.difference(positions)), *positions.values()])
 
     def _place(self, expr: ast.expr, nodes: Sequence[Node]) -> None:
         for node in nodes:
             if node.op in (SUBSCRIPT, REDUCE, *OPPOSITES):
                 self.context.lines.setdefault(node, set()).add(self.code.span(expr).line)
 
-    def _argsort(self, call: ast.Call) -> Value:
+    def _argsort(self, call: ast.Call) -> Shaped:
         if [keyword.arg for keyword in call.keywords] not in ([], ["descending"]):
             raise Invalid("'argsort' takes only the keyword 'descending'")
         keys, (axis,) = self._term("argsort", call)
@@ -213,14 +213,14 @@ class AxisExpressions(Expressions):
             if axis in descending.axes:
                 raise self.mistake(keyword, f"'descending' cannot change along '{axis}'")
             keys = joined(_directed(builder, keys.node, descending.node), [keys, descending])
-        return Value(arrays.argsort(builder, keys.node, axis), keys.axes | {axis})
+        return Shaped(arrays.argsort(builder, keys.node, axis), keys.axes | {axis})
 
-    def _uniform(self, call: ast.Call) -> Value:
+    def _uniform(self, call: ast.Call) -> Shaped:
         if call.keywords or not call.args:
             raise Invalid("'uniform' takes a seed and axes, as in uniform(seed, ..., n)")
         seed, axes = self.lower(call.args[0]), self._distinct(call.args[1:])
         self._require_integer(call.args[0], seed, "a seed")
-        return Value(arrays.uniform(self.context.builder, seed.node, axes), seed.axes.union(axes))
+        return Shaped(arrays.uniform(self.context.builder, seed.node, axes), seed.axes.union(axes))
 
 
 def _directed(builder: Builder, keys: Node, descending: Node) -> Node:
@@ -233,5 +233,5 @@ def _directed(builder: Builder, keys: Node, descending: Node) -> Node:
     return builder.select(descending, mirrored, keys)
 
 
-def _nodes(positions: dict[Axis, Value]) -> dict[Axis, Node]:
+def _nodes(positions: dict[Axis, Shaped]) -> dict[Axis, Node]:
     return {axis: position.node for axis, position in positions.items()}

@@ -13,17 +13,17 @@ from ..ir.formulas import Literal, formula
 from ..ir.nodes import CONST, LEADING, READ, Axis, Node
 from ..ir.primitives import PRIMITIVES
 from .language import ARITIES, Language
-from .values import COMPUTE, WIDE, Value, joined
+from .values import COMPUTE, WIDE, Shaped, joined
 
 
 @dataclass(frozen=True)
-class Expressions(Language[Value]):
+class Expressions(Language[Shaped]):
     """Lowers expressions at one point of a program."""
 
     report: Report  # takes the mistakes after which a value is still known
     loops: tuple[tuple[Axis, frozenset[Node]], ...] = ()  # around this point, with their states
 
-    def condition(self, expr: ast.expr) -> Value:
+    def condition(self, expr: ast.expr) -> Shaped:
         value = self.lower(expr)
         try:
             require_bool(value.node)
@@ -31,14 +31,14 @@ class Expressions(Language[Value]):
             raise self.mistake(expr, str(error)) from None
         return value
 
-    def const(self, value: Literal) -> Value:
-        return Value(self.context.builder.const(value))
+    def const(self, value: Literal) -> Shaped:
+        return Shaped(self.context.builder.const(value))
 
-    def select(self, test: Value, if_true: Value, if_false: Value) -> Value:
+    def select(self, test: Shaped, if_true: Shaped, if_false: Shaped) -> Shaped:
         node = self.context.builder.select(test.node, if_true.node, if_false.node)
         return joined(node, (test, if_true, if_false))
 
-    def apply(self, name: str, *args: Value) -> Value:
+    def apply(self, name: str, *args: Shaped) -> Shaped:
         builder, nodes = self.context.builder, [arg.node for arg in args]
         if name in ("eq", "ne"):
             self._check_choice(*nodes)
@@ -51,23 +51,23 @@ class Expressions(Language[Value]):
                 raise Invalid(fault[1])
         return joined(node, args)
 
-    def builtin(self, name: str, call: ast.Call) -> Value:
+    def builtin(self, name: str, call: ast.Call) -> Shaped:
         if name not in ARITIES:
             raise Invalid(f"'{name}' belongs in a 'kernel'")
         return super().builtin(name, call)
 
-    def called(self, name: str, call: ast.Call, args: list[Value]) -> Value:
+    def called(self, name: str, call: ast.Call, args: list[Shaped]) -> Shaped:
         if name in ("min", "max"):
             self._doubt_extreme(name, call, *args)
         return super().called(name, call, args)
 
-    def arguments(self, exprs: Sequence[ast.expr]) -> list[Value]:
+    def arguments(self, exprs: Sequence[ast.expr]) -> list[Shaped]:
         """An axis is passed as its size."""
         values = iter(self.each([expr for expr in exprs if not is_leading(expr)]))
         size = self.context.builder.size
-        return [Value(size(LEADING)) if is_leading(expr) else next(values) for expr in exprs]
+        return [Shaped(size(LEADING)) if is_leading(expr) else next(values) for expr in exprs]
 
-    def _doubt_extreme(self, name: str, call: ast.Call, value: Value, other: Value) -> None:
+    def _doubt_extreme(self, name: str, call: ast.Call, value: Shaped, other: Shaped) -> None:
         axis = other.node.value if other.node.op == READ else None
         if axis in value.axes and value.node.type.kind == "float":
             message = f"'{name}' compares each element with the size '{axis}'"
@@ -78,7 +78,7 @@ class Expressions(Language[Value]):
         if choices and text.op == CONST and text.type is STRING and text.value not in choices:
             raise Invalid(unknown("choice", text.value, choices))
 
-    def cast(self, expr: ast.expr, dtype: ast.expr) -> Value:
+    def cast(self, expr: ast.expr, dtype: ast.expr) -> Shaped:
         if not isinstance(dtype, ast.Name):
             raise Invalid("'cast' takes a value and a type, as in cast(x, T)")
         types = {name: DTYPES[name] for name in DTYPE_SETS["any"]}
@@ -88,7 +88,7 @@ class Expressions(Language[Value]):
         if dtype.id not in types:
             raise Invalid(unknown("type", dtype.id, types))
         value = self.lower(expr)
-        return Value(self.context.builder.cast(value.node, types[dtype.id]), value.axes)
+        return Shaped(self.context.builder.cast(value.node, types[dtype.id]), value.axes)
 
 
 def is_leading(expr: ast.expr) -> bool:

@@ -11,7 +11,7 @@ from ..ir.builder import Builder
 from ..ir.dtypes import BOOL, DTYPES, STRING, WEAK_FLOAT, WEAK_INT, DType
 from ..ir.nodes import Axis
 from ..spec.model import Arg, Function, Signature
-from .values import COMPUTE, WIDE, Context, Names, Unusable, Value
+from .values import COMPUTE, WIDE, Context, Names, Shaped, Unusable
 
 MAX_INSTANCES = 256
 
@@ -69,16 +69,16 @@ def start(
     names: Names = {}
     for arg in inputs:
         node = builder.read(arg.name, dtype_of(arg, types).compute, shapes[arg.name])
-        names[arg.name] = Value(node, node.axes)
+        names[arg.name] = Shaped(node, node.axes)
     for attr in signature.attrs:
         if attr.kind in ATTR_TYPES:
-            names[attr.name] = Value(builder.read(attr.name, ATTR_TYPES[attr.kind]))
+            names[attr.name] = Shaped(builder.read(attr.name, ATTR_TYPES[attr.kind]))
         else:
             names[attr.name] = Unusable(
                 f"'{attr.name}' is a {attr.kind}, not a value to compute with{attr.if_integer}"
             )
     dims = [dim for dim in signature.dims if dim not in signature.free_dims]
-    names |= {dim: Value(builder.size(dim)) for dim in dims}
+    names |= {dim: Shaped(builder.size(dim)) for dim in dims}
     context = Context(
         builder,
         types,

@@ -21,7 +21,7 @@ from .language import RESERVED
 from .layout import Layout, declared_last_axis, fits_rows, layout_of, tensors_of
 from .program import Instance, Program, Written, assemble, labelled
 from .statements import Statements, Target
-from .values import Context, Names, Unusable, Value
+from .values import Context, Names, Shaped, Unusable
 
 # These hold for a nest.
 MAX_AXES = 16
@@ -118,14 +118,14 @@ def _written_gradients(
     declared = {item.name for item in rule.signature.declarations}
     for arg in rule.signature.outputs:
         dtype, axes = outputs[arg.name].type, outputs[arg.name].axes
-        if isinstance(value := names[arg.name], Value):
-            names[arg.name] = Value(value.node, axes)
+        if isinstance(value := names[arg.name], Shaped):
+            names[arg.name] = Shaped(value.node, axes)
         if rule.signature.can_be_float(arg) and (seed := f"grad_{arg.name}") not in declared:
-            names[seed] = Value(builder.read(seed, dtype, axes), axes)
+            names[seed] = Shaped(builder.read(seed, dtype, axes), axes)
     has_float_output = any(target.type.kind == "float" for target in outputs.values())
     for name, code in _gradient_codes(rule).items():
         target = names[name]
-        if has_float_output and isinstance(target, Value) and target.node.type.kind == "float":
+        if has_float_output and isinstance(target, Shaped) and target.node.type.kind == "float":
             with report.recover():
                 value = AxisExpressions(context, code, names, report).lower(code.expression)
                 if value.node.type.kind == "string":

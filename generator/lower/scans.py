@@ -11,7 +11,7 @@ from ..ir.builder import Builder, Invalid, common_type
 from ..ir.dtypes import BOOL, WEAK_INT, DType
 from ..ir.nodes import ARANGE, LAST, Axis, Node, Scan
 from .axes import AxisExpressions
-from .values import Names, Unusable, Value
+from .values import Names, Shaped, Unusable
 
 MAX_NESTED_LOOPS = 4
 
@@ -20,15 +20,15 @@ class StateType(NamedTuple):
     dtype: DType
     axes: frozenset[Axis]  # without that of its loop
 
-    def holding(self, value: Value, axis: Axis) -> StateType:
+    def holding(self, value: Shaped, axis: Axis) -> StateType:
         return StateType(common_type(self.dtype, value.node.type), self.axes | value.axes - {axis})
 
 
-def narrowest(builder: Builder, value: Value) -> Value:
+def narrowest(builder: Builder, value: Shaped) -> Shaped:
     """A plain 0 or 1 may stand for a bool, which any number that it meets widens again."""
     node = value.node
     is_bit = node.type is WEAK_INT and (node.is_const(0) or node.is_const(1))
-    return Value(builder.const(node.value, BOOL), value.axes) if is_bit else value
+    return Shaped(builder.const(node.value, BOOL), value.axes) if is_bit else value
 
 
 def direction(loop: ast.For, here: AxisExpressions) -> tuple[Axis, bool]:
@@ -59,29 +59,29 @@ class Loop:
         builder: Builder,
         axis: Axis,
         is_reversed: bool,
-        starts: dict[str, Value],
+        starts: dict[str, Shaped],
         types: dict[str, StateType],
     ) -> None:
         self.builder, self.axis, self.starts, self.types = builder, axis, starts, types
-        self.carries: dict[str, Value] = {}
+        self.carries: dict[str, Shaped] = {}
         for name, start in starts.items():
             known = types.get(name) or StateType(start.node.type, start.axes)
             types[name] = dtype, axes = known.holding(start, axis)
-            self.carries[name] = Value(arrays.carry(builder, dtype, axes | {axis}), axes | {axis})
+            self.carries[name] = Shaped(arrays.carry(builder, dtype, axes | {axis}), axes | {axis})
         self.scan = Scan(axis, is_reversed, tuple(each.node for each in self.carries.values()))
 
     def grow(self, ends: Names) -> bool:
         """Whether the body gave a state more axes, or a wider type, than it was lowered with."""
         before = dict(self.types)
         for name in self.carries:
-            if isinstance(end := ends[name], Value):
+            if isinstance(end := ends[name], Shaped):
                 self.types[name] = self.types[name].holding(end, self.axis)
         return self.types != before
 
     def results(self, ends: Names, assigned: Iterable[str]) -> Names:
         """The names after the loop, given their values at the end of its body."""
         builder, after = self.builder, {name: ends[name] for name in assigned}
-        values = {name: end for name, end in after.items() if isinstance(end, Value)}
+        values = {name: end for name, end in after.items() if isinstance(end, Shaped)}
         if not values.keys() >= self.starts.keys():
             lost = next(after[name] for name in self.starts if name not in values)
             return dict.fromkeys(after, lost)
@@ -91,11 +91,11 @@ class Loop:
             scan = arrays.scan(builder, self.scan, [s.node for s in self.starts.values()], nexts)
             nodes = arrays.sequences(builder, scan, nodes)
             for number, name in enumerate(self.starts):
-                after[name] = Value(
+                after[name] = Shaped(
                     arrays.state(builder, LAST, scan, number), self.types[name].axes
                 )
         for (name, value), node in zip(values.items(), nodes, strict=True):
-            after[name] = Value(node, value.axes | {self.axis})
+            after[name] = Shaped(node, value.axes | {self.axis})
         return after
 
 

@@ -13,7 +13,7 @@ from ..ir.nodes import CONST, READ, Axis, Node
 from ..spec.code import Code
 from . import scans
 from .axes import AxisExpressions
-from .values import Context, Names, Unusable, Value
+from .values import Context, Names, Shaped, Unusable
 
 _ENDS = "every loop runs along the whole of an axis; use 'for i in arange(t)', and 'if' inside it"
 _HINTS: dict[type[ast.AST], str] = {
@@ -54,8 +54,8 @@ class Statements:
         self._has_grown = False
         # If these have the axis of a loop, its body reads and assigns them position by position.
         self._refs = {name for name, target in targets.items() if target.is_ref}
-        self._sequences: set[tuple[str, Value]] = set()
-        self._last_values: dict[str, tuple[Value, Axis, ast.For]] = {}  # of states, after loops
+        self._sequences: set[tuple[str, Shaped]] = set()
+        self._last_values: dict[str, tuple[Shaped, Axis, ast.For]] = {}  # of states, after loops
         self._spread: dict[tuple[str, Axis], ast.expr] = {}  # what last gave a target an axis
 
     def run(self, report: Report) -> Names:
@@ -74,9 +74,9 @@ class Statements:
         with report.recover():
             attempt.raise_if_any()
         for name, target in self.targets.items():
-            if isinstance(value := names.get(name), Value) and not value.axes <= target.axes:
+            if isinstance(value := names.get(name), Shaped) and not value.axes <= target.axes:
                 report.add(*self._extra_axis(name, min(value.axes - target.axes)))
-            elif isinstance(value, Value) and self._last_values.get(name, (None,))[0] is value:
+            elif isinstance(value, Shaped) and self._last_values.get(name, (None,))[0] is value:
                 _, axis, loop = self._last_values[name]
                 if axis in target.axes:
                     self.context.doubts[self.code.span(loop.iter)] = scans.repeated(name, axis)
@@ -151,7 +151,7 @@ class Statements:
             raise mistake(self.code.span(target), f"'{target.id}' {message}")
         return target.id
 
-    def _assign(self, target: ast.expr, value: Value, names: Names, statement: ast.stmt) -> None:
+    def _assign(self, target: ast.expr, value: Shaped, names: Names, statement: ast.stmt) -> None:
         name = self._name(target)
         if declared := self.targets.get(name):
             dtype = scans.narrowest(self.context.builder, value).node.type
@@ -159,7 +159,7 @@ class Statements:
             if truncates or (declared.type is BOOL and dtype is not BOOL):
                 message = f"'{name}' is {declared.type.name}, but gets a {dtype.kind}; use cast"
                 raise mistake(self.code.span(target), message)
-            value = Value(self.context.builder.convert(value.node, declared.type), value.axes)
+            value = Shaped(self.context.builder.convert(value.node, declared.type), value.axes)
         names[name] = value
         self._spread.update(((name, axis), target) for axis in value.axes)
         self._label(value, name, ast.unparse(statement))
@@ -174,7 +174,7 @@ class Statements:
             a, b = if_true.get(name), if_false.get(name)
             if a is b:
                 continue
-            if isinstance(a, Value) and isinstance(b, Value):
+            if isinstance(a, Shaped) and isinstance(b, Shaped):
                 names[name] = merged = here.select(test, a, b)
                 self._label(merged, name, label)
                 gained = test.axes - a.axes - b.axes
@@ -196,7 +196,7 @@ class Statements:
         inside, starts, unclear = dict(names), {}, {}
         for name in (name for name in assigned if name != counter):
             start = names.get(name)
-            if not isinstance(start, Value):
+            if not isinstance(start, Shaped):
                 inside[name] = start if start == Unusable() else scans.unassigned(name)
             elif axis not in start.axes:
                 starts[name] = scans.narrowest(builder, start)
@@ -208,7 +208,7 @@ class Statements:
         header = f"for {counter} in {ast.unparse(statement.iter)}"
         for name, carry in loop.carries.items():
             self._label(carry, name, header)
-        inside |= {**loop.carries, counter: Value(builder.arange(axis), frozenset([axis]))}
+        inside |= {**loop.carries, counter: Shaped(builder.arange(axis), frozenset([axis]))}
         loops = (*here.loops, (axis, frozenset(loop.scan.carries)))
         self._block(statement.body, inside, replace(here, loops=loops))
         self._has_grown |= loop.grow(inside)
@@ -217,16 +217,16 @@ class Statements:
         names[counter] = Unusable(f"'{counter}' has no value after its loop; use arange({axis})")
         self._spread.update(((name, axis), statement.iter) for name in assigned)
         for name in assigned:
-            if isinstance(value := names[name], Value):
+            if isinstance(value := names[name], Shaped):
                 step = inside[name]
-                label = self.labels.get(step.node) if isinstance(step, Value) else None
+                label = self.labels.get(step.node) if isinstance(step, Shaped) else None
                 self._label(value, name, label.statement if label else header)
                 if name in starts:
                     self._last_values[name] = value, axis, statement
                 else:
                     self._sequences.add((name, value))
 
-    def _label(self, value: Value, name: str, statement: str) -> None:
+    def _label(self, value: Shaped, name: str, statement: str) -> None:
         if value.node.op not in (CONST, READ):
             self.labels.setdefault(value.node, Label(name, statement))
 

@@ -17,8 +17,8 @@ WIDE = "_wide"  # likewise: the 64-bit type of its kind
 
 
 @dataclass(frozen=True)
-class Value:
-    """`axes` are those of the expression as written. Folding may leave the node with fewer."""
+class Shaped:
+    """An expression's node, and its axes as written. Folding may leave the node with fewer."""
 
     node: Node
     axes: frozenset[Axis] = frozenset()
@@ -31,7 +31,7 @@ class Unusable:
     reason: str | None = None
 
 
-Names: TypeAlias = dict[str, Value | Unusable]
+Names: TypeAlias = dict[str, Shaped | Unusable]
 
 
 @dataclass
@@ -50,9 +50,9 @@ class Context:
     doubts: dict[Span, str] = field(default_factory=dict)  # valid code that is rarely meant
 
 
-def joined(node: Node, parts: Iterable[Value]) -> Value:
+def joined(node: Node, parts: Iterable[Shaped]) -> Shaped:
     """The result of an operator on `parts`."""
-    return Value(node, frozenset().union(*(part.axes for part in parts)))
+    return Shaped(node, frozenset().union(*(part.axes for part in parts)))
 
 
 def listed(axes: Iterable[Axis]) -> str:

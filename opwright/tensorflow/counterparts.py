@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..runtime.core import Kernel, Operation
+from ..runtime.core import Operation, RowKernel
 from ..runtime.core.dtypes import dtype_name
 
 _SAME = """
@@ -88,7 +88,7 @@ def counterpart_of(node: Operation) -> Counterpart | None:
     # Its sparse rules may apply the rows of a repeated id at once, from several threads.
     if "SparseApply" in node.type or node.type.removeprefix("Resource") in _DIFFERENT:
         return None
-    computes = isinstance(node.op_def.body, Kernel) and (
+    computes = isinstance(node.op_def.body, RowKernel) and (
         node.type not in _COPIES or len(dtypes) > 1
     )
     return None if computes and not dtypes <= _COMMON_DTYPES else COUNTERPARTS[node.type]

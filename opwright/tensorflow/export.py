@@ -12,9 +12,9 @@ from ..runtime.core import (
     FailedPreconditionError,
     Graph,
     InvalidArgumentError,
-    Kernel,
     NotFoundError,
     Output,
+    RowKernel,
 )
 from ..runtime.core.dtypes import dtype_name
 from ..runtime.core.graph import Node
@@ -83,7 +83,7 @@ def _add(nodes: Nodes, node: Node) -> bool:
     counterpart = counterpart_of(node)
     is_plain = (recipe or counterpart) and not op_def.requires  # so specs need not be read
     formula = None if is_plain else op_def.lowered
-    if not (recipe or counterpart or (formula and isinstance(op_def.body, Kernel))):
+    if not (recipe or counterpart or (formula and isinstance(op_def.body, RowKernel))):
         return False
     if formula and formula.check:
         add_requires(nodes, node, formula.check, inputs)
@@ -98,7 +98,7 @@ def _add(nodes: Nodes, node: Node) -> bool:
 
 def _may_repeat_ids(node: Node) -> bool:
     kernel = node.op_def.body
-    if not isinstance(kernel, Kernel) or kernel.indices is None:
+    if not isinstance(kernel, RowKernel) or kernel.indices is None:
         return False
     ids = node.inputs[node._span(node.op_def.inputs, kernel.indices).start]
     return not (ids.op.op_def.is_builtin(*_DISTINCT_IDS) and ids.index == 0)
@@ -128,7 +128,7 @@ def _end(nodes: Nodes, node: Node, outputs: list[Tensor]) -> None:
 def _check_rank(nodes: Nodes, node: Node) -> None:
     shapes = {each.shape for each in (*node.inputs, *node.outputs) if each.shape and each.size != 0}
     if node.op_def.body is not None and max(map(len, shapes), default=0) > _MAX_RANK:
-        broadcasts = isinstance(node.op_def.body, Kernel) and len(shapes) > 1
+        broadcasts = isinstance(node.op_def.body, RowKernel) and len(shapes) > 1
         if broadcasts or any(each.op in _RANKED for each in nodes.own):
             raise InexpressibleError(f"TensorFlow does this for at most {_MAX_RANK} axes")
 

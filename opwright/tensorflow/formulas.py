@@ -14,7 +14,7 @@ from ..generator.lower.instances import best_fit
 from ..generator.lower.program import Program
 from ..generator.spec.model import Arg, Extent
 from ..generator.spec.variants import INDICES
-from ..runtime.core import ArgDef, Kernel, Operation
+from ..runtime.core import ArgDef, Operation, RowKernel
 from ..runtime.core.dtypes import dtype_name
 from ..runtime.core.locks import cached_property
 from ..runtime.core.lowering import Lowered
@@ -234,7 +234,7 @@ class _Expansion:
         nodes, dtype = self.nodes, (DTYPES | self.types)[arg.type].name
         if arg.wanted_by and not self.attrs[arg.wanted_by]:
             return nodes.const([], dtype)
-        assert isinstance(self.op_def.body, Kernel)
+        assert isinstance(self.op_def.body, RowKernel)
         is_per_row = arg.name in self.op_def.body.row_operands
         value = self._spread(results[arg.name], is_per_row)
         if arg.shape_of is None:

@@ -13,7 +13,7 @@ from torch._prims_common import (
     is_contiguous_or_false,
 )
 
-from ..runtime.core import Kernel, Nest, OpDef
+from ..runtime.core import Nest, OpDef, RowKernel
 from ..runtime.core.dtypes import Array, DType
 from .memory import CPU, new_large_tensor
 from .tensors import torch_dtype, view_of
@@ -51,7 +51,7 @@ class MemoryFormat:
     def __init__(self, op_def: OpDef) -> None:
         body, inputs, outputs = op_def.body, op_def.inputs, op_def.outputs
         self._runs_in_order = False
-        if isinstance(body, Kernel):
+        if isinstance(body, RowKernel):
             whole = (None, body.axes)
             is_map = not (body.whole_rows or op_def.is_update)
             is_map &= all(arg.shape in whole for arg in outputs)

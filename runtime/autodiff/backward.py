@@ -15,7 +15,6 @@ from ..core import (
     CBody,
     InvalidArgumentError,
     InvalidDataTypeError,
-    Kernel,
     Nest,
     NotFoundError,
     OpDef,
@@ -24,6 +23,7 @@ from ..core import (
     OpwrightError,
     Output,
     RawOp,
+    RowKernel,
     Scope,
     Shape,
     ShapeMismatchError,
@@ -269,7 +269,7 @@ def shape_only_inputs(op_def: OpDef, attrs: Mapping[str, Any]) -> set[str]:
         read = {name for wanted in kernel.wanted(attrs) for name in kernel.reads[wanted]}
         return {arg.name for arg in floats if arg.name not in read}
     tensors = {arg.name for arg in floats if arg.shape != ()}  # and any scalar
-    if isinstance(body, Kernel | Nest):
+    if isinstance(body, RowKernel | Nest):
         return tensors.difference(body.operands)
     return tensors.intersection(body.shape_only if isinstance(body, CBody) else ())
 

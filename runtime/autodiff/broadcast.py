@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..core import ArgDef, Kernel, Nest, Operation, Shape
+from ..core import ArgDef, Nest, Operation, RowKernel, Shape
 
 
 def broadcast_axes(operation: Operation, name: str, like: Shape, full: Shape) -> list[int] | None:
@@ -34,7 +34,7 @@ def has_shape(operation: Operation, name: str, like: Shape, full: Shape) -> bool
 def _may_stretch(operation: Operation, name: str, from_end: int) -> bool:
     """Whether anything but the input `name` can decide the size of this axis of it."""
     kernel, args = operation.op_def.body, operation.op_def.inputs
-    if not isinstance(kernel, Kernel | Nest):
+    if not isinstance(kernel, RowKernel | Nest):
         return True
     own = next(arg for arg in args if arg.name == name)
     leading = from_end - _named_count(own, kernel)
@@ -49,5 +49,5 @@ def _may_stretch(operation: Operation, name: str, from_end: int) -> bool:
     return False
 
 
-def _named_count(arg: ArgDef, kernel: Kernel | Nest) -> int:
+def _named_count(arg: ArgDef, kernel: RowKernel | Nest) -> int:
     return sum(dim != "..." for dim in (kernel.axes if arg.shape is None else arg.shape))

@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..autodiff.backward import shape_only_inputs
-from ..core import ArgDef, CBody, Kernel, Nest, OpDef, Operation
+from ..core import ArgDef, CBody, Nest, OpDef, Operation, RowKernel
 from ..core.op_def import Extent
 from .examples import Kind, Length, MixingError, Rows, Tensor
 
@@ -37,7 +37,7 @@ DRAWS = (
 
 
 def moves_of(op_def: OpDef) -> Callable[..., Moves] | None:
-    if isinstance(op_def.body, Kernel | Nest):
+    if isinstance(op_def.body, RowKernel | Nest):
         return partial(_kernel, op_def)
     return _MOVES.get(op_def.name) if op_def.pack.is_builtin else None
 
@@ -46,7 +46,7 @@ def gives_only_shape(node: Operation, arg: ArgDef) -> bool:
     op_def, body = node.op_def, node.op_def.body
     if op_def.forward is not None:
         return arg.name in shape_only_inputs(op_def, node.attrs)
-    if isinstance(body, Kernel | Nest):
+    if isinstance(body, RowKernel | Nest):
         sizes = (name for _, dim in op_def.dims for name in dim.names)
         return arg.name not in (*body.operands, *body.scalars, *body.axes, *sizes)
     return isinstance(body, CBody) and arg.name in body.shape_only

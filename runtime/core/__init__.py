@@ -29,11 +29,11 @@ from .op_def import (
     CBody,
     Condition,
     Intrinsic,
-    Kernel,
     Nest,
     OpDef,
     PythonBody,
     Requires,
+    RowKernel,
 )
 from .operand import Op, Operand, Output, Shaped
 from .operation import Operation
@@ -72,7 +72,7 @@ __all__ = [
     "Intrinsic",
     "InvalidArgumentError",
     "InvalidDataTypeError",
-    "Kernel",
+    "RowKernel",
     "Key",
     "Nest",
     "NotFoundError",

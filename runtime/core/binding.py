@@ -11,7 +11,7 @@ from .attributes import check_attrs, check_minimums, check_type
 from .conversion import Literal, check_dtype, choose_dtype, interpret, view_of
 from .dtypes import Array, DType, as_any_dtype, compute_dtype
 from .errors import InvalidArgumentError
-from .op_def import ArgDef, AttrDef, Kernel, Nest, OpDef
+from .op_def import ArgDef, AttrDef, Nest, OpDef, RowKernel
 from .operand import Op, Operand, Output
 from .operation import intrinsic_kind
 
@@ -61,7 +61,7 @@ def may_be_wide(op_def: OpDef, arg: ArgDef) -> bool:
     A kernel computes in float32, and the drivers convert each operand by itself. So hyper-parameters
     can keep that precision, and so can all that goes with the variable of an update.
     """
-    if not isinstance(op_def.body, Kernel | Nest):
+    if not isinstance(op_def.body, RowKernel | Nest):
         return False
     if op_def.is_update:
         return arg is not next(each for each in op_def.inputs if each.is_ref)

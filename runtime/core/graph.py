@@ -16,7 +16,7 @@ from .dtypes import Array, DType
 from .environment import ExecutionEnvironment
 from .errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
 from .intrinsics import constant_of, handle_of, intrinsic_outputs, read_of, variable_shape
-from .op_def import Kernel, Nest, OpDef
+from .op_def import Nest, OpDef, RowKernel
 from .operand import Op, Operand, Output
 from .operation import Operation, intrinsic_kind, map_tensors, next_sequence, spans
 from .raw_op import RawOp
@@ -224,7 +224,7 @@ class Graph(ExecutionEnvironment):
 
     def _plain_inputs(self, op_def: OpDef, inputs: Sequence[Any]) -> tuple[Output[Any], ...]:
         """A kernel's inputs, if each is a tensor here of which only dtype and shape are known."""
-        if not isinstance(op_def.body, Kernel | Nest) or op_def.is_update:
+        if not isinstance(op_def.body, RowKernel | Nest) or op_def.is_update:
             return ()
         outputs = []
         for given in inputs:

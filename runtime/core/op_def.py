@@ -48,7 +48,7 @@ class AttrDef(NamedTuple):
     spelled: str | None = None  # the name in the spec, where that is another
 
 
-class Kernel(NamedTuple):
+class RowKernel(NamedTuple):
     """Generated loops, run by the drivers.
 
     The call iterates over `axes`. A declared operand lacks some of them, and repeats along
@@ -85,7 +85,7 @@ class Nest(NamedTuple):
     axes: tuple[Extent, ...] = ("...",)  # those of a tensor that declares none
     mixed_axes: tuple[str, ...] = ()  # along these a position matters, or positions meet
     inputs: tuple[str, ...] = ()  # in the order of the rule, where a variant has another
-    indices: str | None = None  # this and the rest are as in Kernel
+    indices: str | None = None  # this and the rest are as in RowKernel
     stored_types: tuple[str, ...] = ()
     to_largest: bool = False
     rounding: tuple[str, ...] = ()
@@ -128,10 +128,10 @@ class Requires(NamedTuple):
     type_attrs: tuple[str, ...]  # their compute dtypes complete the entry's name
     scalars: tuple[str, ...]
     conditions: tuple[Condition, ...]
-    stored_types: tuple[str, ...] = ()  # as in Kernel
+    stored_types: tuple[str, ...] = ()  # as in RowKernel
 
 
-Body: TypeAlias = Kernel | Nest | CBody | PythonBody | Intrinsic
+Body: TypeAlias = RowKernel | Nest | CBody | PythonBody | Intrinsic
 
 
 class Backward(Protocol):
@@ -250,14 +250,14 @@ class OpDef:
         """Those that it declares, or else those of a bare type."""
         if arg.shape is not None:
             return arg.shape
-        return self.body.axes if isinstance(self.body, Kernel | Nest) else ("...",)
+        return self.body.axes if isinstance(self.body, RowKernel | Nest) else ("...",)
 
     def can_split(self, axis: Extent) -> bool:
         """Whether calls on pieces of an axis are known to give the pieces of one call's results."""
         body = self.body
         if isinstance(body, Nest):
             mixed: tuple[Extent, ...] = body.mixed_axes
-        elif isinstance(body, Kernel):
+        elif isinstance(body, RowKernel):
             mixed = (*body.scalars, *(body.axes[-1:] if body.whole_rows else ()))
         else:
             return False

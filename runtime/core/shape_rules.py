@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 from ...generator.ir.dim import Dim, SymbolicSize
 from .dtypes import Array, DType, dtype_name
 from .errors import InvalidArgumentError, ShapeMismatchError
-from .op_def import ArgDef, Extent, Kernel, Nest, OpDef
+from .op_def import ArgDef, Extent, Nest, OpDef, RowKernel
 
 Sizes: TypeAlias = tuple[int | None, ...]
 Shape: TypeAlias = Sizes | None  # None: even the rank is unknown
@@ -50,7 +50,7 @@ class Shapes(NamedTuple):
 
     outputs: tuple[Shape, ...]  # flattened
     dims: dict[str, int]  # the named dimensions that are known
-    iteration: Shape  # the sizes of `Kernel.axes`; a sparse update's axis 0 counts its ids
+    iteration: Shape  # the sizes of `RowKernel.axes`; a sparse update's axis 0 counts its ids
     leading: Shape  # what "..." stands for, likewise; () if no input has it
 
 
@@ -90,7 +90,7 @@ class _Inference:
         self.op_def = op_def
         self.inputs = dict(zip((arg.name for arg in op_def.inputs), inputs, strict=True))
         self.attrs = attrs
-        self.kernel = op_def.body if isinstance(op_def.body, Kernel | Nest) else None
+        self.kernel = op_def.body if isinstance(op_def.body, RowKernel | Nest) else None
         self.broadcasts = self.kernel is not None and not op_def.is_update
         self.dims: dict[str, int] = {}
         self.dim_sources: dict[str, object] = {}
@@ -182,7 +182,7 @@ class _Inference:
                     f" {most} positions"
                 )
 
-    def match_map(self, tensors: list[_Tensor], kernel: Kernel | Nest) -> None:
+    def match_map(self, tensors: list[_Tensor], kernel: RowKernel | Nest) -> None:
         # Declared inputs fix the named axes, so they go first; the others may only repeat.
         for tensor in tensors:
             if tensor.arg.shape is not None:
@@ -207,7 +207,7 @@ class _Inference:
                 " every other; reshape one to match"
             )
 
-    def match_update(self, tensors: list[_Tensor], kernel: Kernel | Nest) -> None:
+    def match_update(self, tensors: list[_Tensor], kernel: RowKernel | Nest) -> None:
         ids = next((tensor for tensor in tensors if tensor.arg.name == kernel.indices), None)
         if ids is not None and ids.shape is not None:
             if len(ids.shape) != 1:

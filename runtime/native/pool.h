@@ -4,7 +4,7 @@
 
 #include "native.h"
 
-/* Work is counted as Kernel.cost counts it: in additions, within a vectorised loop. */
+/* Work is counted as RowKernel.cost counts it: in additions, within a vectorised loop. */
 #define OW_WORK_PER_MICROSECOND 1e5
 #define OW_WORK_PER_ACCESS 4 /* loading or storing an element */
 

@@ -12,11 +12,11 @@ from ..core import (
     ArgDef,
     InvalidArgumentError,
     InvalidDataTypeError,
-    Kernel,
     Nest,
     Op,
     OpDef,
     RawOp,
+    RowKernel,
     Scope,
     ShapeMismatchError,
     TensorInfo,
@@ -160,7 +160,7 @@ class Rule:
     def can_split(self, axis: int, rank: int) -> bool:
         """Whether a variable of this rank and its slots may all be split along one axis."""
         definition = self._op.DEFINITION
-        if not isinstance(definition.body, Kernel | Nest):
+        if not isinstance(definition.body, RowKernel | Nest):
             return bool(self._keywords["elementwise"])
         at = max(0, axis - rank + len(self.axes))
         before = self.axes[: at + 1]
@@ -260,7 +260,7 @@ class Rule:
         if bool(_indices(definition)) == is_sparse:
             return self._form_of(self._op, self._keys)
         ours, pack = definition.body, definition.pack
-        if not isinstance(ours, Kernel | Nest):
+        if not isinstance(ours, RowKernel | Nest):
             return None
         group = pack.ops[self.op_type].rpartition(".")[0]
         types = [name for name, path in pack.ops.items() if path.rpartition(".")[0] == group]
@@ -269,7 +269,7 @@ class Rule:
         for op_type in sorted(types, key=lambda name: name.replace("Sparse", "") != stem):
             op = pack.op_class(op_type)
             body = op.DEFINITION.body
-            if not isinstance(body, Kernel | Nest) or body.symbol != ours.symbol:
+            if not isinstance(body, RowKernel | Nest) or body.symbol != ours.symbol:
                 continue
             if bool(body.indices) == is_sparse:
                 renamed = zip(_roles(op.DEFINITION), _roles(definition), strict=True)
@@ -293,13 +293,13 @@ class Rule:
 
 
 def _indices(definition: OpDef) -> str | None:
-    return definition.body.indices if isinstance(definition.body, Kernel | Nest) else None
+    return definition.body.indices if isinstance(definition.body, RowKernel | Nest) else None
 
 
 def _roles(definition: OpDef) -> tuple[str, ...]:
     """The names of its inputs, in an order that all the forms of its rule share."""
     body = definition.body
-    if isinstance(body, Kernel):
+    if isinstance(body, RowKernel):
         return body.operands + body.scalars
     own = tuple(arg.name for arg in definition.inputs if arg.name != _indices(definition))
     return body.inputs if isinstance(body, Nest) and body.inputs else own

@@ -12,12 +12,12 @@ from typing import Any
 from ..core import (
     ArgDef,
     InvalidArgumentError,
-    Kernel,
     Nest,
     NotFoundError,
     OpDef,
     Pack,
     PythonBody,
+    RowKernel,
     op_class,
 )
 from ..core.dtypes import compute_dtype, dtype_name
@@ -41,7 +41,7 @@ def describe(op_def: OpDef) -> dict[str, Any]:
     One that came from a graph of release 0.1 has its input there too.
     """
     pack = op_def.pack
-    rounding = op_def.body.rounding if isinstance(op_def.body, Kernel | Nest) else ()
+    rounding = op_def.body.rounding if isinstance(op_def.body, RowKernel | Nest) else ()
     listed = op_def.forward or op_def
     if listed.name not in pack.ops or pack.op_class(listed.name).DEFINITION is not listed:
         raise InvalidArgumentError(f"{op_def!r} is not among its pack's ops, so cannot be exported")
@@ -58,7 +58,7 @@ def describe(op_def: OpDef) -> dict[str, Any]:
 def warn_of_rounding(record: dict[str, Any], op_def: OpDef, attrs: Mapping[str, Any]) -> None:
     """Where a user's kernel now rounds its casts for these dtypes and did not, or the reverse."""
     kernel = op_def.body
-    if op_def.pack.is_builtin or not isinstance(kernel, Kernel | Nest):
+    if op_def.pack.is_builtin or not isinstance(kernel, RowKernel | Nest):
         return
     before = record.get("rounding", [])
     check(before, [str], "rounding")

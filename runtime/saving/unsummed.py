@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from functools import cache
 
-from ..core import ArgDef, Kernel, OpDef
+from ..core import ArgDef, OpDef, RowKernel
 
 
 @cache
@@ -19,7 +19,7 @@ def unsummed_kernel(forward: OpDef, name: str, op_type: str) -> OpDef | None:
     if kernel is None or name not in kernel.results:
         return None
     whole, body = kernel.op_def, kernel.op_def.body
-    if not isinstance(body, Kernel):
+    if not isinstance(body, RowKernel):
         return None
     result, *others = sorted(whole.outputs, key=lambda arg: arg.name != kernel.results[name])
     axes = None if body.axes == ("...",) else body.axes

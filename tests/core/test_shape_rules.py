@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from opwright import InvalidArgumentError, ShapeMismatchError
-from opwright.runtime.core import ArgDef, AttrDef, Dim, Kernel, Nest, OpDef, Pack, TensorInfo
+from opwright.runtime.core import ArgDef, AttrDef, Dim, Nest, OpDef, Pack, RowKernel, TensorInfo
 from opwright.runtime.core.shape_rules import infer_shapes
 
 PACK = Pack(__name__, {})
@@ -24,7 +24,7 @@ def define(inputs, outputs=(), body=None, attrs=(), **dims):
 
 
 def kernel(**fields):
-    return Kernel("op", (), (), (), **fields)
+    return RowKernel("op", (), (), (), **fields)
 
 
 def arg(name, shape=None, **fields):

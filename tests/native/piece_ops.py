@@ -73,14 +73,14 @@ def step(pack, *, is_sparse=False, rows="..."):
 
 @cache
 def product_grad(pack):
-    kernel = core.Kernel("product_grad", ("T",), (), ("a", "b", "g", "da", "db"))
+    kernel = core.RowKernel("product_grad", ("T",), (), ("a", "b", "g", "da", "db"))
     return _backward(pack, "ProductGrad", (ArgDef("a", "T"), ArgDef("b", "T")), None, kernel)
 
 
 @cache
 def row_grad(pack):
     operands = ("a", "b", "g", "da", "db", "dshift")
-    kernel = core.Kernel(
+    kernel = core.RowKernel(
         "row_grad", ("T",), (), operands, ROW, whole_rows=True, row_operands=("g", "dshift")
     )
     inputs = (ArgDef("a", "T", ROW), ArgDef("b", "T"), ArgDef("shift", "T", LEADING, default=0))

@@ -1,4 +1,4 @@
-"""A `c` body is compiled only for the dtypes that its code can tell apart."""
+"""A `c` body or a kernel is compiled only for the dtypes that its code can tell apart."""
 
 import numpy as np
 import pytest
@@ -32,6 +32,21 @@ SPEC = """
     ALLOCATE(y, (n + 1) / 2);
     COPY(1, &y_size, VIEW(y_tensor, 0, &one), VIEW(x_tensor, 0, &two));
 
+- op: Chosen
+  summary: A row kernel that only moves elements.
+  attrs: {T: any}
+  inputs: {keeps: bool, x: T}
+  outputs: {y: T}
+  kernel: y = x if keeps else False
+
+- op: Mirrored
+  summary: A nest that only moves elements.
+  attrs: {T: [float32, int32]}
+  inputs: {x: "T[n]"}
+  outputs: {y: "T[n]"}
+  kernel: |
+    y = x[{n: n - 1 - arange(n)}]
+
 - op: Total
   summary: Its types and its output are named only in a header.
   attrs: {T: [float16, int32]}
@@ -59,17 +74,17 @@ def ops(tmp_path_factory):
         return ow.load(folder / "instances.yaml")
 
 
-def instances(c):
+def unit(body):
     text = f"""
         op: Foo
         summary: S.
         attrs: {{T: any, dtype: index}}
         inputs: {{x: T, ids: dtype}}
         outputs: {{y: T}}
-        c: {c}
+        {body}
     """
     (family,) = analyse(Specs((Source("ops.yaml", "ops.yaml", text),)))
-    return len(unit_of(family).body.instances)
+    return unit_of(family)
 
 
 @pytest.mark.parametrize(
@@ -85,12 +100,27 @@ def instances(c):
     ],
 )
 def test_the_count_of_instances(c, count):
-    assert instances(c) == count
+    assert len(unit(f"c: {c}").body.instances) == count
+
+
+@pytest.mark.parametrize(
+    ("kernel", "functions"),
+    [
+        ("y = x", {"u8", "u16", "u32", "u64", "bool"}),
+        ("y = x if ids > 1 else False", {"u8", "u16", "u32", "u64", "bool"}),
+        ("y = x if x != x else False", None),
+        ("y = x if ids > 1 else True", None),
+    ],
+)
+def test_a_kernel_that_only_moves_elements_has_an_instance_for_each_size(kernel, functions):
+    names = {view.prefix for view in unit(f"kernel: {kernel}").kernels if "grad" not in view.prefix}
+    found = {name.split("_")[1] for name in names}
+    assert found == functions if functions else {"f32", "f64"} < found
 
 
 def test_only_a_type_variable_is_seen_as_bits():
     with pytest.raises(SpecError, match="unknown type variable 'x'"):
-        instances("{main: 'y[0] = x[0];', as_bits: [x]}")
+        unit("c: {main: 'y[0] = x[0];', as_bits: [x]}")
 
 
 @pytest.mark.parametrize("name", DTYPE_SETS["any"])
@@ -100,6 +130,11 @@ def test_moved_elements_keep_their_bits(ops, name):
     x = np.random.default_rng(0).integers(0, most, 75 * dtype.itemsize, np.uint8).view(dtype)
     assert ops.backwards(x).numpy().tobytes() == x[::-1].tobytes()
     assert ops.evens(x).numpy().tobytes() == x[::2].tobytes()
+    if name in ("float32", "int32"):
+        assert ops.mirrored(x).numpy().tobytes() == x[::-1].tobytes()
+    if name not in ("float16", "bfloat16"):  # which a kernel sees as float32
+        keeps = np.arange(75) % 3 > 0
+        assert ops.chosen(keeps, x).numpy().tobytes() == np.where(keeps, x, dtype.type(0)).tobytes()
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.int32])

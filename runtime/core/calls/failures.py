@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..op_def import Kernel, Nest, Requires
+from ..op_def import Nest, Requires, RowKernel
 from .library import library
 from .signature import Arrays, Signature
 
@@ -20,7 +20,7 @@ def explain(error: Any, signature: Signature, arrays: Arrays) -> Exception:
         case lib.OW_ID_OUT_OF_RANGE:
             problem = _bad_id(signature, arrays, error.position)
         case lib.OW_KERNEL_FAULT:
-            faults = cast(Kernel, signature.op_def.body).faults
+            faults = cast(RowKernel, signature.op_def.body).faults
             problem = "; ".join(text for bit, text in enumerate(faults) if error.index >> bit & 1)
         case lib.OW_BODY_REFUSED:
             problem = ffi.string(error.message).decode(errors="replace")
@@ -53,7 +53,7 @@ def _false_condition(signature: Signature, arrays: Arrays, index: int, position:
 
 
 def _bad_id(signature: Signature, arrays: Arrays, position: int) -> str:
-    name = cast(str, cast(Kernel | Nest, signature.op_def.body).indices)
+    name = cast(str, cast(RowKernel | Nest, signature.op_def.body).indices)
     bad_id = arrays[signature.first_slots[name]][position]
     state = signature.state_slots[0]
     rows = len(arrays[state])

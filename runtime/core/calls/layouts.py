@@ -6,7 +6,7 @@ from math import gcd, prod
 from typing import cast
 
 from ..dtypes import Array
-from ..op_def import Extent, Kernel
+from ..op_def import Extent, RowKernel
 from .signature import Slot
 
 Sizes = tuple[int, ...]
@@ -44,7 +44,7 @@ def aligned(strides: list[int], rank: int) -> list[int]:
     return [0] * (rank - len(strides)) + strides
 
 
-def spread(slot: Slot, strided: Array | None, kernel: Kernel, rank: int) -> list[int]:
+def spread(slot: Slot, strided: Array | None, kernel: RowKernel, rank: int) -> list[int]:
     """A tensor's strides along the iteration's `rank` axes: 0 on those that it repeats along."""
     own, dims = own_strides(slot, strided), slot.arg.shape
     if not own or dims is None or dims == kernel.axes:

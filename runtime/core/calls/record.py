@@ -9,7 +9,7 @@ from math import prod
 from typing import Any, cast
 
 from ..dtypes import Array, DType, compute_dtype, dtype_name
-from ..op_def import CBody, Extent, Kernel, Nest, Requires
+from ..op_def import CBody, Extent, Nest, Requires, RowKernel
 from ..registry import Constants
 from .constants import constants_of
 from .layouts import Sizes, extent, period, spread
@@ -48,7 +48,7 @@ class Record:
         self.shape: Sizes = ()  # what that iterates over
         self.operands: list[tuple[int, Sizes]] = []  # the slot of each, and its strides there
         stand_in = None if self._strided else find_stand_in(signature)
-        self.has_body = isinstance(body, Kernel | Nest | CBody) or stand_in is not None
+        self.has_body = isinstance(body, RowKernel | Nest | CBody) or stand_in is not None
         # C only checks the inputs of a Python body.
         count = signature.input_count
         slots = signature.slots if self.has_body else signature.slots[:count]
@@ -65,14 +65,14 @@ class Record:
         call.use_locking = call.has_state and signature.attrs.get("use_locking") is True
         if requires is not None:
             call.check = self._function(requires)
-        if isinstance(body, Kernel | CBody):
+        if isinstance(body, RowKernel | CBody):
             call.body = self._function(body)
         elif isinstance(body, Nest):
             self._set_nest(body)
         elif stand_in is not None:
             scalars = [(self._lib.OW_SCALAR_INT, integer) for integer in stand_in.integers]
             call.body = self._with_scalars(stand_in.entry, scalars)
-        if isinstance(body, Kernel):
+        if isinstance(body, RowKernel):
             call.walk = self._walk(body)
             call.is_brief = not call.use_locking and self._is_brief()
         self.address = native.address(call)
@@ -123,7 +123,7 @@ class Record:
             )
         return cast(Sizes, shape)
 
-    def _function(self, code: Kernel | Nest | CBody | Requires) -> tuple[Any, ...]:
+    def _function(self, code: RowKernel | Nest | CBody | Requires) -> tuple[Any, ...]:
         attrs = self._signature.attrs
         stored = code.type_attrs if isinstance(code, CBody) else code.stored_types
         dtypes = [attrs[k] if k in stored else compute_dtype(attrs[k]) for k in code.type_attrs]
@@ -182,7 +182,7 @@ class Record:
             raise self._signature.invalid(f"{name} has the value {value}, which is beyond int64")
         return value
 
-    def _walk(self, kernel: Kernel) -> Any:
+    def _walk(self, kernel: RowKernel) -> Any:
         signature = self._signature
         self.shape = shape = self._known(signature.shapes.iteration, "the shape to iterate over")
         slot_numbers = {slot.arg.name: i for i, slot in enumerate(signature.slots)}

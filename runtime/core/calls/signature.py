@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 from ..binding import dtype_of
 from ..dtypes import Array, DType
 from ..errors import InvalidArgumentError
-from ..op_def import ArgDef, CBody, Kernel, Nest, OpDef
+from ..op_def import ArgDef, CBody, Nest, OpDef, RowKernel
 from ..shape_rules import InputInfos, Shape, infer_shapes
 
 Inputs: TypeAlias = Sequence[Array | tuple[Array, ...]]
@@ -76,7 +76,7 @@ class Signature:
         body, requires = self.op_def.body, self.op_def.requires
         if isinstance(body, CBody) and arg.name not in body.shape_only:
             return True
-        if isinstance(body, Kernel | Nest) and arg.name == body.indices:
+        if isinstance(body, RowKernel | Nest) and arg.name == body.indices:
             return True
         return requires is not None and any(c.each == arg.name for c in requires.conditions)
 

@@ -11,7 +11,7 @@ from ..calls.layouts import Sizes
 from ..calls.library import library
 from ..calls.record import Record, plan_walk
 from ..dtypes import compute_dtype
-from ..op_def import Kernel
+from ..op_def import RowKernel
 from .binding import Call
 from .prepare import Tensor
 from .step import Step, step_of
@@ -31,7 +31,7 @@ def _iteration_of(call: Call) -> Hashable | None:
     """What a call must share with a group to join it, or None if it can join none."""
     record, op_def = call.prepared.record, call.instruction.form.op_def
     kernel = op_def.body
-    if record is None or op_def.is_update or not isinstance(kernel, Kernel):
+    if record is None or op_def.is_update or not isinstance(kernel, RowKernel):
         return None
     if kernel.whole_rows or kernel.row_operands or kernel.scratch_rows or record.reads_length:
         return None

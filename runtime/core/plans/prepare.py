@@ -12,7 +12,7 @@ from ..calls.library import library
 from ..calls.record import Record
 from ..calls.signature import Signature
 from ..dtypes import Array, DType
-from ..op_def import CBody, Kernel, Nest
+from ..op_def import CBody, Nest, RowKernel
 from ..shape_rules import Shape, TensorInfo
 from .program import Form
 
@@ -127,7 +127,7 @@ def _resizable(prepared: Prepared, shortest: Signature, longest: Signature) -> P
     iteration = (shortest.shapes.iteration, longest.shapes.iteration)
     if not all(a == b or _is_lengthened(a, b) for a, b in [*slots, *dims.values()]):
         return prepared
-    if isinstance(longest.op_def.body, Kernel) and not _is_lengthened(*iteration):
+    if isinstance(longest.op_def.body, RowKernel) and not _is_lengthened(*iteration):
         return prepared
     is_open = tuple(a != b for a, b in slots)
     lengths = {name: is_open.index(True) for name, (a, b) in dims.items() if a != b}
@@ -144,7 +144,7 @@ def _is_lengthened(short: Any, long: Any) -> bool:
 
 def _unread_slots(signature: Signature) -> list[int]:
     op_def, body = signature.op_def, signature.op_def.body
-    if op_def.is_update or not isinstance(body, Kernel | Nest | CBody):
+    if op_def.is_update or not isinstance(body, RowKernel | Nest | CBody):
         return []
     if isinstance(body, CBody):
         unread = set(body.shape_only)

@@ -15,7 +15,7 @@ from ..dtypes import Array, DType, as_dtype
 from ..errors import InvalidArgumentError
 from ..graph import Node, variable_of
 from ..intrinsics import read_of
-from ..op_def import CBody, Kernel, Nest, OpDef
+from ..op_def import CBody, Nest, OpDef, RowKernel
 from ..operand import Output
 from ..operation import Operation, intrinsic_kind, spans
 from ..registry import op_class
@@ -91,7 +91,7 @@ def is_pure(op_def: OpDef) -> bool:
     """Whether the op's outputs depend on its inputs alone, and it does nothing else."""
     if op_def.is_update or not op_def.outputs:
         return False
-    return isinstance(op_def.body, Kernel | Nest | CBody) or has_stand_in(op_def)
+    return isinstance(op_def.body, RowKernel | Nest | CBody) or has_stand_in(op_def)
 
 
 def needed_nodes(

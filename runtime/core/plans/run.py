@@ -14,7 +14,7 @@ from ..conversion import new_storage
 from ..dtypes import Array, as_dtype
 from ..errors import FailedPreconditionError, OpwrightError
 from ..intrinsics import variable_shape
-from ..op_def import Kernel
+from ..op_def import RowKernel
 from ..operation import Operation
 from .binding import Call
 from .prepare import Tensor, is_fixed
@@ -200,7 +200,7 @@ class Run:
         """New memory for the uninitialised variables that a call writes whole and never reads."""
         op_def = call.instruction.form.op_def
         kernel = op_def.body
-        if not isinstance(kernel, Kernel) or not kernel.overwrites or kernel.indices is not None:
+        if not isinstance(kernel, RowKernel) or not kernel.overwrites or kernel.indices is not None:
             return {}
         return {
             handle: new_storage(variable_shape(handle.attrs), handle.attrs["dtype"])

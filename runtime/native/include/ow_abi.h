@@ -70,7 +70,7 @@ typedef struct {
   /* Sparse updates only, else NULL: the r-th row is row ids[r] of the state operands and row
    * positions[r] of the others. Ids may repeat. The loop prefetches. */
   const int64_t *ids, *positions;
-  char *scratch; /* Kernel.scratch_rows * n * 8 bytes, private to this thread */
+  char *scratch; /* RowKernel.scratch_rows * n * 8 bytes, private to this thread */
   char *data[OW_MAX_OPERANDS];
   int64_t step[OW_MAX_OPERANDS];
 } ow_block;
@@ -142,7 +142,7 @@ typedef struct {
   /* Kernels. The prologue computes, once per call, all that depends on scalars alone. */
   void (*prologue)(const ow_value *scalars, void *params);
   /* Writes nothing, and covers every block before `loop` sees any. Bit i of the result says
-   * that Kernel.faults[i] would happen. */
+   * that RowKernel.faults[i] would happen. */
   int (*precheck)(const ow_block *block);
   void (*loop)(const ow_block *block);
   /* A `c` body returns OW_BODY_*. A check returns 0, or 1 + the condition that is false. */

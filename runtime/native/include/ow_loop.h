@@ -63,15 +63,9 @@ OW_INLINE void ow_prefetch_row(const void *row, int64_t bytes) {
 }
 
 /* Bit k of `states` says that operand k is state. */
-#define OW_PREFETCH(operands, states, r, bytes)                                          \
-  _Pragma("GCC unroll 32") for (int k = 0; k < (operands); k++) {                        \
-    const char *row = rows.data[k] + ((states) >> k & 1 ? ids : positions)[r] * rows.step[k]; \
-    const int64_t length = ow_min_i64(bytes, OW_PREFETCHED_BYTES);                       \
-    __builtin_prefetch(row);                                                             \
-    for (int64_t at = OW_CACHE_LINE; at < length; at += OW_CACHE_LINE)                   \
-      __builtin_prefetch(row + at);                                                      \
-    if (length > 1) __builtin_prefetch(row + length - 1);                                \
-  }
+#define OW_PREFETCH_OPERANDS(operands, states, r, bytes)        \
+  _Pragma("GCC unroll 32") for (int k = 0; k < (operands); k++) \
+    ow_prefetch_row(rows.data[k] + ((states) >> k & 1 ? ids : positions)[r] * rows.step[k], bytes);
 
 /* For a rule with sparse forms. One-element rows get their own copy of `statement`: a vector
  * loop's set-up would cost more than their math. */
@@ -82,14 +76,14 @@ OW_INLINE void ow_prefetch_row(const void *row, int64_t bytes) {
     if (ids && block->n == 1) {                                              \
       const int64_t n = 1;                                                   \
       for (int64_t r = 0; r < count; r++) {                                  \
-        OW_PREFETCH(operands, states, r + OW_ELEMENTS_AHEAD, 1)              \
+        OW_PREFETCH_OPERANDS(operands, states, r + OW_ELEMENTS_AHEAD, 1)     \
         const int64_t id OW_UNUSED = ids[r], position OW_UNUSED = positions[r]; \
         statement;                                                           \
       }                                                                      \
     } else {                                                                 \
       const int64_t n = block->n;                                            \
       for (int64_t r = 0; r < count; r++) {                                  \
-        if (ids) OW_PREFETCH(operands, states, r + OW_ROWS_AHEAD, rows.step[k]) \
+        if (ids) OW_PREFETCH_OPERANDS(operands, states, r + OW_ROWS_AHEAD, rows.step[k]) \
         const int64_t id OW_UNUSED = ids ? ids[r] : r;                       \
         const int64_t position OW_UNUSED = ids ? positions[r] : r;           \
         statement;                                                           \

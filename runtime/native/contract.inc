@@ -33,7 +33,8 @@ OW_INLINE real dot_run(const plan *p, const real *a, const real *b, axis run, bo
   vector sums[4] = {{0}};
   int64_t k = 0;
   if (!is_contiguous) {
-#define TERM(i) sums[i] = add_product(p, sums[i], repeated(a[k * run.a]), repeated(b[k * run.b]), careful)
+#define TERM(i) \
+  sums[i] = add_product(p, sums[i], repeated(a[k * run.a]), repeated(b[k * run.b]), careful)
     while (k + 4 <= run.size) UNROLLED for (int i = 0; i < 4; i++, k++) TERM(i);
     for (; k < run.size; k++) TERM(0);
     return (sums[0][0] + sums[1][0]) + (sums[2][0] + sums[3][0]);
@@ -44,7 +45,8 @@ OW_INLINE real dot_run(const plan *p, const real *a, const real *b, axis run, bo
   for (; k + LANES <= run.size; k += LANES)
     sums[0] = add_product(p, sums[0], load(a + k), load(b + k), careful);
   const int left = (int)(run.size - k);
-  if (left) sums[1] = add_product(p, sums[1], load_first(a + k, left), load_first(b + k, left), careful);
+  if (left)
+    sums[1] = add_product(p, sums[1], load_first(a + k, left), load_first(b + k, left), careful);
   return sum_of_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
 }
 
@@ -110,7 +112,9 @@ typedef struct {
   bool accumulates;
 } panel;
 
-OW_INLINE int start_of(int v, int vectors, int last) { return v > 0 && v == vectors - 1 ? last : v * LANES; }
+OW_INLINE int start_of(int v, int vectors, int last) {
+  return v > 0 && v == vectors - 1 ? last : v * LANES;
+}
 
 /* Packs one vector of columns that are not neighbours. Spare lanes repeat the last column. */
 static void pack_strided(const panel *in, const real *b, int count, real *packed) {
@@ -191,7 +195,8 @@ OW_INLINE bool tile(const panel *in, const int64_t *at, int count, const target 
     if (i == rows - 1 && count < rows) break;
     real *const row = place.first + place.rows[i];
     if (vectors == 1) {
-      store_first(row, place.accumulates ? sums[i][0] + load_first(row, width) : sums[i][0], width);
+      if (place.accumulates) sums[i][0] += load_first(row, width);
+      store_first(row, sums[i][0], width);
       continue;
     }
     if (place.accumulates) EACH_VECTOR sums[i][v] += load(row + start_of(v, vectors, width - LANES));
@@ -203,17 +208,19 @@ OW_INLINE bool tile(const panel *in, const int64_t *at, int count, const target 
 typedef bool tile_function(const panel *in, const int64_t *at, int count, const target *to);
 
 #define FITS(R, V) (R * V <= TILE_SUMS)
-#define DEFINE_TILE(name, R, V, careful)                                                      \
-  static bool name##_##R##_##V(const panel *in, const int64_t *at, int count, const target *to) { \
-    return FITS(R, V) && tile(in, at, count, to, R, V, careful);                              \
+#define DEFINE_TILE(name, R, V, careful)                                      \
+  static bool name##_##R##_##V(const panel *in, const int64_t *at, int count, \
+                               const target *to) {                            \
+    return FITS(R, V) && tile(in, at, count, to, R, V, careful);              \
   }
-#define DEFINE_TILES(V)                                                                       \
-  DEFINE_TILE(careful, 1, V, true) DEFINE_TILE(tile, 1, V, false) DEFINE_TILE(tile, 2, V, false) \
+#define DEFINE_TILES(V)                                         \
+  DEFINE_TILE(careful, 1, V, true)                              \
+  DEFINE_TILE(tile, 1, V, false) DEFINE_TILE(tile, 2, V, false) \
   DEFINE_TILE(tile, 4, V, false) DEFINE_TILE(tile, 6, V, false) DEFINE_TILE(tile, 8, V, false)
 DEFINE_TILES(1) DEFINE_TILES(2) DEFINE_TILES(3) DEFINE_TILES(4)
 
-#define TILES(V)                                                                      \
-  {FITS(8, V) ? 8 : TILE_SUMS / V / 2 * 2, careful_1_##V, \
+#define TILES(V)                                                     \
+  {FITS(TILE_ROWS, V) ? TILE_ROWS : TILE_SUMS / V / 2 * 2, careful_1_##V, \
    {tile_1_##V, tile_2_##V, tile_4_##V, tile_6_##V, tile_8_##V}}
 static const struct tile_set {
   int most_rows;

@@ -21,7 +21,12 @@ typedef real_bits vector_bits __attribute__((vector_size(VECTOR_BYTES)));
 
 #define LANES (VECTOR_BYTES * 8 / REAL_BITS)
 #define SQUARE (128 / REAL_BITS) /* lanes in 16 bytes, within which shuffles are cheap */
+
+#ifdef __clang__ /* given a count, it unrolls before inlining, and the sums stay in memory */
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
 #define UNROLLED _Pragma("GCC unroll 8")
+#endif
 
 #define FOUR_LANES(F, x, n) F((n), x), F((n + 1), x), F((n + 2), x), F((n + 3), x)
 #if LANES == 16

@@ -56,10 +56,10 @@ class Problem:
 
 @DTYPES
 def test_matrices_of_every_edge_and_transposition(contract, dtype):
-    shapes = [(m, 23, 5) for m in range(15)] + [(7, n, 37) for n in range(35)]
-    shapes += [(m, n, 9) for m in (1, 2, 3) for n in (16, 17, 32, 39, 40, 75)]
-    shapes += [(13, 19, k) for k in (0, 1, 2, 3, 256, 257, 601, 4096, 4200, 9000)]
-    shapes += [(97, 9, 6), (250, 33, 4), (200, 3, 70), (1, 1, 5000)]
+    shapes = [(m, 23, 5) for m in range(18)] + [(7, n, 37) for n in range(83)]
+    shapes += [(m, n, 9) for m in (1, 2, 3, 4) for n in (16, 17, 32, 39, 40, 75)]
+    shapes += [(13, 19, k) for k in (0, 1, 2, 3, 128, 129, 256, 257, 601, 4096, 4200, 9000)]
+    shapes += [(97, 9, 6), (250, 33, 4), (200, 3, 70), (1, 1, 5000), (101, 66, 4200)]
     for (m, n, k), a, b in product(shapes, ("mk", "km"), ("kn", "nk")):
         Problem(f"{a},{b}->mn", {"m": m, "n": n, "k": k}, dtype).check(contract)
 
@@ -99,7 +99,9 @@ def test_a_negative_size_is_an_empty_axis(contract):
 def test_what_a_mask_leaves_out_changes_no_bit(contract, dtype, masked):
     option = {("is_a_masked", "is_b_masked")[masked]: True}
     formulas = ["mk,kn->mn", "mk,nk->mn", "km,kn->nm"]
-    for formula, (m, n) in product(formulas, [(1, 1), (2, 3), (2, 40), (13, 21), (40, 3)]):
+    for formula, (m, n) in product(
+        formulas, [(1, 1), (2, 3), (2, 40), (13, 21), (9, 47), (7, 64), (40, 3)]
+    ):
         problem = Problem(formula, {"m": m, "n": n, "k": 77}, dtype)
         problem.flat[:2] = [each / dtype(7) for each in problem.flat[:2]]
         marked, other = (

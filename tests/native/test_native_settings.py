@@ -2,6 +2,7 @@
 
 import os
 
+import numpy as np
 import pytest
 from native_helpers import run_script
 
@@ -80,3 +81,14 @@ def test_affinity_and_quotas(tmp_path, monkeypatch, groups, files, expected):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert usable_cpus(str(tmp_path)) == expected
+
+
+def test_the_instruction_sets_are_those_that_numpy_finds():
+    has = np._core._multiarray_umath.__cpu_features__
+    avx2 = ["AVX2", "FMA3", "F16C"]
+    needs = {
+        "baseline": [],
+        "avx2": avx2,
+        "avx512": [*avx2, "AVX512F", "AVX512VL", "AVX512BW", "AVX512DQ"],
+    }
+    assert calls.available_isas() == tuple(isa for isa in needs if all(map(has.get, needs[isa])))

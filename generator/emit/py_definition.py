@@ -8,7 +8,7 @@ from ..analysis import Family
 from ..c_uses import shape_only_inputs
 from ..identity import math_of
 from ..ir.dtypes import DTYPE_SETS
-from ..ir.nodes import names_read
+from ..ir.nodes import REDUCE, names_read, reachable
 from ..ir.primitives import ROUNDINGS
 from ..linearity import nonlinear_surrogates
 from ..loops.levels import Level, needs_whole_rows, tensor_levels
@@ -131,6 +131,9 @@ def _kernel(program: Program, unit: Unit, op: Op | None = None) -> Source:
             tuple(arg.name for arg in op.signature.inputs if arg.name in inputs) if op else inputs
         )
         details.update(mixed_axes=own(program.mixed_axes), inputs=() if order == inputs else inputs)
+        computed = reachable(node for each in instances for node in each.results.values())
+        scatters = any(node.op == REDUCE and node.value.into for node in computed)
+        details.update(checks_destinations=scatters and bool(program.faults))
     else:
         levels = tensor_levels(program)
         details.update(

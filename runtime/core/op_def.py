@@ -89,6 +89,7 @@ class Nest(NamedTuple):
     stored_types: tuple[str, ...] = ()
     to_largest: bool = False
     rounding: tuple[str, ...] = ()
+    checks_destinations: bool = False  # those of an `into`, so it may fail with no results
 
 
 class CBody(NamedTuple):

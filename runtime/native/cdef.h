@@ -69,6 +69,7 @@ typedef struct {
   int64_t lanes;    /* how many parts of one such position can be computed apart */
   bool is_whole;    /* the body must see them all at once */
   int ids_slot;     /* sparse updates, else -1 */
+  bool checks_destinations; /* so it must run even if its outputs are empty */
 } ow_nest;
 
 /* All that is known about a call before its data is. It never changes, so threads may share it. */

@@ -46,7 +46,7 @@ ow_status ow_run_nest(const ow_call *call, char *const *data, ow_error *error) {
   ow_part parts[nest->operand_count];
   int64_t leading[OW_MAX_RANK], shapes[nest->operand_count][OW_MAX_RANK];
   read_sizes(call, &nest->leading, leading);
-  bool has_results = call->has_state;
+  bool must_run = call->has_state || nest->checks_destinations;
   for (int k = 0; k < nest->operand_count; k++) {
     const ow_nest_operand *operand = &nest->operands[k];
     const ow_slot *slot = &call->slots[operand->slot];
@@ -61,9 +61,9 @@ ow_status ow_run_nest(const ow_call *call, char *const *data, ow_error *error) {
         .shape = shapes[k],
         .strides = operand->strides,
     };
-    has_results |= slot->role == OW_OUTPUT && slot->size > 0;
+    must_run |= slot->role == OW_OUTPUT && slot->size > 0;
   }
-  if (!has_results) return OW_OK; /* the other axes of empty tensors may be vast */
+  if (!must_run) return OW_OK; /* the other axes of empty tensors may be vast */
   const ow_nest_call self = {call, data, error, leading, parts};
   ow_lock lock = {.call = call, .data = data};
   if (call->use_locking) ow_acquire(&lock);

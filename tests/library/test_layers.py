@@ -119,7 +119,7 @@ def test_max_pool_of_ties_nan_and_minus_infinity():
 def test_an_empty_result_costs_nothing_however_long_its_other_axes_are():
     x = np.empty((2, 2**40, 0), "float32")
     assert nn.max_pool2d(x, 2).shape == (1, 2**39, 0)
-    assert math_ops.sort(x).values.shape == x.shape
+    assert math_ops.sort(x).values.shape == math_ops.cumulative_sum(x).shape == x.shape
 
 
 def test_a_vast_window_costs_only_what_it_covers():

@@ -236,6 +236,7 @@ class Record:
             "count_scalar": nest.scalars.index(layout.leading_axis) if is_counted else -1,
             "lanes": layout.lanes(),
             "is_whole": needs_all_positions(signature.op_def),
+            "checks_destinations": nest.checks_destinations,
             "ids_slot": -1 if nest.indices is None else signature.first_slots[nest.indices],
         }
         self.call.body = self._function(nest)

@@ -31,19 +31,23 @@ def slide_and_gradient(x, filters, seed, stride, dilation, pad):
     return y, gradient
 
 
+STEPS = list(product((-1, 0, 1, 2, 3, 6), (0, 1, 2), (0, 2)))
+
+
 @pytest.mark.parametrize(
-    ("image", "window"),
+    ("image", "window", "steps"),
     [
-        ((2, 5, 4, 3), (3, 2)),
-        ((1, 1, 1, 2), (4, 3)),
-        ((2, 9, 3, 1), (1, 1)),
-        ((1, 14, 53, 67), (5, 3)),
+        ((2, 5, 4, 3), (3, 2), STEPS),
+        ((1, 1, 1, 2), (4, 3), STEPS),
+        ((2, 9, 3, 1), (1, 1), STEPS),
+        # Cut into tiles. A call this large is compiled anew for each of its steps.
+        ((1, 14, 53, 67), (5, 3), [(2, 1, 2)]),
     ],
 )
-def test_windows_at_any_steps(image, window):
+def test_windows_at_any_steps(image, window, steps):
     x, filters, seed = numbers(*image), numbers(*window, image[-1], 5), numbers(*image[:-1], 5)
     slide, weights = ow.load(SPECS).slide, ow.Ops.create().constant(filters)
-    for stride, dilation, pad in product((-1, 0, 1, 2, 3, 6), (0, 1, 2), (0, 2)):
+    for stride, dilation, pad in steps:
         with ow.EagerSession.default().record():
             y = slide(x, weights, stride=stride, dilation=dilation, pad=pad)
         found = [y, *ow.gradients(y, [weights], output_gradients=seed)]

@@ -301,5 +301,5 @@ PACK = core.Pack(
         "Zeros": "Zeros",
         "ZerosLike": "ZerosLike",
     },
-    abi_version=2,
+    abi_version=3,
 )

@@ -1452,10 +1452,10 @@ static int apply_adafactor_requires_f64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adafactor)[] = {
-    {"apply_adafactor@9a7198c7/float32/float32", .body = apply_adafactor_f32_f32_nest},
-    {"apply_adafactor@9a7198c7/float32/float64", .body = apply_adafactor_f32_f64_nest},
-    {"apply_adafactor@9a7198c7/float64/float32", .body = apply_adafactor_f64_f32_nest},
-    {"apply_adafactor@9a7198c7/float64/float64", .body = apply_adafactor_f64_f64_nest},
+    {"apply_adafactor@204feb2e/float32/float32", .body = apply_adafactor_f32_f32_nest},
+    {"apply_adafactor@204feb2e/float32/float64", .body = apply_adafactor_f32_f64_nest},
+    {"apply_adafactor@204feb2e/float64/float32", .body = apply_adafactor_f64_f32_nest},
+    {"apply_adafactor@204feb2e/float64/float64", .body = apply_adafactor_f64_f64_nest},
     {"apply_adafactor_requires@23f8b5f6/float32", .body = apply_adafactor_requires_f32},
     {"apply_adafactor_requires@23f8b5f6/float64", .body = apply_adafactor_requires_f64},
     {.name = NULL},

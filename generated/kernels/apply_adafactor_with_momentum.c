@@ -1494,13 +1494,13 @@ static int apply_adafactor_with_momentum_requires_f64(ow_frame *frame OW_UNUSED)
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adafactor_with_momentum)[] = {
-    {"apply_adafactor_with_momentum@f87a7493/float32/float32",
+    {"apply_adafactor_with_momentum@b68beb46/float32/float32",
         .body = apply_adafactor_with_momentum_f32_f32_nest},
-    {"apply_adafactor_with_momentum@f87a7493/float32/float64",
+    {"apply_adafactor_with_momentum@b68beb46/float32/float64",
         .body = apply_adafactor_with_momentum_f32_f64_nest},
-    {"apply_adafactor_with_momentum@f87a7493/float64/float32",
+    {"apply_adafactor_with_momentum@b68beb46/float64/float32",
         .body = apply_adafactor_with_momentum_f64_f32_nest},
-    {"apply_adafactor_with_momentum@f87a7493/float64/float64",
+    {"apply_adafactor_with_momentum@b68beb46/float64/float64",
         .body = apply_adafactor_with_momentum_f64_f64_nest},
     {"apply_adafactor_with_momentum_requires@23f8b5f6/float32",
         .body = apply_adafactor_with_momentum_requires_f32},

@@ -652,13 +652,13 @@ static int apply_unfactored_adafactor_requires_f64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_unfactored_adafactor)[] = {
-    {"apply_unfactored_adafactor@4e74119e/float32/float32",
+    {"apply_unfactored_adafactor@d0900fb2/float32/float32",
         .body = apply_unfactored_adafactor_f32_f32_nest},
-    {"apply_unfactored_adafactor@4e74119e/float32/float64",
+    {"apply_unfactored_adafactor@d0900fb2/float32/float64",
         .body = apply_unfactored_adafactor_f32_f64_nest},
-    {"apply_unfactored_adafactor@4e74119e/float64/float32",
+    {"apply_unfactored_adafactor@d0900fb2/float64/float32",
         .body = apply_unfactored_adafactor_f64_f32_nest},
-    {"apply_unfactored_adafactor@4e74119e/float64/float64",
+    {"apply_unfactored_adafactor@d0900fb2/float64/float64",
         .body = apply_unfactored_adafactor_f64_f64_nest},
     {"apply_unfactored_adafactor_requires@23f8b5f6/float32",
         .body = apply_unfactored_adafactor_requires_f32},

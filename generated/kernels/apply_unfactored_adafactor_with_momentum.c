@@ -708,13 +708,13 @@ static int apply_unfactored_adafactor_with_momentum_requires_f64(ow_frame *frame
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_unfactored_adafactor_with_momentum)[] = {
-    {"apply_unfactored_adafactor_with_momentum@007cf128/float32/float32",
+    {"apply_unfactored_adafactor_with_momentum@49e0e487/float32/float32",
         .body = apply_unfactored_adafactor_with_momentum_f32_f32_nest},
-    {"apply_unfactored_adafactor_with_momentum@007cf128/float32/float64",
+    {"apply_unfactored_adafactor_with_momentum@49e0e487/float32/float64",
         .body = apply_unfactored_adafactor_with_momentum_f32_f64_nest},
-    {"apply_unfactored_adafactor_with_momentum@007cf128/float64/float32",
+    {"apply_unfactored_adafactor_with_momentum@49e0e487/float64/float32",
         .body = apply_unfactored_adafactor_with_momentum_f64_f32_nest},
-    {"apply_unfactored_adafactor_with_momentum@007cf128/float64/float64",
+    {"apply_unfactored_adafactor_with_momentum@49e0e487/float64/float64",
         .body = apply_unfactored_adafactor_with_momentum_f64_f64_nest},
     {"apply_unfactored_adafactor_with_momentum_requires@23f8b5f6/float32",
         .body = apply_unfactored_adafactor_with_momentum_requires_f32},

@@ -1659,10 +1659,10 @@ static int attention_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_attention)[] = {
-    {"attention@c9d68eed/float32", .body = attention_f32_nest},
-    {"attention@c9d68eed/float64", .body = attention_f64_nest},
-    {"attention_grad@11d61591/float32", .body = attention_grad_f32_nest},
-    {"attention_grad@11d61591/float64", .body = attention_grad_f64_nest},
+    {"attention@05235194/float32", .body = attention_f32_nest},
+    {"attention@05235194/float64", .body = attention_f64_nest},
+    {"attention_grad@e636067f/float32", .body = attention_grad_f32_nest},
+    {"attention_grad@e636067f/float64", .body = attention_grad_f64_nest},
     {"attention_requires@e07fd5de", .body = attention_requires},
     {.name = NULL},
 };

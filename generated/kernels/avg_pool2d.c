@@ -823,10 +823,10 @@ static int avg_pool2d_requires_f64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_avg_pool2d)[] = {
-    {"avg_pool2d@f3d50256/float32", .body = avg_pool2d_f32_nest},
-    {"avg_pool2d@f3d50256/float64", .body = avg_pool2d_f64_nest},
-    {"avg_pool2d_grad@13512761/float32", .body = avg_pool2d_grad_f32_nest},
-    {"avg_pool2d_grad@13512761/float64", .body = avg_pool2d_grad_f64_nest},
+    {"avg_pool2d@3978a955/float32", .body = avg_pool2d_f32_nest},
+    {"avg_pool2d@3978a955/float64", .body = avg_pool2d_f64_nest},
+    {"avg_pool2d_grad@8aaa8536/float32", .body = avg_pool2d_grad_f32_nest},
+    {"avg_pool2d_grad@8aaa8536/float64", .body = avg_pool2d_grad_f64_nest},
     {"avg_pool2d_requires@c53710ef/float32", .body = avg_pool2d_requires_f32},
     {"avg_pool2d_requires@c53710ef/float64", .body = avg_pool2d_requires_f64},
     {.name = NULL},

@@ -2890,10 +2890,10 @@ static int batch_norm_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_batch_norm)[] = {
-    {"batch_norm@85f701d3/float32", .body = batch_norm_f32_nest},
-    {"batch_norm@85f701d3/float64", .body = batch_norm_f64_nest},
-    {"batch_norm_grad@110eba93/float32", .body = batch_norm_grad_f32_nest},
-    {"batch_norm_grad@110eba93/float64", .body = batch_norm_grad_f64_nest},
+    {"batch_norm@ad3191a0/float32", .body = batch_norm_f32_nest},
+    {"batch_norm@ad3191a0/float64", .body = batch_norm_f64_nest},
+    {"batch_norm_grad@c18f9087/float32", .body = batch_norm_grad_f32_nest},
+    {"batch_norm_grad@c18f9087/float64", .body = batch_norm_grad_f64_nest},
     {"batch_norm_requires@cb5c3569", .body = batch_norm_requires},
     {.name = NULL},
 };

@@ -1500,9 +1500,9 @@ static int causal_conv_grad_f64_nest(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_causal_conv)[] = {
-    {"causal_conv@af62445c/float32", .body = causal_conv_f32_nest},
-    {"causal_conv@af62445c/float64", .body = causal_conv_f64_nest},
-    {"causal_conv_grad@d4df7e43/float32", .body = causal_conv_grad_f32_nest},
-    {"causal_conv_grad@d4df7e43/float64", .body = causal_conv_grad_f64_nest},
+    {"causal_conv@1c539b59/float32", .body = causal_conv_f32_nest},
+    {"causal_conv@1c539b59/float64", .body = causal_conv_f64_nest},
+    {"causal_conv_grad@fcfe6fca/float32", .body = causal_conv_grad_f32_nest},
+    {"causal_conv_grad@fcfe6fca/float64", .body = causal_conv_grad_f64_nest},
     {.name = NULL},
 };

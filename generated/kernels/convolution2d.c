@@ -1126,10 +1126,10 @@ static int convolution2d_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_convolution2d)[] = {
-    {"convolution2d@57500329/float32", .body = convolution2d_f32_nest},
-    {"convolution2d@57500329/float64", .body = convolution2d_f64_nest},
-    {"convolution2d_grad@2c04cff0/float32", .body = convolution2d_grad_f32_nest},
-    {"convolution2d_grad@2c04cff0/float64", .body = convolution2d_grad_f64_nest},
+    {"convolution2d@0f872b63/float32", .body = convolution2d_f32_nest},
+    {"convolution2d@0f872b63/float64", .body = convolution2d_f64_nest},
+    {"convolution2d_grad@7cdf783b/float32", .body = convolution2d_grad_f32_nest},
+    {"convolution2d_grad@7cdf783b/float64", .body = convolution2d_grad_f64_nest},
     {"convolution2d_requires@80514836", .body = convolution2d_requires},
     {.name = NULL},
 };

@@ -2143,11 +2143,11 @@ static int cumulative_sum_grad_f64_nest(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_cumulative_sum)[] = {
-    {"cumulative_sum@1f0ddf02/float32", .body = cumulative_sum_f32_nest},
-    {"cumulative_sum@1f0ddf02/float64", .body = cumulative_sum_f64_nest},
-    {"cumulative_sum@1f0ddf02/int32", .body = cumulative_sum_i32_nest},
-    {"cumulative_sum@1f0ddf02/int64", .body = cumulative_sum_i64_nest},
-    {"cumulative_sum_grad@08a7db7b/float32", .body = cumulative_sum_grad_f32_nest},
-    {"cumulative_sum_grad@08a7db7b/float64", .body = cumulative_sum_grad_f64_nest},
+    {"cumulative_sum@5c971309/float32", .body = cumulative_sum_f32_nest},
+    {"cumulative_sum@5c971309/float64", .body = cumulative_sum_f64_nest},
+    {"cumulative_sum@5c971309/int32", .body = cumulative_sum_i32_nest},
+    {"cumulative_sum@5c971309/int64", .body = cumulative_sum_i64_nest},
+    {"cumulative_sum_grad@b9f2d6e0/float32", .body = cumulative_sum_grad_f32_nest},
+    {"cumulative_sum_grad@b9f2d6e0/float64", .body = cumulative_sum_grad_f64_nest},
     {.name = NULL},
 };

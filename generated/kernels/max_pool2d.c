@@ -859,10 +859,10 @@ static int max_pool2d_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_max_pool2d)[] = {
-    {"max_pool2d@8f62ba99/float32", .body = max_pool2d_f32_nest},
-    {"max_pool2d@8f62ba99/float64", .body = max_pool2d_f64_nest},
-    {"max_pool2d_grad@52084c51/float32", .body = max_pool2d_grad_f32_nest},
-    {"max_pool2d_grad@52084c51/float64", .body = max_pool2d_grad_f64_nest},
+    {"max_pool2d@4d789796/float32", .body = max_pool2d_f32_nest},
+    {"max_pool2d@4d789796/float64", .body = max_pool2d_f64_nest},
+    {"max_pool2d_grad@6830b267/float32", .body = max_pool2d_grad_f32_nest},
+    {"max_pool2d_grad@6830b267/float64", .body = max_pool2d_grad_f64_nest},
     {"max_pool2d_requires@be25b4f6", .body = max_pool2d_requires},
     {.name = NULL},
 };

@@ -1640,10 +1640,10 @@ static int rope_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_rope)[] = {
-    {"rope@972c1365/float32", .body = rope_f32_nest},
-    {"rope@972c1365/float64", .body = rope_f64_nest},
-    {"rope_grad@8069bad4/float32", .body = rope_grad_f32_nest},
-    {"rope_grad@8069bad4/float64", .body = rope_grad_f64_nest},
+    {"rope@35be775a/float32", .body = rope_f32_nest},
+    {"rope@35be775a/float64", .body = rope_f64_nest},
+    {"rope_grad@4ae16a84/float32", .body = rope_grad_f32_nest},
+    {"rope_grad@4ae16a84/float64", .body = rope_grad_f64_nest},
     {"rope_requires@ea288a06", .body = rope_requires},
     {.name = NULL},
 };

@@ -3323,9 +3323,9 @@ static int selective_scan_grad_f64_nest(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_selective_scan)[] = {
-    {"selective_scan@7513a916/float32", .body = selective_scan_f32_nest},
-    {"selective_scan@7513a916/float64", .body = selective_scan_f64_nest},
-    {"selective_scan_grad@d07db241/float32", .body = selective_scan_grad_f32_nest},
-    {"selective_scan_grad@d07db241/float64", .body = selective_scan_grad_f64_nest},
+    {"selective_scan@39a4325d/float32", .body = selective_scan_f32_nest},
+    {"selective_scan@39a4325d/float64", .body = selective_scan_f64_nest},
+    {"selective_scan_grad@cb6de4af/float32", .body = selective_scan_grad_f32_nest},
+    {"selective_scan_grad@cb6de4af/float64", .body = selective_scan_grad_f64_nest},
     {.name = NULL},
 };

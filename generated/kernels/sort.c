@@ -397,11 +397,11 @@ static int sort_grad_f64_nest(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sort)[] = {
-    {"sort@5f9a4caf/float32", .body = sort_f32_nest},
-    {"sort@5f9a4caf/float64", .body = sort_f64_nest},
-    {"sort@5f9a4caf/int32", .body = sort_i32_nest},
-    {"sort@5f9a4caf/int64", .body = sort_i64_nest},
-    {"sort_grad@cc26ddae/float32", .body = sort_grad_f32_nest},
-    {"sort_grad@cc26ddae/float64", .body = sort_grad_f64_nest},
+    {"sort@2eec1faa/float32", .body = sort_f32_nest},
+    {"sort@2eec1faa/float64", .body = sort_f64_nest},
+    {"sort@2eec1faa/int32", .body = sort_i32_nest},
+    {"sort@2eec1faa/int64", .body = sort_i64_nest},
+    {"sort_grad@acd6dd6d/float32", .body = sort_grad_f32_nest},
+    {"sort_grad@acd6dd6d/float64", .body = sort_grad_f64_nest},
     {.name = NULL},
 };

@@ -94,7 +94,7 @@ static int squared_norm_f64_nest(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_squared_norm)[] = {
-    {"squared_norm@242ad2ae/float32", .body = squared_norm_f32_nest},
-    {"squared_norm@242ad2ae/float64", .body = squared_norm_f64_nest},
+    {"squared_norm@398a6744/float32", .body = squared_norm_f32_nest},
+    {"squared_norm@398a6744/float64", .body = squared_norm_f64_nest},
     {.name = NULL},
 };

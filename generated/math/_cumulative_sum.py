@@ -126,7 +126,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("reverse", "bool", "required"),
         ),
         body=core.Nest(
-            "cumulative_sum_grad@08a7db7b",
+            "cumulative_sum_grad@b9f2d6e0",
             type_attrs=("T",),
             scalars=("exclusive", "reverse", "n", "..."),
             operands=("grad_y",),
@@ -153,7 +153,7 @@ CumulativeSum.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("reverse", "bool", "option", default=False),
     ),
     body=core.Nest(
-        "cumulative_sum@1f0ddf02",
+        "cumulative_sum@5c971309",
         type_attrs=("T",),
         scalars=("exclusive", "reverse", "n", "..."),
         operands=("x",),

@@ -107,7 +107,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("descending", "bool", "required"),
         ),
         body=core.Nest(
-            "sort_grad@cc26ddae",
+            "sort_grad@acd6dd6d",
             type_attrs=("T",),
             scalars=("descending", "n", "..."),
             operands=("x", "grad_values"),
@@ -135,7 +135,7 @@ Sort.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("descending", "bool", "option", default=False),
     ),
     body=core.Nest(
-        "sort@5f9a4caf",
+        "sort@2eec1faa",
         type_attrs=("T",),
         scalars=("descending", "n", "..."),
         operands=("x",),

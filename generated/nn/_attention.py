@@ -218,7 +218,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_value", "bool", "required"),
         ),
         body=core.Nest(
-            "attention_grad@11d61591",
+            "attention_grad@e636067f",
             type_attrs=("T",),
             scalars=("causal", "offset", "scale", "m", "d", "n", "e", "..."),
             operands=("query", "key", "value", "key_mask", "y", "grad_y"),
@@ -254,7 +254,7 @@ Attention.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("scale", "float", "option", default=0.0),
     ),
     body=core.Nest(
-        "attention@c9d68eed",
+        "attention@05235194",
         type_attrs=("T",),
         scalars=("causal", "offset", "scale", "m", "d", "n", "e", "..."),
         operands=("query", "key", "value", "key_mask"),

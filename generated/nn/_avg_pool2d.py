@@ -261,7 +261,7 @@ _BACKWARD = core.BackwardKernel(
             ("ow", core.Dim("(w + 2 * pw - kw) // sw + 1")),
         ),
         body=core.Nest(
-            "avg_pool2d_grad@13512761",
+            "avg_pool2d_grad@8aaa8536",
             type_attrs=("T",),
             scalars=(
                 "padding",
@@ -315,7 +315,7 @@ AvgPool2d.DEFINITION = _DEFINITION = core.OpDef(
         ("ow", core.Dim("(w + 2 * pw - kw) // sw + 1")),
     ),
     body=core.Nest(
-        "avg_pool2d@f3d50256",
+        "avg_pool2d@3978a955",
         type_attrs=("T",),
         scalars=(
             "padding",

@@ -173,7 +173,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_bias", "bool", "required"),
         ),
         body=core.Nest(
-            "batch_norm_grad@110eba93",
+            "batch_norm_grad@c18f9087",
             type_attrs=("T",),
             scalars=("epsilon", "unbiased", "c", "..."),
             operands=("x", "gain", "grad_y", "grad_mean", "grad_variance"),
@@ -211,7 +211,7 @@ BatchNorm.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("unbiased", "bool", "option", default=False),
     ),
     body=core.Nest(
-        "batch_norm@85f701d3",
+        "batch_norm@ad3191a0",
         type_attrs=("T",),
         scalars=("epsilon", "unbiased", "c", "..."),
         operands=("x", "gain", "bias"),

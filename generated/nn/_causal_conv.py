@@ -139,7 +139,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_bias", "bool", "required"),
         ),
         body=core.Nest(
-            "causal_conv_grad@d4df7e43",
+            "causal_conv_grad@fcfe6fca",
             type_attrs=("T",),
             scalars=("silu", "t", "c", "k", "..."),
             operands=("x", "filters", "bias", "grad_y"),
@@ -173,7 +173,7 @@ CausalConv.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("silu", "bool", "option", default=False),
     ),
     body=core.Nest(
-        "causal_conv@af62445c",
+        "causal_conv@1c539b59",
         type_attrs=("T",),
         scalars=("silu", "t", "c", "k", "..."),
         operands=("x", "filters", "bias"),

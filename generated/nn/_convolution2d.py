@@ -279,7 +279,7 @@ _BACKWARD = core.BackwardKernel(
             ("ow", core.Dim("(w + 2 * pw - dw * (kw - 1) - 1) // sw + 1")),
         ),
         body=core.Nest(
-            "convolution2d_grad@2c04cff0",
+            "convolution2d_grad@7cdf783b",
             type_attrs=("T",),
             scalars=(
                 "stride",
@@ -336,7 +336,7 @@ Convolution2d.DEFINITION = _DEFINITION = core.OpDef(
         ("ow", core.Dim("(w + 2 * pw - dw * (kw - 1) - 1) // sw + 1")),
     ),
     body=core.Nest(
-        "convolution2d@57500329",
+        "convolution2d@0f872b63",
         type_attrs=("T",),
         scalars=(
             "stride",

@@ -276,7 +276,7 @@ _BACKWARD = core.BackwardKernel(
             ("ow", core.Dim("(w + 2 * pw - dw * (kw - 1) - 1) // sw + 1")),
         ),
         body=core.Nest(
-            "max_pool2d_grad@52084c51",
+            "max_pool2d_grad@6830b267",
             type_attrs=("T",),
             scalars=(
                 "padding",
@@ -333,7 +333,7 @@ MaxPool2d.DEFINITION = _DEFINITION = core.OpDef(
         ("ow", core.Dim("(w + 2 * pw - dw * (kw - 1) - 1) // sw + 1")),
     ),
     body=core.Nest(
-        "max_pool2d@8f62ba99",
+        "max_pool2d@4d789796",
         type_attrs=("T",),
         scalars=(
             "padding",

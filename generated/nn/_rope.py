@@ -124,7 +124,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_sine", "bool", "required"),
         ),
         body=core.Nest(
-            "rope_grad@8069bad4",
+            "rope_grad@4ae16a84",
             type_attrs=("T",),
             scalars=("t", "d", "r", "..."),
             operands=("x", "cosine", "sine", "grad_y"),
@@ -151,7 +151,7 @@ Rope.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("y", "T", shape=("...", "t", "d")),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
     body=core.Nest(
-        "rope@972c1365",
+        "rope@35be775a",
         type_attrs=("T",),
         scalars=("t", "d", "r", "..."),
         operands=("x", "cosine", "sine"),

@@ -174,7 +174,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_initial", "bool", "required"),
         ),
         body=core.Nest(
-            "selective_scan_grad@d07db241",
+            "selective_scan_grad@cb6de4af",
             type_attrs=("T",),
             scalars=("t", "d", "s", "..."),
             operands=("u", "dt", "a", "b", "c", "skip", "initial", "grad_y", "grad_last"),
@@ -231,7 +231,7 @@ SelectiveScan.DEFINITION = _DEFINITION = core.OpDef(
     ),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
     body=core.Nest(
-        "selective_scan@7513a916",
+        "selective_scan@39a4325d",
         type_attrs=("T",),
         scalars=("t", "d", "s", "..."),
         operands=("u", "dt", "a", "b", "c", "skip", "initial"),

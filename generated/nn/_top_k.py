@@ -149,7 +149,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("index_type", "type", "required", choices=INDEX_TYPES),
         ),
         body=core.Nest(
-            "top_kv2_grad@6d69444c",
+            "top_kv2_grad@2d8632dc",
             type_attrs=("T", "Tk", "index_type"),
             scalars=("k", "n", "..."),
             operands=("input", "grad_values"),
@@ -180,7 +180,7 @@ TopK.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("index_type", "type", "option", default="int32", choices=INDEX_TYPES),
     ),
     body=core.Nest(
-        "top_kv2@f84e8f56",
+        "top_kv2@c14d85e5",
         type_attrs=("T", "Tk", "index_type"),
         scalars=("k", "n", "..."),
         operands=("input",),

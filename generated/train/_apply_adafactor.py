@@ -256,7 +256,7 @@ ApplyAdafactor.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("multiply_by_parameter_scale", "bool", "option", default=True),
     ),
     body=core.Nest(
-        "apply_adafactor@9a7198c7",
+        "apply_adafactor@204feb2e",
         type_attrs=("T", "Tstate"),
         scalars=(
             "lr",

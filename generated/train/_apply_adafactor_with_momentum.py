@@ -288,7 +288,7 @@ ApplyAdafactorWithMomentum.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("multiply_by_parameter_scale", "bool", "option", default=True),
     ),
     body=core.Nest(
-        "apply_adafactor_with_momentum@f87a7493",
+        "apply_adafactor_with_momentum@b68beb46",
         type_attrs=("T", "Tstate"),
         scalars=(
             "lr",

@@ -233,7 +233,7 @@ ApplyUnfactoredAdafactor.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("multiply_by_parameter_scale", "bool", "option", default=True),
     ),
     body=core.Nest(
-        "apply_unfactored_adafactor@4e74119e",
+        "apply_unfactored_adafactor@d0900fb2",
         type_attrs=("T", "Tstate"),
         scalars=(
             "lr",

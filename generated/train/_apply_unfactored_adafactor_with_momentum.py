@@ -250,7 +250,7 @@ ApplyUnfactoredAdafactorWithMomentum.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("multiply_by_parameter_scale", "bool", "option", default=True),
     ),
     body=core.Nest(
-        "apply_unfactored_adafactor_with_momentum@007cf128",
+        "apply_unfactored_adafactor_with_momentum@49e0e487",
         type_attrs=("T", "Tstate"),
         scalars=(
             "lr",

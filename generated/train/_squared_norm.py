@@ -73,7 +73,7 @@ SquaredNorm.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("squared_norm", "float64", shape=()),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
     body=core.Nest(
-        "squared_norm@242ad2ae",
+        "squared_norm@398a6744",
         type_attrs=("T",),
         scalars=("...",),
         operands=("x",),

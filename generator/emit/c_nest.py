@@ -64,7 +64,6 @@ class StageView:
 @dataclass(frozen=True)
 class NestView:
     prefix: str
-    dtypes: tuple[str, ...]
     declarations: tuple[str, ...]
     stored: tuple[tuple[str, str], ...]  # a comment, and the bytes
     stages: tuple[StageView, ...]
@@ -99,8 +98,7 @@ class _Writer:
         scope = self.scope(part for part in needed if isinstance(part, Node))
         stored = tuple((comment(each.name), _bytes(scope, each)) for each in nest.stored)
         stages = tuple(self.stage(scope, k, stage) for k, stage in enumerate(nest.stages))
-        dtypes = tuple(dtype.name for dtype in self.instance.context.types.values())
-        return NestView(self.prefix, dtypes, scope.take_lines(), stored, stages)
+        return NestView(self.prefix, scope.take_lines(), stored, stages)
 
     def scope(self, nodes: Iterable[Node]) -> Scope:
         """That of a function, with the scalars among `nodes` declared."""

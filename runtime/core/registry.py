@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from .hosts import Hosts
     from .raw_op import RawOp
 
-ABI_VERSION = 2
+ABI_VERSION = 3
 # A pack's own Python modules: those that lay beside its specs.
 HOST_PACKAGE = "_host"
 SPECS_IN_PACK = "_specs"

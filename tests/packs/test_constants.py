@@ -58,4 +58,4 @@ def test_small_calls_and_sizes_that_keep_changing_compile_nothing_more(project):
     assert compiled == [0]
     for size in range(4, 12):
         run(2**12, size, 65)
-    assert compiled == [0, 2, 2, 2, 1]
+    assert compiled == [0, 2, 2, 2, 2, 1]

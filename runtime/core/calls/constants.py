@@ -10,7 +10,7 @@ from ..registry import Constants, Pack
 from .signature import Signature
 
 _SMALL = 64
-_MOST_VALUES = 3  # a scalar that has had more is no longer worth a compilation
+_MOST_VARIANTS = 4  # of one nest, since each takes a second or two to compile
 _LARGE_TENSOR, _LARGE_CALL = 2**12, 2**20
 
 
@@ -23,16 +23,14 @@ def constants_of(signature: Signature, entry: str, integers: Mapping[int, int]) 
     positions = prod(filter(None, [*(shapes.leading or ()), *shapes.dims.values()]))
     if largest < _LARGE_TENSOR or positions < _LARGE_CALL:
         return ()
-    small = [(k, int(value)) for k, value in integers.items() if abs(value) <= _SMALL]
-    return tuple((k, value) for k, value in small if _is_steady(_seen(pack, entry, k), value))
+    wanted = tuple((k, int(value)) for k, value in integers.items() if abs(value) <= _SMALL)
+    variants = _variants(pack, entry)
+    if len(variants) < _MOST_VARIANTS:
+        variants.add(wanted)
+    # Later calls share the code for what has not changed so far.
+    return wanted if wanted in variants else tuple(sorted(set(wanted).intersection(*variants)))
 
 
 @cache
-def _seen(pack: Pack, entry: str, position: int) -> set[int]:
+def _variants(pack: Pack, entry: str) -> set[Constants]:
     return set()
-
-
-def _is_steady(seen: set[int], value: int) -> bool:
-    if len(seen) < _MOST_VALUES:
-        seen.add(value)
-    return value in seen

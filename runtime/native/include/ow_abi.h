@@ -8,7 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define OW_ABI_VERSION 2
+#define OW_ABI_VERSION 3
 #define OW_MAX_RANK 64
 #define OW_MAX_OPERANDS 96   /* tensors that one loop sees */
 #define OW_MAX_SCALARS 192   /* values that one entry reads from `scalars` */

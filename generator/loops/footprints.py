@@ -55,7 +55,7 @@ def prefetches(tile: Tile, shared: SharedLoop) -> Iterator[Statement]:
 
 
 def _reloaded_by(memory: Memory, stage: Stage, value: Value) -> Iterator[tuple[Node, list[Axis]]]:
-    if value.node.op in (SCAN, ARGSORT) or is_contraction(value.node):
+    if not value.space or value.node.op in (SCAN, ARGSORT) or is_contraction(value.node):
         return
     order = memory.kernel.in_order(value.space)
     loops = sorted(order, key=lambda axis: (axis in value.vectors[:1], axis != stage.in_order))

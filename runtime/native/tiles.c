@@ -49,11 +49,18 @@ static double tile_count(const plan *self, ow_tiling tiling) {
   return count;
 }
 
+/* The length that scratch has along an axis. Rows a power of two apart would evict each other. */
+static int64_t pitch_of(const plan *self, int axis) {
+  const ow_tiled_axis *given = &self->stage->axes[axis];
+  const int64_t extent = self->extent[axis];
+  return extent + (given->is_vector && given->tiling != OW_IN_ORDER && extent % 128 == 0) * 16;
+}
+
 static double buffer_bytes(const plan *self, const ow_tile_buffer *buffer) {
   double bytes = buffer->bytes;
   for (int axis = 0; axis < self->stage->axis_count; axis++) {
     const bool is_in_order = self->stage->axes[axis].tiling == OW_IN_ORDER;
-    if (buffer->axes >> axis & 1) bytes *= (double)self->extent[axis];
+    if (buffer->axes >> axis & 1) bytes *= (double)pitch_of(self, axis);
     if (is_in_order && buffer->repeat == OW_AROUND_STEPS) bytes *= (double)self->extent[axis] + 1;
     if (is_in_order && buffer->repeat == OW_AROUND_CHUNKS)
       bytes *= (double)tiles_along(self, axis) + 1;
@@ -203,7 +210,7 @@ static void run_tiles(void *context, ow_share *share) {
   const int64_t summed = (int64_t)tile_count(self, OW_SUMMED);
   ow_tile tile = {.buffers = self->buffers + share->thread * stage->buffer_count};
   for (int axis = 0; axis < stage->axis_count; axis++)
-    tile.extent[axis] = self->extent[axis], tile.end[axis] = stage->axes[axis].size;
+    tile.extent[axis] = pitch_of(self, axis), tile.end[axis] = stage->axes[axis].size;
   for (int64_t task, end; ow_take(share, &task, &end);)
     for (; task < end; task++) {
       const int64_t group = task % self->groups;

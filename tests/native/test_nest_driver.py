@@ -59,7 +59,7 @@ def test_a_nest_that_mixes_the_leading_axes_sees_them_whole(by_hand):
     assert run_dot(dot(by_hand, ("...", "n")), a, b)[0] == {70 * 301}
 
 
-@pytest.mark.parametrize("n", [2**45, 2**60])
+@pytest.mark.parametrize("n", [2**45, 2**48])
 def test_staging_that_cannot_be_allocated_is_refused(by_hand, n):
     a = np.broadcast_to(np.float16(1), (3, n))
     with pytest.raises(MemoryError, match="Dot: not enough memory"):

@@ -103,3 +103,18 @@
   dims: {g: n}
   kernel: |
     y = amax(x[{n: arange(g)}], g, where=arange(g) < arange(n))
+
+- op: LastOfAll
+  summary: A single number that is picked from the end of a loop within a loop.
+  attrs: {T: [float64]}
+  inputs: {cost: "T[m, n]"}
+  outputs: {y: "T[]"}
+  kernel: |
+    row = 0 * arange(n) + 9.0
+    for i in arange(m):
+        left, up = 9.0, row
+        for j in arange(n):
+            left = cost + 0.5 * left + 0.25 * up
+            new = left
+        row = new
+    y = row[{n: n - 1}] if n > 0 else 0

@@ -1013,6 +1013,7 @@ static OW_LOOPS void rope_grad_f32_nest_0(
   const int64_t d = OW_SCALAR(1, int64);
   const int64_t r = OW_SCALAR(2, int64);
   const bool wants_grad_x = frame->tensors[4].data != NULL;
+  const bool wants_grad_cosine = frame->tensors[5].data != NULL;
   const bool wants_grad_sine = frame->tensors[6].data != NULL;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
@@ -1023,12 +1024,13 @@ static OW_LOOPS void rope_grad_f32_nest_0(
   float *restrict grad_x = ow_elements(frame, 4);
   float *restrict grad_sine_product = tile->buffers[2];
   float *restrict grad_sine_product_2 = tile->buffers[3];
+  float *restrict grad_cosine = ow_elements(frame, 5);
   float *restrict grad_sine = ow_elements(frame, 6);
   const float *restrict sine = ow_elements(frame, 2);
   const float *restrict grad_y = ow_elements(frame, 3);
   const float *restrict cosine = ow_elements(frame, 1);
   const float *restrict x = ow_elements(frame, 0);
-  const bool either = wants_grad_x | wants_grad_sine;
+  const bool either = (wants_grad_x | wants_grad_sine) | wants_grad_cosine;
   if (either) {
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       if (either) {
@@ -1172,6 +1174,47 @@ static OW_LOOPS void rope_grad_f32_nest_0(
               }
             }
           }
+          if (wants_grad_cosine) {
+            /* grad_cosine, for the gradient of cosine */
+            {
+              const int64_t twice_r = 2 * r;
+              const int64_t d_minus_r = d - r;
+              const int64_t at = leading_index * t + t_index;
+              const int64_t at_2 = at * d;
+              const int64_t grad_cosine_at = at * r;
+              const int64_t at_3 = at_2 + r;
+              const int64_t twice_r_minus_r = twice_r - r;
+              for (int64_t start = 0, stop; start < r; start = stop) {
+                stop = start + ow_run(start - d, 1,
+                    ow_run(start - d_minus_r, 1,
+                    ow_run(start + r, 1, ow_run(start - twice_r_minus_r, 1,
+                    ow_run(start, 1, ow_min_i64(r - start, 512))))));
+                const int64_t start_plus_r = start + r;
+                const bool start_plus_r_is_at_least_0 = start_plus_r >= 0;
+                const bool start_plus_r_is_below_d = start_plus_r < d;
+                const bool in_range = start_plus_r_is_at_least_0 & start_plus_r_is_below_d;
+                const int64_t at_4 = at_3 + start;
+                const float *const x_row = in_range ? x + at_4 : OW_ZEROS;
+                const float *const grad_y_row = in_range ? grad_y + at_4 : OW_ZEROS;
+                const bool start_is_below_d = start < d;
+                const int64_t at_5 = at_2 + start;
+                const float *const x_row_2 = start_is_below_d ? x + at_5 : OW_ZEROS;
+                const float *const grad_y_row_2 = start_is_below_d ? grad_y + at_5 : OW_ZEROS;
+                const bool both = ((start_plus_r >= r) & (start_plus_r < twice_r)) &
+                    start_plus_r_is_at_least_0;
+                const bool both_2 = both & start_plus_r_is_below_d;
+                OW_INDEPENDENT
+                for (int64_t r_index = start; r_index < stop; r_index++) {
+                  const int64_t r_offset = r_index - start;
+                  const float blend_value = ow_blend_f32(both_2,
+                      grad_y_row[r_offset] * x_row[r_offset], 0.0f);
+                  const float blend_value_2 = ow_blend_f32(start_is_below_d,
+                      grad_y_row_2[r_offset] * x_row_2[r_offset], 0.0f);
+                  grad_cosine[grad_cosine_at + r_index] = blend_value + blend_value_2;
+                }
+              }
+            }
+          }
           if (wants_grad_sine) {
             /* grad_sine, for the gradient of sine */
             {
@@ -1213,68 +1256,6 @@ static OW_LOOPS void rope_grad_f32_nest_0(
   }
 }
 
-static OW_LOOPS void rope_grad_f32_nest_1(
-    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t t = OW_SCALAR(0, int64);
-  const int64_t d = OW_SCALAR(1, int64);
-  const int64_t r = OW_SCALAR(2, int64);
-  const bool wants_grad_cosine = frame->tensors[5].data != NULL;
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
-  const int64_t t_begin = tile->begin[1];
-  const int64_t t_end = tile->end[1];
-  const int64_t r_begin = OW_UNCUT(r, 0, tile->begin[2]);
-  const int64_t r_end = OW_UNCUT(r, r, tile->end[2]);
-  float *restrict grad_cosine = ow_elements(frame, 5);
-  const float *restrict x = ow_elements(frame, 0);
-  const float *restrict grad_y = ow_elements(frame, 3);
-  if (wants_grad_cosine) {
-    /* grad_cosine, for the gradient of cosine */
-    {
-      const int64_t twice_r = 2 * r;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t d_minus_r = d - r;
-          const int64_t at = leading_index * t + t_index;
-          const int64_t at_2 = at * d;
-          const int64_t grad_cosine_at = at * r;
-          const int64_t at_3 = at_2 + r;
-          const int64_t twice_r_minus_r = twice_r - r;
-          for (int64_t start = r_begin, stop; start < r_end; start = stop) {
-            stop = start + ow_run(start - d, 1,
-                ow_run(start - d_minus_r, 1, ow_run(start + r, 1,
-                ow_run(start - twice_r_minus_r, 1,
-                ow_run(start, 1, ow_min_i64(r_end - start, 512))))));
-            const int64_t start_plus_r = start + r;
-            const bool start_plus_r_is_at_least_0 = start_plus_r >= 0;
-            const bool start_plus_r_is_below_d = start_plus_r < d;
-            const bool in_range = start_plus_r_is_at_least_0 & start_plus_r_is_below_d;
-            const int64_t at_4 = at_3 + start;
-            const float *const x_row = in_range ? x + at_4 : OW_ZEROS;
-            const float *const grad_y_row = in_range ? grad_y + at_4 : OW_ZEROS;
-            const bool start_is_below_d = start < d;
-            const int64_t at_5 = at_2 + start;
-            const float *const x_row_2 = start_is_below_d ? x + at_5 : OW_ZEROS;
-            const float *const grad_y_row_2 = start_is_below_d ? grad_y + at_5 : OW_ZEROS;
-            const bool both = ((start_plus_r >= r) & (start_plus_r < twice_r)) &
-                start_plus_r_is_at_least_0;
-            const bool both_2 = both & start_plus_r_is_below_d;
-            OW_INDEPENDENT
-            for (int64_t r_index = start; r_index < stop; r_index++) {
-              const int64_t r_offset = r_index - start;
-              const float blend_value = ow_blend_f32(both_2, grad_y_row[r_offset] * x_row[r_offset],
-                  0.0f);
-              const float blend_value_2 = ow_blend_f32(start_is_below_d,
-                  grad_y_row_2[r_offset] * x_row_2[r_offset], 0.0f);
-              grad_cosine[grad_cosine_at + r_index] = blend_value + blend_value_2;
-            }
-          }
-        }
-      }
-    }
-  }
-}
-
 static int rope_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   const int64_t t = OW_SCALAR(0, int64);
   const int64_t d = OW_SCALAR(1, int64);
@@ -1283,7 +1264,7 @@ static int rope_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   const bool wants_grad_x = frame->tensors[4].data != NULL;
   const bool wants_grad_cosine = frame->tensors[5].data != NULL;
   const bool wants_grad_sine = frame->tensors[6].data != NULL;
-  const bool either = wants_grad_x | wants_grad_sine;
+  const bool either = (wants_grad_x | wants_grad_sine) | wants_grad_cosine;
   void *stored[1] OW_UNUSED = {0};
   if (either) {
     const ow_tiled_axis axes[] = {
@@ -1297,22 +1278,9 @@ static int rope_grad_f32_nest(ow_frame *frame OW_UNUSED) {
     const ow_stage stage = {
         .run = rope_grad_f32_nest_0,
         .stored = stored,
-        .work = 118.0 * leading * t * d + 28.0 * leading * t * r,
+        .work = 118.0 * leading * t * d + 66.0 * leading * t * r,
         .axis_count = 2, .axes = axes,
         .buffer_count = 4, .buffers = buffers};
-    const int status = frame->services->tiles(frame, &stage);
-    if (status != OW_BODY_OK) return status;
-  }
-  if (wants_grad_cosine) {
-    const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART, false} /* ... */,
-        {t, 1, OW_APART, false} /* t */,
-        {r, 64, OW_APART, true} /* r */};
-    const ow_stage stage = {
-        .run = rope_grad_f32_nest_1,
-        .stored = stored,
-        .work = 38.0 * leading * t * r,
-        .axis_count = 3, .axes = axes};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
@@ -1325,6 +1293,7 @@ static OW_LOOPS void rope_grad_f64_nest_0(
   const int64_t d = OW_SCALAR(1, int64);
   const int64_t r = OW_SCALAR(2, int64);
   const bool wants_grad_x = frame->tensors[4].data != NULL;
+  const bool wants_grad_cosine = frame->tensors[5].data != NULL;
   const bool wants_grad_sine = frame->tensors[6].data != NULL;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
@@ -1335,12 +1304,13 @@ static OW_LOOPS void rope_grad_f64_nest_0(
   double *restrict grad_x = ow_elements(frame, 4);
   double *restrict grad_sine_product = tile->buffers[2];
   double *restrict grad_sine_product_2 = tile->buffers[3];
+  double *restrict grad_cosine = ow_elements(frame, 5);
   double *restrict grad_sine = ow_elements(frame, 6);
   const double *restrict sine = ow_elements(frame, 2);
   const double *restrict grad_y = ow_elements(frame, 3);
   const double *restrict cosine = ow_elements(frame, 1);
   const double *restrict x = ow_elements(frame, 0);
-  const bool either = wants_grad_x | wants_grad_sine;
+  const bool either = (wants_grad_x | wants_grad_sine) | wants_grad_cosine;
   if (either) {
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       if (either) {
@@ -1484,6 +1454,48 @@ static OW_LOOPS void rope_grad_f64_nest_0(
               }
             }
           }
+          if (wants_grad_cosine) {
+            /* grad_cosine, for the gradient of cosine */
+            {
+              const int64_t twice_r = 2 * r;
+              const int64_t d_minus_r = d - r;
+              const int64_t at = leading_index * t + t_index;
+              const int64_t at_2 = at * d;
+              const int64_t grad_cosine_at = at * r;
+              const int64_t at_3 = at_2 + r;
+              const int64_t twice_r_minus_r = twice_r - r;
+              for (int64_t start = 0, stop; start < r; start = stop) {
+                stop = start + ow_run(start - d, 1,
+                    ow_run(start - d_minus_r, 1,
+                    ow_run(start + r, 1, ow_run(start - twice_r_minus_r, 1,
+                    ow_run(start, 1, ow_min_i64(r - start, 512))))));
+                const int64_t start_plus_r = start + r;
+                const bool start_plus_r_is_at_least_0 = start_plus_r >= 0;
+                const bool start_plus_r_is_below_d = start_plus_r < d;
+                const bool in_range = start_plus_r_is_at_least_0 & start_plus_r_is_below_d;
+                const int64_t at_4 = at_3 + start;
+                const double *const x_row = in_range ? x + at_4 : OW_ZEROS;
+                const double *const grad_y_row = in_range ? grad_y + at_4 : OW_ZEROS;
+                const bool start_is_below_d = start < d;
+                const int64_t at_5 = at_2 + start;
+                const double *const x_row_2 = start_is_below_d ? x + at_5 : OW_ZEROS;
+                const double *const grad_y_row_2 = start_is_below_d ? grad_y + at_5 : OW_ZEROS;
+                const bool both = ((start_plus_r >= r) & (start_plus_r < twice_r)) &
+                    start_plus_r_is_at_least_0;
+                const bool both_2 = both & start_plus_r_is_below_d;
+                OW_INDEPENDENT
+                for (int64_t r_index = start; r_index < stop; r_index++) {
+                  const int64_t r_offset = r_index - start;
+                  const double blend_value = ow_blend_f64(both_2,
+                      grad_y_row[r_offset] * x_row[r_offset], 0.0);
+                  const double blend_value_2 =
+                      ow_blend_f64(start_is_below_d, grad_y_row_2[r_offset] * x_row_2[r_offset],
+                      0.0);
+                  grad_cosine[grad_cosine_at + r_index] = blend_value + blend_value_2;
+                }
+              }
+            }
+          }
           if (wants_grad_sine) {
             /* grad_sine, for the gradient of sine */
             {
@@ -1525,68 +1537,6 @@ static OW_LOOPS void rope_grad_f64_nest_0(
   }
 }
 
-static OW_LOOPS void rope_grad_f64_nest_1(
-    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const int64_t t = OW_SCALAR(0, int64);
-  const int64_t d = OW_SCALAR(1, int64);
-  const int64_t r = OW_SCALAR(2, int64);
-  const bool wants_grad_cosine = frame->tensors[5].data != NULL;
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
-  const int64_t t_begin = tile->begin[1];
-  const int64_t t_end = tile->end[1];
-  const int64_t r_begin = OW_UNCUT(r, 0, tile->begin[2]);
-  const int64_t r_end = OW_UNCUT(r, r, tile->end[2]);
-  double *restrict grad_cosine = ow_elements(frame, 5);
-  const double *restrict x = ow_elements(frame, 0);
-  const double *restrict grad_y = ow_elements(frame, 3);
-  if (wants_grad_cosine) {
-    /* grad_cosine, for the gradient of cosine */
-    {
-      const int64_t twice_r = 2 * r;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t d_minus_r = d - r;
-          const int64_t at = leading_index * t + t_index;
-          const int64_t at_2 = at * d;
-          const int64_t grad_cosine_at = at * r;
-          const int64_t at_3 = at_2 + r;
-          const int64_t twice_r_minus_r = twice_r - r;
-          for (int64_t start = r_begin, stop; start < r_end; start = stop) {
-            stop = start + ow_run(start - d, 1,
-                ow_run(start - d_minus_r, 1, ow_run(start + r, 1,
-                ow_run(start - twice_r_minus_r, 1,
-                ow_run(start, 1, ow_min_i64(r_end - start, 512))))));
-            const int64_t start_plus_r = start + r;
-            const bool start_plus_r_is_at_least_0 = start_plus_r >= 0;
-            const bool start_plus_r_is_below_d = start_plus_r < d;
-            const bool in_range = start_plus_r_is_at_least_0 & start_plus_r_is_below_d;
-            const int64_t at_4 = at_3 + start;
-            const double *const x_row = in_range ? x + at_4 : OW_ZEROS;
-            const double *const grad_y_row = in_range ? grad_y + at_4 : OW_ZEROS;
-            const bool start_is_below_d = start < d;
-            const int64_t at_5 = at_2 + start;
-            const double *const x_row_2 = start_is_below_d ? x + at_5 : OW_ZEROS;
-            const double *const grad_y_row_2 = start_is_below_d ? grad_y + at_5 : OW_ZEROS;
-            const bool both = ((start_plus_r >= r) & (start_plus_r < twice_r)) &
-                start_plus_r_is_at_least_0;
-            const bool both_2 = both & start_plus_r_is_below_d;
-            OW_INDEPENDENT
-            for (int64_t r_index = start; r_index < stop; r_index++) {
-              const int64_t r_offset = r_index - start;
-              const double blend_value = ow_blend_f64(both_2,
-                  grad_y_row[r_offset] * x_row[r_offset], 0.0);
-              const double blend_value_2 = ow_blend_f64(start_is_below_d,
-                  grad_y_row_2[r_offset] * x_row_2[r_offset], 0.0);
-              grad_cosine[grad_cosine_at + r_index] = blend_value + blend_value_2;
-            }
-          }
-        }
-      }
-    }
-  }
-}
-
 static int rope_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   const int64_t t = OW_SCALAR(0, int64);
   const int64_t d = OW_SCALAR(1, int64);
@@ -1595,7 +1545,7 @@ static int rope_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   const bool wants_grad_x = frame->tensors[4].data != NULL;
   const bool wants_grad_cosine = frame->tensors[5].data != NULL;
   const bool wants_grad_sine = frame->tensors[6].data != NULL;
-  const bool either = wants_grad_x | wants_grad_sine;
+  const bool either = (wants_grad_x | wants_grad_sine) | wants_grad_cosine;
   void *stored[1] OW_UNUSED = {0};
   if (either) {
     const ow_tiled_axis axes[] = {
@@ -1609,22 +1559,9 @@ static int rope_grad_f64_nest(ow_frame *frame OW_UNUSED) {
     const ow_stage stage = {
         .run = rope_grad_f64_nest_0,
         .stored = stored,
-        .work = 118.0 * leading * t * d + 28.0 * leading * t * r,
+        .work = 118.0 * leading * t * d + 66.0 * leading * t * r,
         .axis_count = 2, .axes = axes,
         .buffer_count = 4, .buffers = buffers};
-    const int status = frame->services->tiles(frame, &stage);
-    if (status != OW_BODY_OK) return status;
-  }
-  if (wants_grad_cosine) {
-    const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART, false} /* ... */,
-        {t, 1, OW_APART, false} /* t */,
-        {r, 64, OW_APART, true} /* r */};
-    const ow_stage stage = {
-        .run = rope_grad_f64_nest_1,
-        .stored = stored,
-        .work = 38.0 * leading * t * r,
-        .axis_count = 3, .axes = axes};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
@@ -1642,8 +1579,8 @@ static int rope_requires(ow_frame *frame OW_UNUSED) {
 const ow_entry OW_PER_ISA(ow_unit_rope)[] = {
     {"rope@35be775a/float32", .body = rope_f32_nest},
     {"rope@35be775a/float64", .body = rope_f64_nest},
-    {"rope_grad@4ae16a84/float32", .body = rope_grad_f32_nest},
-    {"rope_grad@4ae16a84/float64", .body = rope_grad_f64_nest},
+    {"rope_grad@6cab9e3e/float32", .body = rope_grad_f32_nest},
+    {"rope_grad@6cab9e3e/float64", .body = rope_grad_f64_nest},
     {"rope_requires@ea288a06", .body = rope_requires},
     {.name = NULL},
 };

@@ -124,7 +124,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_sine", "bool", "required"),
         ),
         body=core.Nest(
-            "rope_grad@4ae16a84",
+            "rope_grad@6cab9e3e",
             type_attrs=("T",),
             scalars=("t", "d", "r", "..."),
             operands=("x", "cosine", "sine", "grad_y"),

@@ -10,6 +10,7 @@ from ..ir.nodes import ARANGE, CONST, CONVERT, LEADING, READ, SELECT, Node, reac
 from ..loops import nest
 from ..loops.nest import (
     BLEND,
+    DECAY,
     GAP,
     IS_GIVEN,
     LOAD,
@@ -191,9 +192,9 @@ class Scope(Block):
             and node.args[1].op not in (CONST, SELECT)
         ):
             args = [*args[:2], Text(_plain(node.args[2]) or args[2].text, args[2].binding)]
-        if node.op == BLEND:
-            listed = ", ".join(arg.text for arg in args)
-            return Text(f"ow_blend_{suffix(node.type)}({listed})", Binding.ATOM)
+        if node.op == BLEND or (node.op, node.value) == ("exp", DECAY):
+            name, listed = node.value or node.op, ", ".join(arg.text for arg in args)
+            return Text(f"ow_{name}_{suffix(node.type)}({listed})", Binding.ATOM)
         if node.op in (RUN, GAP):
             return Text(f"ow_{node.op}({', '.join(arg.text for arg in args)})", Binding.ATOM)
         assert node.op not in (READ, ARANGE, VARIABLE, IS_GIVEN), node

@@ -12,9 +12,10 @@ from ..ir.affine import Affine, affine, minus, plus, times
 from ..ir.arrays import all_of, axes_of, positions_of, rebuild
 from ..ir.dtypes import INT64
 from ..ir.nodes import ARANGE, CONST, SUBSCRIPT, Axis, Node
+from ..ir.signs import sign_of
 from .masks import comparison, turning_points
 from .memory import Memory, View, is_given, load, size, variable
-from .nest import PEEK, RUN, WINDOW, Place
+from .nest import DECAY, PEEK, RUN, WINDOW, Place
 from .values import COPY, Value
 
 
@@ -76,6 +77,8 @@ class Elements:
             assert source
             return self._load(source, {a: self._twins[to] for a, to in positions_of(node).items()})
         args = [self._twins[arg] for arg in node.args]
+        if node.op == "exp" and sign_of(node.args[0]) < 0:
+            return self.builder.node("exp", args, node.type, DECAY, axes_of(args))
         return args[0] if node.op == COPY else self._by_piece(rebuild(self.builder, node, args))
 
     def _by_piece(self, node: Node) -> Node:

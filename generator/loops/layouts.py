@@ -130,11 +130,19 @@ class _Layouts:
         candidates = self.kernel.in_order(value.space)[::-1]  # the later of equals wins
         value.vectors = tuple(sorted(candidates, key=cost))
         for vector in set(value.vectors[:1]) - self.scanned:
+            if is_reduction and not result.positions and self.can_end_in(value, vector):
+                value.layout = (*(axis for axis in value.layout if axis != vector), vector)
             for access in loads:
                 if last := self.turned(access, vector):
                     self.transpose(value, access, last)
                 elif not access.positions and self.strides(access, vector):
                     value.crossing = access.layout[-1]
+
+    def can_end_in(self, value: Value, axis: Axis) -> bool:
+        """Whether its layout matters only to itself, since its readers have far less to do."""
+        readers = (each for each in self.all if value in each.reads)
+        is_free = not value.tensor and not value.is_local and axis in value.layout
+        return is_free and all(each.space < value.space for each in readers)
 
     def runs_along(self, access: _Access, axis: Axis) -> bool:
         last = access.layout[-1] if access.layout else None

@@ -23,6 +23,7 @@ PEEK = "peek"  # args: a window, an offset from it of at most twice STRIP either
 RUN = "run"  # args: value, step, most. For how many steps `value >= 0` stays as it is
 GAP = "gap"  # args: a, b. `a - b`, or the nearest int64
 BLEND = "blend"  # args: a condition and two floats. A choice that is no branch
+DECAY = "decay"  # the `value` of an `exp` whose argument is never above 0, which is cheaper
 IS_GIVEN = "is_given"  # whether the optional tensor `value` is there
 
 

@@ -10,7 +10,7 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 
 from ..ir.arrays import axes_of
-from ..ir.nodes import ARGSORT, LEADING, REDUCE, SCAN, SUBSCRIPT, Axis, Node
+from ..ir.nodes import ARGSORT, LEADING, READ, REDUCE, SCAN, SUBSCRIPT, Axis, Node
 from .kernel import Kernel
 from .masks import ragged_bounds
 from .rewrites import is_contraction
@@ -167,12 +167,17 @@ class _Grouper:
         is_covered = joined.allowed == stage.allowed and all(
             any(member.space <= other.space for other in stage.members) for member in later.members
         )
+        shares_input = not _streamed(stage).isdisjoint(_streamed(later))
         for before in (stage, later):
             lost = before.allowed - joined.allowed
             if not lost.isdisjoint(_scanned(filter(self.is_heavy, before.members))):
                 return None
             # The tiles of the earlier stage are as large already.
-            if not lost or shares_work or (before is later and is_related and is_covered):
+            if (
+                not lost
+                or shares_work
+                or (before is later and is_covered and (is_related or shares_input))
+            ):
                 continue
             is_heavy = any(map(self.is_heavy, before.members))
             has_rows = bool(self.spreading(joined) - {LEADING})
@@ -274,6 +279,16 @@ class _Grouper:
             picks = (s.args[1:] for copy in copies for s in copy.sources if s.op == SUBSCRIPT)
             return _SLIDING if any({axis} < to.axes for each in picks for to in each) else 1
         return _SUMMED if is_heavy else _SUMMED_IN_STEPS if stage.in_order else 1
+
+
+def _streamed(stage: Stage) -> set[Node]:
+    """The tensors of which some member loads a new element at each position."""
+    return {
+        source
+        for member in stage.members
+        for source in member.sources
+        if source.op == READ and source.axes == member.space
+    }
 
 
 def _scanned(members: Iterable[Value]) -> frozenset[Axis]:

@@ -29,6 +29,14 @@
     wrapped = sum(x[{t: source % t}] * w, k) + x[{b: (arange(b) - 1) % b}]
     mirrored = x[{t: min(abs(arange(t) - 1), t - 1)}]
 
+- op: Gaussian
+  summary: The same exponentials, with and without a sign that is plain to see.
+  inputs: {x: "float32[b, t]", one: "float32[]"}
+  outputs: {plain: "float32[b, t]", hidden: "float32[b, t]", rising: "float32[b, t]"}
+  kernel: |
+    square = x[{t: t - 1 - arange(t)}] ** 2
+    plain, hidden, rising = exp(-square / 2), exp(-square * one / 2), exp(-square / -2)
+
 - op: Steady
   summary: Choose by an option, by the row and by the element.
   inputs: {x: "float32[b, t]", keep: "bool[b]"}

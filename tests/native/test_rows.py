@@ -99,6 +99,13 @@ def test_the_gradient_of_a_clamped_or_mirrored_position_needs_no_scatter():
     )
 
 
+def test_an_exponential_that_cannot_overflow_keeps_its_value(ops):
+    x = np.float32([[*np.linspace(-16, 16, 999), np.inf, np.nan]])
+    found = ops.gaussian(x, 1.0)
+    np.testing.assert_array_max_ulp(found.plain.numpy()[:, 1:], found.hidden.numpy()[:, 1:], 1)
+    assert np.isnan(found.plain.numpy()[0, 0]) and found.rising.numpy()[0, 1] == np.inf
+
+
 @pytest.mark.parametrize(("squash", "strict"), [*product([False, True], repeat=2)])
 def test_what_a_steady_choice_drops_leaves_no_trace(ops, squash, strict):
     x, keep = numbers(2, 70), np.array([True, False])

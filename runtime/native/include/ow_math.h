@@ -1,6 +1,7 @@
 /* Vector math: scalar, branch-free functions that compilers vectorise inside a plain loop.
  *
  *   ow_<name>_f32, ow_<name>_f64   exp expm1 log log1p pow tanh sigmoid softplus erf sin cos
+ *   ow_decay_*                     exp(-|x|)
  *   ow_sin_near_*, ow_cos_near_*   valid for |x| <= OW_TRIG_LIMIT_F32 or _F64, and for NaN
  *
  * ow_math_special.h has more.

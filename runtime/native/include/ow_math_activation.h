@@ -18,13 +18,13 @@ OWM_INLINE owm_real OWM_PUBLIC(tanh)(owm_real x) {
 }
 
 OWM_INLINE owm_real OWM_PUBLIC(sigmoid)(owm_real x) {
-  const owm_real e = OWM(decay)(x);
+  const owm_real e = OWM_PUBLIC(decay)(x);
   return OWM(select)(OWM(mask)(x < 0), e, 1) / (1 + e);
 }
 
 /* max(x, 0) + log1p(exp(-|x|)). The argument of log1p is at most 1, so it needs no reduction. */
 OWM_INLINE owm_real OWM_PUBLIC(softplus)(owm_real x) {
-  const owm_real e = OWM(decay)(x);
+  const owm_real e = OWM_PUBLIC(decay)(x);
   const owm_real s = e / (2 + e);
   return OWM(keep)(OWM(mask)(x > 0), x) + OWM(log1p_series)(e, s, OWM(atanh_wide_fit)(s * s));
 }

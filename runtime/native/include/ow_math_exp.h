@@ -43,7 +43,7 @@ OWM_INLINE owm_real OWM_PUBLIC(exp)(owm_real x) {
 }
 
 /* exp(-|x|): cheaper than exp, as it cannot overflow. */
-OWM_INLINE owm_real OWM(decay)(owm_real x) {
+OWM_INLINE owm_real OWM_PUBLIC(decay)(owm_real x) {
   x = OWM(at_least)(-OWM(abs)(x), OWM(decay_floor));
   const OWM(rounded) k = OWM(round_product)(x, OWM_LOG2E, OWM_BIAS + 64);
   const owm_real reduced = OWM(exp_reduced)(OWM(minus_ln2s)(x, k.n));

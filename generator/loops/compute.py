@@ -86,7 +86,9 @@ class ValueWriter:
         elif value.node.op == ARGSORT:
             loops = sort(tile, value, target, self.buffers.sorts[value], hints)
         else:
-            if value in self.factors and target.buffer.place == "tile":
+            # A shared place is computed at just one of its positions, which a mask may leave unset.
+            is_partial = any(self.needs.get(read) for read in value.reads)
+            if value in self.factors and target.buffer.place == "tile" and not is_partial:
                 tile, target = overlapped(tile, value, target)
                 self.memory.views[value] = target
             loops = map_loops(tile, {value: target}, hints)

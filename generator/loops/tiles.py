@@ -15,7 +15,7 @@ from .bands import Band
 from .boxes import overlapping_runs
 from .compute import ValueWriter
 from .footprints import prefetches, reloaded
-from .fusion import Fuser, Part, SharedLoop, held_briefly, takes_rows_in_turn
+from .fusion import Fuser, Part, SharedLoop, takes_rows_in_turn
 from .masks import Range
 from .memory import Memory, View, load, size, variable
 from .nest import Assign, Body, Compute, Loop, Statement, TiledAxis, TiledStage, When
@@ -126,7 +126,7 @@ class TileWriter:
     def _together(self, values: Sequence[Value], readers: Sequence[Value]) -> Body:
         """Computes `values`, for `readers`."""
         parts = self.fuser.fused(values)
-        for value, axes in held_briefly(parts, readers).items():
+        for value, axes in self.fuser.held_briefly(parts, readers).items():
             if value not in self.buffers.banded:
                 self.buffers.add(value, axes)
         return self._parts(self.tile, parts)

@@ -118,3 +118,24 @@
             new = left
         row = new
     y = row[{n: n - 1}] if n > 0 else 0
+
+- op: BoundedByAll
+  summary: A value whose rows end at bounds that are known only once every row has been seen.
+  attrs: {T: [float64]}
+  inputs: {x: "T[..., m, n]"}
+  outputs: {y: "T[..., m]"}
+  kernel: |
+    top = amax(x, n)
+    kept = arange(n) <= sum(x > mean(top, m) - 1, n)
+    share = exp(x - top)
+    y = sum(share, n, where=kept) * amax(share * x, n, where=kept)
+
+- op: MaskedWindows
+  summary: Overlapping windows of a value that is computed only where a mask keeps it.
+  attrs: {T: [float64]}
+  inputs: {x: "T[..., h, c]", w: "T[oh, k, c, o, p]", u: "T[oh, k, c, o, p]"}
+  dims: {oh: "max(h - k + 1, 0)"}
+  outputs: {y: "T[..., oh, o, p]"}
+  kernel: |
+    z, kept = tanh(exp(erf(x[{h: arange(oh) + arange(k)}]))), arange(k) <= arange(oh)
+    y = sum(w * (z + 1), k, c, where=kept) * sum(u * (z * z), k, c, where=kept)

@@ -23,12 +23,13 @@ class SharedLoop(NamedTuple):
 
     @property
     def scans(self) -> list[Value]:
-        """Those that take a step at each of its positions. They all run the same way."""
+        """Those that take a step at each of its positions."""
         return [part for part in self.parts if isinstance(part, Value) and part.node.op == SCAN]
 
     @property
     def is_reversed(self) -> bool:
-        return any(scan.node.value.is_reversed for scan in self.scans)
+        (way,) = {scan.node.value.is_reversed for scan in self.scans} or {False}
+        return bool(way)
 
     @property
     def values(self) -> Iterator[Value]:
@@ -165,7 +166,7 @@ class Fuser(NamedTuple):
     def _can_loop(self, value: Value, axis: Axis, bound: frozenset[Axis]) -> bool:
         """Whether its own loop along `axis` would have no bounds, stripes or prefetches."""
         node, builder = value.node, self.kernel.builder
-        if value in self.whole or node.op == ARGSORT or is_contraction(node):
+        if value in self.whole or node.op in (ARGSORT, SCAN) or is_contraction(node):
             return False
         if (node.op == REDUCE and node.value.into) or axis == value.crossing:
             return False

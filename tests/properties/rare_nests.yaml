@@ -139,3 +139,17 @@
   kernel: |
     z, kept = tanh(exp(erf(x[{h: arange(oh) + arange(k)}]))), arange(k) <= arange(oh)
     y = sum(w * (z + 1), k, c, where=kept) * sum(u * (z * z), k, c, where=kept)
+
+- op: ThereAndBack
+  summary: A loop each way, of which the second has one number as its state.
+  attrs: {T: [float64]}
+  inputs: {x: "T[t, d]"}
+  outputs: {y: "T[t]"}
+  kernel: |
+    h, g = 0, 0
+    for i in arange(t):
+        h = 0.5 * h + x
+        u = sum(h * h, d)
+    for i in reversed(arange(t)):
+        g = 0.5 * g + u
+        y = g

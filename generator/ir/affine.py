@@ -12,7 +12,6 @@ LINEAR = ("add", "sub", "neg", "mul", CONVERT)
 
 # A position that is 2 ** CLEARANCE_BITS clear of the ends of int64 cannot reach one by small steps.
 CLEARANCE_BITS = 60
-MAX_POSITIONS = 2**48  # along an axis, as the shape rules check
 SMALL_STEP = 2**11  # OW_SMALL_STEP
 
 

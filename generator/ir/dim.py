@@ -8,6 +8,8 @@ from collections.abc import Callable, Container, Mapping
 from functools import reduce
 from typing import Any
 
+MAX_POSITIONS = 2**48  # along an axis that a kernel names: an empty tensor or a view could pass it
+
 MAX_TERMS = 100  # numbers, names and operations in one expression
 _INT64 = range(-(2**63), 2**63)
 

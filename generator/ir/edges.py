@@ -53,14 +53,14 @@ def split_edges(builder: Builder, roots: Iterable[Node], tensors: Tensors) -> di
 def _cannot_wrap(position: Node, sizes: set[Axis]) -> bool:
     """Whether it is made of sizes, positions and small numbers, so that it cannot wrap around."""
 
-    def is_small(node: Node) -> bool:
+    def is_modest(node: Node) -> bool:
         if node.op == "mul":
             return any(arg.op == CONST and abs(arg.value) <= 2 for arg in node.args)
         if node.op == CONST:
             return bool(abs(node.value) < 2**16)
         return node.value in sizes and not node.axes if node.op == READ else node.op in _PLAIN
 
-    return all(n.type.name in ("int64", "bool") and is_small(n) for n in reachable([position]))
+    return all(n.type.name in ("int64", "bool") and is_modest(n) for n in reachable([position]))
 
 
 def _is_straight(builder: Builder, position: Node, axis: Axis) -> bool:

@@ -14,7 +14,7 @@ from ..ir.nodes import ARGSORT, REDUCE, SCAN, SUBSCRIPT, Axis, Node
 from .kernel import Kernel
 from .masks import ragged_bounds
 from .rewrites import is_contraction
-from .values import Value, Values, reads_of
+from .values import Value, Values, dependencies, reads_of
 
 
 class SharedLoop(NamedTuple):
@@ -82,15 +82,10 @@ class Fuser(NamedTuple):
         visit(parts, [])
         common = dict(loops)
         for reader in readers:
-            for read in self._reads(reader).keys() & common.keys():
+            for read in reads_of(reader).keys() & common.keys():
                 theirs = loops.get(reader, ())
                 common[read] = [a for a, b in zip(common[read], theirs, strict=False) if a is b]
         return {value: frozenset(loop.axis for loop in each) for value, each in common.items()}
-
-    def _reads(self, value: Value) -> dict[Value, set[Axis]]:
-        """With what the bounds of its loops are found from, which has to be whole by then."""
-        bounds = map(self.values.source, self.values.inlined(self.needs.get(value, ())))
-        return reads_of(value) | {each: set(each.node.axes) for each in bounds if each}
 
     def _first_loop(
         self, ordered: list[Value], bound: frozenset[Axis]
@@ -122,20 +117,16 @@ class Fuser(NamedTuple):
             return axis in (outer if is_scan else outer[:1]) and self._can_loop(value, axis, bound)
 
         ready: set[Value] = set()  # what the seed needs, and cannot have a position at a time
-        needed = {seed}
-        for value in reversed(ordered):
-            if value not in needed:
-                continue
-            needed.update(self._reads(value))
+        for value in reversed(dependencies([seed], ordered)):
             is_early = value in ready or not fits(value)
             ready.update([value] if is_early else [])
             ready.update(
-                r for r in self._reads(value) if is_early or not self._in_step(value, r, axis)
+                r for r in reads_of(value) if is_early or not self._in_step(value, r, axis)
             )
 
         split = before, inside, after = _Split([], [], [])
         for value in ordered:
-            reads = self._reads(value).keys()
+            reads = reads_of(value).keys()
             near = [read for read in inside if read in reads]
             if value in ready:
                 before.append(value)
@@ -186,18 +177,18 @@ class Fuser(NamedTuple):
 
     def _in_step(self, value: Value, read: Value, axis: Axis) -> bool:
         """Whether it needs `read` only at its own position along `axis`."""
-        if axis in self._reads(value)[read] or axis in read.reduced or read in self.totals:
+        if axis in reads_of(value)[read] or axis in read.reduced or read in self.totals:
             return False
         return not self.values.reads_end(value, read, axis)
 
     def _can_wait(self, value: Value, split: _Split, axis: Axis, bound: frozenset[Axis]) -> bool:
         """Whether it gains nothing from the loop, and may from a later one."""
-        if value.node.op == SCAN or any(value in self._reads(each) for each in split.inside):
+        if value.node.op == SCAN or any(value in reads_of(each) for each in split.inside):
             return False
         if self._is_one_number(value, axis, bound):
             return True
-        is_read_later = any(value in self._reads(each) for each in split.after)
-        return is_read_later and self._reads(value).keys().isdisjoint(split.inside)
+        is_read_later = any(value in reads_of(each) for each in split.after)
+        return is_read_later and reads_of(value).keys().isdisjoint(split.inside)
 
 
 def takes_rows_in_turn(scan: Value) -> bool:

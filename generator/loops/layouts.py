@@ -34,7 +34,7 @@ _TRANSPOSED = 1
 _STRIDED_RESULT = 2  # of a reduction, which is stored seldom
 _REDUCED = 3
 _SHORTER = 4  # for each axis fewer in the largest array that ends in it
-_WINDOW = 20
+_SLIDING = 20
 _SHORT = 50
 _RAGGED = 100
 
@@ -49,7 +49,7 @@ def choose_layouts(kernel: Kernel, values: Values) -> None:
     _Layouts(kernel, values).run()
 
 
-def _windows(kernel: Kernel, values: Iterable[Value]) -> set[Axis]:
+def _sliding(kernel: Kernel, values: Iterable[Value]) -> set[Axis]:
     """The axes whose positions are added to those of a larger tensor's axis. Most are short."""
 
     def rank(axis: Axis) -> int:
@@ -68,7 +68,7 @@ class _Layouts:
         self.all = list(values.by_node.values())
         self.scanned = {v.node.value.axis for v in self.all if v.node.op == SCAN}
         self.ragged = ragged_bounds(self.builder, (c for v in self.all for c in v.mask))[1]
-        self.windows = values.windows = _windows(kernel, self.all)
+        self.sliding = values.sliding = _sliding(kernel, self.all)
 
     def run(self) -> None:
         for value in self.all:
@@ -98,7 +98,7 @@ class _Layouts:
         matrices = (axes for axes in sequences or tensors if len(set(axes) - {LEADING}) > 1)
         votes = sum(len(axes) for axes in matrices if axes[-1] == axis.rstrip("'"))
         return (
-            axis not in {LEADING, *self.scanned, *self.ragged, *self.kernel.short, *self.windows},
+            axis not in {LEADING, *self.scanned, *self.ragged, *self.kernel.short, *self.sliding},
             votes,
         )
 
@@ -121,7 +121,7 @@ class _Layouts:
                 )
                 + strided_result * self.strides(result, axis)
                 + _REDUCED * (axis in value.reduced)
-                + _WINDOW * (axis in self.windows)
+                + _SLIDING * (axis in self.sliding)
                 + _SHORT * (axis in self.kernel.short)
                 + _RAGGED * (axis in ragged)
                 - _SHORTER * max(ranks, default=0)

@@ -20,8 +20,8 @@ def find_needs(builder: Builder, values: Values, stage: Stage) -> dict[Value, li
     """
     common: dict[Value, frozenset[Node]] = {}
     needs: dict[Value, list[Node]] = {}
-    for position, value in reversed(list(enumerate(stage.members))):
-        unready = {m for k, m in enumerate(stage.members) if m.is_local or k >= position}
+    unready = set(stage.members)  # a value may be computed before any other that it does not read
+    for value in reversed(stage.members):
         given = common.get(value, ()) if value.is_local and value.node.op != SCAN else ()
         axes = _own_axes(value) | stage.tiled.keys() - value.space - {stage.in_order}
         needs[value] = [

@@ -44,7 +44,7 @@ def reduction_loops(
     axes = vector_last(tile, value, [*kept, *tile.memory.kernel.in_order(value.reduced)])
     if is_total and axes and axes[-1] in value.reduced:
         # A row serves all of a window while it is near.
-        axes[:-1] = sorted(axes[:-1], key=tile.memory.values.windows.__contains__)
+        axes[:-1] = sorted(axes[:-1], key=tile.memory.values.sliding.__contains__)
     axes = _bounds_inside(tile, _rare_outside(axes, value.mask), value.mask)
     loops = Loops(tile, value, axes, conditions, hints)
     outer = [axis for axis in axes[:-1] if axis not in value.reduced]

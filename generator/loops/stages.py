@@ -164,20 +164,19 @@ class _Grouper:
             self.is_heavy(member) or member.node.op == SCAN
             for member in set(later.members).intersection(stage.members)
         )
-        is_covered = joined.allowed == stage.allowed and all(
-            any(member.space <= other.space for other in stage.members) for member in later.members
+        # The tiles of the earlier stage are as large already, and have what the later one reads.
+        rides_along = (
+            joined.allowed == stage.allowed
+            and all(any(m.space <= other.space for other in stage.members) for m in later.members)
+            and (is_related or not _streamed(stage).isdisjoint(_streamed(later)))
         )
-        shares_input = not _streamed(stage).isdisjoint(_streamed(later))
+        is_light = not any(map(self.is_heavy, later.members))
+        spaces = frozenset().union(*(member.space for member in later.members))
         for before in (stage, later):
             lost = before.allowed - joined.allowed
             if not lost.isdisjoint(_scanned(filter(self.is_heavy, before.members))):
                 return None
-            # The tiles of the earlier stage are as large already.
-            if (
-                not lost
-                or shares_work
-                or (before is later and is_covered and (is_related or shares_input))
-            ):
+            if not lost or shares_work or (before is later and rides_along):
                 continue
             is_heavy = any(map(self.is_heavy, before.members))
             has_rows = bool(self.spreading(joined) - {LEADING})
@@ -186,12 +185,10 @@ class _Grouper:
             if not is_related or (is_heavy and not is_spare):
                 return None
             # What ends a sum is too little work for all the others to lose an axis by it.
-            shared = lost & axes_of(root.node for root in before.roots)
-            is_light = not any(map(self.is_heavy, later.members))
             if (
                 is_heavy
                 and is_light
-                and shared - frozenset().union(*(m.space for m in later.members))
+                and lost & axes_of(root.node for root in before.roots) - spaces
             ):
                 return None
             if self.spreading(before) and not self.spreading(joined):

@@ -92,7 +92,7 @@ class Values:
     results: list[Value]  # of outputs and refs
     checks: list[Value]
     kept: set[Node] = field(default_factory=set)  # the scans that run once, and store their states
-    windows: set[Axis] = field(default_factory=set)  # the axes that slide along others
+    sliding: set[Axis] = field(default_factory=set)  # the axes of windows that slide along others
 
     def source(self, node: Node) -> Value | None:
         """What holds `node`."""

@@ -11,9 +11,10 @@ import operator
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import permutations, product
 
-from ..ir.affine import CLEARANCE_BITS, LINEAR, MAX_POSITIONS
+from ..ir.affine import CLEARANCE_BITS, LINEAR
 from ..ir.arrays import axes_of, conjuncts, reduce
 from ..ir.builder import Builder
+from ..ir.dim import MAX_POSITIONS
 from ..ir.dtypes import BOOL, FLOAT64
 from ..ir.guards import OPPOSITES
 from ..ir.nodes import ARANGE, CONST, CONVERT, READ, SELECT, SUBSCRIPT, Axis, Node, reachable

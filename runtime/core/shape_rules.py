@@ -8,7 +8,7 @@ from itertools import zip_longest
 from operator import index
 from typing import Any, NamedTuple, TypeAlias
 
-from ...generator.ir.dim import Dim, SymbolicSize
+from ...generator.ir.dim import MAX_POSITIONS, Dim, SymbolicSize
 from .dtypes import Array, DType, dtype_name
 from .errors import InvalidArgumentError, ShapeMismatchError
 from .op_def import ArgDef, Extent, Nest, OpDef, RowKernel
@@ -18,7 +18,6 @@ Shape: TypeAlias = Sizes | None  # None: even the rank is unknown
 
 MAX_RANK = 64  # NumPy's
 MAX_FREE_SIZE = 2**32  # of a nest's axis that no tensor has, so that no memory bounds it
-MAX_POSITIONS = 2**48  # of any other that its code names: an empty tensor or a view could pass that
 
 
 class TensorInfo:

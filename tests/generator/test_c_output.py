@@ -114,7 +114,6 @@ def test_limits_are_those_of_the_abi():
     assert f"OW_ABI_VERSION {abi.VERSION}\n" in header
     nests = (ROOT / "runtime/native/include/ow_nest.h").read_text()
     assert f"OW_SMALL_STEP {affine.SMALL_STEP}\n" in nests
-    assert core.shape_rules.MAX_POSITIONS == affine.MAX_POSITIONS
     assert core.registry.ABI_VERSION == abi.VERSION
 
 

@@ -126,7 +126,8 @@ def is_opaque(value: object) -> bool:
         return is_library(value) or issubclass(value, Op)
     if value is ABSENT or isinstance(value, _OPAQUE):
         return True
-    return type(value).__module__.startswith(f"{_OWN}.runtime.core")
+    # For a Cython function it is a descriptor.
+    return str(type(value).__module__).startswith(f"{_OWN}.runtime.core")
 
 
 def is_container(value: object) -> bool:

@@ -384,3 +384,14 @@ def test_a_copy_of_a_traced_function_reads_the_copy_of_its_object(twin_of):
     twin.rate = 5.0
     assert [float(each(ONE)) for each in (twin.wrapped, twin.bound, layer.wrapped)] == [5, 5, 2]
     assert twin_of(Layer.traced) is Layer.traced
+
+
+def test_a_callable_whose_type_names_no_module_may_be_read():
+    class Compiled:
+        __module__ = property(lambda self: "elsewhere")  # as the type of Cython's functions has
+
+        def __call__(self):
+            return 2.0
+
+    factor = Compiled()
+    assert float(ow.function(lambda x: x * factor())(np.float32(3))) == 6

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..ir.arrays import rewrite
+from ..ir.arrays import rewrite, substitute
 from ..ir.builder import Builder
 from ..ir.nodes import SELECT, Axis, Node, reachable
 from ..ir.primitives import cost_of
@@ -15,17 +15,14 @@ from .nest import BLEND, Body, Loop, Store, When
 
 _WORTH_A_LOOP = 12
 _MOST_BRANCHES = 2  # each one doubles the loops
+_MOST_CONDITIONS = 8  # each one is weighed by rewriting the whole loop
 
 
 def vector_loops(builder: Builder, loop: Loop, origins: dict[Node, Node]) -> Body:
     """For `loop`, which has one `Store`."""
-    return _Chooser(builder, loop, origins).loops(_store(loop), _MOST_BRANCHES)
-
-
-def _store(loop: Loop) -> Store:
     (store,) = loop.body
     assert isinstance(store, Store)
-    return store
+    return _Chooser(builder, loop, origins).loops(store, _MOST_BRANCHES)
 
 
 class _Chooser:
@@ -55,12 +52,10 @@ class _Chooser:
         steady = dict.fromkeys(n.args[0] for n in choices if self.axis not in n.args[0].axes)
 
         def cost(condition: Node, holds: bool) -> int:
-            twins = rewrite(
-                self.builder, roots, lambda n: n, {condition: self.builder.const(holds)}
-            )
-            return self.cost([twins[root] for root in roots])
+            known = {condition: self.builder.const(holds)}
+            return self.cost(substitute(self.builder, roots, known))
 
-        if self.cost(roots) <= _WORTH_A_LOOP or len(steady) > _MOST_BRANCHES**3:
+        if self.cost(roots) <= _WORTH_A_LOOP or len(steady) > _MOST_CONDITIONS:
             return None
         costs = {each: min(cost(each, True), cost(each, False)) for each in steady}
         best = min(costs, key=costs.__getitem__, default=None)

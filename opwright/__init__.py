@@ -16,9 +16,6 @@ if TYPE_CHECKING:
     from .generator.errors import OpwrightError
     from .ops import Ops
     from .packs.loading import load
-    from .runtime import collections, optimizers, training
-    from .runtime.autodiff import Aggregation, Gating, IndexedSlices, gradients
-    from .runtime.collections import Keys, get_or_create_counter, set_random_seed, total_loss
     from .runtime.core import (
         BFloat16,
         EagerSession,
@@ -35,7 +32,6 @@ if TYPE_CHECKING:
         Output,
         RawOp,
         Scope,
-        Session,
         Shaped,
         ShapeMismatchError,
         Variable,
@@ -43,9 +39,11 @@ if TYPE_CHECKING:
         op_class,
         set_num_threads,
     )
-    from .runtime.saving import Saver, export_graph, import_graph, latest_checkpoint
-    from .runtime.tracing import function
-    from .runtime.variables import (
+    from .runtime.execution import Session
+    from .runtime.state import collections
+    from .runtime.state.collections import Keys, get_or_create_counter, set_random_seed, total_loss
+    from .runtime.state.saving import Saver, export_graph, import_graph, latest_checkpoint
+    from .runtime.state.variables import (
         PartitionedVariable,
         Reuse,
         VariableScope,
@@ -59,6 +57,9 @@ if TYPE_CHECKING:
         regularizers,
         variable_scope,
     )
+    from .runtime.train import optimizers, training
+    from .runtime.transforms.autodiff import Aggregation, Gating, IndexedSlices, gradients
+    from .runtime.transforms.tracing import function
 
 __all__ = [
     "Aggregation",
@@ -120,39 +121,40 @@ __all__ = [
 
 # The rest are the core's. Its `lazy_exports` cannot serve here, since the core imports NumPy.
 _MODULES = {
-    "Aggregation": ".runtime.autodiff",
-    "Gating": ".runtime.autodiff",
-    "IndexedSlices": ".runtime.autodiff",
+    "Aggregation": ".runtime.transforms.autodiff",
+    "Gating": ".runtime.transforms.autodiff",
+    "IndexedSlices": ".runtime.transforms.autodiff",
     "Ops": ".ops",
+    "Session": ".runtime.execution",
     "OpwrightError": ".generator.errors",
     "SpecError": ".generator.diagnostics",
-    "function": ".runtime.tracing",
+    "function": ".runtime.transforms.tracing",
     "load": ".packs.loading",
-    "gradients": ".runtime.autodiff",
+    "gradients": ".runtime.transforms.autodiff",
     "ops": ".ops",
-    "optimizers": ".runtime.optimizers",
-    "training": ".runtime.training",
-    "Saver": ".runtime.saving",
-    "export_graph": ".runtime.saving",
-    "import_graph": ".runtime.saving",
-    "latest_checkpoint": ".runtime.saving",
-    "collections": ".runtime.collections",
-    "Keys": ".runtime.collections",
-    "get_or_create_counter": ".runtime.collections",
-    "set_random_seed": ".runtime.collections",
-    "total_loss": ".runtime.collections",
-    "PartitionedVariable": ".runtime.variables",
-    "Reuse": ".runtime.variables",
-    "VariableScope": ".runtime.variables",
-    "VariableStore": ".runtime.variables",
-    "get_partitioned_variable": ".runtime.variables",
-    "get_variable": ".runtime.variables",
-    "initializers": ".runtime.variables",
-    "local_variable": ".runtime.variables",
-    "partitioners": ".runtime.variables",
-    "random": ".runtime.variables",
-    "regularizers": ".runtime.variables",
-    "variable_scope": ".runtime.variables",
+    "optimizers": ".runtime.train.optimizers",
+    "training": ".runtime.train.training",
+    "Saver": ".runtime.state.saving",
+    "export_graph": ".runtime.state.saving",
+    "import_graph": ".runtime.state.saving",
+    "latest_checkpoint": ".runtime.state.saving",
+    "collections": ".runtime.state.collections",
+    "Keys": ".runtime.state.collections",
+    "get_or_create_counter": ".runtime.state.collections",
+    "set_random_seed": ".runtime.state.collections",
+    "total_loss": ".runtime.state.collections",
+    "PartitionedVariable": ".runtime.state.variables",
+    "Reuse": ".runtime.state.variables",
+    "VariableScope": ".runtime.state.variables",
+    "VariableStore": ".runtime.state.variables",
+    "get_partitioned_variable": ".runtime.state.variables",
+    "get_variable": ".runtime.state.variables",
+    "initializers": ".runtime.state.variables",
+    "local_variable": ".runtime.state.variables",
+    "partitioners": ".runtime.state.variables",
+    "random": ".runtime.state.variables",
+    "regularizers": ".runtime.state.variables",
+    "variable_scope": ".runtime.state.variables",
 }
 
 if not TYPE_CHECKING:

@@ -75,7 +75,7 @@ BroadcastLike.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("input", "T"), core.ArgDef("like", "T")),
     outputs=(
         core.ArgDef(
-            "output", "T", shape_function="opwright.runtime.host.array:broadcast_like_shape"
+            "output", "T", shape_function="opwright.opdefs.array.arrays:broadcast_like_shape"
         ),
     ),
     attrs=(core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),),

@@ -70,7 +70,9 @@ BroadcastTo.DEFINITION = _DEFINITION = core.OpDef(
     class_name="BroadcastTo",
     inputs=(core.ArgDef("input", "T"), core.ArgDef("shape", "Tidx")),
     outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:broadcast_to_shape"),
+        core.ArgDef(
+            "output", "T", shape_function="opwright.opdefs.array.arrays:broadcast_to_shape"
+        ),
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),

@@ -68,7 +68,7 @@ Concat.DEFINITION = _DEFINITION = core.OpDef(
     class_name="Concat",
     inputs=(core.ArgDef("values", "T", length_attr="N"), core.ArgDef("axis", "Tidx")),
     outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:concat_shape"),
+        core.ArgDef("output", "T", shape_function="opwright.opdefs.array.arrays:concat_shape"),
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
@@ -76,6 +76,6 @@ Concat.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("N", "int", "inferred"),
     ),
     body=core.CBody("concat_v2@10e8ba15", ("Tidx",), ("N",)),
-    gradients={"values": "opwright.runtime.host.array:concat_gradient"},
+    gradients={"values": "opwright.opdefs.array.arrays:concat_gradient"},
     math="01054ecaf24e8316",
 )

@@ -84,7 +84,7 @@ DynamicPartition.DEFINITION = _DEFINITION = core.OpDef(
             "outputs",
             "T",
             length_attr="num_partitions",
-            shape_function="opwright.runtime.host.sparse:dynamic_partition_shapes",
+            shape_function="opwright.opdefs.sparse.shapes:dynamic_partition_shapes",
         ),
     ),
     attrs=(

@@ -73,7 +73,7 @@ DynamicPartitionGrad.DEFINITION = _DEFINITION = core.OpDef(
         core.ArgDef(
             "output",
             "T",
-            shape_function="opwright.runtime.host.sparse:dynamic_partition_grad_shape",
+            shape_function="opwright.opdefs.sparse.shapes:dynamic_partition_grad_shape",
         ),
     ),
     attrs=(
@@ -82,6 +82,6 @@ DynamicPartitionGrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("N", "int", "inferred"),
     ),
     body=core.CBody("dynamic_partition_grad@ea343333", (), ("N",)),
-    gradients={"parts": "opwright.runtime.host.sparse_gradients:dynamic_partition_grad"},
+    gradients={"parts": "opwright.opdefs.sparse.gradients:dynamic_partition_grad"},
     math="d0881326978c315b",
 )

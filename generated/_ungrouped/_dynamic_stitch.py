@@ -81,7 +81,7 @@ DynamicStitch.DEFINITION = _DEFINITION = core.OpDef(
     ),
     outputs=(
         core.ArgDef(
-            "merged", "T", shape_function="opwright.runtime.host.sparse:dynamic_stitch_shape"
+            "merged", "T", shape_function="opwright.opdefs.sparse.shapes:dynamic_stitch_shape"
         ),
     ),
     attrs=(
@@ -90,6 +90,6 @@ DynamicStitch.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("N", "int", "inferred"),
     ),
     body=core.CBody("dynamic_stitch@7730e144", (), ("N",), allocates=("merged",)),
-    gradients={"data": "opwright.runtime.host.sparse_gradients:dynamic_stitch"},
+    gradients={"data": "opwright.opdefs.sparse.gradients:dynamic_stitch"},
     math="059043853b20cef6",
 )

@@ -71,7 +71,7 @@ DynamicStitchGrad.DEFINITION = _DEFINITION = core.OpDef(
             "outputs",
             "T",
             length_attr="N",
-            shape_function="opwright.runtime.host.sparse:dynamic_stitch_grad_shapes",
+            shape_function="opwright.opdefs.sparse.shapes:dynamic_stitch_grad_shapes",
         ),
     ),
     attrs=(

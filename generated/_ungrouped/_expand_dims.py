@@ -72,7 +72,7 @@ ExpandDims.DEFINITION = _DEFINITION = core.OpDef(
     class_name="ExpandDims",
     inputs=(core.ArgDef("input", "T"), core.ArgDef("dim", "Tdim")),
     outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:expand_dims_shape"),
+        core.ArgDef("output", "T", shape_function="opwright.opdefs.array.arrays:expand_dims_shape"),
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),

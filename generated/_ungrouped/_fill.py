@@ -69,7 +69,7 @@ Fill.DEFINITION = _DEFINITION = core.OpDef(
     "Fill",
     class_name="Fill",
     inputs=(core.ArgDef("dims", "index_type"), core.ArgDef("value", "T", shape=())),
-    outputs=(core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:fill_shape"),),
+    outputs=(core.ArgDef("output", "T", shape_function="opwright.opdefs.array.arrays:fill_shape"),),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("index_type", "type", "inferred", choices=INDEX_TYPES),

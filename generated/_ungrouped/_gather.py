@@ -85,7 +85,7 @@ Gather.DEFINITION = _DEFINITION = core.OpDef(
     ),
     outputs=(
         core.ArgDef(
-            "output", "Tparams", shape_function="opwright.runtime.host.sparse:gather_shape"
+            "output", "Tparams", shape_function="opwright.opdefs.sparse.shapes:gather_shape"
         ),
     ),
     attrs=(
@@ -94,6 +94,6 @@ Gather.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Taxis", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.CBody("gather_v2@da6dc5ba", ("Taxis",), ()),
-    gradients={"params": "opwright.runtime.host.sparse_gradients:gather"},
+    gradients={"params": "opwright.opdefs.sparse.gradients:gather"},
     math="63c953a9798f11ff",
 )

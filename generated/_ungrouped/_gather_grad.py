@@ -91,7 +91,9 @@ GatherGrad.DEFINITION = _DEFINITION = core.OpDef(
         core.ArgDef("params_shape", "int64", shape=("rank",)),
     ),
     outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.runtime.host.sparse:gather_grad_shape"),
+        core.ArgDef(
+            "output", "T", shape_function="opwright.opdefs.sparse.shapes:gather_grad_shape"
+        ),
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),

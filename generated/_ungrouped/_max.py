@@ -101,13 +101,13 @@ Max.DEFINITION = _DEFINITION = core.OpDef(
     "Max",
     class_name="Max",
     inputs=(core.ArgDef("input", "T"), core.ArgDef("reduction_indices", "Tidx")),
-    outputs=(core.ArgDef("output", "T", shape_function="opwright.runtime.host.reduce:max_shape"),),
+    outputs=(core.ArgDef("output", "T", shape_function="opwright.opdefs.math.reduce:max_shape"),),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("keep_dims", "bool", "option", default=False),
     ),
     body=core.CBody("max@e546aaee", (), ("keep_dims",)),
-    gradients={"input": "opwright.runtime.host.reduce:extreme_gradient"},
+    gradients={"input": "opwright.opdefs.math.reduce:extreme_gradient"},
     math="28e20a475251c9dd",
 )

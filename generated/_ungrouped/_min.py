@@ -101,13 +101,13 @@ Min.DEFINITION = _DEFINITION = core.OpDef(
     "Min",
     class_name="Min",
     inputs=(core.ArgDef("input", "T"), core.ArgDef("reduction_indices", "Tidx")),
-    outputs=(core.ArgDef("output", "T", shape_function="opwright.runtime.host.reduce:min_shape"),),
+    outputs=(core.ArgDef("output", "T", shape_function="opwright.opdefs.math.reduce:min_shape"),),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("keep_dims", "bool", "option", default=False),
     ),
     body=core.CBody("min@cf9eba00", (), ("keep_dims",)),
-    gradients={"input": "opwright.runtime.host.reduce:extreme_gradient"},
+    gradients={"input": "opwright.opdefs.math.reduce:extreme_gradient"},
     math="4abbd3d9f66cc690",
 )

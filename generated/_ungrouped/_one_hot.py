@@ -151,7 +151,7 @@ OneHot.DEFINITION = _DEFINITION = core.OpDef(
         core.ArgDef("off_value", "T", shape=()),
     ),
     outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:one_hot_shape"),
+        core.ArgDef("output", "T", shape_function="opwright.opdefs.array.arrays:one_hot_shape"),
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),

@@ -74,7 +74,7 @@ Pad.DEFINITION = _DEFINITION = core.OpDef(
     "Pad",
     class_name="Pad",
     inputs=(core.ArgDef("input", "T"), core.ArgDef("paddings", "Tpaddings", shape=("n", 2))),
-    outputs=(core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:pad_shape"),),
+    outputs=(core.ArgDef("output", "T", shape_function="opwright.opdefs.array.arrays:pad_shape"),),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("Tpaddings", "type", "inferred", choices=INDEX_TYPES),

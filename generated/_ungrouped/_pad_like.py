@@ -81,7 +81,7 @@ PadLike.DEFINITION = _DEFINITION = core.OpDef(
     class_name="PadLike",
     inputs=(core.ArgDef("input", "T"), core.ArgDef("like", "T"), core.ArgDef("begin", "Index")),
     outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:pad_like_shape"),
+        core.ArgDef("output", "T", shape_function="opwright.opdefs.array.arrays:pad_like_shape"),
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),

@@ -75,7 +75,7 @@ PartitionedGather.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("parts", "T", length_attr="N"), core.ArgDef("ids", "Tindices")),
     outputs=(
         core.ArgDef(
-            "output", "T", shape_function="opwright.runtime.host.parts:partitioned_gather_shape"
+            "output", "T", shape_function="opwright.opdefs.sparse.parts:partitioned_gather_shape"
         ),
     ),
     attrs=(
@@ -84,6 +84,6 @@ PartitionedGather.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("N", "int", "inferred"),
     ),
     body=core.CBody("partitioned_gather@77efb365", (), ("N",)),
-    gradients={"parts": "opwright.runtime.host.parts:partitioned_gather_gradient"},
+    gradients={"parts": "opwright.opdefs.sparse.parts:partitioned_gather_gradient"},
     math="355cff8473e56db9",
 )

@@ -114,7 +114,7 @@ Prod.DEFINITION = _DEFINITION = core.OpDef(
     "Prod",
     class_name="Prod",
     inputs=(core.ArgDef("input", "T"), core.ArgDef("reduction_indices", "Tidx")),
-    outputs=(core.ArgDef("output", "T", shape_function="opwright.runtime.host.reduce:prod_shape"),),
+    outputs=(core.ArgDef("output", "T", shape_function="opwright.opdefs.math.reduce:prod_shape"),),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),

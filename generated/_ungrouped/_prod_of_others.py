@@ -75,7 +75,7 @@ ProdOfOthers.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("input", "T"), core.ArgDef("reduction_indices", "Tidx")),
     outputs=(
         core.ArgDef(
-            "output", "T", shape_function="opwright.runtime.host.reduce:prod_of_others_shape"
+            "output", "T", shape_function="opwright.opdefs.math.reduce:prod_of_others_shape"
         ),
     ),
     attrs=(

@@ -98,7 +98,7 @@ Range.DEFINITION = _DEFINITION = core.OpDef(
         core.ArgDef("delta", "Tidx", shape=()),
     ),
     outputs=(
-        core.ArgDef("output", "Tidx", shape_function="opwright.runtime.host.array:range_shape"),
+        core.ArgDef("output", "Tidx", shape_function="opwright.opdefs.array.arrays:range_shape"),
     ),
     attrs=(core.AttrDef("Tidx", "type", "inferred", choices=(*FLOAT_TYPES, *INDEX_TYPES)),),
     body=core.CBody("range@57b0562d", ("Tidx",), (), shape_only=("limit",)),

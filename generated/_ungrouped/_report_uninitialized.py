@@ -68,6 +68,6 @@ ReportUninitialized.DEFINITION = _DEFINITION = core.OpDef(
         core.ArgDef("is_initialized", "bool", shape=("n",)),
     ),
     outputs=(core.ArgDef("missing", "string", shape=("count",)),),
-    body=core.PythonBody("opwright.runtime.host.readiness:report_uninitialized"),
-    math="f856cf30cab253fb",
+    body=core.PythonBody("opwright.opdefs.state.readiness:report_uninitialized"),
+    math="e2b1a20005c5510b",
 )

@@ -70,7 +70,7 @@ Reshape.DEFINITION = _DEFINITION = core.OpDef(
     class_name="Reshape",
     inputs=(core.ArgDef("tensor", "T"), core.ArgDef("shape", "Tshape")),
     outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:reshape_shape"),
+        core.ArgDef("output", "T", shape_function="opwright.opdefs.array.arrays:reshape_shape"),
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),

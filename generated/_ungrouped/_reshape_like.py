@@ -72,7 +72,9 @@ ReshapeLike.DEFINITION = _DEFINITION = core.OpDef(
     class_name="ReshapeLike",
     inputs=(core.ArgDef("input", "T"), core.ArgDef("like", "T")),
     outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:reshape_like_shape"),
+        core.ArgDef(
+            "output", "T", shape_function="opwright.opdefs.array.arrays:reshape_like_shape"
+        ),
     ),
     attrs=(core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),),
     body=core.CBody("reshape_like@10db044e", (), (), shape_only=("like",)),

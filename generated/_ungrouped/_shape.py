@@ -90,7 +90,9 @@ Shape.DEFINITION = _DEFINITION = core.OpDef(
     class_name="Shape",
     inputs=(core.ArgDef("input", "T"),),
     outputs=(
-        core.ArgDef("output", "out_type", shape_function="opwright.runtime.host.array:shape_shape"),
+        core.ArgDef(
+            "output", "out_type", shape_function="opwright.opdefs.array.arrays:shape_shape"
+        ),
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),

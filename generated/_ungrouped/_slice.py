@@ -77,7 +77,9 @@ Slice.DEFINITION = _DEFINITION = core.OpDef(
     "Slice",
     class_name="Slice",
     inputs=(core.ArgDef("input", "T"), core.ArgDef("begin", "Index"), core.ArgDef("size", "Index")),
-    outputs=(core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:slice_shape"),),
+    outputs=(
+        core.ArgDef("output", "T", shape_function="opwright.opdefs.array.arrays:slice_shape"),
+    ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("Index", "type", "inferred", choices=INDEX_TYPES),

@@ -81,7 +81,7 @@ SliceLike.DEFINITION = _DEFINITION = core.OpDef(
     class_name="SliceLike",
     inputs=(core.ArgDef("input", "T"), core.ArgDef("like", "T"), core.ArgDef("begin", "Index")),
     outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:slice_like_shape"),
+        core.ArgDef("output", "T", shape_function="opwright.opdefs.array.arrays:slice_like_shape"),
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),

@@ -78,7 +78,7 @@ Split.DEFINITION = _DEFINITION = core.OpDef(
             "output",
             "T",
             length_attr="num_split",
-            shape_function="opwright.runtime.host.array:split_shapes",
+            shape_function="opwright.opdefs.array.arrays:split_shapes",
         ),
     ),
     attrs=(

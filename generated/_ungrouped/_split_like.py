@@ -88,7 +88,7 @@ SplitLike.DEFINITION = _DEFINITION = core.OpDef(
             "output",
             "T",
             length_attr="N",
-            shape_function="opwright.runtime.host.array:split_like_shapes",
+            shape_function="opwright.opdefs.array.arrays:split_like_shapes",
         ),
     ),
     attrs=(

@@ -92,7 +92,7 @@ SplitV.DEFINITION = _DEFINITION = core.OpDef(
             "output",
             "T",
             length_attr="num_split",
-            shape_function="opwright.runtime.host.array:split_v_shapes",
+            shape_function="opwright.opdefs.array.arrays:split_v_shapes",
         ),
     ),
     attrs=(

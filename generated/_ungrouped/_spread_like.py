@@ -134,7 +134,7 @@ SpreadLike.DEFINITION = _DEFINITION = core.OpDef(
         core.ArgDef("reduction_indices", "Tidx"),
     ),
     outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.runtime.host.reduce:spread_like_shape"),
+        core.ArgDef("output", "T", shape_function="opwright.opdefs.math.reduce:spread_like_shape"),
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),

@@ -95,7 +95,7 @@ Squeeze.DEFINITION = _DEFINITION = core.OpDef(
     class_name="Squeeze",
     inputs=(core.ArgDef("input", "T"),),
     outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:squeeze_shape"),
+        core.ArgDef("output", "T", shape_function="opwright.opdefs.array.arrays:squeeze_shape"),
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),

@@ -91,13 +91,15 @@ Stack.DEFINITION = _DEFINITION = core.OpDef(
     "Pack",
     class_name="Stack",
     inputs=(core.ArgDef("values", "T", length_attr="N"),),
-    outputs=(core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:stack_shape"),),
+    outputs=(
+        core.ArgDef("output", "T", shape_function="opwright.opdefs.array.arrays:stack_shape"),
+    ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("axis", "int", "option", default=0),
         core.AttrDef("N", "int", "inferred"),
     ),
     body=core.CBody("pack@53278dfc", (), ("axis", "N")),
-    gradients={"values": "opwright.runtime.host.array:stack_gradient"},
+    gradients={"values": "opwright.opdefs.array.arrays:stack_gradient"},
     math="7b051abe637b110a",
 )

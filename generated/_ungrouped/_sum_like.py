@@ -72,7 +72,7 @@ SumLike.DEFINITION = _DEFINITION = core.OpDef(
     class_name="SumLike",
     inputs=(core.ArgDef("input", "T"), core.ArgDef("like", "T")),
     outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.runtime.host.reduce:sum_like_shape"),
+        core.ArgDef("output", "T", shape_function="opwright.opdefs.math.reduce:sum_like_shape"),
     ),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
     body=core.CBody("sum_like@1360cdb3", (), (), shape_only=("like",)),

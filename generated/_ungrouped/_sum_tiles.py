@@ -85,7 +85,7 @@ SumTiles.DEFINITION = _DEFINITION = core.OpDef(
         core.ArgDef("multiples", "Tmultiples"),
     ),
     outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:sum_tiles_shape"),
+        core.ArgDef("output", "T", shape_function="opwright.opdefs.array.arrays:sum_tiles_shape"),
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),

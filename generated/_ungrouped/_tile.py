@@ -69,7 +69,7 @@ Tile.DEFINITION = _DEFINITION = core.OpDef(
     "Tile",
     class_name="Tile",
     inputs=(core.ArgDef("input", "T"), core.ArgDef("multiples", "Tmultiples")),
-    outputs=(core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:tile_shape"),),
+    outputs=(core.ArgDef("output", "T", shape_function="opwright.opdefs.array.arrays:tile_shape"),),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("Tmultiples", "type", "inferred", choices=INDEX_TYPES),

@@ -104,6 +104,6 @@ Unique.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("out_idx", "type", "option", default="int32", choices=INDEX_TYPES),
     ),
     body=core.CBody("unique@d4aff423", (), ("n",), allocates=("y",)),
-    gradients={"x": "opwright.runtime.host.sparse_gradients:unique"},
+    gradients={"x": "opwright.opdefs.sparse.gradients:unique"},
     math="c0737421ef190383",
 )

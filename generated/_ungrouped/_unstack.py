@@ -98,7 +98,7 @@ Unstack.DEFINITION = _DEFINITION = core.OpDef(
             "output",
             "T",
             length_attr="num",
-            shape_function="opwright.runtime.host.array:unstack_shapes",
+            shape_function="opwright.opdefs.array.arrays:unstack_shapes",
         ),
     ),
     attrs=(

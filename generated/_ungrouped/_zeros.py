@@ -93,12 +93,12 @@ Zeros.DEFINITION = _DEFINITION = core.OpDef(
     class_name="Zeros",
     inputs=(core.ArgDef("shape", "Tshape", shape=("rank",)),),
     outputs=(
-        core.ArgDef("output", "dtype", shape_function="opwright.runtime.host.initial:zeros_shape"),
+        core.ArgDef("output", "dtype", shape_function="opwright.opdefs.state.initial:zeros_shape"),
     ),
     attrs=(
         core.AttrDef("Tshape", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("dtype", "type", "option", default="float32", choices=ANY_TYPES),
     ),
-    body=core.PythonBody("opwright.runtime.host.initial:zeros"),
-    math="911c9b25e4695a6e",
+    body=core.PythonBody("opwright.opdefs.state.initial:zeros"),
+    math="983e8b3c90e6d367",
 )

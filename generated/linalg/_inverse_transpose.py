@@ -75,7 +75,9 @@ InverseTranspose.DEFINITION = _DEFINITION = core.OpDef(
     class_name="InverseTranspose",
     inputs=(core.ArgDef("x", "T"), core.ArgDef("perm", "Tperm")),
     outputs=(
-        core.ArgDef("y", "T", shape_function="opwright.runtime.host.array:inverse_transpose_shape"),
+        core.ArgDef(
+            "y", "T", shape_function="opwright.opdefs.array.arrays:inverse_transpose_shape"
+        ),
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),

@@ -137,14 +137,14 @@ MatMul.DEFINITION = _DEFINITION = core.OpDef(
     class_name="MatMul",
     inputs=(core.ArgDef("a", "T"), core.ArgDef("b", "T")),
     outputs=(
-        core.ArgDef("product", "T", shape_function="opwright.runtime.host.linalg:mat_mul_shape"),
+        core.ArgDef("product", "T", shape_function="opwright.opdefs.linalg.mat_mul:mat_mul_shape"),
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
         core.AttrDef("transpose_a", "bool", "option", default=False),
         core.AttrDef("transpose_b", "bool", "option", default=False),
     ),
-    body=core.PythonBody("opwright.runtime.host.linalg:mat_mul"),
+    body=core.PythonBody("opwright.opdefs.linalg.mat_mul:mat_mul"),
     gradients={"a": _gradient_of_a, "b": _gradient_of_b},
-    math="bfb77090562dc7cc",
+    math="fa3fbe2c1a24d640",
 )

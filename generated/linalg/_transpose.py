@@ -69,7 +69,7 @@ Transpose.DEFINITION = _DEFINITION = core.OpDef(
     "Transpose",
     class_name="Transpose",
     inputs=(core.ArgDef("x", "T"), core.ArgDef("perm", "Tperm")),
-    outputs=(core.ArgDef("y", "T", shape_function="opwright.runtime.host.array:transpose_shape"),),
+    outputs=(core.ArgDef("y", "T", shape_function="opwright.opdefs.array.arrays:transpose_shape"),),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("Tperm", "type", "inferred", choices=INDEX_TYPES),

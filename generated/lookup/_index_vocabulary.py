@@ -63,6 +63,6 @@ IndexVocabulary.DEFINITION = _DEFINITION = core.OpDef(
     class_name="IndexVocabulary",
     inputs=(core.ArgDef("keys", "string", shape=("n",)),),
     outputs=(core.ArgDef("table", "uint8", shape=("n", 24)),),
-    body=core.PythonBody("opwright.runtime.host.vocabulary:index_vocabulary"),
-    math="82a47c8dac84b694",
+    body=core.PythonBody("opwright.opdefs.lookup.vocabulary:index_vocabulary"),
+    math="ec4f0231874b0e6b",
 )

@@ -131,12 +131,12 @@ LookupVocabulary.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("default_value", "int", "option", default=-1),
         core.AttrDef("num_oov_buckets", "int", "option", default=0),
     ),
-    body=core.PythonBody("opwright.runtime.host.vocabulary:lookup_vocabulary"),
+    body=core.PythonBody("opwright.opdefs.lookup.vocabulary:lookup_vocabulary"),
     requires=core.Requires(
         "lookup_vocabulary_requires@b6d89adf",
         type_attrs=(),
         scalars=("num_oov_buckets",),
         conditions=(core.Condition("num_oov_buckets >= 0", ("num_oov_buckets",)),),
     ),
-    math="8c7f397d02acdb2b",
+    math="d2241e72f66ddb4c",
 )

@@ -130,6 +130,6 @@ ReadVocabulary.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("digest", "string", "option", default=""),
         core.AttrDef("verbatim", "bool", "option", default=False),
     ),
-    body=core.PythonBody("opwright.runtime.host.vocabulary:read_vocabulary"),
-    math="cecbf4df274a1a87",
+    body=core.PythonBody("opwright.opdefs.lookup.vocabulary:read_vocabulary"),
+    math="e301458fa1978905",
 )

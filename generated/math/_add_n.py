@@ -64,12 +64,12 @@ AddN.DEFINITION = _DEFINITION = core.OpDef(
     "AddN",
     class_name="AddN",
     inputs=(core.ArgDef("inputs", "T", length_attr="N"),),
-    outputs=(core.ArgDef("sum", "T", shape_function="opwright.runtime.host.reduce:add_n_shape"),),
+    outputs=(core.ArgDef("sum", "T", shape_function="opwright.opdefs.math.reduce:add_n_shape"),),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
         core.AttrDef("N", "int", "inferred"),
     ),
     body=core.CBody("add_n@85671e4f", ("T",), ("N",)),
-    gradients={"inputs": "opwright.runtime.host.reduce:add_n_gradient"},
+    gradients={"inputs": "opwright.opdefs.math.reduce:add_n_gradient"},
     math="0b72d1ae66646ba7",
 )

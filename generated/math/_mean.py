@@ -112,7 +112,7 @@ Mean.DEFINITION = _DEFINITION = core.OpDef(
     "Mean",
     class_name="Mean",
     inputs=(core.ArgDef("input", "T"), core.ArgDef("reduction_indices", "Tidx")),
-    outputs=(core.ArgDef("output", "T", shape_function="opwright.runtime.host.reduce:mean_shape"),),
+    outputs=(core.ArgDef("output", "T", shape_function="opwright.opdefs.math.reduce:mean_shape"),),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),

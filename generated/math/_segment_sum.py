@@ -76,7 +76,9 @@ SegmentSum.DEFINITION = _DEFINITION = core.OpDef(
     class_name="SegmentSum",
     inputs=(core.ArgDef("data", "T"), core.ArgDef("segment_ids", "Tindices", shape=("n",))),
     outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.runtime.host.sparse:segment_sum_shape"),
+        core.ArgDef(
+            "output", "T", shape_function="opwright.opdefs.sparse.shapes:segment_sum_shape"
+        ),
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),

@@ -93,7 +93,7 @@ UnsortedSegmentSum.DEFINITION = _DEFINITION = core.OpDef(
     ),
     outputs=(
         core.ArgDef(
-            "output", "T", shape_function="opwright.runtime.host.sparse:unsorted_segment_sum_shape"
+            "output", "T", shape_function="opwright.opdefs.sparse.shapes:unsorted_segment_sum_shape"
         ),
     ),
     attrs=(

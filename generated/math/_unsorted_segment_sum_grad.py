@@ -73,7 +73,7 @@ UnsortedSegmentSumGrad.DEFINITION = _DEFINITION = core.OpDef(
         core.ArgDef(
             "output",
             "T",
-            shape_function="opwright.runtime.host.sparse:unsorted_segment_sum_grad_shape",
+            shape_function="opwright.opdefs.sparse.shapes:unsorted_segment_sum_grad_shape",
         ),
     ),
     attrs=(
@@ -81,6 +81,6 @@ UnsortedSegmentSumGrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.CBody("unsorted_segment_sum_grad@4d16a00c", ("T",), ()),
-    gradients={"grad": "opwright.runtime.host.sparse_gradients:unsorted_segment_sum_grad"},
+    gradients={"grad": "opwright.opdefs.sparse.gradients:unsorted_segment_sum_grad"},
     math="7b6985d28ff79f72",
 )

@@ -140,7 +140,9 @@ EmbeddingBag.DEFINITION = _DEFINITION = core.OpDef(
         core.ArgDef("offsets", "Toffsets", shape=("offset_count",)),
     ),
     outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.runtime.host.bags:embedding_bag_shape"),
+        core.ArgDef(
+            "output", "T", shape_function="opwright.opdefs.sparse.bags:embedding_bag_shape"
+        ),
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
@@ -152,6 +154,6 @@ EmbeddingBag.DEFINITION = _DEFINITION = core.OpDef(
     body=core.CBody(
         "embedding_bag@946526e5", (), ("mode", "include_last_offset", "n", "offset_count")
     ),
-    gradients={"table": "opwright.runtime.host.sparse_gradients:embedding_bag"},
+    gradients={"table": "opwright.opdefs.sparse.gradients:embedding_bag"},
     math="70a2627ccf0b2afc",
 )

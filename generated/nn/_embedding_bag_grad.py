@@ -164,7 +164,7 @@ EmbeddingBagGrad.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(
         core.ArgDef("indices", "Tindices", shape=("distinct",)),
         core.ArgDef(
-            "values", "T", shape_function="opwright.runtime.host.bags:embedding_bag_grad_shape"
+            "values", "T", shape_function="opwright.opdefs.sparse.bags:embedding_bag_grad_shape"
         ),
     ),
     attrs=(

@@ -153,7 +153,7 @@ EmbeddingBagWeightsGrad.DEFINITION = _DEFINITION = core.OpDef(
         core.ArgDef(
             "output",
             "T",
-            shape_function="opwright.runtime.host.bags:embedding_bag_weights_grad_shape",
+            shape_function="opwright.opdefs.sparse.bags:embedding_bag_weights_grad_shape",
         ),
     ),
     attrs=(

@@ -167,7 +167,7 @@ WeightedEmbeddingBag.DEFINITION = _DEFINITION = core.OpDef(
     ),
     outputs=(
         core.ArgDef(
-            "output", "T", shape_function="opwright.runtime.host.bags:weighted_embedding_bag_shape"
+            "output", "T", shape_function="opwright.opdefs.sparse.bags:weighted_embedding_bag_shape"
         ),
     ),
     attrs=(
@@ -181,7 +181,7 @@ WeightedEmbeddingBag.DEFINITION = _DEFINITION = core.OpDef(
         "weighted_embedding_bag@4b7a0712", (), ("mode", "include_last_offset", "n", "offset_count")
     ),
     gradients={
-        "table": "opwright.runtime.host.sparse_gradients:weighted_embedding_bag",
+        "table": "opwright.opdefs.sparse.gradients:weighted_embedding_bag",
         "weights": _gradient_of_weights,
     },
     math="2145fae0bbcc9f79",

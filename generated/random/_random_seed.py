@@ -50,6 +50,6 @@ RandomSeed.DEFINITION = _DEFINITION = core.OpDef(
     "RandomSeed",
     class_name="RandomSeed",
     outputs=(core.ArgDef("seed", "int64", shape=(2,)),),
-    body=core.PythonBody("opwright.runtime.host.initial:random_seed"),
-    math="44e09df663b9132a",
+    body=core.PythonBody("opwright.opdefs.state.initial:random_seed"),
+    math="433f6422bbfec607",
 )

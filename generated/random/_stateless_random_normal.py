@@ -101,7 +101,7 @@ StatelessRandomNormal.DEFINITION = _DEFINITION = core.OpDef(
     class_name="StatelessRandomNormal",
     inputs=(core.ArgDef("shape", "T", shape=("rank",)), core.ArgDef("seed", "Tseed", shape=(2,))),
     outputs=(
-        core.ArgDef("output", "dtype", shape_function="opwright.runtime.host.random:normal_shape"),
+        core.ArgDef("output", "dtype", shape_function="opwright.opdefs.random.shapes:normal_shape"),
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=INDEX_TYPES),

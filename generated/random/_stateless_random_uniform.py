@@ -101,7 +101,9 @@ StatelessRandomUniform.DEFINITION = _DEFINITION = core.OpDef(
     class_name="StatelessRandomUniform",
     inputs=(core.ArgDef("shape", "T", shape=("rank",)), core.ArgDef("seed", "Tseed", shape=(2,))),
     outputs=(
-        core.ArgDef("output", "dtype", shape_function="opwright.runtime.host.random:uniform_shape"),
+        core.ArgDef(
+            "output", "dtype", shape_function="opwright.opdefs.random.shapes:uniform_shape"
+        ),
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=INDEX_TYPES),

@@ -101,7 +101,9 @@ StatelessRandomUniformInt.DEFINITION = _DEFINITION = core.OpDef(
         core.ArgDef("maxval", "dtype", shape=()),
     ),
     outputs=(
-        core.ArgDef("output", "dtype", shape_function="opwright.runtime.host.random:integer_shape"),
+        core.ArgDef(
+            "output", "dtype", shape_function="opwright.opdefs.random.shapes:integer_shape"
+        ),
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=INDEX_TYPES),

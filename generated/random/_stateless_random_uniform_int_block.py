@@ -112,7 +112,7 @@ StatelessRandomUniformIntBlock.DEFINITION = _DEFINITION = core.OpDef(
     ),
     outputs=(
         core.ArgDef(
-            "output", "dtype", shape_function="opwright.runtime.host.random:integer_block_shape"
+            "output", "dtype", shape_function="opwright.opdefs.random.shapes:integer_block_shape"
         ),
     ),
     attrs=(

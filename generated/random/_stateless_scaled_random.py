@@ -166,7 +166,7 @@ StatelessScaledRandom.DEFINITION = _DEFINITION = core.OpDef(
     class_name="StatelessScaledRandom",
     inputs=(core.ArgDef("shape", "T", shape=("rank",)), core.ArgDef("seed", "Tseed", shape=(2,))),
     outputs=(
-        core.ArgDef("output", "dtype", shape_function="opwright.runtime.host.initial:scaled_shape"),
+        core.ArgDef("output", "dtype", shape_function="opwright.opdefs.state.initial:scaled_shape"),
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=INDEX_TYPES),

@@ -183,7 +183,7 @@ StatelessScaledRandomBlock.DEFINITION = _DEFINITION = core.OpDef(
         core.ArgDef("offsets", "int64", shape=("rank",)),
     ),
     outputs=(
-        core.ArgDef("output", "dtype", shape_function="opwright.runtime.host.random:block_shape"),
+        core.ArgDef("output", "dtype", shape_function="opwright.opdefs.random.shapes:block_shape"),
     ),
     attrs=(
         core.AttrDef("Tseed", "type", "inferred", choices=INDEX_TYPES),

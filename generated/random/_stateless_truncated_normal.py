@@ -102,7 +102,7 @@ StatelessTruncatedNormal.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("shape", "T", shape=("rank",)), core.ArgDef("seed", "Tseed", shape=(2,))),
     outputs=(
         core.ArgDef(
-            "output", "dtype", shape_function="opwright.runtime.host.random:truncated_shape"
+            "output", "dtype", shape_function="opwright.opdefs.random.shapes:truncated_shape"
         ),
     ),
     attrs=(

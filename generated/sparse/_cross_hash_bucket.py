@@ -113,7 +113,9 @@ CrossHashBucket.DEFINITION = _DEFINITION = core.OpDef(
     class_name="CrossHashBucket",
     inputs=(core.ArgDef("features", "T", length_attr="N"),),
     outputs=(
-        core.ArgDef("buckets", "int64", shape_function="opwright.runtime.host.hashing:cross_shape"),
+        core.ArgDef(
+            "buckets", "int64", shape_function="opwright.opdefs.sparse.hashing:cross_shape"
+        ),
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=INDEX_TYPES),

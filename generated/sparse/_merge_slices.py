@@ -77,7 +77,7 @@ MergeSlices.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(
         core.ArgDef("merged_indices", "Tindices", shape=("distinct",)),
         core.ArgDef(
-            "merged_values", "T", shape_function="opwright.runtime.host.sparse:merge_slices_shape"
+            "merged_values", "T", shape_function="opwright.opdefs.sparse.shapes:merge_slices_shape"
         ),
     ),
     attrs=(
@@ -87,6 +87,6 @@ MergeSlices.DEFINITION = _DEFINITION = core.OpDef(
     body=core.CBody(
         "merge_slices@236651d4", (), ("n",), allocates=("merged_indices", "merged_values")
     ),
-    gradients={"values": "opwright.runtime.host.sparse_gradients:merge_slices"},
+    gradients={"values": "opwright.opdefs.sparse.gradients:merge_slices"},
     math="aba3b3d70ae39868",
 )

@@ -114,12 +114,12 @@ StringHashBucket.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("num_buckets", "int", "required"),
         core.AttrDef("salt", "int", "option", default=0),
     ),
-    body=core.PythonBody("opwright.runtime.host.hashing:string_hash_bucket"),
+    body=core.PythonBody("opwright.opdefs.sparse.hashing:string_hash_bucket"),
     requires=core.Requires(
         "string_hash_bucket_requires@4b3c346a",
         type_attrs=(),
         scalars=("num_buckets",),
         conditions=(core.Condition("num_buckets > 0", ("num_buckets",)),),
     ),
-    math="e65b0285edb05d3a",
+    math="733baa6f28d3f34f",
 )

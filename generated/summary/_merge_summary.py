@@ -61,6 +61,6 @@ MergeSummary.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("inputs", "string", length_attr="N"),),
     outputs=(core.ArgDef("summary", "string", shape=()),),
     attrs=(core.AttrDef("N", "int", "inferred"),),
-    body=core.PythonBody("opwright.runtime.host.summaries:merge_summary"),
-    math="91443cd9a860e2c1",
+    body=core.PythonBody("opwright.opdefs.summary.summaries:merge_summary"),
+    math="ee43de694ea19e60",
 )

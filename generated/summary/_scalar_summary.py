@@ -70,6 +70,6 @@ ScalarSummary.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("tags", "string", shape=()), core.ArgDef("values", "T", shape=())),
     outputs=(core.ArgDef("summary", "string", shape=()),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
-    body=core.PythonBody("opwright.runtime.host.summaries:scalar_summary"),
-    math="b17512d2cd8bcf4f",
+    body=core.PythonBody("opwright.opdefs.summary.summaries:scalar_summary"),
+    math="30139fc25a0a0863",
 )

@@ -114,7 +114,7 @@ BatchMatMul.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
     outputs=(
         core.ArgDef(
-            "output", "T", shape_function="opwright.runtime.host.linalg:batch_mat_mul_shape"
+            "output", "T", shape_function="opwright.opdefs.linalg.mat_mul:batch_mat_mul_shape"
         ),
     ),
     attrs=(
@@ -122,10 +122,10 @@ BatchMatMul.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("adj_x", "bool", "option", default=False),
         core.AttrDef("adj_y", "bool", "option", default=False),
     ),
-    body=core.PythonBody("opwright.runtime.host.linalg:batch_mat_mul"),
+    body=core.PythonBody("opwright.opdefs.linalg.mat_mul:batch_mat_mul"),
     gradients={
-        "x": "opwright.runtime.host.linalg:batch_mat_mul_gradient_of_x",
-        "y": "opwright.runtime.host.linalg:batch_mat_mul_gradient_of_y",
+        "x": "opwright.opdefs.linalg.mat_mul:batch_mat_mul_gradient_of_x",
+        "y": "opwright.opdefs.linalg.mat_mul:batch_mat_mul_gradient_of_y",
     },
-    math="9936560ec6c89a81",
+    math="53094b26407fd1fe",
 )

@@ -5,7 +5,7 @@
     dims: {type: index_type, doc: The sizes of the result.}
     value: {type: "T[]", doc: The value.}
   outputs:
-    output: {type: T, doc: The filled tensor., shape: "opwright.runtime.host.array:fill_shape"}
+    output: {type: T, doc: The filled tensor., shape: "opwright.opdefs.array.arrays:fill_shape"}
   c:
     helpers: '#include "ow_array.h"'
     main: TRY(ow_broadcast(ow_call, value_tensor, output_tensor));
@@ -28,7 +28,7 @@
     output:
       type: Tidx
       doc: The vector of `start + i * delta`.
-      shape: opwright.runtime.host.array:range_shape
+      shape: opwright.opdefs.array.arrays:range_shape
   c: |
     const Tidx_compute first = Tidx_load(*start), step = Tidx_load(*delta);
     for (int64_t i = 0; i < output_size; i++)
@@ -58,7 +58,7 @@
     output:
       type: T
       doc: The shape of `indices`, with the new axis.
-      shape: opwright.runtime.host.array:one_hot_shape
+      shape: opwright.opdefs.array.arrays:one_hot_shape
   c:
     as_bits: [T]
     helpers: |

@@ -9,12 +9,12 @@
     output:
       type: T
       doc: The tensors, side by side.
-      shape: opwright.runtime.host.array:concat_shape
+      shape: opwright.opdefs.array.arrays:concat_shape
   c:
     helpers: '#include "ow_array.h"'
     main: TRY(ow_move_parts(ow_call, OW_INTO_WHOLE, output_tensor, *axis, values, values_count));
   gradient:
-    values: opwright.runtime.host.array:concat_gradient
+    values: opwright.opdefs.array.arrays:concat_gradient
   examples:
     - inputs: {values: [[[1], [4]], [[2, 3], [5, 6]]], axis: 1}
       outputs: {output: [[1, 2, 3], [4, 5, 6]]}
@@ -35,7 +35,7 @@
       type: list(T)
       length: num_split
       doc: The parts, in order.
-      shape: opwright.runtime.host.array:split_shapes
+      shape: opwright.opdefs.array.arrays:split_shapes
   c:
     helpers: '#include "ow_array.h"'
     main: |
@@ -65,7 +65,7 @@
       type: list(T)
       length: num_split
       doc: The parts, in order.
-      shape: opwright.runtime.host.array:split_v_shapes
+      shape: opwright.opdefs.array.arrays:split_v_shapes
   c:
     helpers: '#include "ow_array.h"'
     main: |
@@ -90,7 +90,7 @@
     output:
       type: list(T)
       doc: The parts, in order.
-      shape: opwright.runtime.host.array:split_like_shapes
+      shape: opwright.opdefs.array.arrays:split_like_shapes
   c:
     helpers: '#include "ow_array.h"'
     main: TRY(ow_move_parts(ow_call, OW_OUT_OF_WHOLE, input_tensor, *axis, output, output_count));
@@ -116,12 +116,12 @@
     output:
       type: T
       doc: The tensors, stacked.
-      shape: opwright.runtime.host.array:stack_shape
+      shape: opwright.opdefs.array.arrays:stack_shape
   c:
     helpers: '#include "ow_array.h"'
     main: TRY(ow_move_parts(ow_call, OW_INTO_WHOLE, output_tensor, axis, values, values_count));
   gradient:
-    values: opwright.runtime.host.array:stack_gradient
+    values: opwright.opdefs.array.arrays:stack_gradient
   examples:
     - inputs: {values: [[1, 4], [2, 5], [3, 6]]}
       options: {axis: 1}
@@ -142,7 +142,7 @@
       type: list(T)
       length: num
       doc: One tensor for each position along the axis, which they lack.
-      shape: opwright.runtime.host.array:unstack_shapes
+      shape: opwright.opdefs.array.arrays:unstack_shapes
   c:
     helpers: '#include "ow_array.h"'
     main: TRY(ow_move_parts(ow_call, OW_OUT_OF_WHOLE, value_tensor, axis, output, output_count));

@@ -8,7 +8,7 @@
     output:
       type: T
       doc: The input, repeated along the axes that it lacks or has with size 1.
-      shape: opwright.runtime.host.array:broadcast_to_shape
+      shape: opwright.opdefs.array.arrays:broadcast_to_shape
   c:
     helpers: '#include "ow_array.h"'
     main: TRY(ow_broadcast(ow_call, input_tensor, output_tensor));
@@ -30,7 +30,7 @@
     output:
       type: T
       doc: The input, repeated along the axes that it lacks or has with size 1.
-      shape: opwright.runtime.host.array:broadcast_like_shape
+      shape: opwright.opdefs.array.arrays:broadcast_like_shape
   c:
     helpers: '#include "ow_array.h"'
     main: TRY(ow_broadcast(ow_call, input_tensor, output_tensor));
@@ -51,7 +51,7 @@
     output:
       type: T
       doc: The copies, side by side.
-      shape: opwright.runtime.host.array:tile_shape
+      shape: opwright.opdefs.array.arrays:tile_shape
   c:
     helpers: '#include "ow_array.h"'
     main: |
@@ -78,7 +78,7 @@
     output:
       type: T
       doc: The sum of the tiles.
-      shape: opwright.runtime.host.array:sum_tiles_shape
+      shape: opwright.opdefs.array.arrays:sum_tiles_shape
   c:
     helpers: '#include "ow_array.h"'
     main: |

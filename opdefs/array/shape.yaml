@@ -9,7 +9,7 @@
     output:
       type: out_type
       doc: A vector with one size per axis.
-      shape: opwright.runtime.host.array:shape_shape
+      shape: opwright.opdefs.array.arrays:shape_shape
   c: |
     for (int64_t axis = 0; axis < input_rank; axis++) {
       output[axis] = (out_type)input_shape[axis];
@@ -45,7 +45,7 @@
     tensor: {type: T, doc: "The elements, taken in row-major order."}
     shape: {type: Tshape, doc: "The new sizes. One may be -1, for whatever is left."}
   outputs:
-    output: {type: T, doc: The reshaped tensor., shape: "opwright.runtime.host.array:reshape_shape"}
+    output: {type: T, doc: The reshaped tensor., shape: "opwright.opdefs.array.arrays:reshape_shape"}
   c:
     helpers: '#include "ow_array.h"'
     main: TRY(ow_reshape(ow_call, tensor_tensor, output_tensor));
@@ -67,7 +67,7 @@
     output:
       type: T
       doc: The reshaped tensor.
-      shape: opwright.runtime.host.array:reshape_like_shape
+      shape: opwright.opdefs.array.arrays:reshape_like_shape
   c:
     helpers: '#include "ow_array.h"'
     main: TRY(ow_reshape(ow_call, input_tensor, output_tensor));
@@ -91,7 +91,7 @@
     output:
       type: T
       doc: The same elements, with one more axis.
-      shape: opwright.runtime.host.array:expand_dims_shape
+      shape: opwright.opdefs.array.arrays:expand_dims_shape
   c:
     helpers: '#include "ow_array.h"'
     main: TRY(ow_reshape(ow_call, input_tensor, output_tensor));
@@ -115,7 +115,7 @@
     output:
       type: T
       doc: The same elements, with fewer axes.
-      shape: opwright.runtime.host.array:squeeze_shape
+      shape: opwright.opdefs.array.arrays:squeeze_shape
   c:
     helpers: '#include "ow_array.h"'
     main: TRY(ow_reshape(ow_call, input_tensor, output_tensor));

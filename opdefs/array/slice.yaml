@@ -9,7 +9,7 @@
     output:
       type: T
       doc: The elements in the box.
-      shape: opwright.runtime.host.array:slice_shape
+      shape: opwright.opdefs.array.arrays:slice_shape
   c:
     helpers: '#include "ow_array.h"'
     main: TRY(ow_move_box(ow_call, OW_OUT_OF_WHOLE, input_tensor, begin_tensor, 1, output_tensor));
@@ -32,7 +32,7 @@
     output:
       type: T
       doc: The elements in the box.
-      shape: opwright.runtime.host.array:slice_like_shape
+      shape: opwright.opdefs.array.arrays:slice_like_shape
   c:
     helpers: '#include "ow_array.h"'
     main: TRY(ow_move_box(ow_call, OW_OUT_OF_WHOLE, input_tensor, begin_tensor, 1, output_tensor));
@@ -52,7 +52,7 @@
       type: Tpaddings[n, 2]
       doc: For each axis, how many zeros go before and how many after.
   outputs:
-    output: {type: T, doc: The padded tensor., shape: "opwright.runtime.host.array:pad_shape"}
+    output: {type: T, doc: The padded tensor., shape: "opwright.opdefs.array.arrays:pad_shape"}
   c:
     helpers: '#include "ow_array.h"'
     main: |
@@ -73,7 +73,7 @@
     like: {type: T, doc: A tensor with the shape of the result. Its elements are not read.}
     begin: {type: Index, doc: A vector with the number of zeros before `input` along each axis.}
   outputs:
-    output: {type: T, doc: The padded tensor., shape: "opwright.runtime.host.array:pad_like_shape"}
+    output: {type: T, doc: The padded tensor., shape: "opwright.opdefs.array.arrays:pad_like_shape"}
   c:
     helpers: '#include "ow_array.h"'
     main: TRY(ow_move_box(ow_call, OW_INTO_WHOLE, output_tensor, begin_tensor, 1, input_tensor));

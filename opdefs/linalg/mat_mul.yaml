@@ -15,8 +15,8 @@
     product:
       type: T
       doc: The matrix product.
-      shape: opwright.runtime.host.linalg:mat_mul_shape
-  python: opwright.runtime.host.linalg:mat_mul
+      shape: opwright.opdefs.linalg.mat_mul:mat_mul_shape
+  python: opwright.opdefs.linalg.mat_mul:mat_mul
   gradient:
     a: >-
       MatMul(b, grad_product, transpose_a=transpose_b, transpose_b=True) if transpose_a
@@ -49,11 +49,11 @@
     output:
       type: T
       doc: The matrix products.
-      shape: opwright.runtime.host.linalg:batch_mat_mul_shape
-  python: opwright.runtime.host.linalg:batch_mat_mul
+      shape: opwright.opdefs.linalg.mat_mul:batch_mat_mul_shape
+  python: opwright.opdefs.linalg.mat_mul:batch_mat_mul
   gradient:
-    x: opwright.runtime.host.linalg:batch_mat_mul_gradient_of_x
-    y: opwright.runtime.host.linalg:batch_mat_mul_gradient_of_y
+    x: opwright.opdefs.linalg.mat_mul:batch_mat_mul_gradient_of_x
+    y: opwright.opdefs.linalg.mat_mul:batch_mat_mul_gradient_of_y
   examples:
     - inputs: {x: [[[1, 2]], [[3, 4]]], y: [[1], [10]]}
       outputs: {output: [[[21]], [[43]]]}

@@ -9,7 +9,7 @@
     y:
       type: T
       doc: The tensor whose axis `i` is axis `perm[i]` of `x`.
-      shape: opwright.runtime.host.array:transpose_shape
+      shape: opwright.opdefs.array.arrays:transpose_shape
   c:
     helpers: '#include "ow_array.h"'
     main: TRY(ow_move_axes(ow_call, OW_OUT_OF_WHOLE, x_tensor, perm_tensor, y_tensor));
@@ -32,7 +32,7 @@
     y:
       type: T
       doc: The tensor whose axis `perm[i]` is axis `i` of `x`.
-      shape: opwright.runtime.host.array:inverse_transpose_shape
+      shape: opwright.opdefs.array.arrays:inverse_transpose_shape
   c:
     helpers: '#include "ow_array.h"'
     main: TRY(ow_move_axes(ow_call, OW_INTO_WHOLE, y_tensor, perm_tensor, x_tensor));

@@ -20,7 +20,7 @@
       doc: End lines only at LF, or at CRLF if every line does, so that a key can have a CR.
   outputs:
     keys: {type: "string[size]", doc: "The keys, in the file's order."}
-  python: opwright.runtime.host.vocabulary:read_vocabulary
+  python: opwright.opdefs.lookup.vocabulary:read_vocabulary
   examples:
     - inputs: {filename: /dev/null}
       options: {size: 0}
@@ -36,7 +36,7 @@
     keys: {type: "string[n]", doc: The keys. One that is repeated has its first position.}
   outputs:
     table: {type: "uint8[n, 24]", doc: One row for each key.}
-  python: opwright.runtime.host.vocabulary:index_vocabulary
+  python: opwright.opdefs.lookup.vocabulary:index_vocabulary
   examples:
     - inputs: {keys: [red]}
       outputs:
@@ -58,7 +58,7 @@
   outputs:
     ids: {type: "int64[...]", doc: The id of each key.}
   requires: [num_oov_buckets >= 0]
-  python: opwright.runtime.host.vocabulary:lookup_vocabulary
+  python: opwright.opdefs.lookup.vocabulary:lookup_vocabulary
   examples:
     - inputs: {table: *table, keys: [green, red]}
       outputs: {ids: [-1, 0]}

@@ -7,7 +7,7 @@
   inputs:
     inputs: {type: list(T), doc: The terms.}
   outputs:
-    sum: {type: T, doc: Their sum., shape: "opwright.runtime.host.reduce:add_n_shape"}
+    sum: {type: T, doc: Their sum., shape: "opwright.opdefs.math.reduce:add_n_shape"}
   c:
     main: PARALLEL(sum_size, inputs_count, NULL);
     parallel: |
@@ -24,7 +24,7 @@
         for (int64_t i = 0; i < count; i++) sum[first + i] = T_store(totals[i]);
       }
   gradient:
-    inputs: opwright.runtime.host.reduce:add_n_gradient
+    inputs: opwright.opdefs.math.reduce:add_n_gradient
   examples:
     - inputs: {inputs: [[1, 2], [3, 4], [5, 6]]}
       outputs: {sum: [9, 12]}

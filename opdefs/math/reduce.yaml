@@ -12,7 +12,7 @@
   options:
     keep_dims: {type: bool, default: false, doc: "Whether the reduced axes stay, with size 1."}
   outputs:
-    output: {type: T, doc: The sums., shape: "opwright.runtime.host.reduce:sum_shape"}
+    output: {type: T, doc: The sums., shape: "opwright.opdefs.math.reduce:sum_shape"}
   c:
     helpers: '#include "ow_array.h"'
     main: |
@@ -42,7 +42,7 @@
   options:
     keep_dims: {type: bool, default: false, doc: "Whether the reduced axes stay, with size 1."}
   outputs:
-    output: {type: T, doc: The means., shape: "opwright.runtime.host.reduce:mean_shape"}
+    output: {type: T, doc: The means., shape: "opwright.opdefs.math.reduce:mean_shape"}
   c:
     helpers: '#include "ow_array.h"'
     main: |
@@ -67,7 +67,7 @@
   options:
     keep_dims: {type: bool, default: false, doc: "Whether the reduced axes stay, with size 1."}
   outputs:
-    output: {type: T, doc: The products., shape: "opwright.runtime.host.reduce:prod_shape"}
+    output: {type: T, doc: The products., shape: "opwright.opdefs.math.reduce:prod_shape"}
   c:
     helpers: '#include "ow_array.h"'
     main: |
@@ -95,14 +95,14 @@
   options:
     keep_dims: {type: bool, default: false, doc: "Whether the reduced axes stay, with size 1."}
   outputs:
-    output: {type: T, doc: The maxima., shape: "opwright.runtime.host.reduce:max_shape"}
+    output: {type: T, doc: The maxima., shape: "opwright.opdefs.math.reduce:max_shape"}
   c:
     helpers: '#include "ow_array.h"'
     main: |
       TRY(ow_reduce_listed(ow_call, OW_MAX, input_tensor, reduction_indices_tensor,
                            output_tensor));
   gradient:
-    input: opwright.runtime.host.reduce:extreme_gradient
+    input: opwright.opdefs.math.reduce:extreme_gradient
   examples:
     - inputs: {input: [[1, 7, 3], [4, 5, 6]], reduction_indices: 1}
       outputs: {output: [7, 6]}
@@ -121,14 +121,14 @@
   options:
     keep_dims: {type: bool, default: false, doc: "Whether the reduced axes stay, with size 1."}
   outputs:
-    output: {type: T, doc: The minima., shape: "opwright.runtime.host.reduce:min_shape"}
+    output: {type: T, doc: The minima., shape: "opwright.opdefs.math.reduce:min_shape"}
   c:
     helpers: '#include "ow_array.h"'
     main: |
       TRY(ow_reduce_listed(ow_call, OW_MIN, input_tensor, reduction_indices_tensor,
                            output_tensor));
   gradient:
-    input: opwright.runtime.host.reduce:extreme_gradient
+    input: opwright.opdefs.math.reduce:extreme_gradient
   examples:
     - inputs: {input: [[1, 7, 3], [4, 5, 6]], reduction_indices: 0}
       outputs: {output: [1, 5, 3]}
@@ -155,7 +155,7 @@
     output:
       type: output_type
       doc: The positions.
-      shape: opwright.runtime.host.reduce:arg_max_shape
+      shape: opwright.opdefs.math.reduce:arg_max_shape
   c:
     helpers: '#include "ow_locate.h"'
     main: TRY(ow_locate(ow_call, OW_MAX, input_tensor, dimension_tensor, output_tensor));
@@ -185,7 +185,7 @@
     output:
       type: output_type
       doc: The positions.
-      shape: opwright.runtime.host.reduce:arg_min_shape
+      shape: opwright.opdefs.math.reduce:arg_min_shape
   c:
     helpers: '#include "ow_locate.h"'
     main: TRY(ow_locate(ow_call, OW_MIN, input_tensor, dimension_tensor, output_tensor));
@@ -207,7 +207,7 @@
     output:
       type: T
       doc: The sums, in the shape of `like`.
-      shape: opwright.runtime.host.reduce:sum_like_shape
+      shape: opwright.opdefs.math.reduce:sum_like_shape
   c:
     helpers: '#include "ow_array.h"'
     main: |
@@ -244,7 +244,7 @@
     output:
       type: T
       doc: The repeated values.
-      shape: opwright.runtime.host.reduce:spread_like_shape
+      shape: opwright.opdefs.math.reduce:spread_like_shape
   c:
     helpers: '#include "ow_array.h"'
     main: |
@@ -285,7 +285,7 @@
     output:
       type: T
       doc: The products, in the shape of `input`.
-      shape: opwright.runtime.host.reduce:prod_of_others_shape
+      shape: opwright.opdefs.math.reduce:prod_of_others_shape
   c:
     helpers: |
       #include "ow_array.h"

@@ -16,7 +16,7 @@
       choices: [float16, bfloat16, float32, float64]
       doc: The dtype of the result.
   outputs:
-    output: {type: dtype, shape: "opwright.runtime.host.random:uniform_shape", doc: The draws.}
+    output: {type: dtype, shape: "opwright.opdefs.random.shapes:uniform_shape", doc: The draws.}
   c:
     helpers: '#include "ow_random.h"'
     main: |
@@ -34,7 +34,7 @@
   inputs: *inputs
   options: *options
   outputs:
-    output: {type: dtype, shape: "opwright.runtime.host.random:normal_shape", doc: The draws.}
+    output: {type: dtype, shape: "opwright.opdefs.random.shapes:normal_shape", doc: The draws.}
   c:
     helpers: '#include "ow_random.h"'
     main: |
@@ -52,7 +52,7 @@
   inputs: *inputs
   options: *options
   outputs:
-    output: {type: dtype, shape: "opwright.runtime.host.random:truncated_shape", doc: The draws.}
+    output: {type: dtype, shape: "opwright.opdefs.random.shapes:truncated_shape", doc: The draws.}
   c:
     helpers: '#include "ow_random.h"'
     main: |
@@ -72,7 +72,7 @@
     minval: {type: "dtype[]", doc: The lowest value.}
     maxval: {type: "dtype[]", doc: One more than the highest value.}
   outputs:
-    output: {type: dtype, shape: "opwright.runtime.host.random:integer_shape", doc: The draws.}
+    output: {type: dtype, shape: "opwright.opdefs.random.shapes:integer_shape", doc: The draws.}
   requires: [minval < maxval]
   c:
     helpers: '#include "ow_random.h"'

@@ -25,7 +25,7 @@
   outputs:
     output:
       type: T
-      shape: opwright.runtime.host.bags:embedding_bag_shape
+      shape: opwright.opdefs.sparse.bags:embedding_bag_shape
       doc: One row for each bag.
   c:
     helpers: '#include "ow_bags.h"'
@@ -34,7 +34,7 @@
       TRY(ow_read_bags(ow_call, table_tensor, ids_tensor, offsets_tensor, NULL, mode,
                        include_last_offset, &bags));
       return ow_pool(ow_call, output_tensor, table_tensor, &bags);
-  gradient: {table: "opwright.runtime.host.sparse_gradients:embedding_bag"}
+  gradient: {table: "opwright.opdefs.sparse.gradients:embedding_bag"}
   examples:
     - inputs: {table: [[1, 2], [3, 4], [5, 6]], ids: [0, 2, 1], offsets: [0, 2, 2]}
       outputs: {output: [[6, 8], [0, 0], [3, 4]]}
@@ -58,7 +58,7 @@
   outputs:
     output:
       type: T
-      shape: opwright.runtime.host.bags:weighted_embedding_bag_shape
+      shape: opwright.opdefs.sparse.bags:weighted_embedding_bag_shape
       doc: One row for each bag.
   c:
     helpers: '#include "ow_bags.h"'
@@ -68,7 +68,7 @@
                        include_last_offset, &bags));
       return ow_pool(ow_call, output_tensor, table_tensor, &bags);
   gradient:
-    table: opwright.runtime.host.sparse_gradients:weighted_embedding_bag
+    table: opwright.opdefs.sparse.gradients:weighted_embedding_bag
     weights: >
       EmbeddingBagWeightsGrad(grad_output, table, ids, offsets, mode=mode,
       include_last_offset=include_last_offset)
@@ -97,7 +97,7 @@
     indices: {type: "Tindices[distinct]", doc: "Each id once, in the order first seen."}
     values:
       type: T
-      shape: opwright.runtime.host.bags:embedding_bag_grad_shape
+      shape: opwright.opdefs.sparse.bags:embedding_bag_grad_shape
       doc: The gradient of the row of each.
   requires: [weight_count == n or weight_count == 0]
   c:
@@ -130,7 +130,7 @@
   outputs:
     output:
       type: T
-      shape: opwright.runtime.host.bags:embedding_bag_weights_grad_shape
+      shape: opwright.opdefs.sparse.bags:embedding_bag_weights_grad_shape
       doc: The gradient of each id's weight.
   c:
     helpers: '#include "ow_bags.h"'

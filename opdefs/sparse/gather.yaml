@@ -13,12 +13,12 @@
   outputs:
     output:
       type: Tparams
-      shape: opwright.runtime.host.sparse:gather_shape
+      shape: opwright.opdefs.sparse.shapes:gather_shape
       doc: The slices, in the order of `indices`.
   c:
     helpers: '#include "ow_rows.h"'
     main: return ow_gather_along(ow_call, output_tensor, params_tensor, indices_tensor, *axis);
-  gradient: {params: "opwright.runtime.host.sparse_gradients:gather"}
+  gradient: {params: "opwright.opdefs.sparse.gradients:gather"}
   examples:
     - inputs: {params: [[1, 2], [3, 4], [5, 6]], indices: [2, 0, 2], axis: 0}
       outputs: {output: [[5, 6], [1, 2], [5, 6]]}
@@ -36,7 +36,7 @@
   outputs:
     output:
       type: T
-      shape: opwright.runtime.host.sparse:gather_grad_shape
+      shape: opwright.opdefs.sparse.shapes:gather_grad_shape
       doc: For each slice, the sum of the gradients of its copies.
   c:
     helpers: '#include "ow_rows.h"'

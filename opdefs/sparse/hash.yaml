@@ -43,7 +43,7 @@
   outputs:
     buckets:
       type: int64
-      shape: opwright.runtime.host.hashing:cross_shape
+      shape: opwright.opdefs.sparse.hashing:cross_shape
       doc: The bucket of the ids at each position.
   requires: [num_buckets > 0]
   c:
@@ -69,7 +69,7 @@
   outputs:
     buckets: {type: "int64[...]", doc: "The bucket of each string, from 0 up to `num_buckets`."}
   requires: [num_buckets > 0]
-  python: opwright.runtime.host.hashing:string_hash_bucket
+  python: opwright.opdefs.sparse.hashing:string_hash_bucket
   examples:
     - inputs: {strings: [red, green, red]}
       options: {num_buckets: 1000}

@@ -13,7 +13,7 @@ outputs:
   merged_indices: {type: "Tindices[distinct]", doc: "Each index once, in the order first seen."}
   merged_values:
     type: T
-    shape: opwright.runtime.host.sparse:merge_slices_shape
+    shape: opwright.opdefs.sparse.shapes:merge_slices_shape
     doc: The sum of the rows of each.
 c:
   helpers: |
@@ -29,7 +29,7 @@ c:
     ALLOCATE_SHAPE(merged_values, shape.rank, shape.sizes);
     ow_write_ids(merged_indices_tensor, found.keys);
     return ow_sum_rows(ow_call, merged_values_tensor, 0, values_tensor, found.numbers);
-gradient: {values: "opwright.runtime.host.sparse_gradients:merge_slices"}
+gradient: {values: "opwright.opdefs.sparse.gradients:merge_slices"}
 examples:
   - inputs: {indices: [7, 2, 7], values: [[1, 2], [3, 4], [5, 6]]}
     outputs: {merged_indices: [7, 2], merged_values: [[6, 8], [3, 4]]}

@@ -12,7 +12,7 @@
     outputs:
       type: list(T)
       length: num_partitions
-      shape: opwright.runtime.host.sparse:dynamic_partition_shapes
+      shape: opwright.opdefs.sparse.shapes:dynamic_partition_shapes
       doc: The parts.
   c:
     helpers: |
@@ -59,7 +59,7 @@
   outputs:
     output:
       type: T
-      shape: opwright.runtime.host.sparse:dynamic_partition_grad_shape
+      shape: opwright.opdefs.sparse.shapes:dynamic_partition_grad_shape
       doc: "One row for each element of `partitions`."
   c:
     helpers: |
@@ -82,7 +82,7 @@
         return OW_BODY_OK;
       }
     main: return collect(ow_call, output_tensor, parts, parts_count, partitions_tensor);
-  gradient: {parts: "opwright.runtime.host.sparse_gradients:dynamic_partition_grad"}
+  gradient: {parts: "opwright.opdefs.sparse.gradients:dynamic_partition_grad"}
   examples:
     - inputs: {parts: [[20], [10, 30, 40]], partitions: [1, 0, 1, 1]}
       outputs: {output: [10, 20, 30, 40]}
@@ -100,7 +100,7 @@
   outputs:
     merged:
       type: T
-      shape: opwright.runtime.host.sparse:dynamic_stitch_shape
+      shape: opwright.opdefs.sparse.shapes:dynamic_stitch_shape
       doc: The rows in their places.
   c:
     helpers: |
@@ -134,7 +134,7 @@
       const ow_rows_shape shape = ow_shape_of_rows(row_count, &data[0], indices[0].rank);
       ALLOCATE_SHAPE(merged, shape.rank, shape.sizes);
       stitch(merged_tensor, data, indices, lists, indices_count);
-  gradient: {data: "opwright.runtime.host.sparse_gradients:dynamic_stitch"}
+  gradient: {data: "opwright.opdefs.sparse.gradients:dynamic_stitch"}
   examples:
     - inputs: {indices: [[1], [0, 2, 3]], data: [[20], [10, 30, 40]]}
       outputs: {merged: [10, 20, 30, 40]}
@@ -148,7 +148,7 @@
   outputs:
     outputs:
       type: list(T)
-      shape: opwright.runtime.host.sparse:dynamic_stitch_grad_shapes
+      shape: opwright.opdefs.sparse.shapes:dynamic_stitch_grad_shapes
       doc: The gradient of each tensor of rows.
   c:
     helpers: |

@@ -10,13 +10,13 @@
   outputs:
     output:
       type: T
-      shape: opwright.runtime.host.parts:partitioned_gather_shape
+      shape: opwright.opdefs.sparse.parts:partitioned_gather_shape
       doc: One row for each element of `ids`.
   c:
     helpers: |
       #include "ow_parts.h"
     main: return ow_gather_parts(ow_call, output_tensor, parts, parts_count, ids_tensor);
-  gradient: {parts: "opwright.runtime.host.parts:partitioned_gather_gradient"}
+  gradient: {parts: "opwright.opdefs.sparse.parts:partitioned_gather_gradient"}
   examples:
     - inputs: {parts: [[[1, 2], [3, 4]], [[5, 6]]], ids: [2, 0, 2]}
       outputs: {output: [[5, 6], [1, 2], [5, 6]]}

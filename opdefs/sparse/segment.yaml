@@ -11,7 +11,7 @@
   outputs:
     output:
       type: T
-      shape: opwright.runtime.host.sparse:segment_sum_shape
+      shape: opwright.opdefs.sparse.shapes:segment_sum_shape
       doc: One sum for each segment.
   c:
     helpers: |
@@ -53,7 +53,7 @@
   outputs:
     output:
       type: T
-      shape: opwright.runtime.host.sparse:unsorted_segment_sum_shape
+      shape: opwright.opdefs.sparse.shapes:unsorted_segment_sum_shape
       doc: One sum for each segment.
   c:
     helpers: '#include "ow_rows.h"'
@@ -78,7 +78,7 @@
   outputs:
     output:
       type: T
-      shape: opwright.runtime.host.sparse:unsorted_segment_sum_grad_shape
+      shape: opwright.opdefs.sparse.shapes:unsorted_segment_sum_grad_shape
       doc: The gradient of each row.
   c:
     as_bits: [T]
@@ -96,7 +96,7 @@
       ow_gather job = {(char *)output, (const char *)grad, .row_bytes = ow_row_bytes(grad_tensor, 1)};
       TRY(ow_read_ids(ow_call, "segment_ids", segment_ids_tensor, INT64_MIN, *grad_shape, &job.ids));
       ow_call->services->parallel(ow_call, spread, &job, segment_ids_size, job.row_bytes / 4 + 4);
-  gradient: {grad: "opwright.runtime.host.sparse_gradients:unsorted_segment_sum_grad"}
+  gradient: {grad: "opwright.opdefs.sparse.gradients:unsorted_segment_sum_grad"}
   examples:
     - inputs: {grad: [[1, 2], [3, 4]], segment_ids: [1, -1, 0]}
       outputs: {output: [[3, 4], [0, 0], [1, 2]]}

@@ -63,6 +63,6 @@
       ALLOCATE(y, found.keys.count);
       ow_write_ids(idx_tensor, found.numbers);
       return copy_firsts(ow_call, y_tensor, x_tensor, &found);
-  gradient: {x: "opwright.runtime.host.sparse_gradients:unique"}
+  gradient: {x: "opwright.opdefs.sparse.gradients:unique"}
   examples:
     - {inputs: {x: [7, 3, 7, 9, 3]}, outputs: {y: [7, 3, 9], idx: [0, 1, 0, 2, 1]}}

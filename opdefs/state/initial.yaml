@@ -13,8 +13,8 @@
          uint32, uint64]
       doc: The dtype of the result.
   outputs:
-    output: {type: dtype, shape: "opwright.runtime.host.initial:zeros_shape", doc: The zeros.}
-  python: opwright.runtime.host.initial:zeros
+    output: {type: dtype, shape: "opwright.opdefs.state.initial:zeros_shape", doc: The zeros.}
+  python: opwright.opdefs.state.initial:zeros
   examples:
     - {inputs: {shape: [2, 1]}, outputs: {output: [[0], [0]]}}
 
@@ -42,7 +42,7 @@
       choices: [float16, bfloat16, float32, float64]
       doc: The dtype of the result.
   outputs:
-    output: {type: dtype, shape: "opwright.runtime.host.initial:scaled_shape", doc: The draws.}
+    output: {type: dtype, shape: "opwright.opdefs.state.initial:scaled_shape", doc: The draws.}
   c:
     helpers: '#include "ow_random.h"'
     main: |
@@ -66,4 +66,4 @@
   description: Every run gives another, so it is never a constant.
   outputs:
     seed: {type: "int64[2]", doc: The seed.}
-  python: opwright.runtime.host.initial:random_seed
+  python: opwright.opdefs.state.initial:random_seed

@@ -5,7 +5,7 @@ inputs:
   is_initialized: {type: "bool[n]", doc: Whether each is initialised.}
 outputs:
   missing: {type: "string[count]", doc: "The names of those that are not, in order."}
-python: opwright.runtime.host.readiness:report_uninitialized
+python: opwright.opdefs.state.readiness:report_uninitialized
 examples:
   - inputs: {names: [w, b, step], is_initialized: [false, true, false]}
     outputs: {missing: [w, step]}

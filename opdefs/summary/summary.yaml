@@ -9,7 +9,7 @@
     values: {type: "T[]", doc: The value to plot.}
   outputs:
     summary: {type: "string[]", doc: A summary of that one value.}
-  python: opwright.runtime.host.summaries:scalar_summary
+  python: opwright.opdefs.summary.summaries:scalar_summary
   gradient: {values: none}
   examples:
     - inputs: {tags: loss, values: 2}
@@ -22,7 +22,7 @@
     inputs: {type: list(string), doc: The summaries. No two may have the same tag.}
   outputs:
     summary: {type: "string[]", doc: A summary of all their values.}
-  python: opwright.runtime.host.summaries:merge_summary
+  python: opwright.opdefs.summary.summaries:merge_summary
   examples:
     - inputs: {inputs: ['{"loss": 2.0}', '{"rate": 0.5}']}
       outputs: {summary: '{"loss": 2.0, "rate": 0.5}'}

@@ -13,8 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from ..runtime.autodiff import IndexedSlices
-from ..runtime.autodiff.backward import BackwardView, shape_only_inputs
 from ..runtime.core import (
     EagerSession,
     Graph,
@@ -30,6 +28,8 @@ from ..runtime.core.binding import dtype_of
 from ..runtime.core.dtypes import DType, dtype_name
 from ..runtime.core.operand import build_operand
 from ..runtime.core.operation import intrinsic_kind, spans
+from ..runtime.transforms.autodiff import IndexedSlices
+from ..runtime.transforms.autodiff.backward import BackwardView, shape_only_inputs
 from .fake import bind_dtypes, is_symbolic
 from .schema import Schema, leaves
 from .tensors import torch_dtype

@@ -9,8 +9,8 @@ import torch
 
 from ..runtime.core import InvalidArgumentError
 from ..runtime.core.dtypes import DType
-from ..runtime.optimizers.building import least_epsilon, require, rounding_of
-from ..runtime.optimizers.rule import Rule
+from ..runtime.train.optimizers.building import least_epsilon, require, rounding_of
+from ..runtime.train.optimizers.rule import Rule
 from .optimizer import Group, Parameters, RuleOptimizer, as_number, from_op
 
 __all__ = [

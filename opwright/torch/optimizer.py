@@ -13,9 +13,9 @@ import torch
 
 from ..runtime.core import CBody, InvalidArgumentError, ShapeMismatchError
 from ..runtime.core.dtypes import DType
-from ..runtime.optimizers.building import require
-from ..runtime.optimizers.pickling import picklable_class
-from ..runtime.optimizers.rule import Rule
+from ..runtime.train.optimizers.building import require
+from ..runtime.train.optimizers.pickling import picklable_class
+from ..runtime.train.optimizers.rule import Rule
 from .custom_op import SCOPE
 from .function import class_of
 from .parameters import as_slices, check_memory, is_distributed, local_array, new_slot, slot_shape

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..runtime.autodiff import IndexedSlices
 from ..runtime.core import InvalidArgumentError, op_class
-from ..runtime.optimizers.building import merged
-from ..runtime.optimizers.rule import Rule
+from ..runtime.train.optimizers.building import merged
+from ..runtime.train.optimizers.rule import Rule
+from ..runtime.transforms.autodiff import IndexedSlices
 from .custom_op import SCOPE
 from .memory import ask_for_huge_pages
 from .tensors import PLAIN_TENSORS, as_array, check_tensor, torch_dtype

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ..autodiff.records import differentiations
 from ..core import Graph, Operand, Operation, OpwrightError, Output, TensorInfo
 from ..core.dtypes import Array, dtype_name
 from ..core.graph import Node
 from ..core.operation import intrinsic_kind, map_tensors, spans
 from ..core.shape_rules import infer_shapes
+from ..transforms.autodiff.records import differentiations
 from . import op_facts
 from .examples import Kind, Length, MixingError, Rows, Tensor, unsplittable
 

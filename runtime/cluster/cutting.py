@@ -9,9 +9,9 @@ from typing import Any
 
 from ..core import OpDef, Operation, Output, op_class
 from ..core.operation import intrinsic_kind, map_tensors
-from ..core.plans.program import is_pure
 from ..core.shape_rules import describe_tensor
-from ..saving.op_records import describe
+from ..execution.program import is_pure
+from ..state.saving.op_records import describe
 from .client import Itinerary, Request
 from .placement import ANYWHERE, CLIENT
 from .schedule import Schedule

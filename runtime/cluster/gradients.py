@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Container, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ..autodiff import IndexedSlices
-from ..autodiff.paths import find_paths
-from ..autodiff.records import Differentiation, differentiations
 from ..core import Graph, Operation, Output
 from ..core.graph import Node
 from ..core.operation import intrinsic_kind
-from ..core.plans.program import needed_nodes
+from ..execution.program import needed_nodes
+from ..transforms.autodiff import IndexedSlices
+from ..transforms.autodiff.paths import find_paths
+from ..transforms.autodiff.records import Differentiation, differentiations
 from .batches import BatchFlow
 from .examples import Kind, unsplittable
 from .lookups import as_lookup

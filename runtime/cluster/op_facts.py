@@ -14,9 +14,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..autodiff.backward import shape_only_inputs
 from ..core import ArgDef, CBody, Nest, OpDef, Operation, RowKernel
 from ..core.op_def import Extent
+from ..transforms.autodiff.backward import shape_only_inputs
 from .examples import Kind, Length, MixingError, Rows, Tensor
 
 # Inputs, each with the result's axis for each of its own: None where the op works along it.

@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from itertools import count
 
-from ..collections import Keys
 from ..core import Graph, InvalidArgumentError, Operation
 from ..core.graph import Node, variable_of
 from ..core.operation import intrinsic_kind
+from ..state.collections import Keys
 
 # A place is a shard's number, or one of these. What needs only constants is computed where used.
 CLIENT, ANYWHERE = -1, -2

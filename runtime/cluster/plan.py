@@ -9,9 +9,9 @@ from ..core import FailedPreconditionError, Graph, Operation, Output
 from ..core.dtypes import Array
 from ..core.graph import Node
 from ..core.locks import cached_property
-from ..core.plans import Profile, State
-from ..core.plans.plan import check_feed_shapes
-from ..core.plans.program import needed_nodes
+from ..execution import Profile, State
+from ..execution.plan import check_feed_shapes
+from ..execution.program import needed_nodes
 from .client import Trip
 from .cutting import Cutting
 from .fleet import Fleet

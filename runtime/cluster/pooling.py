@@ -9,8 +9,9 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from ...ops import Ops
-from ..core import Graph, Session
+from ..core import Graph
 from ..core.dtypes import Array, DType, compute_dtype
+from ..execution import Session
 
 How: TypeAlias = Literal["first", "sum", "join", "merge", "merged"]
 

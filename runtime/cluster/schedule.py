@@ -18,7 +18,7 @@ from ..core import Graph, InvalidArgumentError, Operand, Operation, Output
 from ..core.graph import Node, variable_of
 from ..core.operand import build_operand
 from ..core.operation import intrinsic_kind, map_tensors
-from ..core.plans.program import is_pure
+from ..execution.program import is_pure
 from .lookups import Lookup, Routing, as_lookup, table_joined_for
 from .placement import ANYWHERE, CLIENT, Placement
 

@@ -10,11 +10,11 @@ from typing import Any
 
 from ..core import Graph, Operation, Output
 from ..core.dtypes import Array, dtype_name
-from ..core.session import Runnable
-from ..saving import index
-from ..saving.files import Draft, StorageError
-from ..saving.saveables import Saveable
-from ..saving.storage import RemoteSession
+from ..execution.session import Runnable
+from ..state.saving import index
+from ..state.saving.files import Draft, StorageError
+from ..state.saving.saveables import Saveable
+from ..state.saving.storage import RemoteSession
 from .fleet import Fleet
 from .plan import Compiler
 from .shard import Saved, ShardUsage

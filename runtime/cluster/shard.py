@@ -14,12 +14,12 @@ from typing import NamedTuple
 
 from ..core.conversion import new_storage
 from ..core.dtypes import Array, as_dtype
-from ..core.plans.run import not_initialised
-from ..saving import index
-from ..saving.blocks import Block
-from ..saving.files import Draft, storage_errors
-from ..saving.reader import Reader, Transfer
-from ..saving.shards import Part, write_shard
+from ..execution.run import not_initialised
+from ..state.saving import index
+from ..state.saving.blocks import Block
+from ..state.saving.files import Draft, storage_errors
+from ..state.saving.reader import Reader, Transfer
+from ..state.saving.shards import Part, write_shard
 from .pooling import Pooling
 from .stage import LoadedStage, Stage
 

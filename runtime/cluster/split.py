@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ..core import Operation, Output
 from ..core.graph import Node, variable_of
 from ..core.operation import intrinsic_kind
-from ..core.plans.program import is_pure, needed_nodes
+from ..execution.program import is_pure, needed_nodes
 from . import op_facts
 from .batches import BatchFlow
 from .examples import Kind, unsplittable

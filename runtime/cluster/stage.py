@@ -6,10 +6,11 @@ from collections.abc import Callable, Mapping, MutableMapping
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from ..core import FailedPreconditionError, Graph, Operation, Output, Session
+from ..core import FailedPreconditionError, Graph, Operation, Output
 from ..core.dtypes import Array
 from ..core.operation import intrinsic_kind, map_tensors
-from ..saving.op_records import as_packs, find
+from ..execution import Session
+from ..state.saving.op_records import as_packs, find
 
 
 class NodeRecord(NamedTuple):

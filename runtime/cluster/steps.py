@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core import Operation, Output
 from ..core.dtypes import Array
-from ..core.plans.plan import check_feed_shapes
+from ..execution.plan import check_feed_shapes
 from .client import Delivery
 from .examples import unsplittable
 from .fleet import Fleet

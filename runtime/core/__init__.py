@@ -1,4 +1,4 @@
-"""Operands, scopes and the two executors: all that generated code stands on."""
+"""Operands, scopes and the two environments: all that generated code stands on."""
 
 from typing import TYPE_CHECKING
 
@@ -47,9 +47,8 @@ from .variable import Variable
 
 if TYPE_CHECKING:
     from .graph import Graph
-    from .session import Session
-else:  # an eager program never needs these
-    __getattr__, __dir__ = lazy_exports(__name__, {"Graph": ".graph", "Session": ".session"})
+else:  # an eager program never needs it
+    __getattr__, __dir__ = lazy_exports(__name__, {"Graph": ".graph"})
 
 __all__ = [
     "REQUIRED",
@@ -94,7 +93,6 @@ __all__ = [
     "RefLike",
     "Requires",
     "Scope",
-    "Session",
     "SeveralOutputs",
     "Shape",
     "ShapeLike",

@@ -95,8 +95,8 @@ class Pack:
         from pathlib import Path
 
         files, contents = sorted(Path(self._folder()).rglob("*")), sha256()
-        if self.is_builtin:  # whose Python bodies lie in the runtime
-            files += sorted(Path(__file__).parents[1].glob("host/*.py"))
+        if self.is_builtin:  # whose Python bodies lie beside the specs
+            files += sorted(self.spec_folder.rglob("*.py"))
         for file in files:
             if file.suffix in (".py", ".so"):
                 contents.update(file.read_bytes())

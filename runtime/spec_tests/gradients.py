@@ -11,7 +11,8 @@ import numpy as np
 
 from ...generator.ir.dtypes import DTYPES
 from ...generator.ir.evaluate import Array
-from .. import autodiff, core
+from .. import core
+from ..transforms import autodiff
 from .branches import at_landmarks, settings, with_non_finite, with_rows
 from .calls import (
     Accessor,

@@ -7,7 +7,7 @@ import pytest
 from autodiff_helpers import assert_close
 
 import opwright as ow
-from opwright.runtime.core.plans.program import Program
+from opwright.runtime.execution.program import Program
 
 RANDOM = np.random.default_rng(0)
 X, W, BIAS = (RANDOM.normal(size=shape) for shape in [(2, 5, 3), (3, 4), (4,)])

@@ -8,7 +8,7 @@ from cluster_models import Recommender, assert_same_state, state_of, trained
 from in_process_cluster import InProcessCluster
 
 import opwright as ow
-from opwright.runtime import optimizers as o
+from opwright.runtime.train import optimizers as o
 
 SIZES = [5, 9, 2, 7, 1, 4, 6, 6, 6, 3]  # unequal, and the last step has one batch
 OPTIMIZERS = {

@@ -14,7 +14,7 @@ import pytest
 
 import opwright as ow
 from opwright.generator.build import Compiler
-from opwright.runtime.core.plans import Plan
+from opwright.runtime.execution import Plan
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import opwright as ow
-from opwright.runtime.autodiff import IndexedSlices
+from opwright.runtime.transforms.autodiff import IndexedSlices
 
 FLOATS = [np.float16, ml_dtypes.bfloat16, np.float32, np.float64]
 WIDTHS = [0, 1, 2, 3, 8, 16, 24, 32, 120, 200, 203]

@@ -8,7 +8,7 @@ from native_helpers import HALVES, LAYOUTS, assert_same, small_integers, unalign
 from piece_ops import apply, dot, step
 
 import opwright as ow
-from opwright.runtime.core.plans.run import Run
+from opwright.runtime.execution.run import Run
 
 DTYPES = [np.float32, *HALVES]
 

@@ -5,7 +5,7 @@ import pytest
 
 import opwright as ow
 from opwright.runtime.core.calls.record import Record
-from opwright.runtime.core.plans.run import Run
+from opwright.runtime.execution.run import Run
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,7 @@ import pytest
 from plan_helpers import assert_same_bits, normal, planned_as_eager
 
 import opwright as ow
-from opwright.runtime.host import _blas
+from opwright.opdefs.linalg import blas as _blas
 
 
 def test_a_training_step_runs_no_python(tf, session, python_work):

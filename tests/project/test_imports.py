@@ -30,7 +30,8 @@ MAY_IMPORT = {
     CORE: {ERRORS, IR, NATIVE, LOWERING},
     LOWERING: {GENERATOR, CORE},
     OPS: {CORE},
-    RUNTIME: {ERRORS, IR, NATIVE, CORE, OPS},
+    RUNTIME: {ERRORS, IR, NATIVE, CORE, OPS, "opwright.opdefs"},
+    "opwright.opdefs": {IR, CORE, RUNTIME},
     SPEC_TESTS: {ERRORS, IR, GENERATOR, CORE, RUNTIME},
     TOP: {ERRORS, IR, GENERATOR, NATIVE, CORE, LOWERING, OPS, RUNTIME, SPEC_TESTS},
 }
@@ -110,7 +111,7 @@ def test_a_stage_of_the_generator_imports_no_later_one():
         ("opwright.runtime.core.scope", "from .. import optimizers"),
         ("opwright.runtime.core.__init__", "from opwright import ops"),
         ("opwright.ops._ops", "import opwright"),
-        ("opwright.runtime.optimizers", "from opwright import load"),
+        ("opwright.runtime.train.optimizers", "from opwright import load"),
     ],
 )
 def test_an_import_the_wrong_way_is_noticed(module, source):

@@ -16,7 +16,7 @@ import pytest
 from saving_helpers import Model, mutants, restored, rewrite, saved, sign
 
 import opwright as ow
-from opwright.runtime.saving import kept_checkpoints
+from opwright.runtime.state.saving import kept_checkpoints
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 

@@ -9,8 +9,8 @@ import pytest
 from saving_helpers import Model, restored, rewrite, saved
 
 import opwright as ow
-from opwright.runtime.saving import kept_checkpoints
-from opwright.runtime.saving import saver as saver_module
+from opwright.runtime.state.saving import kept_checkpoints
+from opwright.runtime.state.saving import saver as saver_module
 
 ONE = np.float32(1)
 

@@ -11,7 +11,7 @@ import opwright as ow
 from opwright.generator.analysis import analyse
 from opwright.generator.identity import backward_math_of, math_of
 from opwright.generator.spec.files import read_specs
-from opwright.runtime.saving import op_records
+from opwright.runtime.state.saving import op_records
 
 # It has the name of a built-in op.
 SQUARE = """

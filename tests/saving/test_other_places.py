@@ -14,7 +14,7 @@ import safetensors.numpy
 from saving_helpers import Model, restored, saved
 
 import opwright as ow
-from opwright.runtime.saving.files import locked
+from opwright.runtime.state.saving.files import locked
 
 ONE = np.float32(1)
 

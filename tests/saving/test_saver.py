@@ -11,9 +11,9 @@ import safetensors.numpy
 from saving_helpers import Model, restored, rewrite, saved
 
 import opwright as ow
-from opwright.runtime.saving import reader, shards
-from opwright.runtime.saving.files import Draft
-from opwright.runtime.saving.index import Index, index_path
+from opwright.runtime.state.saving import reader, shards
+from opwright.runtime.state.saving.files import Draft
+from opwright.runtime.state.saving.index import Index, index_path
 
 both_modes = pytest.mark.parametrize("mode", ["eager", "graph"])
 TABLE = np.arange(120, dtype="float32").reshape(5, 4, 6)

@@ -13,7 +13,7 @@ import pytest
 from doc_blocks import run_blocks
 
 import opwright as ow
-from opwright.runtime.tracing.function import EXACT_TRACES, MAX_TRACES
+from opwright.runtime.transforms.tracing.function import EXACT_TRACES, MAX_TRACES
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ import pytest
 
 import opwright as ow
 from opwright import Keys
-from opwright.runtime.collections import register_resource
 from opwright.runtime.core.operand import build_operand
-from opwright.runtime.training import Scaffold, merge_all_summaries, scalar_summary
+from opwright.runtime.state.collections import register_resource
+from opwright.runtime.train.training import Scaffold, merge_all_summaries, scalar_summary
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import opwright as ow
-from opwright.runtime.training import Scaffold, VocabularyTable
+from opwright.runtime.train.training import Scaffold, VocabularyTable
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import opwright as ow
-from opwright.runtime.variables import PartitionInfo
+from opwright.runtime.state.variables import PartitionInfo
 
 fixed = ow.partitioners.fixed_size_partitioner
 by_bytes = ow.partitioners.variable_axis_size_partitioner

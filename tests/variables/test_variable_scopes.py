@@ -7,7 +7,7 @@ import pytest
 
 import opwright as ow
 from opwright import Keys, Reuse, VariableScope, VariableStore, get_variable, variable_scope
-from opwright.runtime.variables import create_variable
+from opwright.runtime.state.variables import create_variable
 
 Constant = ow.initializers.Constant
 L1, L2, L1L2 = ow.regularizers.L1, ow.regularizers.L2, ow.regularizers.L1L2

@@ -1,0 +1,274 @@
+"""Shape rules and gradients of the ops that make, reshape, cut and join arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import ceil, isfinite
+from typing import Any
+
+from ...runtime.core import Backward, InvalidArgumentError, Shape, ShapeMismatchError, TensorInfo
+from ...runtime.core.dtypes import DType, compute_dtype
+from ...runtime.core.shape_rules import Sizes
+from ..shapes import (
+    at_least,
+    check_broadcast,
+    check_shape,
+    common_shape,
+    inserted,
+    integer,
+    integers,
+    per_axis,
+    replaced,
+    settle_axes,
+    settle_axis,
+    size_of,
+    sizes,
+    total,
+)
+
+Tensors = tuple[TensorInfo, ...]
+
+
+def shape_shape(input: TensorInfo, out_type: DType) -> Shape:
+    return (None if input.shape is None else len(input.shape),)
+
+
+def reshape_shape(tensor: TensorInfo, shape: TensorInfo) -> Shape:
+    wanted, count = sizes("Reshape", "shape", shape, least=-1), size_of(tensor.shape)
+    if wanted is None or None in wanted:
+        return wanted
+    if wanted.count(-1) > 1:
+        raise InvalidArgumentError(f"Reshape: shape is {wanted}, but only one size may be -1")
+    rest = size_of(tuple(size for size in wanted if size != -1)) or 0
+    if -1 in wanted and rest == 0:
+        raise InvalidArgumentError(f"Reshape: shape is {wanted}, where -1 could be any size")
+    if count is not None and (count % rest if -1 in wanted else count != rest):
+        raise ShapeMismatchError(
+            f"Reshape: tensor has shape {tensor.shape}, "
+            f"whose {count} elements do not fit the shape {wanted}"
+        )
+    missing = None if count is None or -1 not in wanted else count // rest
+    return tuple(missing if size == -1 else size for size in wanted)
+
+
+def reshape_like_shape(input: TensorInfo, like: TensorInfo) -> Shape:
+    if len({size_of(input.shape), size_of(like.shape)} - {None}) > 1:
+        raise ShapeMismatchError(
+            f"ReshapeLike: input has shape {input.shape} and like has shape {like.shape}, "
+            "which differ in size"
+        )
+    return like.shape
+
+
+def expand_dims_shape(input: TensorInfo, dim: TensorInfo) -> Shape:
+    return inserted("ExpandDims", "dim", input.shape, integer("ExpandDims", "dim", dim), 1)
+
+
+def squeeze_shape(input: TensorInfo, squeeze_dims: Sequence[int]) -> Shape:
+    shape = input.shape
+    if shape is None or (not squeeze_dims and None in shape):
+        return None
+    if not squeeze_dims:
+        return tuple(size for size in shape if size != 1)
+    axes = settle_axes("Squeeze", "squeeze_dims", tuple(squeeze_dims), len(shape))
+    for axis in axes:
+        if shape[axis] not in (1, None):
+            raise ShapeMismatchError(
+                f"Squeeze: input has shape {shape}, but axis {axis} must have size 1"
+            )
+    return tuple(size for axis, size in enumerate(shape) if axis not in axes)
+
+
+def _permuted(op: str, x: TensorInfo, perm: TensorInfo, *, is_inverse: bool) -> Shape:
+    aligned = per_axis(op, x=x.shape, perm=integers(op, "perm", perm))
+    if aligned is None:
+        return None
+    shape, listed = aligned
+    order = settle_axes(op, "perm", listed, len(shape))
+    if None in listed:
+        return listed
+    return tuple(shape[order.index(i) if is_inverse else axis] for i, axis in enumerate(order))
+
+
+def transpose_shape(x: TensorInfo, perm: TensorInfo) -> Shape:
+    return _permuted("Transpose", x, perm, is_inverse=False)
+
+
+def inverse_transpose_shape(x: TensorInfo, perm: TensorInfo) -> Shape:
+    return _permuted("InverseTranspose", x, perm, is_inverse=True)
+
+
+def broadcast_to_shape(input: TensorInfo, shape: TensorInfo) -> Shape:
+    target = sizes("BroadcastTo", "shape", shape)
+    check_broadcast("BroadcastTo", "input", input.shape, target)
+    return target
+
+
+def broadcast_like_shape(input: TensorInfo, like: TensorInfo) -> Shape:
+    check_broadcast("BroadcastLike", "input", input.shape, like.shape)
+    return like.shape
+
+
+def tile_shape(input: TensorInfo, multiples: TensorInfo, op: str = "Tile") -> Shape:
+    aligned = per_axis(op, input=input.shape, multiples=sizes(op, "multiples", multiples))
+    return None if aligned is None else tuple(map(size_of, zip(*aligned, strict=True)))
+
+
+def sum_tiles_shape(input: TensorInfo, like: TensorInfo, multiples: TensorInfo) -> Shape:
+    check_shape("SumTiles", "input", input.shape, tile_shape(like, multiples, "SumTiles"))
+    return like.shape
+
+
+def _joined(op: str, name: str, parts: Tensors, given_axis: TensorInfo) -> Shape:
+    axis = integer(op, "axis", given_axis)
+    aligned = per_axis(op, **{f"{name}[{i}]": part.shape for i, part in enumerate(parts)})
+    if aligned is None or axis is None:
+        return None if aligned is None else (None,) * len(aligned[0])
+    axis = settle_axis(op, "axis", axis, len(aligned[0]))
+    common = common_shape(op, name, parts, but=axis) or ()
+    return replaced(common, axis, total(*(shape[axis] for shape in aligned)))
+
+
+def concat_shape(values: Tensors, axis: TensorInfo) -> Shape:
+    return _joined("ConcatV2", "values", values, axis)
+
+
+def split_like_shapes(input: TensorInfo, like: Tensors, axis: TensorInfo) -> list[Shape]:
+    check_shape("SplitLike", "input", input.shape, _joined("SplitLike", "like", like, axis))
+    return [part.shape for part in like]
+
+
+def _axis_to_split(op: str, value: TensorInfo, split_dim: TensorInfo, num_split: int) -> int | None:
+    if num_split < 1:
+        raise InvalidArgumentError(f"{op}: num_split must be at least 1, but is {num_split}")
+    axis = integer(op, "split_dim", split_dim)
+    if axis is None or value.shape is None:
+        return None
+    return settle_axis(op, "split_dim", axis, len(value.shape))
+
+
+def _unknown_sizes(tensor: TensorInfo) -> Shape:
+    return None if tensor.shape is None else (None,) * len(tensor.shape)
+
+
+def split_shapes(split_dim: TensorInfo, value: TensorInfo, num_split: int) -> list[Shape]:
+    axis = _axis_to_split("Split", value, split_dim, num_split)
+    if axis is None or value.shape is None:
+        return [_unknown_sizes(value)] * num_split
+    size = value.shape[axis]
+    if size is not None and size % num_split:
+        raise ShapeMismatchError(
+            f"Split: value has shape {value.shape}, "
+            f"whose axis {axis} does not divide into {num_split} equal parts"
+        )
+    return [replaced(value.shape, axis, size and size // num_split)] * num_split
+
+
+def split_v_shapes(
+    value: TensorInfo, size_splits: TensorInfo, split_dim: TensorInfo, num_split: int
+) -> list[Shape]:
+    axis = _axis_to_split("SplitV", value, split_dim, num_split)
+    check_shape("SplitV", "size_splits", size_splits.shape, (num_split,))
+    wanted = sizes("SplitV", "size_splits", size_splits, least=-1) or (None,) * num_split
+    if wanted.count(-1) > 1:
+        raise InvalidArgumentError(f"SplitV: size_splits is {wanted}, but only one may be -1")
+    if axis is None or value.shape is None:
+        return [_unknown_sizes(value)] * num_split
+    left = total(value.shape[axis], *(size and -size for size in wanted if size != -1))
+    if left is not None and (left < 0 if -1 in wanted else left != 0):
+        raise ShapeMismatchError(
+            f"SplitV: value has shape {value.shape}, whose axis {axis} is not the sum of {wanted}"
+        )
+    return [replaced(value.shape, axis, left if size == -1 else size) for size in wanted]
+
+
+def stack_shape(values: Tensors, axis: int) -> Shape:
+    return inserted("Pack", "axis", common_shape("Pack", "values", values), axis, len(values))
+
+
+def unstack_shapes(value: TensorInfo, num: int, axis: int) -> list[Shape]:
+    if value.shape is None:
+        return [None] * num
+    axis = settle_axis("Unpack", "axis", axis, len(value.shape))
+    check_shape("Unpack", "value", value.shape, replaced(value.shape, axis, num))
+    return [replaced(value.shape, axis)] * num
+
+
+def _check_box(op: str, whole: Sizes, begin: Sizes, box: Sizes) -> None:
+    for size, start, length in zip(whole, begin, box, strict=True):
+        if size is not None and (start or 0) + max(length or 0, 0) > size:
+            raise InvalidArgumentError(
+                f"{op}: a box of size {box} that begins at {begin} is outside the shape {whole}"
+            )
+
+
+def slice_shape(input: TensorInfo, begin: TensorInfo, size: TensorInfo) -> Shape:
+    starts, lengths = sizes("Slice", "begin", begin), sizes("Slice", "size", size, least=-1)
+    aligned = per_axis("Slice", input=input.shape, begin=starts, size=lengths)
+    if aligned is None:
+        return None
+    _check_box("Slice", *aligned)
+    return tuple(
+        total(whole, start and -start) if length == -1 else length
+        for whole, start, length in zip(*aligned, strict=True)
+    )
+
+
+def slice_like_shape(input: TensorInfo, like: TensorInfo, begin: TensorInfo) -> Shape:
+    starts = sizes("SliceLike", "begin", begin)
+    if aligned := per_axis("SliceLike", input=input.shape, begin=starts, like=like.shape):
+        _check_box("SliceLike", *aligned)
+    return like.shape
+
+
+def pad_like_shape(input: TensorInfo, like: TensorInfo, begin: TensorInfo) -> Shape:
+    starts = sizes("PadLike", "begin", begin)
+    if aligned := per_axis("PadLike", like=like.shape, begin=starts, input=input.shape):
+        _check_box("PadLike", *aligned)
+    return like.shape
+
+
+def pad_shape(input: TensorInfo, paddings: TensorInfo) -> Shape:
+    flat = at_least("Pad", "paddings", integers("Pad", "paddings", paddings, (2,)), 0)
+    if flat is None:
+        return _unknown_sizes(input)
+    aligned = per_axis("Pad", input=input.shape, paddings=flat[::2]) or []
+    return tuple(map(total, *aligned, flat[1::2]))
+
+
+def fill_shape(dims: TensorInfo, value: TensorInfo) -> Shape:
+    return sizes("Fill", "dims", dims)
+
+
+def range_shape(start: TensorInfo, limit: TensorInfo, delta: TensorInfo) -> Shape:
+    values = [given.value.item() for given in (start, limit, delta) if given.value is not None]
+    if len(values) < 3:
+        return (None,)
+    first, last, step = values
+    where = f"Range: start is {first}, limit is {last} and delta is {step}"
+    if step == 0 or not all(map(isfinite, [*values, (last - first) / step])):
+        raise InvalidArgumentError(f"{where}, but all must be finite, and so must the length")
+    if first != last and (first < last) != (step > 0):
+        raise InvalidArgumentError(f"{where}, which leads away from the limit")
+    if isinstance(step, int):
+        return (-((first - last) // step),)
+    # Rounded as the arithmetic is, or 0.3 / 0.1 in float32 would be a little over 3.
+    count = (last - first) / step
+    return (ceil(float(compute_dtype(start.dtype).type(count)) if count < 2**24 else count),)
+
+
+def one_hot_shape(
+    indices: TensorInfo, depth: TensorInfo, on_value: TensorInfo, off_value: TensorInfo, axis: int
+) -> Shape:
+    size = integer("OneHot", "depth", depth)
+    if size is not None and size < 0:
+        raise InvalidArgumentError(f"OneHot: depth must be at least 0, but is {size}")
+    return inserted("OneHot", "axis", indices.shape, axis, size)
+
+
+def concat_gradient(op: Backward) -> Any:
+    return list(op.call("SplitLike", op.grad("output"), op["values"], op["axis"]))
+
+
+def stack_gradient(op: Backward) -> Any:
+    return list(op.call("Unpack", op.grad("output"), len(op["values"]), axis=op["axis"]))

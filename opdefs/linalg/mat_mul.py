@@ -1,0 +1,135 @@
+"""Matrix products, on NumPy's BLAS."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...runtime.core import Backward, Shape, ShapeMismatchError, TensorInfo
+from ...runtime.core.calls.stand_in import with_stand_in
+from ...runtime.core.dtypes import FLOAT32, Array
+from ...runtime.core.shape_rules import Sizes, broadcast
+from . import blas
+
+
+@np.errstate(all="ignore")
+def _product(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:
+    dtype = a.dtype
+    a, b = a.mT if transpose_a else a, b.mT if transpose_b else b  # BLAS reads these where they lie
+    if a.size == 0 or b.size == 0:  # NumPy would still visit each of any number of empty matrices
+        batch: Any = broadcast(a.shape[:-2], b.shape[:-2])
+        return np.zeros((*batch, a.shape[-2], b.shape[-1]), dtype)
+    # Spelt out, a broadcast matrix that no memory holds fails at once instead of running for days.
+    a, b = (np.ascontiguousarray(x) if 0 in x.strides[-2:] else x for x in (a, b))
+    if dtype.itemsize == 2 and dtype.kind not in "iu":
+        a, b = a.astype(FLOAT32), b.astype(FLOAT32)
+    if _folds(a, b):
+        product = _as_one_product(a, b)
+    elif _folds(b.mT, a.mT):
+        product = _as_one_product(b.mT, a.mT).mT
+    else:
+        product = np.matmul(a, b, order="C")
+    return product.astype(dtype, order="C", copy=False)
+
+
+def _folds(batch: Array, matrix: Array) -> bool:
+    """Whether to multiply all the rows of `batch` at once, which may take a copy of them."""
+    if blas.is_one_matrix(batch.shape) or not _blas.is_one_matrix(matrix.shape):
+        return False
+    return batch.flags.c_contiguous or _is_worth_copying(batch.shape[-2], *matrix.shape[-2:])
+
+
+def _is_worth_copying(length: int, rows: int, columns: int) -> bool:
+    """Whether an example's two sets of vectors are smaller than the matrix that they share."""
+    return length * (rows + columns) <= rows * columns
+
+
+def _as_one_product(batch: Array, matrix: Array) -> Array:
+    rows: Array = batch.reshape(-1, batch.shape[-1]) @ matrix.reshape(matrix.shape[-2:])
+    return rows.reshape((1,) * (matrix.ndim - batch.ndim) + batch.shape[:-1] + (-1,))
+
+
+@with_stand_in(partial(blas.product, transposes=("transpose_a", "transpose_b")))
+def mat_mul(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) -> Array:
+    return _product(a, b, transpose_a, transpose_b)
+
+
+@with_stand_in(partial(blas.product, transposes=("adj_x", "adj_y")))
+def batch_mat_mul(x: Array, y: Array, *, adj_x: bool, adj_y: bool) -> Array:
+    return _product(x, y, adj_x, adj_y)
+
+
+def _matrix(op: str, name: str, shape: Shape, is_transposed: bool, is_batched: bool) -> Sizes:
+    if shape is None:
+        return (None, None)
+    if len(shape) < 2 or (len(shape) > 2 and not is_batched):
+        rank = "at least rank 2" if is_batched else "rank 2"
+        raise ShapeMismatchError(f"{op}: {name} has shape {shape}, but must have {rank}")
+    return (shape[-1], shape[-2]) if is_transposed else shape[-2:]
+
+
+def _product_sizes(left: Sizes, right: Sizes, factors: str) -> Sizes:
+    if None not in (left[1], right[0]) and left[1] != right[0]:
+        raise ShapeMismatchError(f"{factors}, so {left[1]} columns meet {right[0]} rows")
+    return (left[0], right[1])
+
+
+def mat_mul_shape(a: TensorInfo, b: TensorInfo, transpose_a: bool, transpose_b: bool) -> Shape:
+    return _product_sizes(
+        _matrix("MatMul", "a", a.shape, transpose_a, False),
+        _matrix("MatMul", "b", b.shape, transpose_b, False),
+        f"MatMul: a has shape {a.shape} and b has shape {b.shape}",
+    )
+
+
+def batch_mat_mul_shape(x: TensorInfo, y: TensorInfo, adj_x: bool, adj_y: bool) -> Shape:
+    factors = f"BatchMatMulV2: x has shape {x.shape} and y has shape {y.shape}"
+    shape = _product_sizes(
+        _matrix("BatchMatMulV2", "x", x.shape, adj_x, True),
+        _matrix("BatchMatMulV2", "y", y.shape, adj_y, True),
+        factors,
+    )
+    if x.shape is None or y.shape is None:
+        return None
+    batch = broadcast(x.shape[:-2], y.shape[:-2])
+    if batch is None:
+        raise ShapeMismatchError(f"{factors}, whose batch axes do not broadcast")
+    return batch + shape
+
+
+def batch_mat_mul_gradient_of_x(op: Backward) -> Any:
+    grad, y, adj_y = op.grad("output"), op["y"], op["adj_y"]
+    if op["adj_x"]:
+        return _summed_product(op, "x", y, grad, adj_y, True)
+    return _summed_product(op, "x", grad, y, False, not adj_y)
+
+
+def batch_mat_mul_gradient_of_y(op: Backward) -> Any:
+    grad, x, adj_x = op.grad("output"), op["x"], op["adj_x"]
+    if op["adj_y"]:
+        return _summed_product(op, "y", grad, x, True, adj_x)
+    return _summed_product(op, "y", x, grad, not adj_x, False)
+
+
+def _summed_product(op: Backward, name: str, a: Any, b: Any, adj_a: bool, adj_b: bool) -> Any:
+    """The product in the shape of the input `name`. One matrix needs none for each example."""
+    shape = op[name].shape
+    is_shared = blas.is_one_matrix(shape) and all(shape) and a.shape and b.shape
+    if is_shared and not blas.is_one_matrix(a.shape):
+        rows, columns = shape[-2:]
+        length = a.shape[-2 if adj_a else -1]
+        if (adj_a and not adj_b) or _is_worth_copying(length or 0, rows, columns):
+            a, b = _stacked(op, a, not adj_a, rows), _stacked(op, b, adj_b, columns)
+            total = op.call("MatMul", a, b, transpose_a=True)
+            return total if len(shape) == 2 else op.call("Reshape", total, list(shape))
+    return op.sum_like(op.call("BatchMatMulV2", a, b, adj_x=adj_a, adj_y=adj_b), name)
+
+
+def _stacked(op: Backward, batch: Any, is_transposed: bool, columns: int) -> Any:
+    """The rows of all the matrices, as one matrix."""
+    if is_transposed:
+        *leading, row, column = range(batch.rank)
+        batch = op.call("Transpose", batch, [*leading, column, row])
+    return op.call("Reshape", batch, [-1, columns])

@@ -1,0 +1,95 @@
+"""Shape rules and gradients of the reductions."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...runtime.core import Backward, InvalidArgumentError, Shape, TensorInfo
+from ...runtime.core.dtypes import DType, compute_dtype
+from ..shapes import check_broadcast, check_shape, common_shape, integers, settle_axes, size_of
+
+
+def _reduced(
+    op: str, input: TensorInfo, listed: TensorInfo, keep_dims: bool, name: str = "reduction_indices"
+) -> Shape:
+    axes, shape = integers(op, name, listed, (0, 1)), input.shape
+    if shape is None or (axes is None and not keep_dims):
+        return None
+    known = settle_axes(op, name, axes or (), len(shape))
+    if axes is None or None in axes:
+        if keep_dims:
+            return tuple(1 if size == 1 else None for size in shape)
+        return (None,) * (len(shape) - len(axes or ()))
+    if keep_dims:
+        return tuple(1 if axis in known else size for axis, size in enumerate(shape))
+    return tuple(size for axis, size in enumerate(shape) if axis not in known)
+
+
+sum_shape = partial(_reduced, "Sum")
+mean_shape = partial(_reduced, "Mean")
+prod_shape = partial(_reduced, "Prod")
+max_shape = partial(_reduced, "Max")
+min_shape = partial(_reduced, "Min")
+
+
+def _located(op: str, input: TensorInfo, dimension: TensorInfo, output_type: DType) -> Shape:
+    shape = _reduced(op, input, dimension, False, "dimension")
+    if input.shape is not None and dimension.value is not None:
+        axes = dimension.value.ravel().tolist()
+        count = size_of(tuple(input.shape[axis] for axis in axes))
+        where = f"{op}: input has shape {input.shape}, so the axes {axes} have"
+        if count == 0:
+            raise InvalidArgumentError(f"{where} no elements to choose from")
+        if count is not None and count - 1 > np.iinfo(output_type).max:
+            raise InvalidArgumentError(f"{where} too many elements for {output_type}")
+    return shape
+
+
+arg_max_shape = partial(_located, "ArgMax")
+arg_min_shape = partial(_located, "ArgMin")
+
+
+def sum_like_shape(input: TensorInfo, like: TensorInfo) -> Shape:
+    check_broadcast("SumLike", "like", like.shape, input.shape)
+    return like.shape
+
+
+def spread_like_shape(
+    input: TensorInfo, like: TensorInfo, axes: TensorInfo, keep_dims: bool, divide: bool
+) -> Shape:
+    check_shape("SpreadLike", "input", input.shape, _reduced("SpreadLike", like, axes, keep_dims))
+    return like.shape
+
+
+def prod_of_others_shape(input: TensorInfo, axes: TensorInfo) -> Shape:
+    _reduced("ProdOfOthers", input, axes, False)
+    return input.shape
+
+
+def add_n_shape(inputs: tuple[TensorInfo, ...]) -> Shape:
+    return common_shape("AddN", "inputs", inputs)
+
+
+def add_n_gradient(op: Backward) -> list[Any]:
+    return [op.grad("sum")] * len(op["inputs"])
+
+
+def extreme_gradient(op: Backward) -> Any:
+    """Ties share equally. Where the extreme is NaN, it is the NaNs that tie."""
+    values, axes, keep_dims = op["input"], op["reduction_indices"], op["keep_dims"]
+    dtype, wide = values.dtype, compute_dtype(values.dtype)  # float16 cannot count far
+
+    def spread(reduced: Any) -> Any:
+        return op.call("SpreadLike", reduced, values, axes, keep_dims=keep_dims)
+
+    def cast(tensor: Any, to: DType) -> Any:
+        return tensor if tensor.dtype == to else op.call("Cast", tensor, to)
+
+    is_equal = op.call("Equal", values, spread(op["output"]))
+    is_tied = op.call("LogicalOr", is_equal, op.call("IsNan", values))
+    ties = op.call("Sum", cast(is_tied, wide), axes, keep_dims=keep_dims)
+    share = cast(op.call("RealDiv", cast(op.grad("output"), wide), ties), dtype)
+    return op.call("SelectV2", is_tied, spread(share), 0)

@@ -1,0 +1,22 @@
+"""The ops that make variables' first values."""
+
+from __future__ import annotations
+
+import os
+
+import numpy as np
+
+from ...runtime.core.conversion import new_storage
+from ...runtime.core.dtypes import Array, DType
+from ..shapes import given_shape
+
+zeros_shape = given_shape("Zeros")
+scaled_shape = given_shape("StatelessScaledRandom")
+
+
+def zeros(shape: Array, *, dtype: DType) -> Array:
+    return new_storage(tuple(shape.tolist()), dtype)
+
+
+def random_seed() -> Array:
+    return np.frombuffer(os.urandom(16), np.int64)

@@ -1,0 +1,207 @@
+"""Gathers element-wise kernels of one shape into groups, each of which is one pass over memory."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from math import prod
+from typing import Any, cast
+
+from ..core.calls.layouts import Sizes
+from ..core.calls.library import library
+from ..core.calls.record import Record, plan_walk
+from ..core.dtypes import compute_dtype
+from ..core.op_def import RowKernel
+from .binding import Call
+from .prepare import Tensor
+from .step import Step, step_of
+
+
+def fuse(calls: Sequence[Call], results: Iterable[Tensor]) -> list[Step]:
+    """The steps that run `calls`."""
+    uses = Counter(tensor.cell for call in calls for tensor in call.inputs)
+    uses.update(tensor.cell for tensor in results)
+    return [
+        step_of(members[0]) if len(members) == 1 else Fused(members, uses).step()
+        for members in _groups(calls, uses)
+    ]
+
+
+def _iteration_of(call: Call) -> Hashable | None:
+    """What a call must share with a group to join it, or None if it can join none."""
+    record, op_def = call.prepared.record, call.instruction.form.op_def
+    kernel = op_def.body
+    if record is None or op_def.is_update or not isinstance(kernel, RowKernel):
+        return None
+    if kernel.whole_rows or kernel.row_operands or kernel.scratch_rows or record.reads_length:
+        return None
+    # These must see every element before anything is written.
+    if kernel.faults or (op_def.requires and any(c.each for c in op_def.requires.conditions)):
+        return None
+    if prod(record.shape) <= 1 or record.call.slot_count > library().lib.OW_MAX_FUSED_OPERANDS:
+        return None
+    made = [tensor for tensor in call.outputs if tensor.shape != (0,)]  # all but the unwanted
+    if not made or library().lib.ow_walk_sums(record.call.walk):
+        return None
+    return (record.shape, made[0].origin)
+
+
+class _Group:
+    """Calls that are put off, so that later ones may join them."""
+
+    def __init__(self, uses: Counter[int]) -> None:
+        self.uses = uses
+        self.members: list[Call] = []
+        self.shapes: dict[int, object] = {}  # of the members' results, by cell
+        self.operands: set[Hashable] = set()  # at most: some of the results will be temporaries
+
+    def operands_of(self, call: Call) -> set[Hashable]:
+        """One that the group has already, laid out in the same way, takes no further room."""
+        strides = dict(_record(call).operands)
+        return {
+            (tensor.cell, tensor.shape, strides.get(number))
+            for number, tensor in enumerate(call.inputs + call.outputs)
+            if tensor.cell not in self.shapes
+            and (number < len(call.inputs) or self.uses[tensor.cell])
+        }
+
+    def admits(self, call: Call) -> bool:
+        lib = library().lib
+        return (
+            len(self.members) < lib.OW_MAX_MEMBERS
+            and len(self.operands | self.operands_of(call)) <= lib.OW_MAX_FUSED_OPERANDS
+            and all(self.shapes.get(t.cell, t.shape) == t.shape for t in call.inputs)
+        )
+
+    def add(self, call: Call) -> None:
+        self.operands |= self.operands_of(call)
+        self.members.append(call)
+        self.shapes |= {tensor.cell: tensor.shape for tensor in call.outputs}
+
+
+def _groups(calls: Sequence[Call], uses: Counter[int]) -> Iterator[list[Call]]:
+    """A group ends when something outside it needs a result, and before any op with effects."""
+    waiting: dict[Hashable, _Group] = {}  # by iteration
+    makers: dict[int, Hashable] = {}  # the iteration of each waiting result
+
+    def finish(iteration: Hashable) -> list[Call]:
+        group = waiting.pop(iteration)
+        for cell in group.shapes:
+            del makers[cell]
+        return group.members
+
+    for call in calls:
+        iteration = _iteration_of(call)
+        if not call.instruction.form.is_pure:
+            yield from map(finish, list(waiting))
+        if iteration in waiting and not waiting[iteration].admits(call):
+            yield finish(iteration)
+        for tensor in call.inputs:
+            if makers.get(tensor.cell, iteration) != iteration:
+                yield finish(makers[tensor.cell])
+        if iteration is None:
+            yield [call]
+        else:
+            waiting.setdefault(iteration, _Group(uses)).add(call)
+            makers |= {tensor.cell: iteration for tensor in call.outputs}
+    yield from map(finish, list(waiting))
+
+
+class Fused:
+    """Owns the `ow_call` and the `ow_member`s of a group.
+
+    Its walk covers what the members take from outside, and the results that have `uses` outside.
+    """
+
+    def __init__(self, calls: Sequence[Call], uses: Counter[int]) -> None:
+        ffi = library().ffi
+        self._calls = calls
+        self._owned: list[Any] = []
+        self._reads_left = Counter(tensor.cell for call in calls for tensor in call.inputs)
+        self.inputs, self.outputs = _boundary(calls, uses)
+        self._slots = {(t.cell, t.shape): i for i, t in enumerate(self.inputs + self.outputs)}
+        self._operands: dict[tuple[int, Sizes], int] = {}  # of the walk, by slot and strides
+        self._temporaries: dict[int, int] = {}  # offsets, by cell
+        self._free: defaultdict[int, list[int]] = defaultdict(list)  # offsets, by size
+        self._temporary_bytes = 0
+
+        self.members = ffi.new("ow_member[]", [self._member(call) for call in calls])
+        self.call = ffi.new("ow_call *")
+        self.call.input_count, self.call.slot_count = len(self.inputs), len(self._slots)
+        self.call.slots = self._layouts()
+        self.iteration = self._iteration()
+        self._owned.append(walk := plan_walk(self.call.slots, self.iteration))
+        self.call.walk = walk
+
+    def step(self) -> Step:
+        is_open = tuple(tensor.origin is not None for tensor in self.inputs + self.outputs)
+        return Step(self._calls, self.inputs, self.outputs, self, is_open if any(is_open) else None)
+
+    def _layouts(self) -> Any:
+        """Each `ow_slot` as the first member to touch it has it: a result is written first."""
+        layouts: dict[Hashable, Any] = {}
+        for call in self._calls:
+            for number, tensor in enumerate(call.inputs + call.outputs):
+                layouts.setdefault((tensor.cell, tensor.shape), _record(call).call.slots[number])
+        return self._new("ow_slot[]", [layouts[key] for key in self._slots])
+
+    def _new(self, ctype: str, value: Any) -> Any:
+        self._owned.append(memory := library().ffi.new(ctype, value))
+        return memory
+
+    def _member(self, call: Call) -> tuple[Any, ...]:
+        record, tensors = _record(call), call.inputs + call.outputs
+        ports = []
+        for number, strides in record.operands:
+            tensor = tensors[number]
+            size = compute_dtype(tensor.dtype).itemsize
+            is_reread = number >= len(call.inputs) and self._reads_left[tensor.cell] > 0
+            rounds = is_reread and size != tensor.dtype.itemsize
+            rounds_to = record.call.slots[number].dtype if rounds else -1
+            ports.append((*self._place(tensor, strides, size), size, rounds_to))
+        # Only now, so that no result shares memory with an operand of its own kernel.
+        self._reads_left.subtract(tensor.cell for tensor in call.inputs)
+        for tensor in tensors:
+            if tensor.cell in self._temporaries and not self._reads_left[tensor.cell]:
+                size = compute_dtype(tensor.dtype).itemsize
+                self._free[size].append(self._temporaries.pop(tensor.cell))
+        slots = [self._slots.get((tensor.cell, tensor.shape), -1) for tensor in call.inputs]
+        return (record.call, self._new("int[]", slots), len(ports), self._new("ow_port[]", ports))
+
+    def _place(self, tensor: Tensor, strides: Sizes, size: int) -> tuple[int, int]:
+        """The walk's operand for a tensor, or else the offset of its temporary."""
+        slot = self._slots.get((tensor.cell, tensor.shape))
+        if slot is not None:
+            return self._operands.setdefault((slot, strides), len(self._operands)), 0
+        if tensor.cell not in self._temporaries:
+            if not self._free[size]:
+                self._free[size].append(self._temporary_bytes)
+                self._temporary_bytes += size
+            self._temporaries[tensor.cell] = self._free[size].pop()
+        return -1, self._temporaries[tensor.cell]
+
+    def _iteration(self) -> Any:
+        records = [_record(call) for call in self._calls]
+        operands = [
+            (slot, slot < len(self.inputs), False, self._new("int64_t[]", strides))
+            for slot, strides in self._operands
+        ]
+        iteration = self._new("ow_iteration *", records[0].iteration[0])
+        iteration.operand_count = len(operands)
+        iteration.operands = self._new("ow_operand[]", operands)
+        iteration.cost = sum(record.iteration.cost + len(record.operands) for record in records)
+        iteration.temporary_bytes = max(1, self._temporary_bytes)
+        return iteration
+
+
+def _record(call: Call) -> Record:
+    return cast(Record, call.prepared.record)
+
+
+def _boundary(calls: Sequence[Call], uses: Counter[int]) -> tuple[list[Tensor], list[Tensor]]:
+    """What a group takes from other steps, and what it leaves for them."""
+    made = {tensor.cell: tensor for call in calls for tensor in call.outputs}
+    read = [tensor for call in calls for tensor in call.inputs]
+    inner_uses = Counter(tensor.cell for tensor in read)
+    taken = {(tensor.cell, tensor.shape): tensor for tensor in read if tensor.cell not in made}
+    return [*taken.values()], [made[cell] for cell in made if uses[cell] > inner_uses[cell]]

@@ -1,0 +1,175 @@
+"""One (fetches, targets, feeds), and a table for each set of feed shapes that it has met."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Sequence
+from operator import attrgetter
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..core.calls.library import library
+from ..core.dtypes import Array
+from ..core.errors import ShapeMismatchError
+from ..core.locks import cached_property, new_lock
+from ..core.operand import Output
+from ..core.operation import Operation
+from ..core.shape_rules import Shape, is_compatible
+from .binding import Binding
+from .prepare import Preparer
+from .program import Program
+from .report import Profile, describe
+from .run import Run, State
+from .table import Table
+
+_shape_of = attrgetter("shape")
+_CAPACITY = 32  # tables
+_SETTLED = 4  # with more tables than this, sizes are taken to keep changing
+
+# The feeds' shapes, the awkward feeds and variables, the instruction set, and the open feeds'
+# origins.
+_Key: TypeAlias = tuple[tuple[Shape, ...], tuple[int, ...], int, tuple[int, ...]]
+
+
+class Plan:
+    """Several threads may run it at once."""
+
+    def __init__(
+        self,
+        fetches: Sequence[Output[Any]],
+        targets: Sequence[Operation],
+        feeds: Sequence[Output[Any]],
+        *,
+        fuse: bool = False,
+        finished: Container[Operation] = (),
+    ) -> None:
+        self._program = program = Program(fetches, targets, feeds, finished)
+        self._fuse = fuse
+        self._native = library()
+        self._preparer = Preparer()
+        self._tables: dict[_Key, Table] = {}
+        self._lock = new_lock()
+        self._history = _History(len(feeds))
+        self._python_steps = 0  # of the last table for exact shapes
+        self._is_ready = False  # its initializers have all run
+        # Such a plan seldom runs twice, and must leave no arena of its variables' size behind.
+        self._initializes = any(node.op_def.is_update for node in program.initializers)
+
+    def run(self, state: State, feeds: list[Array], profile: Profile | None = None) -> list[Array]:
+        """The fetched values, given feeds of the right dtypes."""
+        arrays = self._with_variables(state, feeds)
+        if arrays is None:
+            return self.run_carefully(state, feeds, profile)
+        table = self._table(feeds, arrays)
+        return Run(table, state, arrays).execute(profile)
+
+    def describe(self, state: State, feeds: list[Array]) -> str:
+        """What a run would execute once the variables are initialised."""
+        stand_in = np.empty(0)
+        stored = [state.variables.get(handle, stand_in) for handle in self._program.variables]
+        return describe(self._table(feeds, feeds + stored))
+
+    def check_shapes(self, feeds: Sequence[Array]) -> None:
+        check_feed_shapes(self._program.feeds, feeds)
+
+    def _with_variables(self, state: State, feeds: list[Array]) -> list[Array] | None:
+        """The feeds and then the variables, or None if the run may initialise something."""
+        if not self._is_ready:
+            if self._initializes or not state.finished.issuperset(self._program.initializers):
+                return None
+            self._is_ready = True
+        try:
+            return [*feeds, *map(state.variables.__getitem__, self._program.variables)]
+        except KeyError:
+            return None
+
+    def run_carefully(
+        self, state: State, feeds: list[Array], profile: Profile | None = None
+    ) -> list[Array]:
+        """Have Python run every node in its turn, and note which initializers have finished."""
+        self.check_shapes(feeds)
+        table, initializers = self._careful_table, self._program.initializers
+        run = Run(table, state, feeds)
+        try:
+            results = run.execute(profile)
+        except BaseException:
+            # The steps are in creation order, but for the reads of fetched variables at the end.
+            limit = 0
+            for position, step in enumerate(table.steps[: run.position + 1]):
+                has_run = position < run.position
+                limit = max(limit, step.calls[0].instruction.node.sequence + has_run)
+            state.finished.update(node for node in initializers if node.sequence < limit)
+            raise
+        state.finished.update(initializers)
+        return results
+
+    @cached_property
+    def _careful_table(self) -> Table:
+        unknown = [None] * len(self._program.feeds)
+        return Table(Binding(self._program, unknown, (), (), None), is_fused=False)
+
+    def _table(self, feeds: list[Array], arrays: list[Array]) -> Table:
+        awkward = self._native.dispatch.find_awkward(arrays, len(feeds))
+        key = (tuple(map(_shape_of, feeds)), awkward, self._native.isa, ())
+        table = self._tables.get(key)
+        if table is None:
+            self.check_shapes(feeds)
+            with self._lock:
+                table = self._open_table(key) or self._exact_table(key)
+        return table
+
+    def _exact_table(self, key: _Key) -> Table:
+        table = self._bound(key)
+        self._python_steps = table.python_steps
+        return table
+
+    def _open_table(self, key: _Key) -> Table | None:
+        """A table for any length of the feeds whose length changes, if it is as good."""
+        shapes, history = key[0], self._history
+        just_changed = history.note(shapes)
+        if len(self._tables) < _SETTLED:
+            return None
+        for changed in filter(None, (history.ever_changed, just_changed)):
+            opened = [(None, *s[1:]) if s and i in changed else s for i, s in enumerate(shapes)]
+            table = self._bound((tuple(opened), key[1], key[2], history.origins))
+            if table.python_steps <= self._python_steps:
+                return table
+        return None
+
+    def _bound(self, key: _Key) -> Table:
+        if key not in self._tables:
+            shapes, awkward, _, origins = key
+            binding = Binding(self._program, shapes, origins, awkward, self._preparer)
+            if len(self._tables) >= _CAPACITY:
+                del self._tables[next(iter(self._tables))]
+            self._tables[key] = Table(binding, is_fused=self._fuse)
+        return self._tables[key]
+
+
+class _History:
+    """How the feeds' shapes have varied, over the runs that found no table."""
+
+    def __init__(self, count: int) -> None:
+        self.ever_changed: set[int] = set()
+        self.origins = (-1,) * count  # equal for the feeds whose lengths have always been
+        self._last: Sequence[Shape] = ()
+
+    def note(self, shapes: Sequence[Shape]) -> set[int]:
+        """The feeds whose shapes differ from the last ones noted."""
+        changed = {i for i, last in enumerate(self._last) if shapes[i] != last}
+        self.ever_changed |= changed
+        self._last = shapes
+        kinds = zip(self.origins, [shape and shape[0] for shape in shapes], strict=True)
+        known: dict[object, int] = {}
+        # Negative, since any other origin is the number of a value.
+        self.origins = tuple([known.setdefault(kind, -1 - len(known)) for kind in kinds])
+        return changed
+
+
+def check_feed_shapes(feeds: Sequence[Output[Any]], arrays: Sequence[Array]) -> None:
+    for output, array in zip(feeds, arrays, strict=True):
+        if not is_compatible(array.shape, output.shape):
+            raise ShapeMismatchError(
+                f"the feed for {output.name!r} has shape {array.shape}, "
+                f"but must have shape {output.shape}"
+            )

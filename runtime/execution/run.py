@@ -1,0 +1,211 @@
+"""One run of a table: C takes the steps, and hands back those that it cannot."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from heapq import heappop, heappush
+from typing import Any
+
+import numpy as np
+
+from ..core.adoption import adopted
+from ..core.calls import run_op
+from ..core.conversion import new_storage
+from ..core.dtypes import Array, as_dtype
+from ..core.errors import FailedPreconditionError, OpwrightError
+from ..core.intrinsics import variable_shape
+from ..core.op_def import RowKernel
+from ..core.operation import Operation
+from .binding import Call
+from .prepare import Tensor, is_fixed
+from .report import Profile
+from .table import Table
+
+
+def not_initialised(name: str) -> FailedPreconditionError:
+    return FailedPreconditionError(
+        f"variable {name!r} is not initialised; run its initializer first"
+    )
+
+
+class Arena:
+    """Memory that one run at a time works in."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._memory = new_storage((size,), as_dtype("uint8"))
+        self.address: int = self._memory.ctypes.data
+
+
+class State:
+    """What the runs of one session share."""
+
+    def __init__(self) -> None:
+        self.variables: dict[Operation, Array] = {}
+        self.finished: set[Operation] = set()  # the initializers that have run
+        self.idle_arenas: list[Arena] = []
+
+    def storage(self, handle: Operation) -> Array:
+        """The memory of a variable, which must have some."""
+        if handle not in self.variables:
+            raise not_initialised(handle.name)
+        return self.variables[handle]
+
+    def take_arena(self, size: int) -> Arena:
+        try:
+            arena = self.idle_arenas.pop()
+        except IndexError:
+            return Arena(size)
+        return arena if arena.size >= size else Arena(max(size, arena.size + arena.size // 4))
+
+
+class Run:
+    """`arrays` are the feeds, and then the variables if any step is for C."""
+
+    __slots__ = (
+        "_table",
+        "_state",
+        "_arrays",
+        "_dispatch",
+        "_cells",
+        "_held",
+        "_expiries",
+        "position",
+    )
+
+    def __init__(self, table: Table, state: State, arrays: list[Array]) -> None:
+        self._table = table
+        self._state = state
+        self._arrays = arrays
+        self._dispatch = table.dispatch
+        self._held: dict[int, Array] = {}  # by cell
+        self._expiries: list[tuple[int, int]] = []  # a heap of the last use and cell of each
+        self.position = 0  # of the step that Python last took up
+
+    def execute(self, profile: Profile | None) -> list[Array]:
+        """Return the fetched values."""
+        table, dispatch, count = self._table, self._dispatch, len(self._table.steps)
+        times = None if profile is None else profile._start_run(table)
+        clock = 0 if times is None else times.ctypes.data
+        arena = self._state.take_arena(table.memory.arena_bytes)
+        self._cells = cells = arena.address
+        dispatch.start_plan(table.address, cells, self._arrays)
+        try:
+            position = 0
+            while (position := dispatch.run_steps(table.address, cells, position, clock)) < count:
+                start = dispatch.nanoseconds()
+                self._run_in_python(position)
+                if times is not None:
+                    times[position] = (start, dispatch.nanoseconds())
+                position += 1
+            return self._results()
+        except BaseException:
+            dispatch.release(cells, table.binding.cell_count)
+            raise
+        finally:
+            self._state.idle_arenas.append(arena)
+
+    def _results(self) -> list[Array]:
+        """Arrays that nothing else has."""
+        if not self._held and self._table.own_results is not None:
+            take, cells = self._dispatch.take, self._cells
+            return [take(cells, *result) for result in self._table.own_results]
+        results, seen = [], set()
+        for tensor in self._table.binding.results:
+            is_new = tensor.value is None and tensor.cell >= len(self._arrays)
+            array = self._load(tensor)
+            results.append(array if is_new and tensor.cell not in seen else array.copy())
+            seen.add(tensor.cell)
+        return results
+
+    def _run_in_python(self, position: int) -> None:
+        self.position = position
+        self._drop_expired(position - 1)
+        for call in self._table.steps[position].calls:
+            try:
+                self._run_call(call)
+            except OpwrightError as error:
+                error.args = (f"{error} (at node {call.instruction.node.name!r})",)
+                raise
+            except Exception as error:
+                error.add_note(f"at node {call.instruction.node.name!r}")
+                raise
+        self._drop_expired(position)
+
+    def _run_call(self, call: Call) -> None:
+        form, program = call.instruction.form, self._table.binding.program
+        if form.kind == "read":
+            outputs: tuple[Array, ...] = (self._load(call.inputs[0]),)
+        elif form.kind == "is_initialized":
+            handle = program.variable_at(call.inputs[0].cell)
+            outputs = (np.array(handle in self._state.variables),)
+        elif self._adopts_value(call):
+            outputs = ()
+        else:
+            fresh = self._storage_to_fill(call)
+            inputs = [self._load(tensor, fresh) for tensor in call.inputs]
+            outputs = run_op(form.op_def, form.grouped(inputs), form.attrs)
+            for handle, storage in fresh.items():
+                self._state.variables.setdefault(handle, storage)
+        is_for_c = self._table.python_steps < len(self._table.steps)
+        for tensor, array in zip(call.outputs, outputs, strict=True):
+            if program.variable_at(tensor.cell) is None:
+                self._hold(
+                    tensor.cell, np.require(array, requirements=("C", "A")) if is_for_c else array
+                )
+                self._dispatch.put(self._cells, tensor.cell, self._held[tensor.cell])
+
+    def _load(self, tensor: Tensor, fresh: Mapping[Operation, Array] | None = None) -> Array:
+        cell, program = tensor.cell, self._table.binding.program
+        if tensor.value is not None:
+            return tensor.value
+        if cell in self._held:
+            array = self._held[cell]
+        elif cell < len(self._arrays):
+            array = self._arrays[cell]
+        elif (handle := program.variable_at(cell)) is not None:
+            return fresh[handle] if fresh and handle in fresh else self._state.storage(handle)
+        else:
+            array = self._dispatch.take(self._cells, cell, tensor.dtype, tensor.shape or ())
+            self._hold(cell, array)
+        shape: Any = tensor.shape
+        return array.reshape(shape) if shape != array.shape and is_fixed(shape) else array
+
+    def _hold(self, cell: int, array: Array) -> None:
+        self._held[cell] = array
+        heappush(self._expiries, (self._table.memory.last_use.get(cell, self.position), cell))
+
+    def _drop_expired(self, position: int) -> None:
+        while self._expiries and self._expiries[0][0] <= position:
+            del self._held[heappop(self._expiries)[1]]
+
+    def _unset_variable(self, tensor: Tensor) -> Operation | None:
+        handle = self._table.binding.program.variable_at(tensor.cell)
+        return None if handle in self._state.variables else handle
+
+    def _adopts_value(self, call: Call) -> bool:
+        """Make a variable's first assignment by taking over a value that nothing else has."""
+        if not call.instruction.form.op_def.is_builtin("AssignVariableOp"):
+            return False
+        handle, cell = self._unset_variable(call.inputs[0]), call.inputs[1].cell
+        if handle is None or cell not in self._held:
+            return False
+        is_last_use = self._table.memory.last_use[cell] == self.position
+        if not is_last_use or self._held[cell].shape != handle.attrs["shape"]:
+            return False
+        storage = adopted(self._held, cell)
+        return storage is not None and self._state.variables.setdefault(handle, storage) is storage
+
+    def _storage_to_fill(self, call: Call) -> dict[Operation, Array]:
+        """New memory for the uninitialised variables that a call writes whole and never reads."""
+        op_def = call.instruction.form.op_def
+        kernel = op_def.body
+        if not isinstance(kernel, RowKernel) or not kernel.overwrites or kernel.indices is not None:
+            return {}
+        return {
+            handle: new_storage(variable_shape(handle.attrs), handle.attrs["dtype"])
+            for arg, tensor in zip(op_def.inputs, call.inputs, strict=True)
+            if arg.name in kernel.overwrites
+            and (handle := self._unset_variable(tensor)) is not None
+            and call.instruction.inputs.count(tensor.cell) == 1
+        }

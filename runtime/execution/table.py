@@ -1,0 +1,80 @@
+"""Writes a binding down as the `ow_plan` that C runs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..core.calls.library import library
+from ..core.dtypes import DType
+from .binding import Binding
+from .fusion import Fused, fuse
+from .memory import Memory
+from .step import Step, step_of
+
+
+class Table:
+    """Owns an `ow_plan` and all that it points to. It never changes, so threads may share it."""
+
+    def __init__(self, binding: Binding, *, is_fused: bool) -> None:
+        ffi = library().ffi
+        calls, cell_count = binding.calls, binding.cell_count
+        self.binding, self.dispatch = binding, library().dispatch
+        self.steps = fuse(calls, binding.results) if is_fused else list(map(step_of, calls))
+        self.python_steps = sum(step.native is None for step in self.steps)
+        self.memory = Memory(self.steps, binding.results, cell_count * ffi.sizeof("ow_cell"))
+        self.own_results = _own_results(binding)
+
+        self._owned: list[Any] = []
+        constants = self._new("char *[]", cell_count)
+        offsets = self._new("int64_t[]", cell_count)
+        for cell, buffer in self.memory.buffers.items():
+            offsets[cell] = self.memory.offsets[buffer]
+        native_steps = [step for step in self.steps if step.native]
+        arrays = {t.cell: t.value for step in native_steps for t in step.inputs}
+        for cell, array in arrays.items():
+            if array is not None:
+                constants[cell] = ffi.cast("char *", array.ctypes.data)
+        plan = {
+            "step_count": len(self.steps),
+            "cell_count": cell_count,
+            "most_slots": max((step.native.call.slot_count for step in native_steps), default=0),
+            "steps": self._steps(),
+            "constants": constants,
+            "offsets": offsets,
+        }
+        self.address = library().address(self._new("ow_plan *", plan))
+
+    def _new(self, ctype: str, value: Any) -> Any:
+        self._owned.append(memory := library().ffi.new(ctype, value))
+        return memory
+
+    def _steps(self) -> Any:
+        rows = self._new("ow_step[]", len(self.steps))
+        for position, step in enumerate(self.steps):
+            if step.native is None:
+                continue
+            row = rows[position]
+            released = self.memory.ending_at(position, step)
+            cells = [tensor.cell for tensor in (*step.inputs, *step.outputs)]
+            row.call = step.native.call
+            row.cells = self._new("int[]", [*cells, *released])
+            row.release_count = len(released)
+            if step.is_open:
+                row.resizing = self._resizing(step)
+            if isinstance(step.native, Fused):
+                row.members, row.member_count = step.native.members, len(step.calls)
+        return rows
+
+    def _resizing(self, step: Step) -> Any:
+        return self._new(
+            "ow_resizing *", (self._new("bool[]", step.is_open), step.native.iteration)
+        )
+
+
+def _own_results(binding: Binding) -> list[tuple[int, DType, tuple[int | None, ...]]] | None:
+    """The cell, dtype and shape of each result, if the run computes each into a cell of its own."""
+    first = len(binding.program.feeds) + len(binding.program.variables)
+    own = {each.cell: each for each in binding.results if each.value is None and each.cell >= first}
+    if len(own) < len(binding.results):
+        return None
+    return [(cell, tensor.dtype, tensor.shape or ()) for cell, tensor in own.items()]

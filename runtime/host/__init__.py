@@ -1,1 +1,0 @@
-"""The Python functions that built-in specs name: bodies, shape rules and gradients."""

@@ -1,0 +1,239 @@
+"""The seven kinds of key: what each holds, and how that is exported and imported."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from reprlib import repr as brief
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from ...core import (
+    ExecutionEnvironment,
+    InvalidArgumentError,
+    InvalidDataTypeError,
+    Key,
+    Op,
+    Operand,
+    Operation,
+    Output,
+    Variable,
+)
+from ...core.collection import Element, Given
+from .records import prefixed, stripped, variable_from_record, variable_record
+
+if TYPE_CHECKING:
+    from ...core import Graph
+    from ..saving import Saver
+
+registered: dict[str, Key[Any, Any]] = {}
+
+
+def register(key: Key[Any, Any]) -> None:
+    if not isinstance(key, Key):
+        raise InvalidDataTypeError(f"only a collection key can be registered, not {brief(key)}")
+    if not isinstance(key.name, str) or not key.name:
+        raise InvalidArgumentError(f"a collection's name is a non-empty string, not {key.name!r}")
+    known = registered.setdefault(key.name, key)
+    if known != key:
+        raise InvalidArgumentError(f"{key} cannot be registered, since {known} has that name")
+
+
+@dataclass(frozen=True)
+class Resource:
+    """State other than a variable, which must be initialised before it is used."""
+
+    handle: Operand[Any]
+    initialize_op: Op
+    is_initialized: Operand[np.bool_]
+
+    def __post_init__(self) -> None:
+        for name, kind in (("handle", Operand), ("initialize_op", Op), ("is_initialized", Operand)):
+            if not isinstance(value := getattr(self, name), kind):
+                raise InvalidDataTypeError(
+                    f"a resource's {name} must be an {kind.__name__}, but is {brief(value)}"
+                )
+        # Unwrapped, so that two records of the same ops are equal.
+        object.__setattr__(self, "handle", self.handle.as_output())
+        object.__setattr__(self, "initialize_op", self.initialize_op.op)
+        object.__setattr__(self, "is_initialized", self.is_initialized.as_output())
+
+
+@dataclass(frozen=True)
+class _Kind(Key[Element, Given]):
+    """A key that is exported as `{"kind": list type, "values": [...]}`."""
+
+    _LIST_TYPE: ClassVar[str]
+    _ITEM_TYPE: ClassVar[type]
+
+    def __post_init__(self) -> None:
+        register(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.name,)  # which registers it in the new process
+
+    def create_collection_def(
+        self, values: Sequence[Element], export_scope: str | None = None
+    ) -> dict[str, Any]:
+        groups = (self._exported(value, export_scope) for value in values)
+        items = [item for group in groups if None not in group for item in group]
+        return {"kind": self._LIST_TYPE, "values": items}
+
+    def parse_collection_def(
+        self, data: Mapping[str, Any], graph: Graph, import_scope: str | None = None
+    ) -> list[Element]:
+        kind, items = map(data.get, ("kind", "values")) if isinstance(data, Mapping) else (0, 0)
+        is_list = kind == self._LIST_TYPE and isinstance(items, list)
+        if not is_list or not all(type(item) is self._ITEM_TYPE for item in data["values"]):
+            raise InvalidArgumentError(
+                f"{self} is stored as a {self._LIST_TYPE} of {self._ITEM_TYPE.__name__},"
+                f" but got {brief(data)}"
+            )
+        graph._check_writable(f"a change to the collection {self.name!r}")
+        imported = self._imported(data["values"], graph, import_scope)
+        values = [self._element(value, graph) for value in imported]
+        for value in values:
+            graph._collections.add(self.name, value)
+        return values
+
+    def _exported(self, value: Element, scope: str | None) -> list[Any]:
+        """The items that stand for `value`. A None among them leaves it out."""
+        return [value]
+
+    def _imported(self, items: list[Any], graph: Graph, scope: str | None) -> Iterable[Given]:
+        """The values that `items` stand for."""
+        return items
+
+    def _check(self, value: object, is_valid: bool, expected: str) -> None:
+        if not is_valid:
+            raise InvalidDataTypeError(
+                f"the collection {self.name!r} holds {expected}, but got {brief(value)}"
+            )
+
+
+class StringCollectionKey(_Kind[str, str]):
+    """Holds strings, which no scope renames."""
+
+    _LIST_TYPE, _ITEM_TYPE = "bytes_list", str
+
+    def _element(self, value: str, env: ExecutionEnvironment) -> str:
+        self._check(value, isinstance(value, str), "strings")
+        return str(value)
+
+
+class IntCollectionKey(_Kind[int, int]):
+    """Holds 64-bit integers."""
+
+    _LIST_TYPE, _ITEM_TYPE = "int64_list", int
+
+    def _element(self, value: int, env: ExecutionEnvironment) -> int:
+        return as_int64(value, f"a value of the collection {self.name!r}")
+
+
+class OpCollectionKey(_Kind[Operation, Op]):
+    """Holds operations. Any `Op` is unwrapped."""
+
+    _LIST_TYPE, _ITEM_TYPE = "node_list", str
+
+    def _element(self, value: Op, env: ExecutionEnvironment) -> Operation:
+        self._check(value, isinstance(value, Op), "ops")
+        env.check_input(value)
+        return value.op
+
+    def _exported(self, value: Operation, scope: str | None) -> list[Any]:
+        return [stripped(value.name, scope)]
+
+    def _imported(self, items: list[Any], graph: Graph, scope: str | None) -> Iterable[Op]:
+        return (graph.operation(prefixed(name, scope)) for name in items)
+
+
+class OutputCollectionKey(_Kind[Output[Any], Operand[Any]]):
+    """Holds outputs. Any `Operand` is unwrapped."""
+
+    _LIST_TYPE, _ITEM_TYPE = "node_list", str
+
+    def _element(self, value: Operand[Any], env: ExecutionEnvironment) -> Output[Any]:
+        self._check(value, isinstance(value, Operand), "operands")
+        env.check_input(value)
+        return value.as_output()
+
+    def _exported(self, value: Output[Any], scope: str | None) -> list[Any]:
+        return [stripped(value.name, scope)]
+
+    def _imported(self, items: list[Any], graph: Graph, scope: str | None) -> Iterable[Output[Any]]:
+        return (graph.output(prefixed(name, scope)) for name in items)
+
+
+class VariableCollectionKey(_Kind[Variable[Any], Variable[Any]]):
+    """Holds variables. One that several keys list is imported as one object."""
+
+    _LIST_TYPE, _ITEM_TYPE = "bytes_list", dict
+
+    def _element(self, value: Variable[Any], env: ExecutionEnvironment) -> Variable[Any]:
+        self._check(value, isinstance(value, Variable), "variables")
+        env.check_input(value)
+        return value
+
+    def _exported(self, value: Variable[Any], scope: str | None) -> list[Any]:
+        return [variable_record(value, scope)]
+
+    def _imported(
+        self, items: list[Any], graph: Graph, scope: str | None
+    ) -> Iterable[Variable[Any]]:
+        return (variable_from_record(record, graph, scope) for record in items)
+
+
+class SaverCollectionKey(_Kind["Saver", "Saver"]):
+    """Holds savers."""
+
+    _LIST_TYPE, _ITEM_TYPE = "bytes_list", dict
+
+    def _element(self, value: Saver, env: ExecutionEnvironment) -> Saver:
+        from ..saving import Saver  # which imports this module
+
+        self._check(value, isinstance(value, Saver), "savers")
+        if value.env is not env:
+            raise InvalidArgumentError(f"{value!r} is of {value.env!r}, not of {env!r}")
+        return value
+
+    def _exported(self, value: Saver, scope: str | None) -> list[Any]:
+        return [value.to_record(scope)]
+
+    def _imported(self, items: list[Any], graph: Graph, scope: str | None) -> Iterable[Saver]:
+        from ..saving import Saver
+
+        return (Saver.from_record(record, graph, scope) for record in items)
+
+
+class ResourceCollectionKey(_Kind[Resource, Resource]):
+    """Holds resources. One is exported as three names, if all lie under the scope."""
+
+    _LIST_TYPE, _ITEM_TYPE = "node_list", str
+
+    def _element(self, value: Resource, env: ExecutionEnvironment) -> Resource:
+        self._check(value, isinstance(value, Resource), "resources")
+        for op in (value.handle, value.initialize_op, value.is_initialized):
+            env.check_input(op)
+        return value
+
+    def _exported(self, value: Resource, scope: str | None) -> list[Any]:
+        ops = (value.handle.as_output(), value.initialize_op.op, value.is_initialized.as_output())
+        return [stripped(op.name, scope) for op in ops]
+
+    def _imported(self, items: list[Any], graph: Graph, scope: str | None) -> Iterable[Resource]:
+        if len(items) % 3:
+            raise InvalidArgumentError(f"{self} has three names a resource, but got {len(items)}")
+        names = [prefixed(name, scope) for name in items]
+        return (
+            Resource(graph.output(handle), graph.operation(initialize), graph.output(check))
+            for handle, initialize, check in zip(names[::3], names[1::3], names[2::3], strict=True)
+        )
+
+
+def as_int64(value: object, what: str) -> int:
+    if not isinstance(value, int | np.integer) or isinstance(value, bool):
+        raise InvalidDataTypeError(f"{what} must be an integer, but is {brief(value)}")
+    if not -(2**63) <= int(value) < 2**63:
+        raise InvalidArgumentError(f"{what} must fit in 64 bits, but is {value}")
+    return int(value)

@@ -1,0 +1,170 @@
+"""What an exported graph says of each op, and the search for that very op on import."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from importlib import import_module
+from itertools import product
+from types import ModuleType
+from typing import Any
+
+from ...core import (
+    ArgDef,
+    InvalidArgumentError,
+    Nest,
+    NotFoundError,
+    OpDef,
+    Pack,
+    PythonBody,
+    RowKernel,
+    op_class,
+)
+from ...core.dtypes import compute_dtype, dtype_name
+from .document import check
+from .unsummed import unsummed_kernel
+
+OP_SCHEMA = {
+    "type": str,
+    "pack": (str, type(None)),
+    "gradient_of": [str],
+    "inputs": {str: str},
+    "outputs": {str: str},
+    "attrs": {str: str},
+    "math": str,
+}
+
+
+def describe(op_def: OpDef) -> dict[str, Any]:
+    """`pack` is None for a built-in op, and `gradient_of` is a backward kernel's op.
+
+    One that came from a graph of release 0.1 has its input there too.
+    """
+    pack = op_def.pack
+    rounding = op_def.body.rounding if isinstance(op_def.body, RowKernel | Nest) else ()
+    listed = op_def.forward or op_def
+    if listed.name not in pack.ops or pack.op_class(listed.name).DEFINITION is not listed:
+        raise InvalidArgumentError(f"{op_def!r} is not among its pack's ops, so cannot be exported")
+    return {
+        "type": op_def.name,
+        "pack": None if pack.is_builtin else pack.name,
+        "gradient_of": _origin(op_def),
+        **_signature(op_def),
+        "math": _math(op_def),
+        **({"rounding": list(rounding)} if rounding else {}),
+    }
+
+
+def warn_of_rounding(record: dict[str, Any], op_def: OpDef, attrs: Mapping[str, Any]) -> None:
+    """Where a user's kernel now rounds its casts for these dtypes and did not, or the reverse."""
+    kernel = op_def.body
+    if op_def.pack.is_builtin or not isinstance(kernel, RowKernel | Nest):
+        return
+    before = record.get("rounding", [])
+    check(before, [str], "rounding")
+
+    # A float32 instance also serves the 16-bit floats, and one that rounds does so for them too.
+    names = [{dtype_name(attrs[k]), dtype_name(compute_dtype(attrs[k]))} for k in kernel.type_attrs]
+    instances = {"/".join(each) for each in product(*names)}
+    now = not instances.isdisjoint(kernel.rounding)
+    if now == instances.isdisjoint(before):
+        warnings.warn(
+            f"{op_def.name} was exported when its casts to a 16-bit float "
+            f"{'did not round' if now else 'rounded'}, so its results may differ; "
+            "cast(x, T) rounds, and cast(x, T_compute) does not",
+            stacklevel=5,
+        )
+
+
+def as_packs(modules: Iterable[ModuleType]) -> list[Pack]:
+    """The records of packages that `load` returned, or that were imported."""
+    packs = []
+    for module in modules if isinstance(modules, Iterable) else [modules]:
+        try:
+            packs.append(import_module(f"{module.__name__}._pack").PACK)
+        except (ImportError, AttributeError):
+            raise InvalidArgumentError(f"packs: {module!r} is not a pack of ops") from None
+    return packs
+
+
+def find(record: dict[str, Any], packs: list[Pack]) -> OpDef:
+    """The op that `record` describes. A user's is never a built-in one, nor the reverse."""
+    if len(record["gradient_of"]) > 2:
+        raise InvalidArgumentError(f"{record['type']} is the gradient of {record['gradient_of']}")
+    op_type, *target = record["gradient_of"] or [record["type"]]
+    if record["pack"] is None:
+        candidates = [op_class(op_type).DEFINITION.pack]
+    else:
+        candidates = [pack for pack in packs if op_type in pack.ops and not pack.is_builtin]
+    label = f"the op {op_type} of the pack {record['pack'] or 'opwright'!r}"
+    if not candidates:
+        raise NotFoundError(f"it needs {label}; pass that pack in `packs`")
+    reasons = []
+    for pack in sorted(candidates, key=lambda pack: pack.name != record["pack"]):
+        op_def = _definition(pack.op_class(op_type).DEFINITION, record)
+        reason = next(_differences(record, op_def), None) if op_def else "it has no kernel now"
+        if op_def and reason is None:
+            return op_def
+        reasons.append(f"in {pack.name!r} {reason}")
+    whose = f" for {target[0]!r}" if target else ""
+    what = f"the gradient{whose} of {label}" if record["gradient_of"] else label
+    raise InvalidArgumentError(f"it needs {what} as it was exported, but {'; '.join(reasons)}")
+
+
+def _differences(record: dict[str, Any], op_def: OpDef) -> Iterator[str]:
+    """Built-in math may be improved, and a backward kernel may come to read other tensors."""
+    now = _signature(op_def)
+    if record["gradient_of"]:
+        gives = list(now["outputs"].items())[: len(record["outputs"])]
+        if gives != list(record["outputs"].items()):
+            yield f"its outputs are {now['outputs']}, and were {record['outputs']}"
+    else:
+        for side in ("inputs", "outputs"):
+            shown = dict.keys if op_def.pack.is_builtin else dict.items
+            if list(shown(now[side])) != list(shown(record[side])):
+                yield f"its {side} are {now[side]}, and were {record[side]}"
+        for name, kind in record["attrs"].items():
+            if now["attrs"].get(name) != kind:
+                yield f"it has no attribute {name} of kind {kind}"
+    if not op_def.pack.is_builtin:
+        if _math(op_def) != record["math"]:
+            yield "its math is different"
+        # The digest covers only the name of a host function, which means little in another pack.
+        if isinstance(op_def.body, PythonBody | None) and op_def.pack.name != record["pack"]:
+            yield "its body is that pack's own"
+
+
+def _signature(op_def: OpDef) -> dict[str, dict[str, str]]:
+    return {
+        "inputs": {arg.name: _spelled(arg) for arg in op_def.inputs},
+        "outputs": {arg.name: _spelled(arg) for arg in op_def.outputs},
+        "attrs": {attr.name: attr.kind for attr in op_def.attrs},
+    }
+
+
+def _spelled(arg: ArgDef) -> str:
+    text = arg.type if arg.shape is None else f"{arg.type}[{', '.join(map(str, arg.shape))}]"
+    return f"list({text})" if arg.length_attr else f"ref {text}" if arg.is_ref else text
+
+
+def _origin(op_def: OpDef) -> list[str]:
+    if op_def.forward is None or (kernel := op_def.forward.backward) is None:
+        return []
+    if op_def is kernel.op_def:
+        return [op_def.forward.name]
+    inputs = {output: name for name, output in kernel.results.items()}
+    return [op_def.forward.name, inputs[op_def.outputs[0].name]]
+
+
+def _definition(op_def: OpDef, record: dict[str, Any]) -> OpDef | None:
+    match record["gradient_of"]:
+        case [_, name]:
+            return unsummed_kernel(op_def, name, record["type"])
+        case [_]:
+            return op_def.backward and op_def.backward.op_def
+    return op_def
+
+
+def _math(op_def: OpDef) -> str:
+    kernel = op_def.forward and op_def.forward.backward
+    return op_def.math or " ".join(kernel.maths.values() if kernel else ())

@@ -1,0 +1,229 @@
+"""Reads any blocks of a checkpoint's tensors straight into the variables' memory.
+
+The safetensors library cannot do this: it returns new arrays, which would be a second copy.
+"""
+
+from __future__ import annotations
+
+import mmap
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack
+from math import prod
+from pathlib import Path
+from typing import BinaryIO, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from ...core import InvalidDataTypeError, NotFoundError, ShapeMismatchError
+from ...core.dtypes import Array, DType, compute_dtype, dtype_name
+from ...core.locks import cached_property
+from .blocks import Block, BlockSearch, reshaped
+from .document import damaged
+from .index import Slice, read_index
+from .migration import joined, pieces_by_name
+from .shards import CHUNK_BYTES, Part, checksum
+
+_LONGEST_READ = 1 << 30  # macOS refuses 2 GiB
+
+_Targets: TypeAlias = list[tuple[Block, Array]]
+
+
+class Transfer(NamedTuple):
+    """A block of a stored slice, counted from that slice's corner, and where it goes."""
+
+    source: Slice
+    block: Block
+    target: Array
+    earlier: int = 0  # how many transfers have gone there before, with which this is averaged
+
+
+class Reader:
+    """An open checkpoint: `plan`, `verify`, then `copy`. Only the last writes to any memory.
+
+    Files stay open from their first use, so a saver that prunes them meanwhile does no harm.
+    """
+
+    def __init__(self, prefix: Path) -> None:
+        self.index = read_index(prefix)
+        self.prefix = prefix
+        self.absolute_prefix = prefix.absolute()
+        self._listed = {file.name: file for file in self.index.files}
+        self._files: dict[str, BinaryIO] = {}
+        self._closing = ExitStack()
+        self._tensors = dict(self.index.tensors)  # and those that have been joined from pieces
+        self._searches: dict[str, BlockSearch] = {}
+        self._verified: set[Slice] = set()
+        self._maps: dict[str, mmap.mmap] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._maps.clear()
+        self._closing.close()
+
+    def slices_of(self, name: str) -> list[Slice]:
+        return self._tensors.get(name, [])
+
+    def _find(self, name: str, full_shape: tuple[int, ...]) -> list[Slice]:
+        if name not in self._tensors:
+            self._tensors[name] = joined(self._pieces.get(name, []), full_shape)
+        return self._tensors[name]
+
+    @cached_property
+    def _pieces(self) -> dict[str, list[Slice]]:
+        return pieces_by_name(self.index.slices)
+
+    def overlapping(self, name: str, full_shape: tuple[int, ...], block: Block) -> list[Slice]:
+        """The slices that a block may need. Of a tensor of another shape, that is all."""
+        slices = self._find(name, full_shape)
+        if not slices or slices[0].full_shape != full_shape:
+            return slices
+        if name not in self._searches:
+            self._searches[name] = BlockSearch([each.block for each in slices])
+        return [slices[k] for k in self._searches[name].overlapping(block)]
+
+    def plan(self, part: Part, *, reshape: bool = False) -> list[Transfer]:
+        """What fills `part`, however the tensor was partitioned when it was saved."""
+        where = f"{part.name!r} in the checkpoint {str(self.prefix)!r}"
+        slices = self._find(part.name, part.full_shape)
+        if not slices:
+            raise NotFoundError(f"there is no {where}")
+        dtype, shape = slices[0].dtype, slices[0].full_shape
+        if dtype != part.array.dtype and not self._is_state(part.name, dtype, part.array.dtype):
+            raise InvalidDataTypeError(
+                f"{where} is {dtype_name(dtype)}, but its variable is {dtype_name(part.array.dtype)}"
+            )
+        if shape != part.full_shape and not (reshape and prod(shape) == prod(part.full_shape)):
+            raise ShapeMismatchError(
+                f"{where} has shape {shape}, but its variable has shape {part.full_shape}"
+            )
+        transfers = [
+            Transfer(each, common.within(each.block), common.within(block).view(view))
+            for view, block in reshaped(part.array, part.block, part.full_shape, shape)
+            for each in self.overlapping(part.name, shape, block)
+            if (common := block.overlap(each.block))
+        ]
+        if len(slices) > 1 and slices[0].block == slices[1].block:  # see `joined`
+            return [each._replace(earlier=k) for k, each in enumerate(transfers)]
+        if sum(each.block.size for each in transfers) != part.array.size:
+            raise NotFoundError(f"the slices of {where} leave a gap in {part.block}")
+        return transfers
+
+    def verify(self, slices: Iterable[Slice] | None = None) -> None:
+        """Check these slices and their files' headers. By default, every byte of every file."""
+        if slices is None:
+            for name in self._listed:
+                self.open(name)
+        for each in self.index.slices if slices is None else slices:
+            if each in self._verified:
+                continue
+            if checksum(self.open(each.file), each.start, each.nbytes) != each.sha256:
+                reason = f"the checksum of {each.name!r} does not match"
+                raise damaged(self.prefix.parent / each.file, reason)
+            self._verified.add(each)
+
+    def hold(self, names: Iterable[str]) -> None:
+        """Open these tensors' files for later, by when they will need verifying again."""
+        self._verified.clear()
+        for name in names:
+            for each in self.slices_of(name):
+                self.open(each.file)
+
+    def copy(self, *transfers: Transfer) -> None:
+        """Those that share the rows of a slice, as its column parts do, share one read of them."""
+        wanted: dict[Slice, list[tuple[Block, Array]]] = {}
+        for source, block, target, earlier in transfers:
+            if not earlier:
+                wanted.setdefault(source, []).append((block, target))
+        for source, targets in wanted.items():
+            self._read(source, targets)
+        for source, block, target, earlier in transfers:
+            if earlier:
+                read = np.empty_like(target)
+                self._read(source, [(block, read)])
+                target += (read - target) / (earlier + 1)
+
+    def _read(self, each: Slice, targets: _Targets) -> None:
+        _read_blocks(self.open(each.file), each.start, each.dtype, each.block.shape, targets)
+
+    def mapped(self, each: Slice) -> Array:
+        """A slice as a view of its file, which uses no memory but the system's cache."""
+        if each.file not in self._maps:
+            descriptor = self.open(each.file).fileno()
+            self._maps[each.file] = mmap.mmap(descriptor, 0, mmap.MAP_PRIVATE, mmap.PROT_READ)
+        return np.ndarray(each.block.shape, each.dtype, self._maps[each.file], each.start)
+
+    def open(self, name: str) -> BinaryIO:
+        """One of the index's files, whose size and header have been checked."""
+        if name not in self._files:
+            path, listed = self.prefix.parent / name, self._listed[name]
+            if not os.path.isfile(path):
+                raise NotFoundError(f"the checkpoint {str(self.prefix)!r} lacks its file {name!r}")
+            file = self._closing.enter_context(path.open("rb"))
+            size = file.seek(0, os.SEEK_END)
+            if size != listed.size:
+                raise damaged(path, f"it has {size} bytes, but was written with {listed.size}")
+            if checksum(file, 0, listed.header_size) != listed.header_sha256:
+                raise damaged(path, "its checksum does not match")
+            self._files[name] = file
+        return self._files[name]
+
+    def _is_state(self, name: str, stored: DType, wanted: DType) -> bool:
+        """Whether only the float32 of a 16-bit variable's state sets the two dtypes apart.
+
+        Release 0.1 stored such state in 16 bits, and a variable may load its own moving average.
+        """
+        if stored != compute_dtype(wanted):
+            return compute_dtype(stored) == wanted and "/" in name
+        return any(each.dtype == wanted for each in self.slices_of(name.rpartition("/")[0])[:1])
+
+
+def _read_blocks(
+    file: BinaryIO, start: int, dtype: DType, shape: tuple[int, ...], targets: _Targets
+) -> None:
+    """Fill each target with its block of the array of `dtype` and `shape` stored at `start`."""
+    if not shape:
+        shape, targets = (1,), [(Block.whole((1,)), target[None]) for _, target in targets]
+    by_rows: dict[tuple[int, int], _Targets] = {}
+    for (offsets, sizes), target in targets:
+        by_rows.setdefault((offsets[0], sizes[0]), []).append(
+            (Block(offsets[1:], sizes[1:]), target)
+        )
+    row_bytes = prod(shape[1:]) * dtype.itemsize
+    for (first, count), group in by_rows.items():
+        _read_rows(file, start + first * row_bytes, dtype, (count, *shape[1:]), group)
+
+
+def _read_rows(
+    file: BinaryIO, start: int, dtype: DType, shape: tuple[int, ...], targets: _Targets
+) -> None:
+    """The same, where each target takes a block of every row."""
+    row_bytes, only = prod(shape[1:]) * dtype.itemsize, targets[0][1]
+    if len(targets) == 1 and (only.shape, only.dtype) == (shape, dtype) and only.flags.c_contiguous:
+        _read_into(file, start, only)
+    elif row_bytes > CHUNK_BYTES:
+        for row in range(shape[0]):
+            inner = [(block, target[row, ...]) for block, target in targets]
+            _read_blocks(file, start + row * row_bytes, dtype, shape[1:], inner)
+    else:
+        step = min(CHUNK_BYTES // row_bytes, shape[0])
+        buffer = np.empty((step, *shape[1:]), dtype)
+        views = [Block((0, *b.offsets), (step, *b.shape)).view(buffer) for b, _ in targets]
+        for first in range(0, shape[0], step):
+            _read_into(file, start + first * row_bytes, buffer[: shape[0] - first])
+            for view, (_, target) in zip(views, targets, strict=True):
+                target[first : first + step] = view[: shape[0] - first]
+
+
+def _read_into(file: BinaryIO, start: int, array: Array) -> None:
+    rest = array.reshape(-1).view(np.uint8).data
+    while rest:
+        count = os.preadv(file.fileno(), [rest[:_LONGEST_READ]], start)
+        if not count:
+            raise damaged(Path(file.name), "it was cut short while it was being read")
+        start, rest = start + count, rest[count:]

@@ -1,0 +1,160 @@
+"""Makes a variable from an initializer, whatever the variable scope."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from reprlib import repr as brief
+from typing import Any, TypeVar
+
+from ...core import (
+    InvalidArgumentError,
+    InvalidDataTypeError,
+    Operand,
+    PartitionInfo,
+    Scope,
+    Shape,
+    ShapeLike,
+    ShapeMismatchError,
+    Variable,
+    scope_of,
+)
+from ...core.adoption import adopted
+from ...core.attributes import check_type
+from ...core.binding import Tensor
+from ...core.conversion import check_dtype, to_array
+from ...core.dtypes import DType
+from ...core.intrinsics import variable_shape
+from ...core.names import NameTable, check_name
+from ...core.operand import T
+from ...core.shape_rules import as_shape, is_compatible
+from ...core.variable import enlist
+from ..collections import Keys, VariableCollectionKey
+from .initializers import Initializer
+from .late import fill_from_restores
+
+_Variable = TypeVar("_Variable", bound=Variable[Any])
+
+
+class InternalVariable(Variable[T]):
+    """One from `create_variable`. Restoring a checkpoint from before it was made resets it."""
+
+    __slots__ = ("_start", "is_optional")
+
+    _start: Initializer
+    is_optional: bool
+
+    def reset(self) -> None:
+        """Give an eager variable its first value again."""
+        with self.env.base_scope.with_init_scope():
+            start = self._start(self.shape, self.dtype, self.partition_info)
+            self.assign(start)  # type: ignore[arg-type]
+
+
+def create_variable(
+    scope: Scope,
+    full_name: str,
+    *,
+    dtype: object,
+    shape: ShapeLike,
+    initializer: Initializer,
+    trainable: bool = False,
+    collections: Iterable[VariableCollectionKey] = (),
+    partition_info: PartitionInfo | None = None,
+    is_optional: bool = False,
+) -> Variable[Any]:
+    """A variable for slots and other internal state. Only device and colocation come from `scope`.
+
+    It joins `collections`, and the global variables unless the local ones are listed. An eager one
+    with no `collections` lasts only while the caller keeps it. A name that a node or a variable
+    has already is numbered. Any checkpoint may lack an optional one.
+    """
+    names = collection_names(collections, full_name)
+    with scope.env._all_or_nothing():
+        parts = (scope, full_name, dtype, shape, initializer, trainable, partition_info, names)
+        variable = build_variable(InternalVariable, *parts)
+        variable._start, variable.is_optional = initializer, is_optional
+        enlist(variable, names)
+    return variable
+
+
+def collection_names(keys: Iterable[VariableCollectionKey], variable_name: str) -> list[str]:
+    listed = list(keys) if isinstance(keys, Iterable) else [None]
+    if not all(isinstance(key, VariableCollectionKey) for key in listed):
+        raise InvalidDataTypeError(
+            f"variable {variable_name!r}: collections must be a list of VariableCollectionKey, but"
+            f" is {brief(keys)}"
+        )
+    return [key.name for key in listed if key is not None]
+
+
+def checked_shape(shape: object, where: str) -> Shape:
+    try:
+        return as_shape(shape)
+    except (TypeError, ValueError, OverflowError):
+        raise InvalidArgumentError(
+            f"{where}: shape must be a sequence of sizes, but is {brief(shape)}"
+        ) from None
+
+
+def build_variable(
+    kind: type[_Variable],
+    scope: Scope,
+    full_name: str,
+    dtype: object,
+    shape: ShapeLike,
+    initializer: Initializer,
+    trainable: bool,
+    info: PartitionInfo | None,
+    collections: list[str],
+) -> _Variable:
+    """A variable that has yet to join `collections`."""
+    env, where = scope.env, f"variable {check_name(full_name, allow_slashes=True)!r}"
+    env._check_writable(f"the {where}")
+    checked_dtype = check_type(dtype, None, f"{where}: dtype")
+    sizes = variable_shape({"dtype": checked_dtype, "shape": checked_shape(shape, where)})
+    if info is not None and info.shape != sizes:
+        raise ShapeMismatchError(f"{where} has shape {sizes}, but its block has {info.shape}")
+    if not callable(initializer) or isinstance(initializer, type):
+        raise InvalidDataTypeError(
+            f"{where}: an initializer is a function of (shape, dtype, partition_info), such as"
+            f" Zeros() or Constant(value), but got {brief(initializer)}"
+        )
+    name = full_name
+    while not env._is_name_free(name):
+        name = env._names.reserve(full_name)
+    scope = scope.with_init_scope()
+    with scope_under(scope, f"{name}/Initializer"):
+        # In a list, so that `adopted` can tell whether the initializer has kept its result.
+        held = [
+            _initial_value(initializer(sizes, checked_dtype, info), sizes, checked_dtype, where)
+        ]
+    if env.is_eager and isinstance(held[0], Operand):
+        held[0] = held[0]._live_array()
+    storage = adopted(held) if env.is_eager else None
+    initial = held[0] if storage is None else storage
+    operations = env._add_variable(scope._named(name), name, initial, sizes, copy=storage is None)
+    variable = kind(*operations, trainable=trainable, partition_info=info)
+    if Keys.LOCAL_VARIABLES.name not in collections:
+        fill_from_restores(variable)  # now, since a getter may read it before it is listed
+    return variable
+
+
+def scope_under(scope: Scope, full_name: str) -> Scope:
+    """`scope`, with exactly `full_name` in place of its prefix."""
+    names = NameTable() if scope.env.is_eager else scope._names
+    return replace(scope, _names=names, prefix=f"{full_name}/", op_name=None)
+
+
+def _initial_value(value: object, shape: tuple[int, ...], dtype: DType, where: str) -> Tensor:
+    where = f"{where}: the initial value"
+    tensor: Tensor
+    if isinstance(value, Operand):
+        scope_of().env.check_input(value)
+        tensor = value.as_output()
+        check_dtype(tensor.dtype, dtype, where)
+    else:
+        tensor = to_array(value, dtype, where, copy=False)
+    if not is_compatible(tensor.shape, shape):
+        raise ShapeMismatchError(f"{where} has shape {tensor.shape}, but must have shape {shape}")
+    return tensor

@@ -1,0 +1,317 @@
+"""Finds or creates variables by their full names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from enum import Enum
+from functools import partial
+from operator import is_
+from reprlib import repr as brief
+from typing import Any, NamedTuple, TypeAlias, cast
+
+from ...core import (
+    ExecutionEnvironment,
+    InvalidArgumentError,
+    InvalidDataTypeError,
+    Operand,
+    Output,
+    PartitionInfo,
+    Shape,
+    ShapeLike,
+    ShapeMismatchError,
+    Variable,
+    scope_of,
+)
+from ...core.attributes import check_type
+from ...core.dtypes import STRING, DType, dtype_name
+from ...core.operand import build_operand
+from ...core.shape_rules import is_compatible
+from ...core.variable import enlist
+from ..collections import Keys, VariableCollectionKey
+from .creation import build_variable, checked_shape, collection_names, scope_under
+from .initializers import Constant, GlorotUniform, Initializer, Zeros
+from .partitioned import PartitionedVariable, blocks_of, checked_partitions
+from .partitioners import Partitioner
+from .regularizers import Regularizer
+
+
+class Reuse(Enum):
+    """What asking for a variable may do."""
+
+    CREATE_NEW_ONLY = "create_new_only"
+    REUSE_EXISTING_ONLY = "reuse_existing_only"
+    REUSE_OR_CREATE_NEW = "reuse_or_create_new"
+
+
+class OpSpecification(NamedTuple):
+    """The variable that a caching device is chosen for."""
+
+    name: str
+    op_type: str
+    device: str
+
+
+CachingDevice: TypeAlias = str | Callable[[OpSpecification], str]
+CustomGetter: TypeAlias = Callable[..., Any]  # (next_getter, name, **settings)
+_Stored: TypeAlias = Variable[Any] | PartitionedVariable[Any]
+_Publisher: TypeAlias = Callable[[], None]
+
+
+class VariableStore(Mapping[str, _Stored]):
+    """The variables and partitioned variables that can be shared, by full name.
+
+    Each environment has one. Another is a separate sharing space.
+    """
+
+    __eq__, __hash__ = object.__eq__, object.__hash__  # a store is not its contents
+
+    def __init__(self) -> None:
+        self._entries: dict[str, _Stored] = {}
+        # While a call runs, what puts each of its new variables in the collections.
+        self._unpublished: list[_Publisher] | None = None
+
+    @staticmethod
+    def current(env: ExecutionEnvironment | None = None) -> VariableStore:
+        """The store of `env`, or of the current environment."""
+        return (env or scope_of().env)._attachment(VariableStore)
+
+    def __getitem__(self, name: str) -> _Stored:
+        return self._entries[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries.copy())
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def _get(self, name: str, getter: CustomGetter | None, **settings: Any) -> Any:
+        """Carry out `get_variable`, with every setting resolved."""
+        with self._transaction():
+            get = self._find_or_create if getter is None else partial(getter, self._find_or_create)
+            return get(name, partition_info=None, **settings)
+
+    def _get_partitioned(
+        self,
+        name: str,
+        getter: CustomGetter | None,
+        partitioner: Partitioner | None,
+        **settings: Any,
+    ) -> PartitionedVariable[Any]:
+        with self._transaction():
+            known: Any = self._existing(name, PartitionedVariable)
+            if not callable(partitioner):
+                raise InvalidArgumentError(
+                    f"variable {name!r} needs a partitioner, but has {brief(partitioner)}"
+                )
+            dtype = check_type(settings["dtype"], None, f"variable {name!r}: dtype")
+            shape, reuse = checked_shape(settings["shape"], f"variable {name!r}"), settings["reuse"]
+            if known is None and not _is_known(shape):
+                _check_may_create(name, reuse)
+            if known is not None and not _is_known(shape):
+                full_shape = known.shape
+            else:
+                full_shape = _full_shape(name, shape, settings["initializer"])
+            partitions = checked_partitions(partitioner(dtype, full_shape), name, full_shape)
+            blocks = blocks_of(name, full_shape, partitions)
+            if known is None:
+                self._check_no_strays(name, len(blocks))
+            else:
+                _check_reusable(known, shape, dtype, reuse)
+                if known.partitions != partitions:
+                    raise InvalidArgumentError(f"{known!r} cannot be reused as {partitions} parts")
+            names = {f"{name}/part_{k}" for k in range(len(blocks))}
+            regularizers: list[Regularizer | None] = []
+
+            def find_part(name: str, *, regularizer: Regularizer | None, **others: Any) -> Any:
+                # A norm or a mean is no sum over the parts, so the penalty waits for the whole.
+                if name in names and name not in self._entries:
+                    regularizers.append(regularizer)
+                    regularizer = None
+                return self._find_or_create(name, regularizer=regularizer, **others)
+
+            get = find_part if getter is None else partial(getter, find_part)
+            parts = [
+                get(f"{name}/part_{k}", **{**settings, "shape": block.shape}, partition_info=block)
+                for k, block in enumerate(blocks)
+            ]
+            if known is not None and all(map(is_, parts, known)):
+                return cast("PartitionedVariable[Any]", known)
+            result = PartitionedVariable(name, full_shape, partitions, parts)
+            stored = self._entries.setdefault(name, self._unwrapped(result))
+            self._regularize(stored, next(iter(regularizers), None))
+            return result
+
+    def _unwrapped(self, variable: PartitionedVariable[Any]) -> PartitionedVariable[Any]:
+        """`variable` with the stored parts in place of whatever a getter made of them."""
+        name = variable.name
+        parts: list[Any] = [self.get(f"{name}/part_{k}", part) for k, part in enumerate(variable)]
+        if all(map(is_, parts, variable)):
+            return variable
+        return PartitionedVariable(name, variable.shape, variable.partitions, parts)
+
+    def _regularize(self, variable: _Stored, regularizer: Regularizer | None) -> None:
+        assert self._unpublished is not None
+        if regularizer is not None and (loss := _penalty(variable, regularizer)) is not None:
+            self._unpublished.append(partial(_list_penalty, variable, regularizer, loss))
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        """If the block fails, the store, the collections and the graph are as they were."""
+        with scope_of().env._all_or_nothing():
+            outer, count = self._unpublished, len(self._entries)
+            publishers: list[_Publisher] = []
+            self._unpublished = publishers
+            try:
+                yield
+            except BaseException:
+                while len(self._entries) > count:
+                    self._entries.popitem()
+                raise
+            finally:
+                self._unpublished = outer
+            if outer is not None:  # a getter or an initializer asked, and its call may yet fail
+                outer += publishers
+            else:
+                for publish in publishers:
+                    publish()
+
+    def _find_or_create(
+        self,
+        name: str,
+        *,
+        dtype: object,
+        shape: ShapeLike,
+        initializer: Initializer | None,
+        regularizer: Regularizer | None,
+        trainable: bool,
+        reuse: Reuse,
+        collections: Iterable[VariableCollectionKey],
+        caching_device: CachingDevice | None,
+        partition_info: PartitionInfo | None,
+    ) -> Variable[Any]:
+        """The last of the getters."""
+        scope, where = scope_of(), f"variable {name!r}"
+        known: Any = self._existing(name, Variable)
+        checked_dtype = check_type(dtype, None, f"{where}: dtype")
+        sizes = checked_shape(shape, where)
+        if known is not None:
+            _check_reusable(known, sizes, checked_dtype, reuse)
+            if partition_info not in (None, known.partition_info):
+                raise InvalidArgumentError(
+                    f"{known!r} exists, but not as the block {partition_info}"
+                )
+            return cast("Variable[Any]", known)
+        _check_may_create(name, reuse)
+        sizes = _full_shape(name, sizes, initializer)
+        if initializer is None:
+            initializer = _default_initializer(name, checked_dtype)
+        names = collection_names(collections, name)
+        with self._transaction():
+            parts = (scope, name, checked_dtype, sizes, initializer, trainable, partition_info)
+            variable: Variable[Any] = build_variable(Variable, *parts, names)
+            if caching_device is not None and scope.env.is_graph:
+                variable._cached_read = _cached_read(variable, caching_device)
+            assert self._unpublished is not None
+            self._unpublished.append(partial(enlist, variable, names))
+            self._entries[name] = variable
+            self._regularize(variable, regularizer)
+        return variable
+
+    def _existing(self, name: str, sort: type) -> _Stored | None:
+        known = self._entries.get(name)
+        if known is not None:
+            scope_of().env.check_input(known)
+            if not isinstance(known, sort):
+                raise InvalidArgumentError(f"a {sort.__name__} was asked for, but {known!r} exists")
+        return known
+
+    def _check_no_strays(self, name: str, count: int) -> None:
+        present = [k for k in range(count + 1) if f"{name}/part_{k}" in self._entries]
+        if present and present != list(range(count)):
+            raise InvalidArgumentError(
+                f"variable {name!r} would have {count} parts, but the parts {present} exist already"
+            )
+
+
+def checked_reuse(reuse: object) -> Reuse:
+    if not isinstance(reuse, Reuse):
+        raise InvalidArgumentError(
+            f"reuse must be one of {', '.join(map(str, Reuse))}, but is {brief(reuse)}"
+        )
+    return reuse
+
+
+def _check_reusable(known: _Stored, shape: Shape, dtype: DType, reuse: Reuse) -> None:
+    if checked_reuse(reuse) is Reuse.CREATE_NEW_ONLY:
+        raise InvalidArgumentError(
+            f"variable {known.name!r} exists already, and the mode is {reuse}; to share it, give"
+            f" reuse={Reuse.REUSE_OR_CREATE_NEW}"
+        )
+    if not is_compatible(shape, known.shape):
+        raise ShapeMismatchError(f"{known!r} cannot be reused with shape {shape}")
+    if dtype != known.dtype:
+        raise InvalidDataTypeError(f"{known!r} cannot be reused with dtype {dtype_name(dtype)}")
+
+
+def _check_may_create(name: str, reuse: Reuse) -> None:
+    if checked_reuse(reuse) is Reuse.REUSE_EXISTING_ONLY:
+        raise InvalidArgumentError(f"variable {name!r} does not exist, and the mode is {reuse}")
+
+
+def _is_known(shape: Shape) -> bool:
+    return shape is not None and None not in shape
+
+
+def _full_shape(name: str, shape: Shape, initializer: Initializer | None) -> tuple[int, ...]:
+    if not _is_known(shape) and isinstance(initializer, Constant):
+        supplied = initializer.shape
+        if supplied and not is_compatible(supplied, shape):
+            raise ShapeMismatchError(
+                f"variable {name!r} has shape {shape}, but its initial value has shape {supplied}"
+            )
+        shape = supplied if supplied or shape is None else shape
+    if not _is_known(shape):
+        raise InvalidArgumentError(f"the new variable {name!r} needs a full shape, but has {shape}")
+    return cast("tuple[int, ...]", shape)
+
+
+def _default_initializer(name: str, dtype: DType) -> Initializer:
+    if dtype == STRING:
+        raise InvalidArgumentError(
+            f"variable {name!r}: the dtype string has no default initializer"
+        )
+    return GlorotUniform() if "float" in dtype_name(dtype) else Zeros()
+
+
+def _cached_read(variable: Variable[Any], device: CachingDevice) -> Output[Any]:
+    handle = variable.op
+    if callable(device):
+        device = device(OpSpecification(handle.name, handle.type, handle.device))
+    scope = scope_under(variable.env.base_scope, handle.name).with_device(device)
+    return build_operand(scope.with_name("read"), "ReadVariableOp", variable).as_output()
+
+
+def _penalty(variable: _Stored, regularizer: Regularizer) -> Output[Any] | None:
+    where = f"variable {variable.name!r}: the regularizer"
+    if not callable(regularizer) or isinstance(regularizer, type):
+        raise InvalidDataTypeError(f"{where} must be a function such as L2(), not {regularizer!r}")
+    beside = [variable] if isinstance(variable, Variable) else []
+    with scope_under(variable.env.base_scope.colocate_with(beside), f"{variable.name}/Regularizer"):
+        loss = regularizer(variable)
+    if loss is None:
+        return None
+    if not isinstance(loss, Operand):
+        raise InvalidDataTypeError(f"{where} must give an operand or None, but gave {brief(loss)}")
+    variable.env.check_input(loss)
+    if not is_compatible(loss.shape, ()):
+        raise ShapeMismatchError(f"{where} must give a scalar, but gave shape {loss.shape}")
+    return loss.as_output()
+
+
+def _list_penalty(variable: _Stored, regularizer: Regularizer, loss: Output[Any]) -> None:
+    collections, name = variable.env._collections, Keys.REGULARIZATION_LOSSES.name
+    if variable.env.is_eager:
+        collections.add_computed(name, partial(_penalty, variable, regularizer))
+    else:
+        collections.add(name, loss)

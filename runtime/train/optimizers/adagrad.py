@@ -1,0 +1,189 @@
+"""Optimizers that scale each weight's step by the size of its past gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+from ...core import Operand, Scope, Variable
+from .building import Scalar, checked_scalar, require, rounding_of
+from .optimizer import Iteration
+from .rule import Rule
+from .rule_optimizer import BuiltInOptimizer, Common
+from .schedules import FixedSchedule
+
+_INITIAL = "initial_accumulator_value"
+_LEAST_FLOAT32 = 2.0**-126
+_WITH_EPSILON = Rule(
+    "ResourceApplyAdagradV2", names={"accum": "accumulator"}, initial={"accum": _INITIAL}
+)
+
+
+class AdaGrad(BuiltInOptimizer):
+    """Divides each step by the root of the sum of the weight's squared gradients."""
+
+    rule = Rule("ResourceApplyAdagrad", names={"accum": "accumulator"}, initial={"accum": _INITIAL})
+
+    def __init__(
+        self,
+        learning_rate: Scalar = 0.01,
+        initial_accumulator_value: Scalar = 1e-8,
+        **common: Unpack[Common],
+    ) -> None:
+        start = checked_scalar(initial_accumulator_value, f"{type(self).__name__}: {_INITIAL}")
+        given: dict[str, Any] = {_INITIAL: start}
+        if isinstance(start, Operand) or start < _LEAST_FLOAT32:  # a divisor could be zero
+            self.rule, given["epsilon"] = _WITH_EPSILON, 0.0
+        super().__init__(learning_rate, **given, **common)
+
+
+class RowwiseAdaGrad(BuiltInOptimizer):
+    """AdaGrad with one accumulator for each run along the last axis, or element of a vector."""
+
+    rule = Rule(
+        "ResourceApplyRowwiseAdagrad", names={"accum": "accumulator"}, initial={"accum": _INITIAL}
+    )
+
+    def __init__(
+        self,
+        learning_rate: Scalar = 0.01,
+        initial_accumulator_value: Scalar = 0.0,
+        epsilon: Scalar = 1e-8,
+        **common: Unpack[Common],
+    ) -> None:
+        super().__init__(
+            learning_rate,
+            initial_accumulator_value=initial_accumulator_value,
+            epsilon=epsilon,
+            **common,
+        )
+
+    def _rules(self, variable: Variable[Any] | None) -> Sequence[Rule]:
+        return (self.rule if variable is None or len(variable.shape) > 1 else _WITH_EPSILON,)
+
+
+class AdaDelta(BuiltInOptimizer):
+    """Scales the gradient by the ratio of recent steps to recent gradients."""
+
+    rule = Rule("ResourceApplyAdadelta")
+
+    def __init__(
+        self,
+        learning_rate: Scalar = 0.01,
+        rho: Scalar = 0.95,
+        epsilon: Scalar = 1e-8,
+        **common: Unpack[Common],
+    ) -> None:
+        require(type(self).__name__, "above 0", epsilon=epsilon)  # it is the first step's square
+        super().__init__(learning_rate, rho=rho, epsilon=epsilon, **common)
+
+
+class RMSProp(BuiltInOptimizer):
+    """Divides the gradient by its recent root mean square; if `centered`, standard deviation."""
+
+    rule = Rule("ResourceApplyRMSProp", names={"ms": "rms", "mom": "momentum"}, initial={"ms": 1})
+    _centered = Rule("ApplyGuardedCenteredRMSProp", names=rule.names, initial={"ms": 1})
+
+    def __init__(
+        self,
+        learning_rate: Scalar = 0.01,
+        rho: Scalar = 0.9,
+        momentum: Scalar = 0.0,
+        epsilon: Scalar = 1e-10,
+        centered: bool = False,
+        **common: Unpack[Common],
+    ) -> None:
+        if centered:
+            self.rule = self._centered
+        super().__init__(learning_rate, rho=rho, momentum=momentum, epsilon=epsilon, **common)
+
+
+class _Solver(BuiltInOptimizer):
+    """Solves the weights from sums. It can tell its own weights only while the rate is constant."""
+
+    def __init__(self, learning_rate: Scalar, **keywords: Any) -> None:
+        super().__init__(learning_rate, **keywords)
+        self._first_rate = self.hyperparameters["learning_rate"]
+
+    def _step_values(self, scope: Scope, iteration: Iteration) -> dict[str, Any]:
+        values = super()._step_values(scope, iteration)
+        rate = values["learning_rate"]
+        may_vary = isinstance(rate, Operand) or not isinstance(self.decay, FixedSchedule)
+        return values | {"constant_rate": not may_vary and rate == self._first_rate}
+
+    def _arguments(self, rule: Rule, variable: Variable[Any]) -> dict[str, Any]:
+        arguments = super()._arguments(rule, variable)
+        if arguments["constant_rate"]:
+            arguments["rounding"] = rounding_of(variable.dtype)
+        return arguments
+
+
+class AdaGradDA(_Solver):
+    """Sets each weight from the sum of its gradients (dual averaging), with L1 and L2 penalties.
+
+    The sums give the distance from where a weight started; without `warm_start`, from zero.
+    """
+
+    rule = Rule(
+        "ApplyGuardedAdagradDA",
+        initial={"gradient_squared_accumulator": _INITIAL},
+        step="global_step",
+    )
+
+    def __init__(
+        self,
+        learning_rate: Scalar = 0.001,
+        initial_accumulator_value: Scalar = 0.1,
+        l1: Scalar = 0.0,
+        l2: Scalar = 0.0,
+        warm_start: bool = True,
+        **common: Unpack[Common],
+    ) -> None:
+        super().__init__(
+            learning_rate,
+            initial_accumulator_value=initial_accumulator_value,
+            l1=l1,
+            l2=l2,
+            warm_start=warm_start,
+            **common,
+        )
+
+
+class Ftrl(_Solver):
+    """Follows the regularised leader (FTRL-Proximal), which leaves many weights exactly zero.
+
+    It continues from the weights as they are. Without `warm_start` it solves them from its own
+    sums, as TensorFlow does, and so forgets the values that they started with.
+    """
+
+    rule = Rule(
+        "ApplyGuardedFtrl",
+        names={
+            "accum": "gradient_accumulator",
+            "linear": "linear_accumulator",
+            "lr_power": "learning_rate_power",
+        },
+        initial={"accum": _INITIAL},
+    )
+
+    def __init__(
+        self,
+        learning_rate: Scalar = 0.001,
+        learning_rate_power: Scalar = -0.5,
+        initial_accumulator_value: Scalar = 0.1,
+        l1: Scalar = 0.0,
+        l2: Scalar = 0.0,
+        l2_shrinkage: Scalar = 0.0,
+        warm_start: bool = True,
+        **common: Unpack[Common],
+    ) -> None:
+        super().__init__(
+            learning_rate,
+            learning_rate_power=learning_rate_power,
+            initial_accumulator_value=initial_accumulator_value,
+            l1=l1,
+            l2=l2,
+            l2_shrinkage=l2_shrinkage,
+            warm_start=warm_start,
+            **common,
+        )

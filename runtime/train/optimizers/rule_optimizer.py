@@ -1,0 +1,330 @@
+"""The optimizer that a `Rule` declares."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from reprlib import repr as brief
+from threading import get_ident
+from typing import Any, ClassVar, TypedDict
+
+import numpy as np
+
+from ...core import (
+    ExecutionEnvironment,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    InvalidDataTypeError,
+    Op,
+    Operand,
+    Scope,
+    Variable,
+    scope_of,
+)
+from ...core.dtypes import DType
+from ...core.operand import build
+from ...state.variables.initializers import Constant
+from ...transforms.autodiff import IndexedSlices
+from .building import (
+    FLOAT64,
+    Gradient,
+    Scalar,
+    after,
+    at_least,
+    cast,
+    checked_scalar,
+    group,
+    least_epsilon,
+    sub_scope,
+)
+from .optimizer import Iteration, Optimizer
+from .pairs import parts_of
+from .pickling import picklable_class
+from .rule import OpSpec, Rule
+from .schedules import FixedSchedule, ScheduleLike, scheduled
+
+
+class Common(TypedDict, total=False):
+    """The keywords that every built-in optimizer takes."""
+
+    decay: ScheduleLike | None
+    lazy: bool
+    use_locking: bool
+    ignore_duplicate_sparse_indices: bool
+    name: str | None
+
+
+@dataclass
+class _Step:
+    """What `prepare` built for the updates of one step."""
+
+    scope: Scope
+    values: dict[str, Any]
+    by_dtype: dict[tuple[Rule, DType], dict[str, Any]] = field(default_factory=dict)
+
+
+class RuleOptimizer(Optimizer):
+    """Applies the update op that a subclass declares as `rule`, with `defaults` for its scalars.
+
+    Hyper-parameters are given by keyword, as numbers or scalar operands, and kept in
+    `hyperparameters`. `decay` is a schedule for the learning rate. With `lazy`, a sparse gradient
+    moves only its own rows even if the rule has an idle form.
+    """
+
+    rule: Rule
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    lazy = False
+    _bounds: ClassVar[Mapping[str, str]] = {}
+
+    def __init__(
+        self,
+        learning_rate: Scalar | None = None,
+        *,
+        decay: ScheduleLike | None = None,
+        lazy: bool | None = None,
+        use_locking: bool = False,
+        ignore_duplicate_sparse_indices: bool = False,
+        name: str | None = None,
+        **hyperparameters: Any,
+    ) -> None:
+        super().__init__(
+            name,
+            use_locking=use_locking,
+            ignore_duplicate_sparse_indices=ignore_duplicate_sparse_indices,
+        )
+        if learning_rate is not None:
+            hyperparameters["learning_rate"] = learning_rate
+        given = self.rule.defaults | self._renamed(self.defaults) | self._renamed(hyperparameters)
+        self.hyperparameters = self._checked(given)
+        if decay is not None and not (callable(decay) and "learning_rate" in self.rule.scalars):
+            raise InvalidDataTypeError(
+                f"{self.name}: decay must be a schedule for a learning_rate, but is {brief(decay)}"
+            )
+        self.decay = FixedSchedule() if decay is None else decay
+        if lazy is not None:
+            if self.rule.idle is None:
+                raise InvalidArgumentError(
+                    f"{self.name} has one way to take a sparse step, so lazy cannot be set"
+                )
+            self.lazy = lazy
+        self._steps: dict[tuple[ExecutionEnvironment, int], _Step] = {}  # by thread too
+        self._equipped: set[Variable[Any]] = set()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_steps": {}}  # a step under way is its thread's own
+
+    def create_slots(self, variables: Sequence[Variable[Any]]) -> None:
+        lacking = [each for each in parts_of(variables, self.name) if each not in self._equipped]
+        if not lacking:
+            return
+        for variable in lacking:
+            self._check_partitioning(variable)
+        env = lacking[0].env
+        with env._lock, env.current_scope.with_init_scope() as scope:
+            if self.rule.slots:
+                self._name_in(env, lacking)  # chosen by all of them, since some may be new
+            for variable in lacking:
+                self._create_slots_of(variable)
+            first = min(lacking, key=lambda variable: variable.name)
+            for name, value in self._shared_state(scope).items():
+                self._get_or_create_non_slot_variable(name, value, [first])
+        self._equipped.update(lacking)
+
+    def prepare(self, iteration: Iteration) -> None:
+        scope = scope_of(iteration)
+        values = self._step_values(scope, iteration)
+        if "learning_rate" in values:
+            values["learning_rate"] = scheduled(self.decay, values["learning_rate"], iteration)
+        self._steps[scope.env, get_ident()] = _Step(scope, values)
+
+    def apply_dense(
+        self, gradient: Operand[Any], variable: Variable[Any], iteration: Iteration
+    ) -> Op:
+        return self._apply_rules(gradient, variable)
+
+    def apply_sparse(
+        self, gradient: IndexedSlices[Any], variable: Variable[Any], iteration: Iteration
+    ) -> Op:
+        return self._apply_rules(gradient, variable)
+
+    def finish(self, update_ops: Sequence[Op], name_scope: str) -> Op:
+        scope = scope_of(update_ops)
+        values = self._prepared(scope.env).values
+        del self._steps[scope.env, get_ident()]
+        advanced = self._advance(after(scope, update_ops), values)
+        return group(scope, [*update_ops, *advanced], name_scope)
+
+    def _gradient_dtype(self, gradient: Gradient, variable: Variable[Any]) -> DType:
+        if gradient.dtype == variable.dtype:  # the op widens it as it goes
+            return variable.dtype
+        return super()._gradient_dtype(gradient, variable)
+
+    def _rules(self, variable: Variable[Any] | None) -> Sequence[Rule]:
+        """The rules to apply to `variable`, in order. For None, all that are ever applied."""
+        return (self.rule,)
+
+    def _supplied(self) -> set[str]:
+        """The scalars that come from state, not from the user."""
+        return {*self.rule.powers, *filter(None, [self.rule.step])}
+
+    def _check_partitioning(self, variable: Variable[Any]) -> None:
+        info = variable.partition_info
+        for rule in self._rules(variable):
+            if info and not rule.takes_part(variable):
+                raise InvalidArgumentError(
+                    f"{self.name}: {info.full_name!r} is split along axis {info.split_axis}, but"
+                    f" {rule.op_type} may combine elements along that axis, so its step would depend"
+                    " on the parts. Keep the variable whole, or use another optimizer. Give a `c` or"
+                    " `python` rule that combines none `elementwise=True`"
+                )
+
+    def _create_slots_of(self, variable: Variable[Any]) -> None:
+        for rule in self._rules(variable):
+            for name, arg in rule.slots.items():
+                dtype, shape = rule.dtype_of(arg, variable), rule.slot_shape(name, variable)
+                start = self.rule.initial.get(name, 0)
+                value = self.hyperparameters[start] if isinstance(start, str) else start
+                filler = Constant(cast(scope_of(variable), value, dtype))
+                self._get_or_create_slot(name, variable, dtype, filler, shape, self.name)
+
+    def _shared_state(self, scope: Scope) -> dict[str, object]:
+        """The first values of the non-slot variables. They serve variables of every dtype."""
+        bases = self.rule.powers.items()
+        state = {name: as_float64(scope, self.hyperparameters[base]) for name, base in bases}
+        return state | ({"step": np.array(1, np.int64)} if self.rule.step else {})
+
+    def _step_values(self, scope: Scope, iteration: Iteration) -> dict[str, Any]:
+        """The scalars and options for this step, before the schedule."""
+        values = {**self.hyperparameters, "use_locking": self.use_locking}
+        for name in self.rule.powers:
+            values[name] = self._get_non_slot_variable(name, scope.env)
+        if self.rule.step:
+            values[self.rule.step] = self._get_non_slot_variable("step", scope.env)
+        return values
+
+    def _advance(self, scope: Scope, values: Mapping[str, Any]) -> list[Op]:
+        """Move the non-slot variables on. `scope` waits for the updates."""
+        ops = []
+        for name, base in self.rule.powers.items():
+            beside, factor = sub_scope(scope, "Power", values[name]), values[base]
+            factor = cast(beside, factor, FLOAT64)
+            ops.append(build(beside, "AssignMul", values[name], factor, use_locking=True))
+        if self.rule.step:
+            step = values[self.rule.step]
+            beside = sub_scope(scope, "Step", step)
+            ops.append(build(beside, "AssignAddVariableOp", step, 1, use_locking=True))
+        return ops
+
+    def _apply_rules(self, gradient: Gradient, variable: Variable[Any]) -> Op:
+        scope = variable.env.current_scope
+        for rule in self._rules(variable):
+            arguments = self._arguments(rule, variable)
+            op = rule.apply(scope, gradient, variable, arguments, lazy=self.lazy)
+            scope = after(scope, [op])
+        return op
+
+    def _arguments(self, rule: Rule, variable: Variable[Any]) -> dict[str, Any]:
+        """The step's values as `rule` takes them for this dtype, and the variable's slots."""
+        step, key = self._prepared(variable.env), (rule, variable.dtype)
+        if key not in step.by_dtype:
+            step.by_dtype[key] = step.values | self._scalars(rule, variable, step)
+        return step.by_dtype[key] | {
+            key: self._slots[name][variable] for name, key in rule.slot_keys.items()
+        }
+
+    def _scalars(self, rule: Rule, variable: Variable[Any], step: _Step) -> dict[str, Any]:
+        """Those of the step's values that change with the variable's dtype."""
+        return {
+            name: cast(step.scope, step.values[name], rule.dtype_of(arg, variable))
+            for name, arg in rule.scalars.items()
+            if not isinstance(step.values[name], int | float)
+        }
+
+    def _prepared(self, env: ExecutionEnvironment) -> _Step:
+        step = self._steps.get((env, get_ident()))
+        if step is None:
+            raise FailedPreconditionError(f"{self.name}: prepare must come first in each step")
+        return step
+
+    def _renamed(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The op's own name for a hyper-parameter will do, unless it has a value already."""
+        keys = {name: self.rule.key(name) for name in given}
+        return {name if key in given else key: given[name] for name, key in keys.items()}
+
+    def _checked(self, given: dict[str, Any]) -> dict[str, Any]:
+        rules = self._rules(None)
+        scalars = {name for rule in rules for name in rule.scalars} - self._supplied()
+        scalars |= {start for start in self.rule.initial.values() if isinstance(start, str)}
+        attrs = {name: attr for rule in rules for name, attr in rule.attrs.items()}
+        required = scalars | {name for name, attr in attrs.items() if attr.role == "required"}
+        known = sorted({*scalars, *attrs} - {"use_locking"})
+        if unknown := [name for name in given if name not in known]:
+            raise InvalidArgumentError(
+                f"{self.name} has no hyper-parameter {unknown[0]!r}; it has {known}"
+            )
+        if missing := sorted(required - set(given)):
+            raise InvalidArgumentError(f"{self.name} needs a value for each of {missing}")
+        for name in scalars:
+            given[name] = checked_scalar(
+                given[name], f"{self.name}: {name}", self._bounds.get(name)
+            )
+        return given
+
+
+class BuiltInOptimizer(RuleOptimizer):
+    """A name has one meaning, and so one range, in all the built-in optimizers."""
+
+    _bounds: ClassVar[Mapping[str, str]] = {
+        **dict.fromkeys(["momentum", "weight_decay", "epsilon"], "at least 0"),
+        **dict.fromkeys(["initial_accumulator_value", "l1", "l2", "l2_shrinkage"], "at least 0"),
+        **dict.fromkeys(["beta1", "beta2", "decay_rate"], "at least 0 and below 1"),
+        **dict.fromkeys(["epsilon1", "epsilon2"], "at least 0"),
+        "learning_rate": "at least 0, but for rounding",
+        "rho": "from 0 to 1",
+        "clipping_threshold": "above 0",
+        "learning_rate_power": "at most 0",
+    }
+
+    def prepare(self, iteration: Iteration) -> None:
+        super().prepare(iteration)
+        # A schedule may end a rounding error below zero, or be run past its end.
+        step = self._prepared(scope_of(iteration).env)
+        step.values["learning_rate"] = at_least(step.scope, step.values["learning_rate"], 0)
+
+    def _scalars(self, rule: Rule, variable: Variable[Any], step: _Step) -> dict[str, Any]:
+        scalars = super()._scalars(rule, variable, step)
+        if "epsilon" in rule.scalars:
+            epsilon = scalars.get("epsilon", step.values["epsilon"])
+            scalars["epsilon"] = at_least(step.scope, epsilon, least_epsilon(variable.dtype))
+        return scalars
+
+
+def from_op(
+    op: OpSpec,
+    *,
+    names: Mapping[str, str] | None = None,
+    initial: Mapping[str, float | str] | None = None,
+    powers: Mapping[str, str] | None = None,
+    step: str | None = None,
+    idle: OpSpec | None = None,
+    elementwise: bool = False,
+    **defaults: Any,
+) -> type[RuleOptimizer]:
+    """The optimizer class of an update op. See `Rule` for the keywords; the rest are defaults."""
+    rule = Rule(
+        op,
+        names=names,
+        initial=initial,
+        powers=powers,
+        step=step,
+        idle=idle,
+        elementwise=elementwise,
+    )
+    if not rule.takes_gradient:
+        raise InvalidArgumentError(f"{rule.op_type} has no input that could be the gradient")
+    name = rule.op_type.rpartition("Apply")[2] or rule.op_type
+    return picklable_class(name, RuleOptimizer, {"rule": rule, "defaults": defaults})
+
+
+def as_float64(scope: Scope, value: Scalar) -> object:
+    return cast(scope, value, FLOAT64) if isinstance(value, Operand) else np.array(value, FLOAT64)

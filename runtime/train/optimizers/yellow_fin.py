@@ -1,0 +1,107 @@
+"""YellowFin: momentum descent that tunes itself."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from math import prod
+from typing import Any, Unpack
+
+import numpy as np
+
+from ...core import InvalidArgumentError, Op, Scope, Variable
+from ...core.operand import build
+from ...transforms.autodiff import IndexedSlices
+from .building import FLOAT64, Gradient, Scalar, cast, checked_scalar, merged, sub_scope
+from .descent import Momentum
+from .optimizer import Iteration
+from .rule_optimizer import BuiltInOptimizer, Common, as_float64
+
+_TUNED = ("learning_rate", "momentum")
+_TUNER_STATE = (*_TUNED, "step", "curvature_window", "averages")  # as TuneYellowFin takes it
+
+
+class YellowFin(BuiltInOptimizer):
+    """Momentum descent that retunes its rate and momentum after each update but the first.
+
+    `learning_rate` and `momentum` are where they start. `beta` is the decay of every average.
+    """
+
+    rule = Momentum.rule
+
+    def __init__(
+        self,
+        learning_rate: Scalar = 1.0,
+        momentum: Scalar = 0.0,
+        beta: Scalar = 0.999,
+        curvature_window_width: int = 20,
+        zero_debias: bool = True,
+        sparsity_debias: bool = True,
+        use_nesterov: bool = False,
+        **common: Unpack[Common],
+    ) -> None:
+        super().__init__(learning_rate, momentum=momentum, use_nesterov=use_nesterov, **common)
+        self.beta = checked_scalar(beta, f"{self.name}: beta", "at least 0 and below 1")
+        if not isinstance(curvature_window_width, int) or curvature_window_width < 1:
+            raise InvalidArgumentError(
+                f"{self.name}: curvature_window_width must be a whole number above 0,"
+                f" but is {curvature_window_width!r}"
+            )
+        self.curvature_window_width = curvature_window_width
+        self.zero_debias = zero_debias
+        self.sparsity_debias = sparsity_debias
+
+    def _create_slots_of(self, variable: Variable[Any]) -> None:
+        super()._create_slots_of(variable)
+        self._zeros_slot("gradient_average", variable, self.name)
+
+    def _shared_state(self, scope: Scope) -> dict[str, object]:
+        tuned = [as_float64(scope, self.hyperparameters[name]) for name in _TUNED]
+        zeros = [np.array(0, np.int64), np.zeros(self.curvature_window_width), np.zeros(6)]
+        return dict(zip(_TUNER_STATE, tuned + zeros, strict=True))
+
+    def _step_values(self, scope: Scope, iteration: Iteration) -> dict[str, Any]:
+        tuned = {name: self._get_non_slot_variable(name, scope.env) for name in _TUNED}
+        return super()._step_values(scope, iteration) | tuned | {"statistics": []}
+
+    def _apply_rules(self, gradient: Gradient, variable: Variable[Any]) -> Op:
+        # First, so that a gradient which the update refuses leaves the averages alone.
+        update = super()._apply_rules(gradient, variable)
+        scope, average = variable.env.current_scope, self._slots["gradient_average"][variable]
+        beta = cast(scope, self.beta, average.dtype)
+        if isinstance(gradient, IndexedSlices):
+            gradient = merged(scope, gradient)
+            values, rows = cast(scope, gradient.values, average.dtype), gradient.indices
+            with scope:
+                share = 1 - beta
+                step = -share
+            decayed = build(scope, "ApplyWeightDecay", average, 1, share)
+            mixed = build(scope, "SparseApplyGradientDescent", decayed, step, values, rows)
+        else:
+            values = cast(scope, gradient, average.dtype)
+            mixed = build(scope, "ApplyMovingAverage", average, values, beta)
+        self._prepared(variable.env).values["statistics"].append(
+            (
+                build(scope, "SquaredNorm", values),
+                build(scope, "SquaredNorm", mixed),
+                build(scope, "CountNonzero", values),
+                prod(variable.shape),
+            )
+        )
+        return update
+
+    def _advance(self, scope: Scope, values: Mapping[str, Any]) -> list[Op]:
+        state = [self._get_non_slot_variable(name, scope.env) for name in _TUNER_STATE]
+        scope = sub_scope(scope, "Tune", state[0])
+        *terms, sizes = zip(*values["statistics"], strict=True)
+        tuning = build(
+            scope,
+            "TuneYellowFin",
+            *state,
+            *(build(scope, "AddN", each) for each in terms),
+            cast(scope, self.beta, FLOAT64),
+            size=max(sum(sizes), 1),
+            zero_debias=self.zero_debias,
+            sparsity_debias=self.sparsity_debias,
+            use_locking=True,
+        )
+        return [tuning]

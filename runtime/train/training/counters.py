@@ -1,0 +1,51 @@
+"""The variables that say how far training has come."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from ...core import ExecutionEnvironment, Variable, scope_of
+from ...state.collections import Keys, get_or_create_counter
+from ...state.variables import create_variable
+from ...state.variables.initializers import Zeros
+
+
+class Counters(NamedTuple):
+    step: Variable[Any]
+    epoch: Variable[Any]
+    batch: Variable[Any]  # how many of this epoch's batches are done
+    data: Variable[Any]  # the `Mark` of the newest pass's batches
+
+
+def global_step() -> Variable[Any]:
+    """The current environment's `GLOBAL_STEP`, to give an optimizer as `iteration`.
+
+    The loop's other counters are made with it, so that a list of the global variables has them too.
+    """
+    return get_counters(scope_of().env).step
+
+
+def get_counters(env: ExecutionEnvironment) -> Counters:
+    step = get_or_create_counter(Keys.GLOBAL_STEP, env=env)
+    epoch = get_or_create_counter(Keys.GLOBAL_EPOCH, env=env)
+    batch, data = _beside(epoch, "batch", ()), _beside(epoch, "data", (3,), is_optional=True)
+    return Counters(step, epoch, batch, data)
+
+
+def _beside(
+    epoch: Variable[Any], name: str, shape: tuple[int, ...], *, is_optional: bool = False
+) -> Variable[Any]:
+    # Found by name: a key of its own would be unknown where this module has not been imported.
+    name = f"{epoch.name}/{name}"
+    for variable in epoch.env.get_collection(Keys.GLOBAL_VARIABLES):
+        if variable.name == name:
+            return variable
+    return create_variable(
+        epoch.env.base_scope,
+        name,
+        dtype="int64",
+        shape=shape,
+        initializer=Zeros(),
+        collections=[Keys.GLOBAL_VARIABLES],  # named, so that an eager environment keeps it
+        is_optional=is_optional,
+    )

@@ -1,0 +1,1 @@
+"""What makes one computation of another: gradients and tracing."""

@@ -1,0 +1,286 @@
+"""Runs the gradient functions of one operation, and checks what they give."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache
+from reprlib import repr as brief
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...core import (
+    ArgDef,
+    BackwardKernel,
+    CBody,
+    InvalidArgumentError,
+    InvalidDataTypeError,
+    Nest,
+    NotFoundError,
+    OpDef,
+    Operand,
+    Operation,
+    OpwrightError,
+    Output,
+    RawOp,
+    RowKernel,
+    Scope,
+    Shape,
+    ShapeMismatchError,
+    op_class,
+)
+from ...core.binding import dtype_of
+from ...core.conversion import check_dtype
+from ...core.diversion import active_tracer
+from ...core.dtypes import compute_dtype
+from ...core.operand import build_operand
+from ...core.operation import spans
+from ...core.shape_rules import is_compatible
+from .broadcast import broadcast_axes, has_shape
+from .casts import cast
+from .slices import IndexedSlices
+from .sums import Gradient
+
+
+class BackwardView:
+    """Implements `core.Backward`. `incoming` has the gradients of the outputs that got one."""
+
+    def __init__(
+        self, scope: Scope, operation: Operation, incoming: Mapping[Output[Any], Gradient]
+    ) -> None:
+        self._scope = scope
+        self._operation = operation
+        self._incoming = dict(incoming)
+        self._inputs: dict[str, Any] = {}
+        # A Python number for a 16-bit `T[]` input became a float32 constant, and must again.
+        self._numbers: dict[str, float] = {}
+        for arg, given in zip(operation.op_def.inputs, operation._grouped_inputs(), strict=True):
+            self._inputs[arg.name] = given
+            if isinstance(given, Output) and given.dtype != dtype_of(arg, operation.attrs):
+                self._numbers[arg.name] = given.op.attrs["value"].item()
+
+    def __getitem__(self, name: str) -> Any:
+        operation = self._operation
+        if name in self._numbers:
+            arg = next(arg for arg in operation.op_def.inputs if arg.name == name)
+            dtype = dtype_of(arg, operation.attrs)
+            return build_operand(self._scope, "Cast", self._inputs[name], DstT=dtype)
+        if name in self._inputs:
+            return self._inputs[name]
+        return operation.attrs[name] if name in operation.attrs else self._output(name)
+
+    def grad(self, output: str, *, rounded: bool = True) -> Any:
+        def of(tensor: Output[Any]) -> Any:
+            gradient = self._dense(tensor)
+            return cast(self._scope, gradient, tensor.dtype) if rounded else gradient
+
+        found = self._output(output)
+        return tuple(map(of, found)) if isinstance(found, tuple) else of(found)
+
+    def call(self, op_type: str, /, *arguments: Any, **keywords: Any) -> Any:
+        pack = self._operation.op_def.pack
+        cls = pack.op_class(op_type) if op_type in pack.ops else op_class(op_type)
+        return self._create(cls, arguments, keywords)
+
+    def builtin(self, op_type: str, /, *arguments: Any, **keywords: Any) -> Any:
+        return self._create(op_class(op_type), arguments, keywords)
+
+    def sum_like(self, gradient: Any, name: str) -> Any:
+        if not isinstance(gradient, Operand):
+            return gradient  # nothing to sum, or something that the check of the result refuses
+        like = self._inputs[name]
+        summed = broadcast_axes(self._operation, name, like.shape, gradient.shape)
+        if summed == []:
+            return gradient
+        added = summed and gradient.rank - like.rank
+        if summed and added in (0, len(summed)):
+            return self.builtin("Sum", gradient, np.array(summed, np.int32), keep_dims=not added)
+        return self.builtin("SumLike", gradient, like)
+
+    def gradients_of(self, names: Collection[str]) -> dict[str, tuple[Gradient | None, ...]]:
+        """For each of these inputs, one gradient for each of its tensors."""
+        kernel = self._operation.op_def.backward
+        wanted = tuple([name for name in names if name in kernel.results]) if kernel else ()
+        found = self._by_kernel(kernel, wanted) if kernel and wanted else {}
+        return {name: found.get(name) or self._by_function(name) for name in names}
+
+    def _by_kernel(
+        self, kernel: BackwardKernel, wanted: tuple[str, ...]
+    ) -> dict[str, tuple[Output[Any]]]:
+        op_def, forward, scope = kernel.op_def, self._operation, self._scope
+        request = _request(forward.op_def, wanted)
+        attrs = {name: forward._attrs[name] for name in request.attrs} | request.flags
+        if kernel.needs_forward and scope.is_init == scope.env.is_initializer(forward):
+            scope = scope.with_control_dependencies([forward])
+            if tracer := active_tracer.get():  # which has no control dependencies
+                tracer.always_run(forward)
+        try:
+            inputs = [self._kernel_input(kernel, x, x.name in request.reads) for x in op_def.inputs]
+            backward = scope.apply(op_def, inputs, attrs)
+        except Exception as error:
+            self._blame(error, wanted)
+            raise
+        scope.env._note_backward(backward, forward)
+        return {name: (Output(backward, index),) for name, index in request.outputs.items()}
+
+    def _kernel_input(self, kernel: BackwardKernel, arg: ArgDef, is_read: bool) -> Any:
+        if arg.name in self._numbers:
+            return self._numbers[arg.name]
+        if arg.name not in kernel.seeds:
+            return self[arg.name] if is_read else self._same_shaped(kernel, arg)
+        name = kernel.seeds[arg.name]
+        is_needed = is_read or self._output(name) in self._incoming
+        return self.grad(name) if is_needed else self._output(name)
+
+    def _same_shaped(self, kernel: BackwardKernel, arg: ArgDef) -> Any:
+        """A seed in place of an input that only gives its shape, so that nothing need keep that."""
+        like = self[arg.name]
+        for seed in kernel.op_def.inputs:
+            if seed.name in kernel.seeds and (seed.type, seed.shape) == (arg.type, arg.shape):
+                output: Any = self._output(kernel.seeds[seed.name])
+                gradient = self._incoming.get(output)
+                if not isinstance(gradient, Operand) or gradient.dtype != like.dtype:
+                    continue
+                if has_shape(self._operation, arg.name, like.shape, gradient.shape):
+                    return gradient
+        return _for_shape(like)
+
+    def _by_function(self, name: str) -> tuple[Gradient | None, ...]:
+        op_def = self._operation.op_def
+        function: Any = op_def.gradients[name]
+        try:
+            with self._scope:  # for the operators that a host function uses
+                function = op_def.pack.resolve(function) if isinstance(function, str) else function
+                found = function(self)
+        except Exception as error:
+            self._blame(error, [name])
+            raise
+        tensors, where = self._inputs[name], self._where([name])
+        if not isinstance(tensors, tuple):
+            return (checked(found, tensors, where),)
+        if found is None:
+            return (None,) * len(tensors)
+        results = list(found) if isinstance(found, Iterable) else None
+        if results is None or len(results) != len(tensors):
+            raise InvalidArgumentError(
+                f"{where} must be a sequence of {len(tensors)}, but is {brief(found)}"
+            )
+        return tuple(checked(*pair, where) for pair in zip(results, tensors, strict=True))
+
+    def _where(self, names: Sequence[str]) -> str:
+        inputs = f"input {names[0]!r}" if len(names) == 1 else f"inputs {list(names)}"
+        return f"the gradient of {self._operation} for its {inputs}"
+
+    def _blame(self, error: Exception, names: Sequence[str]) -> None:
+        if isinstance(error, OpwrightError):
+            error.args = (f"{error} (in {self._where(names)})",)
+        else:
+            error.add_note(f"in {self._where(names)}")
+
+    def _output(self, name: str) -> Output[Any] | tuple[Output[Any], ...]:
+        operation = self._operation
+        for arg, span in spans(operation.op_def.outputs, operation._attrs):
+            if arg.name == name and arg.length_attr:
+                return operation.output_list(span.start, len(span))
+            if arg.name == name:
+                return Output(operation, span.start)
+        raise NotFoundError(f"{operation} has no input, output or attribute {name!r} to give")
+
+    def _dense(self, output: Output[Any]) -> Operand[Any]:
+        gradient = self._incoming.get(output)
+        if gradient is None:
+            gradient = build_operand(self._scope, "ZerosLike", output)
+        elif isinstance(gradient, IndexedSlices):
+            gradient = gradient.to_dense(self._scope)
+        self._incoming[output] = gradient
+        return gradient
+
+    def _create(self, cls: type[RawOp], arguments: tuple[Any, ...], keywords: Any) -> Any:
+        op_def = cls.DEFINITION
+        shape_only = shape_only_inputs(op_def, {})
+        unread = [i for i, arg in enumerate(op_def.inputs) if arg.name in shape_only]
+        given = [_for_shape(each) if i in unread else each for i, each in enumerate(arguments)]
+        return cls.create(self._scope, *given, **keywords)  # type: ignore[attr-defined]
+
+
+class _Request(NamedTuple):
+    """What is the same for each call of a backward kernel that wants the same gradients."""
+
+    flags: dict[str, bool]
+    attrs: tuple[str, ...]  # the others, which are the forward op's
+    reads: frozenset[str]
+    outputs: dict[str, int]  # by forward input
+
+
+@cache
+def _request(forward: OpDef, wanted: tuple[str, ...]) -> _Request:
+    kernel = forward.backward
+    assert kernel is not None
+    flags, outputs = kernel.flags(wanted), [arg.name for arg in kernel.op_def.outputs]
+    return _Request(
+        flags,
+        tuple(attr.name for attr in kernel.op_def.attrs if attr.name not in flags),
+        frozenset(name for each in wanted for name in kernel.reads[each]),
+        {name: outputs.index(kernel.results[name]) for name in wanted},
+    )
+
+
+def checked(gradient: object, tensor: Output[Any], where: str) -> Gradient | None:
+    """`gradient`, which must be None or fit `tensor`. Slices of a 16-bit one may be float32."""
+    if gradient is None:
+        return None
+    parts = (gradient.values, gradient.indices) if isinstance(gradient, IndexedSlices) else ()
+    for part in parts or (gradient,):
+        if not isinstance(part, Operand):
+            raise InvalidDataTypeError(
+                f"{where} must be an operand or IndexedSlices of operands, but has {brief(part)}"
+            )
+        tensor.env.check_input(part)
+    assert isinstance(gradient, Operand | IndexedSlices)
+    if not (parts and gradient.dtype == compute_dtype(tensor.dtype)):
+        check_dtype(gradient.dtype, tensor.dtype, where)
+    check_shape(gradient.shape, tensor, where)
+    if isinstance(gradient, IndexedSlices):
+        _check_slices(gradient, where)
+    return gradient
+
+
+def check_shape(shape: Shape, tensor: Output[Any], where: str) -> None:
+    if not is_compatible(shape, tensor.shape):
+        raise ShapeMismatchError(f"{where} has shape {shape}, but must have shape {tensor.shape}")
+
+
+def _check_slices(slices: IndexedSlices[Any], where: str) -> None:
+    values, indices, dense = slices.values.shape, slices.indices.shape, slices.shape
+    count = indices[0] if indices else None
+    expected = None if dense is None else (count, *dense[1:])
+    if not is_compatible(indices, (count,)) or not is_compatible(values, expected):
+        raise ShapeMismatchError(
+            f"{where} needs a vector of indices and one row of {dense} for each, but its indices"
+            f" have shape {indices} and its values {values}"
+        )
+
+
+def shape_only_inputs(op_def: OpDef, attrs: Mapping[str, Any]) -> set[str]:
+    """Those whose elements a call ignores. Shape rules and `requires` may read any integer."""
+    body, kernel = op_def.body, op_def.forward and op_def.forward.backward
+    floats = [arg for arg in op_def.inputs if _can_be_float(op_def, arg)]
+    if kernel:
+        read = {name for wanted in kernel.wanted(attrs) for name in kernel.reads[wanted]}
+        return {arg.name for arg in floats if arg.name not in read}
+    tensors = {arg.name for arg in floats if arg.shape != ()}  # and any scalar
+    if isinstance(body, RowKernel | Nest):
+        return tensors.difference(body.operands)
+    return tensors.intersection(body.shape_only if isinstance(body, CBody) else ())
+
+
+def _can_be_float(op_def: OpDef, arg: ArgDef) -> bool:
+    dtypes = next((attr.choices for attr in op_def.attrs if attr.name == arg.type), (arg.type,))
+    return any("float" in name for name in dtypes or ())
+
+
+def _for_shape(tensor: Any) -> Any:
+    """A stale read has lost its value, but its variable still has the shape."""
+    if isinstance(tensor, tuple):
+        return tuple(map(_for_shape, tensor))
+    return tensor.op.inputs[0] if isinstance(tensor, Output) and tensor.op.is_stale else tensor

@@ -1,0 +1,152 @@
+"""Splits a call's arguments into the tensors to feed and a key for all the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from reprlib import repr as brief
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...core import (
+    ExecutionEnvironment,
+    InvalidArgumentError,
+    Op,
+    Operand,
+    Output,
+    RawOp,
+    Shape,
+    ShapeMismatchError,
+)
+from ...core.attributes import check_type
+from ...core.conversion import to_array
+from ...core.dtypes import Array, DType
+from ...core.operand import Composite
+from ...core.shape_rules import as_shape, is_compatible
+from .values import ATOMS
+
+
+class Declared(NamedTuple):
+    """What a signature says of one parameter."""
+
+    dtype: DType
+    shape: Shape
+    where: str
+
+    @staticmethod
+    def parse(entry: Any, where: str) -> Declared:
+        try:
+            dtype, sizes = entry
+            shape = as_shape(sizes)
+        except (TypeError, ValueError):
+            raise InvalidArgumentError(
+                f"{where} must be declared as (dtype, shape) or None, but is {brief(entry)}"
+            ) from None
+        return Declared(check_type(dtype, None, where), shape, where)
+
+
+class Checked:
+    """An argument that fits its declaration, and so is traced with the declared shape."""
+
+    __slots__ = ("shape", "tensor")
+
+    def __init__(self, value: object, declared: Declared) -> None:
+        dtype, self.shape, where = declared
+        array = to_array(value, dtype, where, copy=False)
+        if not is_compatible(array.shape, self.shape):
+            raise ShapeMismatchError(
+                f"{where} has shape {array.shape}, but must have shape {self.shape}"
+            )
+        self.tensor = value if isinstance(value, Operand) else array
+
+
+def is_tensor(leaf: object) -> bool:
+    """Whether an argument is fed. A variable is not: it is traced by identity."""
+    if isinstance(leaf, Operand):
+        return isinstance(leaf, Output | RawOp)
+    kind = type(leaf)
+    return kind is Checked or hasattr(kind, "__array__") or hasattr(kind, "__dlpack__")
+
+
+class Arguments:
+    """One call. Calls with equal keys differ only in their tensors' sizes and elements."""
+
+    __slots__ = ("arrays", "env", "key", "name", "objects", "operands", "shapes")
+
+    def __init__(self, name: str, items: Iterable[object]) -> None:
+        self.name = name
+        self.key: list[object] = []
+        self.shapes: list[Shape] = []
+        self.arrays: list[Array] = []
+        self.operands: dict[int, Operand[Any]] = {}  # by position in `arrays`
+        self.objects: list[object] = []  # those in the key that may change all the same
+        self.env: ExecutionEnvironment | None = None
+        self._add(items)
+
+    def _add(self, items: Iterable[Any]) -> None:
+        key = self.key
+        for item in items:
+            kind = type(item)
+            if kind is np.ndarray and item.dtype.kind != "U":
+                key += (item.dtype, item.ndim)
+                self.shapes.append(item.shape)
+                self.arrays.append(item)
+            elif (kind is Output or isinstance(item, RawOp)) and self._add_result(item):
+                pass
+            elif isinstance(item, (list, tuple)):
+                key += (kind, len(item))
+                self._add(item)
+            elif isinstance(item, dict):
+                key += (kind, tuple(item))
+                self._add(item.values())
+            elif isinstance(item, float) and not isinstance(item, np.generic):
+                key += (kind, item.hex())  # tells the zeros apart, and makes NaN equal itself
+            elif is_tensor(item):
+                self._add_tensor(item)
+            elif isinstance(item, Composite) and not isinstance(item, Operand):
+                self._add_composite(item)
+            else:
+                if isinstance(item, Op):
+                    self._add_env(item.env)
+                elif not isinstance(item, ATOMS):
+                    self.objects.append(item)
+                key += (kind, item)
+
+    def _add_result(self, item: Any) -> bool:
+        """The short way for the usual operand, an eager result. False for any other."""
+        env, array = getattr(item, "_held", None) or (None, None)
+        if env is None or array is None or array.flags.writeable:
+            return False
+        if env is not self.env:
+            self._add_env(env)
+        self.operands[len(self.arrays)] = item
+        self.key += (array.dtype, array.ndim)
+        self.shapes.append(array.shape)
+        self.arrays.append(array)
+        return True
+
+    def _add_tensor(self, item: Any) -> None:
+        tensor = item.tensor if isinstance(item, Checked) else item
+        if isinstance(tensor, Operand):
+            self._add_env(tensor.env)
+            if tensor.env.is_graph:
+                return
+            self.operands[len(self.arrays)] = tensor
+            output = tensor.as_output()
+            array = output._live_array() if output.is_reference else tensor.as_tensor()
+        else:
+            array = to_array(tensor, None, f"an argument of {self.name}", copy=False)
+        shape = item.shape if isinstance(item, Checked) else array.shape
+        self.key += (array.dtype, None if shape is None else len(shape))
+        self.shapes.append(shape)
+        self.arrays.append(array)
+
+    def _add_composite(self, item: Composite) -> None:
+        parts: list[object] = []
+        self.key += (type(item), tuple(vars(item._map_operands(parts.append)).items()))
+        self._add(parts)
+
+    def _add_env(self, env: ExecutionEnvironment) -> None:
+        if self.env is not None and env is not self.env:
+            raise InvalidArgumentError(f"{self.name} got operands of both {self.env!r} and {env!r}")
+        self.env = env

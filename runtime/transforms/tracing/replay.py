@@ -1,0 +1,153 @@
+"""Runs a finished trace, and gives its results as eager operands."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from ...core import EagerSession, Op, Operand, Operation, Output, RawOp, Scope, op_class
+from ...core.conversion import frozen
+from ...core.dtypes import Array
+from ...core.eager_operation import EagerOperation, end_lease, leases
+from ...core.graph import Node, variable_of
+from ...core.lineage import Lineage
+from ...core.operand import Composite
+from ...core.operation import spans
+from ...execution.session import RunRequest, Session
+from .arguments import Arguments
+from .memory import UpdatedMemory
+from .nests import map_leaves
+from .trace import Trace, TracedOperation
+
+# Makes one leaf of a call's result from the fetched arrays.
+_Maker = Callable[[Sequence[Array], Arguments], object]
+
+
+class Replay:
+    """A traced function, for any call whose tensors fit `inputs`."""
+
+    def __init__(self, trace: Trace, inputs: Sequence[Output[Any]], result: object) -> None:
+        self.graph = trace.graph
+        self._env = trace.env
+        feeds = [trace.in_graph(each) for each in inputs]
+        results = _Results(trace, feeds)
+        self._template = map_leaves(results.maker, result)
+        self._session = Session(trace.graph)
+        if isinstance(trace.env, EagerSession):
+            self._session._gate = trace.env._gate  # the variables are that session's
+        for handle, captured in trace.captured.items():
+            if captured.is_reference:
+                self._session._adopt(handle, captured._live_array())
+        updated = {variable_of(state) for node in trace.effects for state in node.state_inputs()}
+        self.updated = UpdatedMemory(trace.name, [trace.captured[handle] for handle in updated])
+        self._run = RunRequest(self._session, results.fetches, feeds, trace.effects).run
+
+    def __call__(self, arguments: Arguments) -> Any:
+        if self._env._is_closed:
+            self._env._check_open()
+        self.updated.refuse_views(arguments.arrays)
+        try:
+            arrays = self._run(arguments.arrays)
+        finally:
+            if leases:
+                for storage in self.updated.arrays:
+                    end_lease(storage)
+        if callable(self._template):
+            return self._template(arrays, arguments)
+        return map_leaves(lambda make: make(arrays, arguments), self._template)
+
+
+class _Results:
+    """Decides what to fetch for each leaf that the function returned."""
+
+    def __init__(self, trace: Trace, feeds: Sequence[Output[Any]]) -> None:
+        self.trace = trace
+        self.fetches: list[Output[Any]] = []
+        self.leaves = [*(feed.op for feed in feeds), *trace.captured]
+        self.feed_count = len(feeds)
+        self.origins = _origins(trace.graph.operations, self.leaves)
+
+    def maker(self, leaf: Any) -> _Maker:
+        is_op = isinstance(leaf, Op) and not isinstance(leaf, Composite)
+        if not is_op or not isinstance(leaf.op, TracedOperation):
+            return lambda *_: leaf
+        node = self.trace.node_behind(leaf.op)
+        if isinstance(leaf, Operand):
+            output = node.output(leaf.as_output().index)
+            if output.is_reference:
+                reference = self.trace.captured[variable_of(output)]
+                return lambda *_: reference
+            identity = op_class("Identity").DEFINITION
+            attrs = {identity.attrs[0].name: output.dtype}
+            return self.fetcher([output], identity, attrs, partial(Output, index=0))
+        if node.op_def.is_update or not node.num_outputs:
+            return lambda *_: None
+        wrap = type(leaf) if isinstance(leaf, RawOp) else lambda operation: operation
+        return self.fetcher(node.outputs, node.op_def, node.attrs, wrap)
+
+    def fetcher(
+        self, outputs: Sequence[Output[Any]], op_def: Any, attrs: Any, wrap: Callable[..., object]
+    ) -> _Maker:
+        span = slice(len(self.fetches), len(self.fetches) + len(outputs))
+        self.fetches += outputs
+        scope = self.trace.env.base_scope._named(outputs[0].op.name)
+        mask = self.origins[outputs[0].op]
+        reached = [position for position in range(len(self.leaves)) if mask >> position & 1]
+        fed = {position for position in reached if position < self.feed_count}
+        captured = tuple(
+            _lineage(self.trace.captured[self.leaves[position]]) for position in reached[len(fed) :]
+        )
+
+        def make(arrays: Sequence[Array], arguments: Arguments) -> object:
+            sources = captured
+            for position, operand in arguments.operands.items():
+                if position in fed:
+                    sources += (_lineage(operand),)
+            return wrap(_Result(scope, op_def, attrs, tuple(arrays[span]), sources))
+
+        return make
+
+
+class _Result(EagerOperation):
+    """An unrecorded call whose lineage lets `gradients` refuse it, rather than give None."""
+
+    __slots__ = ()
+
+    def __init__(
+        self,
+        scope: Scope,
+        op_def: Any,
+        attrs: Any,
+        values: tuple[Array, ...],
+        sources: tuple[Lineage, ...],
+    ) -> None:
+        for value in values:
+            frozen(value)
+        super().__init__(scope, op_def, attrs, values, _NO_OPERANDS)
+        self._sources = sources
+
+
+_NO_OPERANDS: Any = defaultdict(tuple)
+
+
+def _lineage(operand: Operand[Any]) -> Lineage:
+    operation = operand.op
+    assert isinstance(operation, EagerOperation)
+    return operation._lineage or operation._traced()
+
+
+def _origins(nodes: Sequence[Operation], leaves: Sequence[Operation]) -> dict[Operation, int]:
+    """For each node, a bit for each of `leaves` that its gradient could reach."""
+    origins = {leaf: 1 << position for position, leaf in enumerate(leaves)}
+    for node in nodes:
+        assert isinstance(node, Node)
+        mask = origins.get(node, 0)
+        for arg, span in spans(node.op_def.inputs, node.attrs):
+            if node.op_def.lets_gradient_flow(arg):
+                for tensor in node.inputs[span.start : span.stop]:
+                    if tensor.dtype.kind not in "biuO":
+                        mask |= origins[variable_of(tensor) if tensor.is_reference else tensor.op]
+        origins[node] = mask
+    return origins

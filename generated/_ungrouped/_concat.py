@@ -76,6 +76,6 @@ Concat.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("N", "int", "inferred"),
     ),
     body=core.CBody("concat_v2@10e8ba15", ("Tidx",), ("N",)),
-    gradients={"values": "opwright.opdefs.array.arrays:concat_gradient"},
+    gradients={"values": "opwright.opdefs.array.gradients:concat"},
     math="01054ecaf24e8316",
 )

@@ -108,6 +108,6 @@ Max.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("keep_dims", "bool", "option", default=False),
     ),
     body=core.CBody("max@e546aaee", (), ("keep_dims",)),
-    gradients={"input": "opwright.opdefs.math.reduce:extreme_gradient"},
+    gradients={"input": "opwright.opdefs.math.gradients:extreme"},
     math="28e20a475251c9dd",
 )

@@ -108,6 +108,6 @@ Min.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("keep_dims", "bool", "option", default=False),
     ),
     body=core.CBody("min@cf9eba00", (), ("keep_dims",)),
-    gradients={"input": "opwright.opdefs.math.reduce:extreme_gradient"},
+    gradients={"input": "opwright.opdefs.math.gradients:extreme"},
     math="4abbd3d9f66cc690",
 )

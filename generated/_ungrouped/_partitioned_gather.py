@@ -84,6 +84,6 @@ PartitionedGather.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("N", "int", "inferred"),
     ),
     body=core.CBody("partitioned_gather@77efb365", (), ("N",)),
-    gradients={"parts": "opwright.opdefs.sparse.parts:partitioned_gather_gradient"},
+    gradients={"parts": "opwright.opdefs.sparse.gradients:partitioned_gather"},
     math="355cff8473e56db9",
 )

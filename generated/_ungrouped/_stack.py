@@ -100,6 +100,6 @@ Stack.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("N", "int", "inferred"),
     ),
     body=core.CBody("pack@53278dfc", (), ("axis", "N")),
-    gradients={"values": "opwright.opdefs.array.arrays:stack_gradient"},
+    gradients={"values": "opwright.opdefs.array.gradients:stack"},
     math="7b051abe637b110a",
 )

@@ -70,6 +70,6 @@ AddN.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("N", "int", "inferred"),
     ),
     body=core.CBody("add_n@85671e4f", ("T",), ("N",)),
-    gradients={"inputs": "opwright.opdefs.math.reduce:add_n_gradient"},
+    gradients={"inputs": "opwright.opdefs.math.gradients:add_n"},
     math="0b72d1ae66646ba7",
 )

@@ -124,8 +124,8 @@ BatchMatMul.DEFINITION = _DEFINITION = core.OpDef(
     ),
     body=core.PythonBody("opwright.opdefs.linalg.mat_mul:batch_mat_mul"),
     gradients={
-        "x": "opwright.opdefs.linalg.mat_mul:batch_mat_mul_gradient_of_x",
-        "y": "opwright.opdefs.linalg.mat_mul:batch_mat_mul_gradient_of_y",
+        "x": "opwright.opdefs.linalg.gradients:batch_mat_mul_x",
+        "y": "opwright.opdefs.linalg.gradients:batch_mat_mul_y",
     },
     math="53094b26407fd1fe",
 )

@@ -1,12 +1,11 @@
-"""Shape rules and gradients of the ops that make, reshape, cut and join arrays."""
+"""Shape rules of the ops that make, reshape, cut and join arrays."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from math import ceil, isfinite
-from typing import Any
 
-from ...runtime.core import Backward, InvalidArgumentError, Shape, ShapeMismatchError, TensorInfo
+from ...runtime.core import InvalidArgumentError, Shape, ShapeMismatchError, TensorInfo
 from ...runtime.core.dtypes import DType, compute_dtype
 from ...runtime.core.shape_rules import Sizes
 from ..shapes import (
@@ -264,11 +263,3 @@ def one_hot_shape(
     if size is not None and size < 0:
         raise InvalidArgumentError(f"OneHot: depth must be at least 0, but is {size}")
     return inserted("OneHot", "axis", indices.shape, axis, size)
-
-
-def concat_gradient(op: Backward) -> Any:
-    return list(op.call("SplitLike", op.grad("output"), op["values"], op["axis"]))
-
-
-def stack_gradient(op: Backward) -> Any:
-    return list(op.call("Unpack", op.grad("output"), len(op["values"]), axis=op["axis"]))

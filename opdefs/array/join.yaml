@@ -14,7 +14,7 @@
     helpers: '#include "ow_array.h"'
     main: TRY(ow_move_parts(ow_call, OW_INTO_WHOLE, output_tensor, *axis, values, values_count));
   gradient:
-    values: opwright.opdefs.array.arrays:concat_gradient
+    values: opwright.opdefs.array.gradients:concat
   examples:
     - inputs: {values: [[[1], [4]], [[2, 3], [5, 6]]], axis: 1}
       outputs: {output: [[1, 2, 3], [4, 5, 6]]}
@@ -121,7 +121,7 @@
     helpers: '#include "ow_array.h"'
     main: TRY(ow_move_parts(ow_call, OW_INTO_WHOLE, output_tensor, axis, values, values_count));
   gradient:
-    values: opwright.opdefs.array.arrays:stack_gradient
+    values: opwright.opdefs.array.gradients:stack
   examples:
     - inputs: {values: [[1, 4], [2, 5], [3, 6]]}
       options: {axis: 1}

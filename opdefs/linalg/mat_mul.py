@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...runtime.core import Backward, Shape, ShapeMismatchError, TensorInfo
+from ...runtime.core import Shape, ShapeMismatchError, TensorInfo
 from ...runtime.core.calls.stand_in import with_stand_in
 from ...runtime.core.dtypes import FLOAT32, Array
 from ...runtime.core.shape_rules import Sizes, broadcast
@@ -36,12 +36,12 @@ def _product(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:
 
 def _folds(batch: Array, matrix: Array) -> bool:
     """Whether to multiply all the rows of `batch` at once, which may take a copy of them."""
-    if blas.is_one_matrix(batch.shape) or not _blas.is_one_matrix(matrix.shape):
+    if blas.is_one_matrix(batch.shape) or not blas.is_one_matrix(matrix.shape):
         return False
-    return batch.flags.c_contiguous or _is_worth_copying(batch.shape[-2], *matrix.shape[-2:])
+    return batch.flags.c_contiguous or is_worth_copying(batch.shape[-2], *matrix.shape[-2:])
 
 
-def _is_worth_copying(length: int, rows: int, columns: int) -> bool:
+def is_worth_copying(length: int, rows: int, columns: int) -> bool:
     """Whether an example's two sets of vectors are smaller than the matrix that they share."""
     return length * (rows + columns) <= rows * columns
 
@@ -97,39 +97,3 @@ def batch_mat_mul_shape(x: TensorInfo, y: TensorInfo, adj_x: bool, adj_y: bool) 
     if batch is None:
         raise ShapeMismatchError(f"{factors}, whose batch axes do not broadcast")
     return batch + shape
-
-
-def batch_mat_mul_gradient_of_x(op: Backward) -> Any:
-    grad, y, adj_y = op.grad("output"), op["y"], op["adj_y"]
-    if op["adj_x"]:
-        return _summed_product(op, "x", y, grad, adj_y, True)
-    return _summed_product(op, "x", grad, y, False, not adj_y)
-
-
-def batch_mat_mul_gradient_of_y(op: Backward) -> Any:
-    grad, x, adj_x = op.grad("output"), op["x"], op["adj_x"]
-    if op["adj_y"]:
-        return _summed_product(op, "y", grad, x, True, adj_x)
-    return _summed_product(op, "y", x, grad, not adj_x, False)
-
-
-def _summed_product(op: Backward, name: str, a: Any, b: Any, adj_a: bool, adj_b: bool) -> Any:
-    """The product in the shape of the input `name`. One matrix needs none for each example."""
-    shape = op[name].shape
-    is_shared = blas.is_one_matrix(shape) and all(shape) and a.shape and b.shape
-    if is_shared and not blas.is_one_matrix(a.shape):
-        rows, columns = shape[-2:]
-        length = a.shape[-2 if adj_a else -1]
-        if (adj_a and not adj_b) or _is_worth_copying(length or 0, rows, columns):
-            a, b = _stacked(op, a, not adj_a, rows), _stacked(op, b, adj_b, columns)
-            total = op.call("MatMul", a, b, transpose_a=True)
-            return total if len(shape) == 2 else op.call("Reshape", total, list(shape))
-    return op.sum_like(op.call("BatchMatMulV2", a, b, adj_x=adj_a, adj_y=adj_b), name)
-
-
-def _stacked(op: Backward, batch: Any, is_transposed: bool, columns: int) -> Any:
-    """The rows of all the matrices, as one matrix."""
-    if is_transposed:
-        *leading, row, column = range(batch.rank)
-        batch = op.call("Transpose", batch, [*leading, column, row])
-    return op.call("Reshape", batch, [-1, columns])

@@ -52,8 +52,8 @@
       shape: opwright.opdefs.linalg.mat_mul:batch_mat_mul_shape
   python: opwright.opdefs.linalg.mat_mul:batch_mat_mul
   gradient:
-    x: opwright.opdefs.linalg.mat_mul:batch_mat_mul_gradient_of_x
-    y: opwright.opdefs.linalg.mat_mul:batch_mat_mul_gradient_of_y
+    x: opwright.opdefs.linalg.gradients:batch_mat_mul_x
+    y: opwright.opdefs.linalg.gradients:batch_mat_mul_y
   examples:
     - inputs: {x: [[[1, 2]], [[3, 4]]], y: [[1], [10]]}
       outputs: {output: [[[21]], [[43]]]}

@@ -24,7 +24,7 @@
         for (int64_t i = 0; i < count; i++) sum[first + i] = T_store(totals[i]);
       }
   gradient:
-    inputs: opwright.opdefs.math.reduce:add_n_gradient
+    inputs: opwright.opdefs.math.gradients:add_n
   examples:
     - inputs: {inputs: [[1, 2], [3, 4], [5, 6]]}
       outputs: {sum: [9, 12]}

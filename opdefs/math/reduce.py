@@ -1,14 +1,13 @@
-"""Shape rules and gradients of the reductions."""
+"""Shape rules of the reductions."""
 
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from ...runtime.core import Backward, InvalidArgumentError, Shape, TensorInfo
-from ...runtime.core.dtypes import DType, compute_dtype
+from ...runtime.core import InvalidArgumentError, Shape, TensorInfo
+from ...runtime.core.dtypes import DType
 from ..shapes import check_broadcast, check_shape, common_shape, integers, settle_axes, size_of
 
 
@@ -71,25 +70,3 @@ def prod_of_others_shape(input: TensorInfo, axes: TensorInfo) -> Shape:
 
 def add_n_shape(inputs: tuple[TensorInfo, ...]) -> Shape:
     return common_shape("AddN", "inputs", inputs)
-
-
-def add_n_gradient(op: Backward) -> list[Any]:
-    return [op.grad("sum")] * len(op["inputs"])
-
-
-def extreme_gradient(op: Backward) -> Any:
-    """Ties share equally. Where the extreme is NaN, it is the NaNs that tie."""
-    values, axes, keep_dims = op["input"], op["reduction_indices"], op["keep_dims"]
-    dtype, wide = values.dtype, compute_dtype(values.dtype)  # float16 cannot count far
-
-    def spread(reduced: Any) -> Any:
-        return op.call("SpreadLike", reduced, values, axes, keep_dims=keep_dims)
-
-    def cast(tensor: Any, to: DType) -> Any:
-        return tensor if tensor.dtype == to else op.call("Cast", tensor, to)
-
-    is_equal = op.call("Equal", values, spread(op["output"]))
-    is_tied = op.call("LogicalOr", is_equal, op.call("IsNan", values))
-    ties = op.call("Sum", cast(is_tied, wide), axes, keep_dims=keep_dims)
-    share = cast(op.call("RealDiv", cast(op.grad("output"), wide), ties), dtype)
-    return op.call("SelectV2", is_tied, spread(share), 0)

@@ -102,7 +102,7 @@
       TRY(ow_reduce_listed(ow_call, OW_MAX, input_tensor, reduction_indices_tensor,
                            output_tensor));
   gradient:
-    input: opwright.opdefs.math.reduce:extreme_gradient
+    input: opwright.opdefs.math.gradients:extreme
   examples:
     - inputs: {input: [[1, 7, 3], [4, 5, 6]], reduction_indices: 1}
       outputs: {output: [7, 6]}
@@ -128,7 +128,7 @@
       TRY(ow_reduce_listed(ow_call, OW_MIN, input_tensor, reduction_indices_tensor,
                            output_tensor));
   gradient:
-    input: opwright.opdefs.math.reduce:extreme_gradient
+    input: opwright.opdefs.math.gradients:extreme
   examples:
     - inputs: {input: [[1, 7, 3], [4, 5, 6]], reduction_indices: 0}
       outputs: {output: [1, 5, 3]}

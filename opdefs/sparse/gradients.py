@@ -23,6 +23,18 @@ def gather(op: Backward) -> object:
     return IndexedSlices(grad, indices, dense_shape_of(op, params))
 
 
+def partitioned_gather(op: Backward) -> object:
+    parts = op["parts"]
+    lengths = [length_of(op, part) for part in parts]
+    is_known = all(isinstance(length, int) for length in lengths)
+    routes = op.call("RouteIds", op["ids"], lengths if is_known else op.call("Pack", lengths))
+    grad = op.grad("output", rounded=False)
+    values = op.call("DynamicPartition", grad, routes.partitions, len(parts))
+    rows = op.call("DynamicPartition", routes.rows, routes.partitions, len(parts))
+    shapes = (dense_shape_of(op, part) for part in parts)
+    return [IndexedSlices(*each) for each in zip(values, rows, shapes, strict=True)]
+
+
 def unique(op: Backward) -> object:
     """Equal elements share their gradient, as ties do elsewhere."""
     idx, ones = op["idx"], op.call("OnesLike", op["x"])

@@ -16,7 +16,7 @@
     helpers: |
       #include "ow_parts.h"
     main: return ow_gather_parts(ow_call, output_tensor, parts, parts_count, ids_tensor);
-  gradient: {parts: "opwright.opdefs.sparse.parts:partitioned_gather_gradient"}
+  gradient: {parts: "opwright.opdefs.sparse.gradients:partitioned_gather"}
   examples:
     - inputs: {parts: [[[1, 2], [3, 4]], [[5, 6]]], ids: [2, 0, 2]}
       outputs: {output: [[5, 6], [1, 2], [5, 6]]}

@@ -124,5 +124,6 @@ Assign.DEFINITION = _DEFINITION = core.OpDef(
         overwrites=("ref",),
         cost=1,
     ),
+    other_form=core.OtherForm("ScatterUpdate", renames=(("updates", "value"),)),
     math="61b357efc3938c0c",
 )

@@ -119,5 +119,6 @@ AssignAdd.DEFINITION = _DEFINITION = core.OpDef(
     body=core.RowKernel(
         "assign_add@d1cdcbb9", type_attrs=("T",), scalars=(), operands=("ref", "value"), cost=1
     ),
+    other_form=core.OtherForm("ScatterAdd", renames=(("updates", "value"),)),
     math="ed48bd2076545422",
 )

@@ -110,5 +110,6 @@ AssignAddVariableOp.DEFINITION = _DEFINITION = core.OpDef(
     body=core.RowKernel(
         "assign_add@d1cdcbb9", type_attrs=("T",), scalars=(), operands=("resource", "value"), cost=1
     ),
+    other_form=core.OtherForm("ScatterAdd", renames=(("ref", "resource"), ("updates", "value"))),
     math="5b017c652c412286",
 )

@@ -119,5 +119,6 @@ AssignMul.DEFINITION = _DEFINITION = core.OpDef(
     body=core.RowKernel(
         "assign_mul@728aa35b", type_attrs=("T",), scalars=(), operands=("ref", "value"), cost=1
     ),
+    other_form=core.OtherForm("ScatterMul", renames=(("updates", "value"),)),
     math="193170e666e52c0d",
 )

@@ -119,5 +119,6 @@ AssignSub.DEFINITION = _DEFINITION = core.OpDef(
     body=core.RowKernel(
         "assign_sub@c061e49f", type_attrs=("T",), scalars=(), operands=("ref", "value"), cost=1
     ),
+    other_form=core.OtherForm("ScatterSub", renames=(("updates", "value"),)),
     math="1d6616d352f4bd22",
 )

@@ -110,5 +110,6 @@ AssignSubVariableOp.DEFINITION = _DEFINITION = core.OpDef(
     body=core.RowKernel(
         "assign_sub@c061e49f", type_attrs=("T",), scalars=(), operands=("resource", "value"), cost=1
     ),
+    other_form=core.OtherForm("ScatterSub", renames=(("ref", "resource"), ("updates", "value"))),
     math="ce1ff9a9bf1b114e",
 )

@@ -115,5 +115,6 @@ AssignVariableOp.DEFINITION = _DEFINITION = core.OpDef(
         overwrites=("resource",),
         cost=1,
     ),
+    other_form=core.OtherForm("ScatterUpdate", renames=(("ref", "resource"), ("updates", "value"))),
     math="e45f1a9ec85372fe",
 )

@@ -137,5 +137,6 @@ ScatterAdd.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=1,
     ),
+    other_form=core.OtherForm("AssignAdd", renames=(("value", "updates"),)),
     math="5a8bef08ca430e31",
 )

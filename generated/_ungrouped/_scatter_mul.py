@@ -137,5 +137,6 @@ ScatterMul.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=1,
     ),
+    other_form=core.OtherForm("AssignMul", renames=(("value", "updates"),)),
     math="1a1a93a2d18f1246",
 )

@@ -137,5 +137,6 @@ ScatterSub.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=1,
     ),
+    other_form=core.OtherForm("AssignSub", renames=(("value", "updates"),)),
     math="277b110c1f0faea4",
 )

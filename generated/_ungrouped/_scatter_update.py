@@ -138,5 +138,6 @@ ScatterUpdate.DEFINITION = _DEFINITION = core.OpDef(
         overwrites=("ref",),
         cost=1,
     ),
+    other_form=core.OtherForm("Assign", renames=(("value", "updates"),)),
     math="eb34681ba9836476",
 )

@@ -190,5 +190,6 @@ ApplyAdaMax.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "m", "v", "grad"),
         cost=13,
     ),
+    other_form=core.OtherForm("SparseApplyAdaMax"),
     math="f5f7473cdb66b293",
 )

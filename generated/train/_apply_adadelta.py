@@ -167,5 +167,6 @@ ApplyAdadelta.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "accum", "accum_update", "grad"),
         cost=28,
     ),
+    other_form=core.OtherForm("SparseApplyAdadelta"),
     math="1b7febf50be95c90",
 )

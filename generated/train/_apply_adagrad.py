@@ -165,5 +165,6 @@ ApplyAdagrad.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "accum", "grad"),
         cost=15,
     ),
+    other_form=core.OtherForm("SparseApplyAdagrad"),
     math="4e700085aaf4911d",
 )

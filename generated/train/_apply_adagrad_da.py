@@ -208,5 +208,6 @@ ApplyAdagradDa.DEFINITION = _DEFINITION = core.OpDef(
         overwrites=("var",),
         cost=20,
     ),
+    other_form=core.OtherForm("SparseApplyAdagradDA"),
     math="86c063d8337197ef",
 )

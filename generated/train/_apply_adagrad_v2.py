@@ -177,5 +177,6 @@ ApplyAdagradV2.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "accum", "grad"),
         cost=15,
     ),
+    other_form=core.OtherForm("SparseApplyAdagradV2"),
     math="6bd30711e677b433",
 )

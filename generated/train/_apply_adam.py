@@ -224,5 +224,6 @@ ApplyAdam.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "m", "v", "grad"),
         cost=23,
     ),
+    other_form=core.OtherForm("SparseApplyAdam"),
     math="495cdcbe6711b6f8",
 )

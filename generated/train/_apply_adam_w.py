@@ -223,5 +223,6 @@ ApplyAdamW.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "m", "v", "grad"),
         cost=21,
     ),
+    other_form=core.OtherForm("SparseApplyAdamW"),
     math="709f7ed315c4dd65",
 )

@@ -211,5 +211,6 @@ ApplyAdamWithAmsgrad.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "m", "v", "vhat", "grad"),
         cost=20,
     ),
+    other_form=core.OtherForm("SparseApplyAdamWithAmsgrad"),
     math="5e8d945dda0201b7",
 )

@@ -177,5 +177,6 @@ ApplyCenteredRmsProp.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "mg", "ms", "mom", "grad"),
         cost=23,
     ),
+    other_form=core.OtherForm("SparseApplyCenteredRMSProp"),
     math="c69976ca1a06ede0",
 )

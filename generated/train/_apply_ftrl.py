@@ -233,5 +233,6 @@ ApplyFtrl.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "accum", "linear", "grad"),
         cost=166,
     ),
+    other_form=core.OtherForm("SparseApplyFtrlV2"),
     math="4d900892654a9992",
 )

@@ -222,5 +222,6 @@ ApplyFtrlV1.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "accum", "linear", "grad"),
         cost=164,
     ),
+    other_form=core.OtherForm("SparseApplyFtrl"),
     math="868aaac99c9d5a34",
 )

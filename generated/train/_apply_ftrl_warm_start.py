@@ -176,5 +176,6 @@ ApplyFtrlWarmStart.DEFINITION = _DEFINITION = core.OpDef(
         scalars=("lr",),
         conditions=(core.Condition("lr > 0", ("lr",)),),
     ),
+    other_form=core.OtherForm("SparseApplyFtrlWarmStart"),
     math="e8c914ad481fa2c6",
 )

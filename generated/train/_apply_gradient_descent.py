@@ -132,5 +132,6 @@ ApplyGradientDescent.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "delta"),
         cost=2,
     ),
+    other_form=core.OtherForm("SparseApplyGradientDescent"),
     math="06762ded4ab42a4e",
 )

@@ -305,5 +305,6 @@ ApplyGuardedAdagradDa.DEFINITION = _DEFINITION = core.OpDef(
         scalars=("l1", "l2"),
         conditions=(core.Condition("l1 >= 0", ("l1",)), core.Condition("l2 >= 0", ("l2",))),
     ),
+    other_form=core.OtherForm("SparseApplyGuardedAdagradDA"),
     math="5443b2248ade79b3",
 )

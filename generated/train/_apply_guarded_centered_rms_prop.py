@@ -175,5 +175,6 @@ ApplyGuardedCenteredRmsProp.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "mg", "ms", "mom", "grad"),
         cost=24,
     ),
+    other_form=core.OtherForm("SparseApplyGuardedCenteredRMSProp"),
     math="df3c4724cf360b87",
 )

@@ -326,5 +326,6 @@ ApplyGuardedFtrl.DEFINITION = _DEFINITION = core.OpDef(
             core.Condition("lr_power <= 0", ("lr_power",)),
         ),
     ),
+    other_form=core.OtherForm("SparseApplyGuardedFtrl"),
     math="0a582f573e223287",
 )

@@ -166,5 +166,6 @@ ApplyLion.DEFINITION = _DEFINITION = core.OpDef(
         scalars=("lr",),
         conditions=(core.Condition("lr >= 0", ("lr",)),),
     ),
+    other_form=core.OtherForm("SparseApplyLion"),
     math="09299b732d8ce291",
 )

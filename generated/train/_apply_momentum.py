@@ -182,5 +182,6 @@ ApplyMomentum.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "accum", "grad"),
         cost=9,
     ),
+    other_form=core.OtherForm("SparseApplyMomentum"),
     math="0e0c2f620fcc425d",
 )

@@ -251,5 +251,6 @@ ApplyNadam.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "m", "v", "grad"),
         cost=22,
     ),
+    other_form=core.OtherForm("SparseApplyNadam"),
     math="a6245d896577f823",
 )

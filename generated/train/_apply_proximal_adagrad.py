@@ -174,5 +174,6 @@ ApplyProximalAdagrad.DEFINITION = _DEFINITION = core.OpDef(
             core.Condition("l2 >= 0", ("l2",)),
         ),
     ),
+    other_form=core.OtherForm("SparseApplyProximalAdagrad"),
     math="44a47579daa3b564",
 )

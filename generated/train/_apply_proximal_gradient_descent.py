@@ -152,5 +152,6 @@ ApplyProximalGradientDescent.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "delta"),
         cost=12,
     ),
+    other_form=core.OtherForm("SparseApplyProximalGradientDescent", renames=(("grad", "delta"),)),
     math="27b5c28e8d33dd89",
 )

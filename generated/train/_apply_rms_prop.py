@@ -168,5 +168,6 @@ ApplyRmsProp.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "ms", "mom", "grad"),
         cost=18,
     ),
+    other_form=core.OtherForm("SparseApplyRMSProp"),
     math="9670dc613c5e10f4",
 )

@@ -153,5 +153,6 @@ ApplyRowwiseAdagrad.DEFINITION = _DEFINITION = core.OpDef(
         row_operands=("accum",),
         cost=3,
     ),
+    other_form=core.OtherForm("SparseApplyRowwiseAdagrad"),
     math="a9534f4746725348",
 )

@@ -132,5 +132,6 @@ ApplyWeightDecay.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var",),
         cost=2,
     ),
+    other_form=core.OtherForm("SparseApplyWeightDecay"),
     math="56e36ca48bb505ef",
 )

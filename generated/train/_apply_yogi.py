@@ -225,5 +225,6 @@ ApplyYogi.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "m", "v", "grad"),
         cost=25,
     ),
+    other_form=core.OtherForm("SparseApplyYogi"),
     math="18b0ef9b0f60e5cb",
 )

@@ -181,5 +181,6 @@ ResourceApplyAdaMax.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "m", "v", "grad"),
         cost=13,
     ),
+    other_form=core.OtherForm("ResourceSparseApplyAdaMax"),
     math="3adc1e4bc1337c86",
 )

@@ -158,5 +158,6 @@ ResourceApplyAdadelta.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "accum", "accum_update", "grad"),
         cost=28,
     ),
+    other_form=core.OtherForm("ResourceSparseApplyAdadelta"),
     math="58f16835dff88432",
 )

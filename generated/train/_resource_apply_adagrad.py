@@ -170,5 +170,6 @@ ResourceApplyAdagrad.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "accum", "grad"),
         cost=15,
     ),
+    other_form=core.OtherForm("ResourceSparseApplyAdagradV2"),
     math="ae2f112b68a1dcce",
 )

@@ -199,5 +199,6 @@ ResourceApplyAdagradDa.DEFINITION = _DEFINITION = core.OpDef(
         overwrites=("var",),
         cost=20,
     ),
+    other_form=core.OtherForm("ResourceSparseApplyAdagradDA"),
     math="6921856a86b0f837",
 )

@@ -156,5 +156,6 @@ ResourceApplyAdagradV1.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "accum", "grad"),
         cost=15,
     ),
+    other_form=core.OtherForm("ResourceSparseApplyAdagrad"),
     math="0b5f7215853a1555",
 )

@@ -215,5 +215,6 @@ ResourceApplyAdam.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "m", "v", "grad"),
         cost=23,
     ),
+    other_form=core.OtherForm("ResourceSparseApplyAdam"),
     math="0f0c85e6bfb893d3",
 )

@@ -214,5 +214,6 @@ ResourceApplyAdamW.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "m", "v", "grad"),
         cost=21,
     ),
+    other_form=core.OtherForm("ResourceSparseApplyAdamW"),
     math="7aa18e69a6158141",
 )

@@ -202,5 +202,6 @@ ResourceApplyAdamWithAmsgrad.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "m", "v", "vhat", "grad"),
         cost=20,
     ),
+    other_form=core.OtherForm("ResourceSparseApplyAdamWithAmsgrad"),
     math="7f04a4d5b04ce23d",
 )

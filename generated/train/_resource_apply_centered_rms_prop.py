@@ -168,5 +168,6 @@ ResourceApplyCenteredRmsProp.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "mg", "ms", "mom", "grad"),
         cost=23,
     ),
+    other_form=core.OtherForm("ResourceSparseApplyCenteredRMSProp"),
     math="23c1bfb8119a97c8",
 )

@@ -224,5 +224,6 @@ ResourceApplyFtrl.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "accum", "linear", "grad"),
         cost=166,
     ),
+    other_form=core.OtherForm("ResourceSparseApplyFtrlV2"),
     math="fad7e58cf1d1fcc1",
 )

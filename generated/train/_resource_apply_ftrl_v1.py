@@ -213,5 +213,6 @@ ResourceApplyFtrlV1.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "accum", "linear", "grad"),
         cost=164,
     ),
+    other_form=core.OtherForm("ResourceSparseApplyFtrl"),
     math="07eb69eaf8ab86b1",
 )

@@ -125,5 +125,6 @@ ResourceApplyGradientDescent.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "delta"),
         cost=2,
     ),
+    other_form=core.OtherForm("ResourceSparseApplyGradientDescent"),
     math="de1466f5a0c4e2f1",
 )

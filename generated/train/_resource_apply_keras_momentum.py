@@ -175,5 +175,6 @@ ResourceApplyKerasMomentum.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "accum", "grad"),
         cost=7,
     ),
+    other_form=core.OtherForm("ResourceSparseApplyKerasMomentum"),
     math="257ed77d57558371",
 )

@@ -157,5 +157,6 @@ ResourceApplyLion.DEFINITION = _DEFINITION = core.OpDef(
         scalars=("lr",),
         conditions=(core.Condition("lr >= 0", ("lr",)),),
     ),
+    other_form=core.OtherForm("ResourceSparseApplyLion"),
     math="97ba2b3654a19c0d",
 )

@@ -175,5 +175,6 @@ ResourceApplyMomentum.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "accum", "grad"),
         cost=9,
     ),
+    other_form=core.OtherForm("ResourceSparseApplyMomentum"),
     math="78a2e45f52ef6358",
 )

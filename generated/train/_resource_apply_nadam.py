@@ -242,5 +242,6 @@ ResourceApplyNadam.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "m", "v", "grad"),
         cost=22,
     ),
+    other_form=core.OtherForm("ResourceSparseApplyNadam"),
     math="13f283aad1376050",
 )

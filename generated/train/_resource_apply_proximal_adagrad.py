@@ -167,5 +167,6 @@ ResourceApplyProximalAdagrad.DEFINITION = _DEFINITION = core.OpDef(
             core.Condition("l2 >= 0", ("l2",)),
         ),
     ),
+    other_form=core.OtherForm("ResourceSparseApplyProximalAdagrad"),
     math="8481aef4bd320e22",
 )

@@ -145,5 +145,8 @@ ResourceApplyProximalGradientDescent.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "delta"),
         cost=12,
     ),
+    other_form=core.OtherForm(
+        "ResourceSparseApplyProximalGradientDescent", renames=(("grad", "delta"),)
+    ),
     math="83fd428f9051db14",
 )

@@ -159,5 +159,6 @@ ResourceApplyRmsProp.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "ms", "mom", "grad"),
         cost=18,
     ),
+    other_form=core.OtherForm("ResourceSparseApplyRMSProp"),
     math="8aea667d84834ca3",
 )

@@ -146,5 +146,6 @@ ResourceApplyRowwiseAdagrad.DEFINITION = _DEFINITION = core.OpDef(
         row_operands=("accum",),
         cost=3,
     ),
+    other_form=core.OtherForm("ResourceSparseApplyRowwiseAdagrad"),
     math="402e6bfcf3abca5f",
 )

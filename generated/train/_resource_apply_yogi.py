@@ -216,5 +216,6 @@ ResourceApplyYogi.DEFINITION = _DEFINITION = core.OpDef(
         operands=("var", "m", "v", "grad"),
         cost=25,
     ),
+    other_form=core.OtherForm("ResourceSparseApplyYogi"),
     math="6da082fdaf0b729d",
 )

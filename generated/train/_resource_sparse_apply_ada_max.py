@@ -195,5 +195,6 @@ ResourceSparseApplyAdaMax.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=13,
     ),
+    other_form=core.OtherForm("ResourceApplyAdaMax"),
     math="593071f7a5f6301b",
 )

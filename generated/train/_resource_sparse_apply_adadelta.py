@@ -183,5 +183,6 @@ ResourceSparseApplyAdadelta.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=28,
     ),
+    other_form=core.OtherForm("ResourceApplyAdadelta"),
     math="9c0663b042acdf65",
 )

@@ -177,5 +177,6 @@ ResourceSparseApplyAdagrad.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=15,
     ),
+    other_form=core.OtherForm("ResourceApplyAdagrad"),
     math="46bfa409ec6ae34c",
 )

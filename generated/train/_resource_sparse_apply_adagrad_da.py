@@ -220,5 +220,6 @@ ResourceSparseApplyAdagradDa.DEFINITION = _DEFINITION = core.OpDef(
         overwrites=("var",),
         cost=20,
     ),
+    other_form=core.OtherForm("ResourceApplyAdagradDA"),
     math="478e3326dd261d80",
 )

@@ -182,5 +182,6 @@ ResourceSparseApplyAdagradV2.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=15,
     ),
+    other_form=core.OtherForm("ResourceApplyAdagradV2"),
     math="e45740d3d60eb6c1",
 )

@@ -229,5 +229,6 @@ ResourceSparseApplyAdam.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=23,
     ),
+    other_form=core.OtherForm("ResourceApplyAdam"),
     math="448a723783085447",
 )

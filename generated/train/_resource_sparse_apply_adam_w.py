@@ -227,5 +227,6 @@ ResourceSparseApplyAdamW.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=21,
     ),
+    other_form=core.OtherForm("ResourceApplyAdamW"),
     math="079722a67457a489",
 )

@@ -231,5 +231,6 @@ ResourceSparseApplyAdamWithAmsgrad.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=20,
     ),
+    other_form=core.OtherForm("ResourceApplyAdamWithAmsgrad"),
     math="90211d45d6296978",
 )

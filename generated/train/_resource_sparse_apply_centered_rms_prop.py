@@ -197,5 +197,6 @@ ResourceSparseApplyCenteredRmsProp.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=23,
     ),
+    other_form=core.OtherForm("ResourceApplyCenteredRMSProp"),
     math="dfcc8aedbbc62515",
 )

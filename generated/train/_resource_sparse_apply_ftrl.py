@@ -262,5 +262,6 @@ ResourceSparseApplyFtrl.DEFINITION = _DEFINITION = core.OpDef(
             core.Condition("lr_power <= 0", ("lr_power",)),
         ),
     ),
+    other_form=core.OtherForm("ResourceApplyFtrlV2"),
     math="25085b13adcc7867",
 )

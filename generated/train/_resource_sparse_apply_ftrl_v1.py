@@ -249,5 +249,6 @@ ResourceSparseApplyFtrlV1.DEFINITION = _DEFINITION = core.OpDef(
             core.Condition("lr_power <= 0", ("lr_power",)),
         ),
     ),
+    other_form=core.OtherForm("ResourceApplyFtrl"),
     math="76d2be8569f14c20",
 )

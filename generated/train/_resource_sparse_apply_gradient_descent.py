@@ -142,5 +142,6 @@ ResourceSparseApplyGradientDescent.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=2,
     ),
+    other_form=core.OtherForm("ResourceApplyGradientDescent"),
     math="77453e4d4d73e9bd",
 )

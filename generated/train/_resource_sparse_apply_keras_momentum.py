@@ -189,5 +189,6 @@ ResourceSparseApplyKerasMomentum.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=7,
     ),
+    other_form=core.OtherForm("ResourceApplyKerasMomentum"),
     math="598cb97cd2109da6",
 )

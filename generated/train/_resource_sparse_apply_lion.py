@@ -170,5 +170,6 @@ ResourceSparseApplyLion.DEFINITION = _DEFINITION = core.OpDef(
         scalars=("lr",),
         conditions=(core.Condition("lr >= 0", ("lr",)),),
     ),
+    other_form=core.OtherForm("ResourceApplyLion"),
     math="42c226a6c451e26d",
 )

@@ -187,5 +187,6 @@ ResourceSparseApplyMomentum.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=9,
     ),
+    other_form=core.OtherForm("ResourceApplyMomentum"),
     math="87045b9926410e9e",
 )

@@ -256,5 +256,6 @@ ResourceSparseApplyNadam.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=22,
     ),
+    other_form=core.OtherForm("ResourceApplyNadam"),
     math="45572cb9801eafa2",
 )

@@ -182,5 +182,6 @@ ResourceSparseApplyProximalAdagrad.DEFINITION = _DEFINITION = core.OpDef(
             core.Condition("l2 >= 0", ("l2",)),
         ),
     ),
+    other_form=core.OtherForm("ResourceApplyProximalAdagrad"),
     math="fcf80862e316bfe5",
 )

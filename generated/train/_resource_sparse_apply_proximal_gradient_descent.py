@@ -161,5 +161,6 @@ ResourceSparseApplyProximalGradientDescent.DEFINITION = _DEFINITION = core.OpDef
         indices="indices",
         cost=12,
     ),
+    other_form=core.OtherForm("ResourceApplyProximalGradientDescent", renames=(("delta", "grad"),)),
     math="ec2d391dccd20032",
 )

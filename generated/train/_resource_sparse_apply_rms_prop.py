@@ -183,5 +183,6 @@ ResourceSparseApplyRmsProp.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=18,
     ),
+    other_form=core.OtherForm("ResourceApplyRMSProp"),
     math="ba39870a76f275cd",
 )

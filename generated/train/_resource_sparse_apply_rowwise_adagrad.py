@@ -161,5 +161,6 @@ ResourceSparseApplyRowwiseAdagrad.DEFINITION = _DEFINITION = core.OpDef(
         row_operands=("accum",),
         cost=3,
     ),
+    other_form=core.OtherForm("ResourceApplyRowwiseAdagrad"),
     math="a1f98ef3fb0d1429",
 )

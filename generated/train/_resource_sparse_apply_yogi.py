@@ -230,5 +230,6 @@ ResourceSparseApplyYogi.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=25,
     ),
+    other_form=core.OtherForm("ResourceApplyYogi"),
     math="0e65d96b17a84000",
 )

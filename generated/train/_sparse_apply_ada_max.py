@@ -204,5 +204,6 @@ SparseApplyAdaMax.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=13,
     ),
+    other_form=core.OtherForm("ApplyAdaMax"),
     math="def835c9221fc295",
 )

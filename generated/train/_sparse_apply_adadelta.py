@@ -192,5 +192,6 @@ SparseApplyAdadelta.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=28,
     ),
+    other_form=core.OtherForm("ApplyAdadelta"),
     math="474a92c71c041d67",
 )

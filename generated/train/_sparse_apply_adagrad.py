@@ -191,5 +191,6 @@ SparseApplyAdagrad.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=15,
     ),
+    other_form=core.OtherForm("ApplyAdagradV2"),
     math="f311bb194cf6fc18",
 )

@@ -229,5 +229,6 @@ SparseApplyAdagradDa.DEFINITION = _DEFINITION = core.OpDef(
         overwrites=("var",),
         cost=20,
     ),
+    other_form=core.OtherForm("ApplyAdagradDA"),
     math="496da800ef530c5c",
 )

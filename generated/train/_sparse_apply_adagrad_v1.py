@@ -186,5 +186,6 @@ SparseApplyAdagradV1.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=15,
     ),
+    other_form=core.OtherForm("ApplyAdagrad"),
     math="239aa56a808ccecc",
 )

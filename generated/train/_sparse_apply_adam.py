@@ -238,5 +238,6 @@ SparseApplyAdam.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=23,
     ),
+    other_form=core.OtherForm("ApplyAdam"),
     math="002ddccb73bdae73",
 )

@@ -236,5 +236,6 @@ SparseApplyAdamW.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=21,
     ),
+    other_form=core.OtherForm("ApplyAdamW"),
     math="59814c923d51c304",
 )

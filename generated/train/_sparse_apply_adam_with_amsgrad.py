@@ -238,5 +238,6 @@ SparseApplyAdamWithAmsgrad.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=20,
     ),
+    other_form=core.OtherForm("ApplyAdamWithAmsgrad"),
     math="f5d3ba71f09b3ff1",
 )

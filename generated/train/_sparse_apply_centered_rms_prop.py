@@ -204,5 +204,6 @@ SparseApplyCenteredRmsProp.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=23,
     ),
+    other_form=core.OtherForm("ApplyCenteredRMSProp"),
     math="70d1de933c097091",
 )

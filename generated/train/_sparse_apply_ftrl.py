@@ -269,5 +269,6 @@ SparseApplyFtrl.DEFINITION = _DEFINITION = core.OpDef(
             core.Condition("lr_power <= 0", ("lr_power",)),
         ),
     ),
+    other_form=core.OtherForm("ApplyFtrlV2"),
     math="1afa9c3bfb25dd4c",
 )

@@ -256,5 +256,6 @@ SparseApplyFtrlV1.DEFINITION = _DEFINITION = core.OpDef(
             core.Condition("lr_power <= 0", ("lr_power",)),
         ),
     ),
+    other_form=core.OtherForm("ApplyFtrl"),
     math="6303c3f8e71421b4",
 )

@@ -189,5 +189,6 @@ SparseApplyFtrlWarmStart.DEFINITION = _DEFINITION = core.OpDef(
         scalars=("lr",),
         conditions=(core.Condition("lr > 0", ("lr",)),),
     ),
+    other_form=core.OtherForm("ApplyFtrlWarmStart"),
     math="3fcf9ccf7f23f8de",
 )

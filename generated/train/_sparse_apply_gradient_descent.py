@@ -149,5 +149,6 @@ SparseApplyGradientDescent.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=2,
     ),
+    other_form=core.OtherForm("ApplyGradientDescent"),
     math="8ffa9de30fada6fc",
 )

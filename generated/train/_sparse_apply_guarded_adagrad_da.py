@@ -328,5 +328,6 @@ SparseApplyGuardedAdagradDa.DEFINITION = _DEFINITION = core.OpDef(
         scalars=("l1", "l2"),
         conditions=(core.Condition("l1 >= 0", ("l1",)), core.Condition("l2 >= 0", ("l2",))),
     ),
+    other_form=core.OtherForm("ApplyGuardedAdagradDA"),
     math="1300e6f059dee8f7",
 )

@@ -205,5 +205,6 @@ SparseApplyGuardedCenteredRmsProp.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=24,
     ),
+    other_form=core.OtherForm("ApplyGuardedCenteredRMSProp"),
     math="37fd5178f9f71ce0",
 )

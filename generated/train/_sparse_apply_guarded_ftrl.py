@@ -344,5 +344,6 @@ SparseApplyGuardedFtrl.DEFINITION = _DEFINITION = core.OpDef(
             core.Condition("lr_power <= 0", ("lr_power",)),
         ),
     ),
+    other_form=core.OtherForm("ApplyGuardedFtrl"),
     math="8aeccbfea6d4028f",
 )

@@ -179,5 +179,6 @@ SparseApplyLion.DEFINITION = _DEFINITION = core.OpDef(
         scalars=("lr",),
         conditions=(core.Condition("lr >= 0", ("lr",)),),
     ),
+    other_form=core.OtherForm("ApplyLion"),
     math="838674dd685c7d86",
 )

@@ -196,5 +196,6 @@ SparseApplyMomentum.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=9,
     ),
+    other_form=core.OtherForm("ApplyMomentum"),
     math="54fbebecde235388",
 )

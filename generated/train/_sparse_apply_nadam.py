@@ -265,5 +265,6 @@ SparseApplyNadam.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=22,
     ),
+    other_form=core.OtherForm("ApplyNadam"),
     math="3d156c23e1fc80f3",
 )

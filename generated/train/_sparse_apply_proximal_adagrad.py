@@ -189,5 +189,6 @@ SparseApplyProximalAdagrad.DEFINITION = _DEFINITION = core.OpDef(
             core.Condition("l2 >= 0", ("l2",)),
         ),
     ),
+    other_form=core.OtherForm("ApplyProximalAdagrad"),
     math="0331df53134e14c9",
 )

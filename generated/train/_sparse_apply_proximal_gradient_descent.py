@@ -168,5 +168,6 @@ SparseApplyProximalGradientDescent.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=12,
     ),
+    other_form=core.OtherForm("ApplyProximalGradientDescent", renames=(("delta", "grad"),)),
     math="3be94b65e0c876cf",
 )

@@ -192,5 +192,6 @@ SparseApplyRmsProp.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=18,
     ),
+    other_form=core.OtherForm("ApplyRMSProp"),
     math="3daa9504802947a9",
 )

@@ -168,5 +168,6 @@ SparseApplyRowwiseAdagrad.DEFINITION = _DEFINITION = core.OpDef(
         row_operands=("accum",),
         cost=3,
     ),
+    other_form=core.OtherForm("ApplyRowwiseAdagrad"),
     math="524390c686e66916",
 )

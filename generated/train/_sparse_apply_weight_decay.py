@@ -149,5 +149,6 @@ SparseApplyWeightDecay.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=2,
     ),
+    other_form=core.OtherForm("ApplyWeightDecay"),
     math="3e38fee67ecfb597",
 )

@@ -239,5 +239,6 @@ SparseApplyYogi.DEFINITION = _DEFINITION = core.OpDef(
         indices="indices",
         cost=25,
     ),
+    other_form=core.OtherForm("ApplyYogi"),
     math="3a959d67dcf532fa",
 )

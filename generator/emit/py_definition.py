@@ -43,8 +43,18 @@ def definition(
         requires=check and _requires(check, unit.check_symbols[op.name]),
         gradients=gradients,
         nonlinear_surrogates=nonlinear_surrogates(op.rule),
+        other_form=_other_form(op, family),
         math=math_of(op),
     )
+
+
+def _other_form(op: Op, family: Family) -> Source | None:
+    others = [each for each in family.ops if each.form.is_sparse != op.form.is_sparse]
+    if not others:
+        return None
+    other = min(others, key=lambda each: each.form.is_resource != op.form.is_resource)
+    names = ((other.own_name(arg.name), op.own_name(arg.name)) for arg in op.rule.signature.inputs)
+    return call("core.OtherForm", other.name, renames=tuple((a, b) for a, b in names if a != b))
 
 
 def backward_definition(program: Program, unit: Unit) -> Source:
@@ -126,11 +136,7 @@ def _kernel(program: Program, unit: Unit, op: Op | None = None) -> Source:
         operands = tuple(
             arg.name for arg in program.signature.inputs if arg.name in read.intersection(operands)
         )
-        inputs = own(tuple(arg.name for arg in program.signature.inputs))
-        order = (
-            tuple(arg.name for arg in op.signature.inputs if arg.name in inputs) if op else inputs
-        )
-        details.update(mixed_axes=own(program.mixed_axes), inputs=() if order == inputs else inputs)
+        details.update(mixed_axes=own(program.mixed_axes))
         computed = reachable(node for each in instances for node in each.results.values())
         scatters = any(node.op == REDUCE and node.value.into for node in computed)
         details.update(checks_destinations=scatters and bool(program.faults))

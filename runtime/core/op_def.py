@@ -84,7 +84,6 @@ class Nest(NamedTuple):
     operands: tuple[str, ...]  # the inputs whose elements are read
     axes: tuple[Extent, ...] = ("...",)  # those of a tensor that declares none
     mixed_axes: tuple[str, ...] = ()  # along these a position matters, or positions meet
-    inputs: tuple[str, ...] = ()  # in the order of the rule, where a variant has another
     indices: str | None = None  # this and the rest are as in RowKernel
     stored_types: tuple[str, ...] = ()
     to_largest: bool = False
@@ -133,6 +132,13 @@ class Requires(NamedTuple):
 
 
 Body: TypeAlias = RowKernel | Nest | CBody | PythonBody | Intrinsic
+
+
+class OtherForm(NamedTuple):
+    """The sparse op of a dense update's rule, or the dense op of a sparse one's."""
+
+    op_type: str
+    renames: tuple[tuple[str, str], ...] = ()  # from the names of its inputs to the first op's
 
 
 class Backward(Protocol):
@@ -202,6 +208,7 @@ class OpDef:
         requires: Requires | None = None,
         gradients: Mapping[str, Gradient] | None = None,
         nonlinear_surrogates: tuple[str, ...] = (),
+        other_form: OtherForm | None = None,
         math: str = "",
     ) -> None:
         self.pack = pack
@@ -221,6 +228,7 @@ class OpDef:
         if self.backward is not None:
             self.backward.op_def.forward = self
         self.nonlinear_surrogates = nonlinear_surrogates  # inputs, by name
+        self.other_form = other_form
         self.math = math  # a digest of the spec's body, the same in every release
         self.is_update = any(arg.is_ref for arg in inputs)
         self.calls: dict[bytes, object] = {}  # prepared calls by signature: see calls/cache.py

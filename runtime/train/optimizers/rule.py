@@ -255,27 +255,13 @@ class Rule:
         return self._find_form(is_sparse=True)
 
     def _find_form(self, *, is_sparse: bool) -> _Form | None:
-        """The forms of one rule share a kernel, however they and their inputs are named."""
         definition = self._op.DEFINITION
         if bool(_indices(definition)) == is_sparse:
             return self._form_of(self._op, self._keys)
-        ours, pack = definition.body, definition.pack
-        if not isinstance(ours, RowKernel | Nest):
+        if (other := definition.other_form) is None:
             return None
-        group = pack.ops[self.op_type].rpartition(".")[0]
-        types = [name for name, path in pack.ops.items() if path.rpartition(".")[0] == group]
-        # Each candidate costs an import, so the usual name goes first.
-        stem = self.op_type.replace("Sparse", "")
-        for op_type in sorted(types, key=lambda name: name.replace("Sparse", "") != stem):
-            op = pack.op_class(op_type)
-            body = op.DEFINITION.body
-            if not isinstance(body, RowKernel | Nest) or body.symbol != ours.symbol:
-                continue
-            if bool(body.indices) == is_sparse:
-                renamed = zip(_roles(op.DEFINITION), _roles(definition), strict=True)
-                keys = {new: self._keys[old] for new, old in renamed if old in self._keys}
-                return self._form_of(op, self._keys | keys)
-        return None
+        keys = {theirs: self._keys[ours] for theirs, ours in other.renames}
+        return self._form_of(definition.pack.op_class(other.op_type), self._keys | keys)
 
     def _form_of(self, op: type[RawOp], keys: Mapping[str, str]) -> _Form:
         definition = op.DEFINITION
@@ -294,15 +280,6 @@ class Rule:
 
 def _indices(definition: OpDef) -> str | None:
     return definition.body.indices if isinstance(definition.body, RowKernel | Nest) else None
-
-
-def _roles(definition: OpDef) -> tuple[str, ...]:
-    """The names of its inputs, in an order that all the forms of its rule share."""
-    body = definition.body
-    if isinstance(body, RowKernel):
-        return body.operands + body.scalars
-    own = tuple(arg.name for arg in definition.inputs if arg.name != _indices(definition))
-    return body.inputs if isinstance(body, Nest) and body.inputs else own
 
 
 def _update_class(op: OpSpec) -> type[RawOp]:

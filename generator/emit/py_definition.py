@@ -136,7 +136,11 @@ def _kernel(program: Program, unit: Unit, op: Op | None = None) -> Source:
         operands = tuple(
             arg.name for arg in program.signature.inputs if arg.name in read.intersection(operands)
         )
-        details.update(mixed_axes=own(program.mixed_axes))
+        inputs = own(tuple(arg.name for arg in program.signature.inputs))
+        order = (
+            tuple(arg.name for arg in op.signature.inputs if arg.name in inputs) if op else inputs
+        )
+        details.update(mixed_axes=own(program.mixed_axes), inputs=() if order == inputs else inputs)
         computed = reachable(node for each in instances for node in each.results.values())
         scatters = any(node.op == REDUCE and node.value.into for node in computed)
         details.update(checks_destinations=scatters and bool(program.faults))

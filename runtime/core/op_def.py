@@ -84,6 +84,7 @@ class Nest(NamedTuple):
     operands: tuple[str, ...]  # the inputs whose elements are read
     axes: tuple[Extent, ...] = ("...",)  # those of a tensor that declares none
     mixed_axes: tuple[str, ...] = ()  # along these a position matters, or positions meet
+    inputs: tuple[str, ...] = ()  # in the order of the rule, where a variant has another
     indices: str | None = None  # this and the rest are as in RowKernel
     stored_types: tuple[str, ...] = ()
     to_largest: bool = False

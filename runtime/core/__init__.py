@@ -5,12 +5,9 @@ from typing import TYPE_CHECKING
 from ...generator.ir.dim import Dim
 from . import forking, pickling  # noqa: F401 (each registers a hook)
 from .aliases import BoolLike, DTypeLike, IntLike, RefLike, ShapeLike, StringLike, TensorLike
-from .builder import OperationBuilder
 from .calls import get_num_threads, set_num_threads
-from .collection import Key
 from .dtypes import BFloat16
 from .eager import EagerSession, scope_of
-from .environment import ExecutionEnvironment
 from .errors import (
     FailedPreconditionError,
     InvalidArgumentError,
@@ -36,13 +33,20 @@ from .op_def import (
     Requires,
     RowKernel,
 )
-from .operand import Op, Operand, Output, Shaped
-from .operation import Operation
+from .operand import (
+    ExecutionEnvironment,
+    Op,
+    Operand,
+    Operation,
+    OperationBuilder,
+    Output,
+    Scope,
+    Shaped,
+)
 from .ops_base import OpGroup, OpsBase
 from .partition_info import PartitionInfo
 from .raw_op import REQUIRED, Field, OpOptions, RawOp, RawOpInputs, SeveralOutputs, Unpackable
 from .registry import Pack, op_class
-from .scope import Scope
 from .shape_rules import Shape, TensorInfo
 from .variable import Variable
 
@@ -73,7 +77,6 @@ __all__ = [
     "InvalidArgumentError",
     "InvalidDataTypeError",
     "RowKernel",
-    "Key",
     "Nest",
     "NotFoundError",
     "Op",

@@ -5,18 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from reprlib import repr as brief
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from .attributes import check_attrs, check_minimums, check_type
 from .conversion import Literal, check_dtype, choose_dtype, interpret, view_of
 from .dtypes import Array, DType, as_any_dtype, compute_dtype
 from .errors import InvalidArgumentError
 from .op_def import ArgDef, AttrDef, Nest, OpDef, RowKernel
-from .operand import Op, Operand, Output
+from .operand import ExecutionEnvironment, Op, Operand, Output
 from .operation import intrinsic_kind
-
-if TYPE_CHECKING:
-    from .environment import ExecutionEnvironment
 
 Tensor: TypeAlias = Output[Any] | Array
 

@@ -1,45 +1,14 @@
-"""An environment's named lists of values. The kinds of key are in `runtime.collections`."""
+"""An environment's named lists of values. The kinds of key are in `state.collections`."""
 
 from __future__ import annotations
 
 import weakref
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
-
-from .variable import Variable
-
-if TYPE_CHECKING:
-    from .environment import ExecutionEnvironment
-    from .graph import Graph
+from typing import Any, TypeVar
 
 Element = TypeVar("Element")
 Given = TypeVar("Given", contravariant=True)
-
-
-@dataclass(frozen=True)
-class Key(ABC, Generic[Element, Given]):
-    """Names a collection, which holds each `Given` that is added as an `Element`."""
-
-    name: str
-
-    @abstractmethod
-    def _element(self, value: Given, env: ExecutionEnvironment) -> Element:
-        """What `env` holds for `value`. Refuses another kind of value, or another environment's."""
-
-    @abstractmethod
-    def create_collection_def(
-        self, values: Sequence[Element], export_scope: str | None = None
-    ) -> dict[str, Any]:
-        """As data for JSON, those of `values` under `export_scope`, with that prefix stripped."""
-
-    @abstractmethod
-    def parse_collection_def(
-        self, data: Mapping[str, Any], graph: Graph, import_scope: str | None = None
-    ) -> list[Element]:
-        """Add to `graph`'s collection the values that `data` names there, and return them."""
 
 
 class Collections:
@@ -61,11 +30,11 @@ class Collections:
         return [value for value in values if value is not None]
 
     def add(self, name: str, value: Hashable) -> None:
-        identity = weakref.ref(value) if isinstance(value, Variable) else value
+        identity = weakref.ref(value) if type(value).__weakrefoffset__ else value  # as below
         self._announce(name, identity, value)
         self._entries(name)[identity] = lambda: value
 
-    def add_weakly(self, name: str, variable: Variable[Any]) -> None:
+    def add_weakly(self, name: str, variable: Hashable) -> None:
         """List a variable for as long as something else keeps it."""
         self._announce(name, weakref.ref(variable), variable)
         entries = self._entries(name)

@@ -5,14 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
-if TYPE_CHECKING:
-    from .environment import ExecutionEnvironment
-    from .op_def import OpDef
-    from .operand import Op, Output
-    from .operation import Operation
-    from .scope import Scope
+from .op_def import OpDef
+from .operand import ExecutionEnvironment, Op, Operation, Output, Scope
 
 
 class Tracer(Protocol):

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from .operand import Output
-from .operation import Operation, intrinsic_kind
+from .operand import Operation, Output
+from .operation import intrinsic_kind
 from .shape_rules import describe_tensor
 
 _STYLES = {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from .errors import InvalidDataTypeError
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 DType: TypeAlias = np.dtype[Any]
+T = TypeVar("T", bound=np.generic)
+DTypeLike: TypeAlias = type[T] | np.dtype[T] | str
 
 if TYPE_CHECKING:
     _Scalar = np.generic

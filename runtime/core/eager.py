@@ -10,17 +10,25 @@ import numpy as np
 
 from .binding import Tensor, bind, takes_reference
 from .calls import remember, run_known, run_op
+from .collection import Element
 from .conversion import frozen, new_storage
 from .diversion import active_tracer, recording
 from .dtypes import Array
 from .eager_operation import BorrowedRead, EagerOperation, RecordedOperation, end_lease, leases
-from .environment import ExecutionEnvironment
 from .errors import FailedPreconditionError, InvalidArgumentError
 from .intrinsics import constant_of, handle_of, variable_shape
 from .op_def import OpDef
-from .operand import Op, Operand, Output
-from .operation import Operation, intrinsic_kind, map_tensors, spans
-from .scope import Scope, entered_scopes
+from .operand import (
+    CollectionKey,
+    ExecutionEnvironment,
+    Op,
+    Operand,
+    Operation,
+    Output,
+    Scope,
+    entered_scopes,
+)
+from .operation import intrinsic_kind, map_tensors, spans
 from .shape_rules import Shape, TensorInfo
 from .steps import StepGate
 
@@ -60,6 +68,19 @@ class EagerSession(ExecutionEnvironment):
     @property
     def is_recording(self) -> bool:
         return self in recording.get()
+
+    def get_collection(self, key: CollectionKey[Element, Any]) -> list[Element]:
+        values = super().get_collection(key)
+        if (tracer := active_tracer.get()) is not None:
+            tracer.note_collection(self, key.name)
+        return values
+
+    def _check_read(self, reference: Output[Any]) -> None:
+        if (tracer := active_tracer.get()) is not None:
+            tracer.check_read(reference)
+
+    def _is_recording(self) -> bool:
+        return self.is_recording
 
     def _step(self, *, is_locked: bool = False) -> AbstractContextManager[object]:
         return self._gate.locked_step() if is_locked else self._gate.step()

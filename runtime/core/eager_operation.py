@@ -4,25 +4,19 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .conversion import frozen, read_only
+from .dtypes import Array, DType
 from .errors import FailedPreconditionError
 from .intrinsics import read_of
 from .lineage import Lineage
-from .operand import Op
-from .operation import Operation, next_sequence
-
-if TYPE_CHECKING:
-    from .dtypes import Array, DType
-    from .environment import ExecutionEnvironment
-    from .op_def import OpDef
-    from .operand import Output
-    from .raw_op import RawOp
-    from .scope import Scope
-    from .shape_rules import Shape
+from .op_def import OpDef
+from .operand import ExecutionEnvironment, Op, Operation, Output, Scope, next_sequence
+from .raw_op import RawOp
+from .shape_rules import Shape
 
 
 class EagerOperation(Operation):

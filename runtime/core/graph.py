@@ -13,15 +13,13 @@ from .binding import Binding, Tensor, bind, dtype_of, takes_reference
 from .conversion import read_only
 from .dot import to_dot
 from .dtypes import Array, DType
-from .environment import ExecutionEnvironment
 from .errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
 from .intrinsics import constant_of, handle_of, intrinsic_outputs, read_of, variable_shape
 from .op_def import Nest, OpDef, RowKernel
-from .operand import Op, Operand, Output
-from .operation import Operation, intrinsic_kind, map_tensors, next_sequence, spans
+from .operand import ExecutionEnvironment, Op, Operand, Operation, Output, Scope, next_sequence
+from .operation import intrinsic_kind, map_tensors, spans
 from .raw_op import RawOp
 from .registry import op_class
-from .scope import Scope
 from .shape_rules import Shape, TensorInfo, infer_shapes
 from .steps import LOCKED_STEPS
 

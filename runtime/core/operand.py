@@ -1,32 +1,51 @@
-"""The interfaces of anything that stands for an operation or a tensor."""
+"""The objects that users hold: operands, operations, scopes and environments.
+
+They are one module because each leads to the others. An operand is an output of an operation,
+which was built in a scope of an environment, which builds operations from operands.
+"""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import count
 from math import prod
 from numbers import Number
 from reprlib import repr as brief
-from typing import TYPE_CHECKING, Any, Self, SupportsIndex, TypeVar, cast
+from types import MappingProxyType
+from typing import Any, ClassVar, Generic, NoReturn, Self, SupportsIndex, TypeVar, cast
+from weakref import WeakValueDictionary
 
 import numpy as np
 
-from .diversion import active_tracer
-from .dtypes import STRING, Array, as_dtype, dtype_name
-from .errors import InvalidArgumentError, InvalidDataTypeError
+from .collection import Collections, Element, Given
+from .dtypes import STRING, Array, DType, DTypeLike, as_dtype, dtype_name
+from .dtypes import T as T
+from .errors import (
+    FailedPreconditionError,
+    InvalidArgumentError,
+    InvalidDataTypeError,
+    NotFoundError,
+)
 from .guessed_sizes import unknown_size
+from .locks import new_lock
+from .names import NameTable, check_name, is_valid_op_name
+from .op_def import ArgDef, OpDef
+from .operation import intrinsic_kind, spans
 from .operators import Operators
-from .operators import T as T
 from .registry import op_class
-
-if TYPE_CHECKING:
-    from .aliases import DTypeLike
-    from .environment import ExecutionEnvironment
-    from .operation import Operation
-    from .scope import Scope
-    from .shape_rules import Shape
+from .shape_rules import Shape
 
 U = TypeVar("U", bound=np.generic)
+_State = TypeVar("_State")
+
+# The scopes of the enclosing `with` blocks, innermost last.
+entered_scopes: ContextVar[tuple[Scope, ...]] = ContextVar("entered_scopes", default=())
+next_sequence = count().__next__
 
 
 class Shaped:
@@ -85,7 +104,7 @@ class Composite(ABC):
     __hash__ = object.__hash__
 
 
-class Operand(Op, Shaped, Operators[T], ABC):
+class Operand(Op, Shaped, Operators[T, "Operand[T]", "Operand[np.bool_]"], ABC):
     """Something that stands for one tensor. It is hashed by identity, and so can be a key."""
 
     __slots__ = ()
@@ -140,9 +159,15 @@ class Operand(Op, Shaped, Operators[T], ABC):
     def _readable_output(self) -> Output[T]:
         """The output, for Python to read. A trace would keep one value of a variable for ever."""
         output = self.as_output()
-        if (tracer := active_tracer.get()) is not None and output.is_reference:
-            tracer.check_read(output)
+        if output.is_reference:
+            output.env._check_read(output)
         return output
+
+    def _readable_array(self) -> Array:
+        return self._readable_output()._live_array()
+
+    def _is_recording(self) -> bool:
+        return self.env._is_recording()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         output = self._readable_output()
@@ -177,7 +202,7 @@ class Operand(Op, Shaped, Operators[T], ABC):
         return bool(self._only_element())
 
     def _only_element(self) -> Any:
-        array = self._readable_output()._live_array()
+        array = self._readable_array()
         if array.size != 1:
             raise InvalidArgumentError(
                 f"only one element converts to a Python scalar, but {self.as_output().name!r}"
@@ -278,6 +303,8 @@ class Operand(Op, Shaped, Operators[T], ABC):
     def _apply(self, op_type: str, *inputs: object) -> Operand[Any]:
         return build_operand(self.env.current_scope, op_type, *inputs)
 
+    _apply_test = _apply
+
 
 class _Comparison(Operand[np.bool_]):
     """`a == b` where that must let a list find a node or a variable: its truth is their identity.
@@ -376,3 +403,544 @@ class Output(Operand[T]):
 
     def __repr__(self) -> str:
         return self._describe(self.op.type, self.name)
+
+
+class Operation(Op):
+    """An immutable node, equal by identity. Indices count flattened tensors."""
+
+    __slots__ = ("_op_def", "_scope", "_attrs", "_sequence")
+
+    _op_def: OpDef
+    _scope: Scope
+    _attrs: Mapping[str, Any]
+    _sequence: int
+
+    @property
+    def op(self) -> Operation:
+        return self
+
+    @property
+    def op_def(self) -> OpDef:
+        return self._op_def
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def type(self) -> str:
+        return self._op_def.name
+
+    @property
+    def env(self) -> ExecutionEnvironment:
+        return self._scope.env
+
+    @property
+    def device(self) -> str:
+        return self._scope.device
+
+    @property
+    def colocation(self) -> tuple[Operation, ...]:
+        return self._scope.colocation
+
+    @property
+    def control_inputs(self) -> tuple[Operation, ...]:
+        return self._scope.control_inputs
+
+    @property
+    def attrs(self) -> Mapping[str, Any]:
+        """Every attribute, with those inferred and defaulted."""
+        return MappingProxyType(self._attrs)
+
+    @property
+    def sequence(self) -> int:
+        """A number above those of all operations made earlier, and so of all its inputs."""
+        return self._sequence
+
+    @property
+    @abstractmethod
+    def inputs(self) -> tuple[Output[Any], ...]:
+        """The flattened inputs. An eager operation has them only if it `is_recorded`."""
+        raise NotImplementedError
+
+    @property
+    def is_recorded(self) -> bool:
+        """Whether `inputs` is available."""
+        return True
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether this is an uncopied eager read of a variable that has since been updated."""
+        return False
+
+    @property
+    @abstractmethod
+    def num_outputs(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def outputs(self) -> tuple[Output[Any], ...]:
+        return self.output_list(0, self.num_outputs)
+
+    def output(self, index: int) -> Output[Any]:
+        if not 0 <= index < self.num_outputs:
+            raise IndexError(f"{self} has {self.num_outputs} outputs, so none at index {index}")
+        return Output(self, index)
+
+    def output_list(self, start: int, length: int) -> tuple[Output[Any], ...]:
+        if not 0 <= start <= start + length <= self.num_outputs:
+            raise IndexError(f"{self} has {self.num_outputs} outputs, so not {length} from {start}")
+        return tuple(Output(self, index) for index in range(start, start + length))
+
+    def input_list_length(self, arg: str) -> int:
+        """The number of tensors in the input named `arg`."""
+        return len(self._span(self._op_def.inputs, arg))
+
+    def output_list_length(self, arg: str) -> int:
+        """The number of tensors in the output named `arg`."""
+        return len(self._span(self._op_def.outputs, arg))
+
+    def _span(self, args: tuple[ArgDef, ...], name: str) -> range:
+        for arg, span in spans(args, self._attrs):
+            if arg.name == name:
+                return span
+        raise InvalidArgumentError(f"{self}: {name!r} is not one of {[arg.name for arg in args]}")
+
+    def _grouped_inputs(self) -> list[Output[Any] | tuple[Output[Any], ...]]:
+        """The inputs with one entry per `ArgDef`."""
+        return [
+            self.inputs[span.start : span.stop] if arg.length_attr else self.inputs[span.start]
+            for arg, span in spans(self._op_def.inputs, self._attrs)
+        ]
+
+    def _is_reference(self, index: int) -> bool:
+        if not self._op_def.is_update:
+            return intrinsic_kind(self._op_def) == "variable"
+        return any(
+            arg.is_ref and index in span for arg, span in spans(self._op_def.outputs, self._attrs)
+        )
+
+    @abstractmethod
+    def _dtype(self, index: int) -> DType:
+        raise NotImplementedError
+
+    @abstractmethod
+    def _shape(self, index: int) -> Shape:
+        raise NotImplementedError
+
+    @abstractmethod
+    def _array(self, index: int) -> Array:
+        """An output's memory, which for a reference is the variable's."""
+        raise NotImplementedError
+
+    def _snapshot(self, index: int) -> Array:
+        array = self._array(index)
+        # A view, through which neither the array's flags nor its shape can be changed.
+        return array.copy() if self._is_reference(index) else array.view()
+
+    def _lend(self, index: int) -> None:
+        """Hear that code which is not an op has been given this output's memory."""
+
+    def _move_to(self, env: ExecutionEnvironment) -> bool:
+        """Become an operation of `env` if possible, as one traced from arrays alone can."""
+        return False
+
+    def _hold(self, index: int) -> tuple[ExecutionEnvironment, Array] | None:
+        return None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise InvalidDataTypeError(
+            f"{self} belongs to its environment, so cannot be pickled or deep-copied; take values"
+            " with numpy() or Session.run, or keep variables with a Saver"
+        )
+
+    def __repr__(self) -> str:
+        return f"<{self.type} {self.name!r}>"
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Scope:
+    """Immutable: each `with_*` returns a changed copy. Start from `env.base_scope`."""
+
+    env: ExecutionEnvironment
+    _names: NameTable = field(repr=False)
+    prefix: str = ""  # ends in "/" unless empty
+    op_name: str | None = None
+    control_inputs: tuple[Operation, ...] = ()
+    colocation: tuple[Operation, ...] = ()
+    is_init: bool = False
+    _device: str = field(default="", repr=False)
+    _full_name: str | None = field(default=None, repr=False)  # chosen already, for a single op
+
+    is_valid_op_name = staticmethod(is_valid_op_name)
+
+    def apply(self, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> Operation:
+        """Add a node or run the op. `inputs` has one entry per `ArgDef`; a `None` attr is unset."""
+        return self.env._apply(self, op_def, inputs, attrs)
+
+    def op_builder(self, op_type: str | OpDef, default_name: str) -> OperationBuilder:
+        """A builder of one operation, whose name is reserved now and freed if it fails."""
+        op_def = self.env._enabled_op_def(op_type)
+        name = self.make_op_name(default_name)
+        builder = self.env.op_builder(op_def, name, self)
+        builder._on_failure = partial(self._names.release, self._base_name(default_name), name)
+        return builder
+
+    def make_op_name(self, default_name: str) -> str:
+        """Reserve a full name: the op name if set, else `default_name`, numbered if taken."""
+        self.env._check_open()
+        return self._names.reserve(self._base_name(check_name(default_name)))
+
+    def _base_name(self, default_name: str) -> str:
+        return self.prefix + (self.op_name or default_name)
+
+    def _named(self, full_name: str) -> Scope:
+        return replace(self, _full_name=full_name)
+
+    def with_sub_scope(self, name: str) -> Scope:
+        """Append `name`, numbered if taken, to the prefix, and clear the op name."""
+        self.env._check_open()
+        prefix = self._names.reserve(self.prefix + check_name(name)) + "/"
+        # Eagerly, the names under a prefix go when it does, or a training loop would hoard them.
+        names = NameTable() if self.env.is_eager else self._names
+        return replace(self, _names=names, prefix=prefix, op_name=None)
+
+    def with_name(self, name: str) -> Scope:
+        """Replace the default name of every op built through the result."""
+        return replace(self, op_name=check_name(name))
+
+    def with_name_as_sub_scope(self, default_name: str) -> Scope:
+        """For composite ops: a sub scope named by the op name if set, else `default_name`."""
+        check_name(default_name)
+        return self.with_sub_scope(self.op_name or default_name)
+
+    def with_control_dependencies(self, ops: Iterable[Op] | None) -> Scope:
+        """Make later ops run after `ops` too. `None` clears the list."""
+        if ops is None:
+            return replace(self, control_inputs=())
+        operations = self.env._operations_of(ops)
+        if self.env.is_eager:
+            return replace(self)  # they have run already
+        kept = []
+        for operation in operations:
+            # Outside an init scope initializers are dropped: they would reset state at each step.
+            if self.env.is_initializer(operation) == self.is_init:
+                kept.append(operation)
+            elif self.is_init:
+                raise InvalidArgumentError(
+                    f"an init scope can wait only for initializers, and {operation} is not one"
+                )
+        return replace(self, control_inputs=tuple(dict.fromkeys((*self.control_inputs, *kept))))
+
+    def with_init_scope(self) -> Scope:
+        """Clear the control inputs, and mark ops built through the result as initializers."""
+        return replace(self, control_inputs=(), is_init=True)
+
+    @property
+    def device(self) -> str:
+        """That of the innermost colocated op which has one, else the one asked for."""
+        if not self.colocation:
+            return self._device
+        return next((op.device for op in reversed(self.colocation) if op.device), "")
+
+    def with_device(self, spec: str) -> Scope:
+        """Replace the device string. It is stored with each op, and changes no result."""
+        if not isinstance(spec, str):
+            raise InvalidArgumentError(f"a device is a string such as '/cpu:0', but got {spec!r}")
+        return replace(self, _device=spec)
+
+    def colocate_with(self, ops: Iterable[Op], *, ignore_existing: bool = False) -> Scope:
+        """Put later ops with `ops`, whose device overrides `with_device`."""
+        outer = () if ignore_existing else self.colocation
+        group = dict.fromkeys((*outer, *self.env._operations_of(ops)))
+        return replace(self, colocation=tuple(group))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self.env, self.prefix, self.op_name, self.is_init, self.device)
+
+    def __copy__(self) -> Scope:
+        return self
+
+    def __enter__(self) -> Scope:
+        entered_scopes.set((*entered_scopes.get(), self))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        entered_scopes.set(entered_scopes.get()[:-1])
+
+
+def _restore(
+    env: ExecutionEnvironment, prefix: str, op_name: str | None, is_init: bool, device: str
+) -> Scope:
+    names = NameTable() if prefix else env._names
+    return Scope(env, names, prefix, op_name, is_init=is_init, _device=device)
+
+
+def refuse_as_scope(owner: object, attribute: str) -> None:
+    """Make `Cls.create(owner, ...)` fail with the advice to pass this attribute of it instead.
+
+    A check in `create`, or a `__getattr__` here, would slow every eager call.
+    """
+    if not hasattr(type(owner), "apply"):  # a pack may have an op or a group of that name
+        setattr(owner, "apply", partial(_refuse, type(owner).__name__, attribute))  # noqa: B010
+
+
+def _refuse(kind: str, attribute: str, op_def: OpDef, *_: object) -> NoReturn:
+    raise InvalidDataTypeError(
+        f"{op_def.class_name}.create takes a Scope first, not the {kind}; pass its `{attribute}`"
+    )
+
+
+class OperationBuilder:
+    """Collects the arguments of one `Scope.apply`. Get one from `Scope.op_builder`."""
+
+    def __init__(self, op_def: OpDef, name: str, scope: Scope) -> None:
+        self._op_def = op_def
+        self._name = name
+        self._scope = scope
+        self._inputs: list[object] = []
+        self._attrs: dict[str, Any] = {}
+        self._is_used = False
+        self._on_failure: Callable[[], None] | None = None
+
+    def add_input(self, value: object) -> Self:
+        """Give the next input, in the spec's order. Optional ones may be None, or left off the end."""
+        self._check_unused()
+        if isinstance(value, Op):
+            self._scope.env.check_input(value)
+        self._inputs.append(value)
+        return self
+
+    def add_input_list(self, values: Iterable[object]) -> Self:
+        """Give the next input, which is a list."""
+        return self.add_input(tuple(values))
+
+    def add_control_input(self, op: Op) -> Self:
+        self._check_unused()
+        self._scope = self._scope.with_control_dependencies([op])
+        return self
+
+    def set_device(self, spec: str) -> Self:
+        """Override the scope's device and colocation."""
+        self._check_unused()
+        self._scope = self._scope.colocate_with((), ignore_existing=True).with_device(spec)
+        return self
+
+    def set_attr(self, name: str, value: object) -> Self:
+        self._check_unused()
+        self._attrs[name] = value
+        return self
+
+    def build(self) -> Operation:
+        """Add the node or run the op. A builder builds once."""
+        self._check_unused()
+        self._is_used = True
+        rest = [arg.default for arg in self._op_def.inputs[len(self._inputs) :]]
+        inputs = (*self._inputs, *(() if None in rest else rest))
+        try:
+            return self._scope._named(self._name).apply(self._op_def, inputs, self._attrs)
+        except Exception:
+            if self._on_failure is not None:
+                self._on_failure()
+            raise
+
+    def _check_unused(self) -> None:
+        if self._is_used:
+            raise FailedPreconditionError(
+                f"the builder of {self._op_def.name} {self._name!r} has been used already"
+            )
+
+
+@dataclass(frozen=True)
+class CollectionKey(ABC, Generic[Element, Given]):
+    """Names a collection, which holds each `Given` that is added as an `Element`."""
+
+    name: str
+
+    @abstractmethod
+    def _element(self, value: Given, env: ExecutionEnvironment) -> Element:
+        """What `env` holds for `value`. Refuses another kind of value, or another environment's."""
+
+
+class ExecutionEnvironment(ABC):
+    """Where operations live. Tensors never cross from one environment to another."""
+
+    is_eager: ClassVar[bool]
+
+    def __init__(self) -> None:
+        self._is_closed = False
+        self._names = NameTable()
+        self._base_scope = Scope(self, self._names)
+        self._lock = new_lock()
+        self._collections = Collections()
+        self._variables: WeakValueDictionary[str, Any] = WeakValueDictionary()  # by name
+        self._attached: dict[Callable[[], Any], Any] = {}
+        refuse_as_scope(self, "base_scope")
+
+    @property
+    def is_graph(self) -> bool:
+        return not self.is_eager
+
+    @property
+    def base_scope(self) -> Scope:
+        return self._base_scope
+
+    @property
+    def current_scope(self) -> Scope:
+        """The scope of the innermost `with` block if it is of this environment, else the base."""
+        entered = entered_scopes.get()
+        return entered[-1] if entered and entered[-1].env is self else self._base_scope
+
+    def op_builder(self, op_type: str | OpDef, name: str, scope: Scope) -> OperationBuilder:
+        """A builder of an operation with exactly this full name. A bare type is a built-in op."""
+        op_def = self._enabled_op_def(op_type)
+        if scope.env is not self:
+            raise InvalidArgumentError(f"the scope of {name!r} is of {scope.env!r}, not {self!r}")
+        return OperationBuilder(op_def, check_name(name, allow_slashes=True), scope)
+
+    def is_op_enabled(self, op_type: str | OpDef) -> bool:
+        """Whether ops of this type exist and can be built here."""
+        try:
+            self._enabled_op_def(op_type)
+        except InvalidArgumentError:
+            return False
+        return True
+
+    def is_initializer(self, op: Op) -> bool:
+        """Whether `op` was built here, through an init scope."""
+        return op.env is self and op.op._scope.is_init
+
+    @abstractmethod
+    def record(self) -> AbstractContextManager[Self]:
+        """A block whose ops keep their inputs, as `gradients` needs. A graph's always do."""
+
+    def check_input(self, op: Op) -> None:
+        """Refuse an op of another environment."""
+        self._check_open()
+        if not isinstance(op, Op):
+            raise InvalidArgumentError(f"expected an op or an operand, but got {brief(op)}")
+        if op.env is not self and (isinstance(op, Composite) or not op.op._move_to(self)):
+            raise InvalidArgumentError(
+                f"{op if isinstance(op, Composite) else op.op} is of {op.env!r}, not of {self!r}"
+            )
+
+    def add_to_collection(self, key: CollectionKey[Any, Given], value: Given) -> None:
+        """Append `value` to the collection, unless it is there already."""
+        self._check_writable(f"a change to the collection {_name_of(key)!r}")
+        self._collections.add(key.name, key._element(value, self))
+
+    def get_collection(self, key: CollectionKey[Element, Any]) -> list[Element]:
+        """A copy of the collection, in the order added."""
+        self._check_open()
+        return self._collections.get(_name_of(key))
+
+    def clear_collection(self, key: CollectionKey[Any, Any]) -> None:
+        self._check_writable(f"a change to the collection {_name_of(key)!r}")
+        self._collections.clear(key.name)
+
+    @property
+    def collection_names(self) -> list[str]:
+        """Those of the collections that are not empty. `Keys.from_name` gives their keys."""
+        return self._collections.names()
+
+    def close(self) -> None:
+        """Refuse further use. Values that were computed stay readable."""
+        self._is_closed = True
+
+    def __enter__(self) -> Self:
+        self._check_open()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise InvalidDataTypeError(
+            f"{self!r} cannot be pickled or copied; keep its variables with a Saver"
+        )
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} at {id(self):#x}>"
+
+    @abstractmethod
+    def _apply(
+        self, scope: Scope, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
+    ) -> Operation:
+        """Carry out `Scope.apply`."""
+
+    @abstractmethod
+    def _add_variable(
+        self,
+        scope: Scope,
+        base_name: str,
+        initial: Output[Any] | Array,
+        shape: Shape,
+        *,
+        copy: bool,
+    ) -> tuple[Operation, Operation]:
+        """Make a variable through an init scope. Returns its handle and its initializer.
+
+        The scope's full name, if it has one, is used in place of a numbered `base_name`.
+        """
+
+    @abstractmethod
+    def _step(self, *, is_locked: bool = False) -> AbstractContextManager[object]:
+        """A block whose updates a save sees all or none of. Locked ones take turns."""
+
+    @abstractmethod
+    def _lock_runs_of(self, op: Op) -> None:
+        """Make each later run that executes `op` a locked step."""
+
+    def _is_name_free(self, name: str) -> bool:
+        """Whether a new variable can have exactly this name. A sub scope is no obstacle."""
+        return name not in self._variables
+
+    def _all_or_nothing(self) -> AbstractContextManager[object]:
+        """A block that excludes other builders, and whose nodes are dropped if it fails."""
+        return self._lock
+
+    def _attachment(self, factory: Callable[[], _State]) -> _State:
+        """This environment's one result of `factory`, for the layers above to keep state in."""
+        if factory not in self._attached:
+            self._attached.setdefault(factory, factory())
+        state: _State = self._attached[factory]
+        return state
+
+    def _check_writable(self, addition: str) -> None:
+        self._check_open()
+
+    def _note_backward(self, backward: Operation, forward: Operation) -> None:  # noqa: B027
+        """Hear that a backward kernel was built for `forward`. A graph exports this."""
+
+    def _check_read(self, reference: Output[Any]) -> None:  # noqa: B027
+        """Raise, unless Python may read this variable now."""
+
+    def _is_recording(self) -> bool:
+        return False
+
+    def _check_open(self) -> None:
+        if self._is_closed:
+            raise FailedPreconditionError(f"{self!r} is closed")
+
+    def _enabled_op_def(self, op_type: str | OpDef) -> OpDef:
+        self._check_open()
+        try:
+            op_def = op_type if isinstance(op_type, OpDef) else op_class(op_type).DEFINITION
+        except NotFoundError as error:
+            raise InvalidArgumentError(str(error)) from None
+        if self.is_eager and intrinsic_kind(op_def) == "placeholder":
+            raise InvalidArgumentError(f"{op_def.name} needs a Graph: nothing feeds an eager op")
+        return op_def
+
+    def _operations_of(self, ops: Op | Iterable[Op]) -> list[Operation]:
+        listed = [ops] if isinstance(ops, Op) else list(ops)
+        for op in listed:
+            self.check_input(op)
+        return [op.op for op in listed]
+
+
+def _name_of(key: object) -> str:
+    if not isinstance(key, CollectionKey):
+        raise InvalidDataTypeError(f"expected a collection key, as in Keys, but got {brief(key)}")
+    return key.name

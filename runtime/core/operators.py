@@ -3,19 +3,34 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from collections.abc import Sequence
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from .diversion import recording
+from .dtypes import Array, T
 from .errors import InvalidDataTypeError
 
-if TYPE_CHECKING:
-    from .aliases import BoolLike, TensorLike
-    from .environment import ExecutionEnvironment
-    from .operand import Operand, Output
+_Element = TypeVar("_Element", bound=np.generic, covariant=True)
+_Same = TypeVar("_Same")
+_Mask = TypeVar("_Mask")
 
-T = TypeVar("T", bound=np.generic)
+
+class Scalar(Protocol[_Element]):
+    """A NumPy scalar. As a bare type variable, it would capture any operand of unknown dtype."""
+
+    @property
+    def dtype(self) -> np.dtype[_Element]: ...
+
+    def item(self) -> Any: ...
+
+
+ArrayOf: TypeAlias = np.ndarray[Any, np.dtype[T]]
+# Not a Sequence: a str is a sequence of sequences to any depth, and would pass for numbers.
+Row: TypeAlias = list[Any] | tuple[Any, ...]
+# What an operator takes besides an operand.
+Numbers: TypeAlias = ArrayOf[T] | Scalar[T] | float | Sequence[Scalar[T] | float | ArrayOf[T] | Row]
+Bools: TypeAlias = ArrayOf[np.bool_] | np.bool_ | bool | Sequence[np.bool_ | bool | Row]
 
 # `array - operand` arrives as a ufunc. Each has the method that Python would have called next.
 _REFLECTED: dict[np.ufunc, str] = {
@@ -38,109 +53,121 @@ _REFLECTED: dict[np.ufunc, str] = {
 }
 
 
-class Operators(Generic[T]):
-    """The part of `Operand` in which each operator builds an op."""
+class Operators(Generic[T, _Same, _Mask]):
+    """The part of `Operand` in which each operator builds an op.
+
+    `_Same` is an operand of the same dtype, and `_Mask` one of bools.
+    """
 
     __slots__ = ()
     __pandas_priority__ = 5000  # above a DataFrame's, so that `series * operand` calls __rmul__
 
-    if TYPE_CHECKING:
-
-        @property
-        def env(self) -> ExecutionEnvironment: ...
-        @property
-        def rank(self) -> int | None: ...
-        def _readable_output(self) -> Output[T]: ...
+    @property
+    @abstractmethod
+    def rank(self) -> int | None:
+        """The number of axes."""
 
     @abstractmethod
-    def _apply(self, op_type: str, *inputs: object) -> Operand[Any]:
+    def _apply(self, op_type: str, *inputs: object) -> _Same:
         """Build a built-in op in the current scope."""
 
-    def __add__(self, other: TensorLike[T]) -> Operand[T]:
+    @abstractmethod
+    def _apply_test(self, op_type: str, *inputs: object) -> _Mask:
+        """The same, for an op that gives bools."""
+
+    @abstractmethod
+    def _readable_array(self) -> Array:
+        """The value, for Python to read."""
+
+    @abstractmethod
+    def _is_recording(self) -> bool:
+        """Whether an op that took this now would be recorded or traced."""
+
+    def __add__(self, other: _Same | Numbers[T]) -> _Same:
         return self._apply("AddV2", self, other)
 
-    def __radd__(self, other: TensorLike[T]) -> Operand[T]:
+    def __radd__(self, other: _Same | Numbers[T]) -> _Same:
         return self._apply("AddV2", other, self)
 
-    def __sub__(self, other: TensorLike[T]) -> Operand[T]:
+    def __sub__(self, other: _Same | Numbers[T]) -> _Same:
         return self._apply("Sub", self, other)
 
-    def __rsub__(self, other: TensorLike[T]) -> Operand[T]:
+    def __rsub__(self, other: _Same | Numbers[T]) -> _Same:
         return self._apply("Sub", other, self)
 
-    def __mul__(self, other: TensorLike[T]) -> Operand[T]:
+    def __mul__(self, other: _Same | Numbers[T]) -> _Same:
         return self._apply("Mul", self, other)
 
-    def __rmul__(self, other: TensorLike[T]) -> Operand[T]:
+    def __rmul__(self, other: _Same | Numbers[T]) -> _Same:
         return self._apply("Mul", other, self)
 
-    def __truediv__(self, other: TensorLike[T]) -> Operand[T]:
+    def __truediv__(self, other: _Same | Numbers[T]) -> _Same:
         return self._apply("RealDiv", self, other)
 
-    def __rtruediv__(self, other: TensorLike[T]) -> Operand[T]:
+    def __rtruediv__(self, other: _Same | Numbers[T]) -> _Same:
         return self._apply("RealDiv", other, self)
 
-    def __floordiv__(self, other: TensorLike[T]) -> Operand[T]:
+    def __floordiv__(self, other: _Same | Numbers[T]) -> _Same:
         return self._apply("FloorDiv", self, other)
 
-    def __rfloordiv__(self, other: TensorLike[T]) -> Operand[T]:
+    def __rfloordiv__(self, other: _Same | Numbers[T]) -> _Same:
         return self._apply("FloorDiv", other, self)
 
-    def __mod__(self, other: TensorLike[T]) -> Operand[T]:
+    def __mod__(self, other: _Same | Numbers[T]) -> _Same:
         return self._apply("FloorMod", self, other)
 
-    def __rmod__(self, other: TensorLike[T]) -> Operand[T]:
+    def __rmod__(self, other: _Same | Numbers[T]) -> _Same:
         return self._apply("FloorMod", other, self)
 
-    def __divmod__(self, other: TensorLike[T]) -> tuple[Operand[T], Operand[T]]:
+    def __divmod__(self, other: _Same | Numbers[T]) -> tuple[_Same, _Same]:
         return self // other, self % other
 
-    def __rdivmod__(self, other: TensorLike[T]) -> tuple[Operand[T], Operand[T]]:
+    def __rdivmod__(self, other: _Same | Numbers[T]) -> tuple[_Same, _Same]:
         return self.__rfloordiv__(other), self.__rmod__(other)
 
-    def __pow__(self, other: TensorLike[T]) -> Operand[T]:
+    def __pow__(self, other: _Same | Numbers[T]) -> _Same:
         return self._apply("Pow", self, other)
 
-    def __rpow__(self, other: TensorLike[T]) -> Operand[T]:
+    def __rpow__(self, other: _Same | Numbers[T]) -> _Same:
         return self._apply("Pow", other, self)
 
-    def __matmul__(self, other: TensorLike[T]) -> Operand[T]:
+    def __matmul__(self, other: _Same | Numbers[T]) -> _Same:
         return self._apply(_product_op(self, other), self, other)
 
-    def __rmatmul__(self, other: TensorLike[T]) -> Operand[T]:
+    def __rmatmul__(self, other: _Same | Numbers[T]) -> _Same:
         return self._apply(_product_op(other, self), other, self)
 
-    def __neg__(self) -> Operand[T]:
+    def __neg__(self) -> _Same:
         return self._apply("Neg", self)
 
-    def __pos__(self) -> Operand[T]:
+    def __pos__(self) -> _Same:
         return self._apply("Identity", self)
 
-    def __abs__(self) -> Operand[T]:
+    def __abs__(self) -> _Same:
         return self._apply("Abs", self)
 
-    def __lt__(self, other: TensorLike[T]) -> Operand[np.bool_]:
-        return self._apply("Less", self, other)
+    def __lt__(self, other: _Same | Numbers[T]) -> _Mask:
+        return self._apply_test("Less", self, other)
 
-    def __le__(self, other: TensorLike[T]) -> Operand[np.bool_]:
-        return self._apply("LessEqual", self, other)
+    def __le__(self, other: _Same | Numbers[T]) -> _Mask:
+        return self._apply_test("LessEqual", self, other)
 
-    def __gt__(self, other: TensorLike[T]) -> Operand[np.bool_]:
-        return self._apply("Greater", self, other)
+    def __gt__(self, other: _Same | Numbers[T]) -> _Mask:
+        return self._apply_test("Greater", self, other)
 
-    def __ge__(self, other: TensorLike[T]) -> Operand[np.bool_]:
-        return self._apply("GreaterEqual", self, other)
+    def __ge__(self, other: _Same | Numbers[T]) -> _Mask:
+        return self._apply_test("GreaterEqual", self, other)
 
-    def __and__(self, other: BoolLike) -> Operand[np.bool_]:
-        return self._apply("LogicalAnd", self, other)
+    def __and__(self, other: _Mask | Bools) -> _Mask:
+        return self._apply_test("LogicalAnd", self, other)
 
-    def __or__(self, other: BoolLike) -> Operand[np.bool_]:
-        return self._apply("LogicalOr", self, other)
+    def __or__(self, other: _Mask | Bools) -> _Mask:
+        return self._apply_test("LogicalOr", self, other)
 
     __rand__, __ror__ = __and__, __or__
 
-    def __invert__(self) -> Operand[np.bool_]:
-        return self._apply("LogicalNot", self)
+    def __invert__(self) -> _Mask:
+        return self._apply_test("LogicalNot", self)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         """`array * operand` builds an op. Any other call is NumPy's own, on the values."""
@@ -152,7 +179,7 @@ class Operators(Generic[T]):
         written = inputs[:1] if method == "at" else options.get("out", ())
         if any(isinstance(target, Operators) for target in written):
             raise InvalidDataTypeError(f"np.{ufunc.__name__} cannot write to an operand")
-        if written and self.env in recording.get():
+        if written and self._is_recording():
             raise InvalidDataTypeError(
                 f"np.{ufunc.__name__} would put an operand into an array, where no gradient or trace"
                 " can follow it; write `a = a + x` for `a += x`, or use `x.numpy()`"
@@ -162,7 +189,7 @@ class Operators(Generic[T]):
 
 
 def _value(given: object) -> object:
-    return given._readable_output()._live_array() if isinstance(given, Operators) else given
+    return given._readable_array() if isinstance(given, Operators) else given
 
 
 def _product_op(*factors: Any) -> str:

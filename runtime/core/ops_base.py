@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
+from typing import Any, Generic, Self, TypeVar, overload
 
+import numpy as np
+
+from .aliases import DTypeLike, RefLike, ShapeLike
 from .conversion import to_array
 from .eager import EagerSession
-from .environment import ExecutionEnvironment
 from .errors import InvalidArgumentError
-from .operand import Op, Operand, T, build, build_operand
-from .scope import Scope, refuse_as_scope
+from .operand import (
+    ExecutionEnvironment,
+    Op,
+    Operand,
+    Scope,
+    T,
+    build,
+    build_operand,
+    refuse_as_scope,
+)
 from .variable import Variable, create_variable
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from .aliases import DTypeLike, RefLike, ShapeLike
 
 _Ops = TypeVar("_Ops", bound="OpsBase", covariant=True)
 

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NoReturn, Self, TypeVar, overload
+from typing import Any, ClassVar, Generic, NoReturn, Self, TypeVar, overload
 
 import numpy as np
 
 from .errors import InvalidArgumentError, InvalidDataTypeError
 from .op_def import OpDef
-from .operand import Op, Operand, Output
-
-if TYPE_CHECKING:
-    from .operation import Operation
+from .operand import Op, Operand, Operation, Output
 
 _Wrapper = TypeVar("_Wrapper", bound="RawOp", covariant=True)
 _Value = TypeVar("_Value", covariant=True)

@@ -4,25 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
+from typing import Any, NoReturn, SupportsIndex
 
 import numpy as np
 
+from .aliases import IndexLike, TensorLike
 from .attributes import check_type
+from .binding import Tensor
 from .calls.signature import may_overlap_itself
 from .conversion import check_dtype, to_array, view_of
+from .dtypes import Array
 from .errors import InvalidArgumentError
 from .names import check_name
-from .operand import Op, Operand, Output, T
-
-if TYPE_CHECKING:
-    from .aliases import IndexLike, TensorLike
-    from .binding import Tensor
-    from .dtypes import Array
-    from .environment import ExecutionEnvironment
-    from .operation import Operation
-    from .partition_info import PartitionInfo
-    from .scope import Scope
+from .operand import ExecutionEnvironment, Op, Operand, Operation, Output, Scope, T
+from .partition_info import PartitionInfo
 
 # The names of the collections that a variable joins unasked.
 GLOBAL, LOCAL, TRAINABLE = "variables", "local_variables", "trainable_variables"

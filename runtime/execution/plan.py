@@ -12,8 +12,7 @@ from ..core.calls.library import library
 from ..core.dtypes import Array
 from ..core.errors import ShapeMismatchError
 from ..core.locks import cached_property, new_lock
-from ..core.operand import Output
-from ..core.operation import Operation
+from ..core.operand import Operation, Output
 from ..core.shape_rules import Shape, is_compatible
 from .binding import Binding
 from .prepare import Preparer

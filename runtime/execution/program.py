@@ -16,8 +16,8 @@ from ..core.errors import InvalidArgumentError
 from ..core.graph import Node, variable_of
 from ..core.intrinsics import read_of
 from ..core.op_def import CBody, Nest, OpDef, RowKernel
-from ..core.operand import Output
-from ..core.operation import Operation, intrinsic_kind, spans
+from ..core.operand import Operation, Output
+from ..core.operation import intrinsic_kind, spans
 from ..core.registry import op_class
 
 SMALL_BYTES = 4096  # the most that is folded, or compared to find equal constants

@@ -15,7 +15,7 @@ from ..core.dtypes import Array, as_dtype
 from ..core.errors import FailedPreconditionError, OpwrightError
 from ..core.intrinsics import variable_shape
 from ..core.op_def import RowKernel
-from ..core.operation import Operation
+from ..core.operand import Operation
 from .binding import Call
 from .prepare import Tensor, is_fixed
 from .report import Profile

@@ -16,8 +16,8 @@ from ..core.dtypes import STRING, Array
 from ..core.errors import FailedPreconditionError, InvalidArgumentError
 from ..core.graph import Graph
 from ..core.locks import new_lock
-from ..core.operand import Composite, Op, Operand, Output, T
-from ..core.operation import Operation, intrinsic_kind
+from ..core.operand import Composite, Op, Operand, Operation, Output, T
+from ..core.operation import intrinsic_kind
 from ..core.steps import LOCKED_STEPS, StepGate
 from ..core.variable import Variable
 from .plan import Plan

@@ -1,9 +1,9 @@
 """The typed keys of an environment's collections, and their standard writers and readers."""
 
-from ...core import Key
 from .keys import Keys
 from .kinds import (
     IntCollectionKey,
+    Key,
     OpCollectionKey,
     OutputCollectionKey,
     Resource,

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any, Final
 
-from ...core import Key, NotFoundError
+from ...core import NotFoundError
 from ...core.steps import LOCKED_STEPS
 from ...core.variable import GLOBAL, LOCAL, TRAINABLE
 from . import kinds
+from .kinds import Key
 
 kinds.OpCollectionKey(LOCKED_STEPS)  # the runtime's own, known here so that it is exported
 

@@ -13,7 +13,6 @@ from ...core import (
     ExecutionEnvironment,
     InvalidArgumentError,
     InvalidDataTypeError,
-    Key,
     Op,
     Operand,
     Operation,
@@ -21,6 +20,7 @@ from ...core import (
     Variable,
 )
 from ...core.collection import Element, Given
+from ...core.operand import CollectionKey
 from .records import prefixed, stripped, variable_from_record, variable_record
 
 if TYPE_CHECKING:
@@ -61,8 +61,8 @@ class Resource:
 
 
 @dataclass(frozen=True)
-class _Kind(Key[Element, Given]):
-    """A key that is exported as `{"kind": list type, "values": [...]}`."""
+class Key(CollectionKey[Element, Given]):
+    """Names a collection. That is exported as `{"kind": list type, "values": [...]}`."""
 
     _LIST_TYPE: ClassVar[str]
     _ITEM_TYPE: ClassVar[type]
@@ -76,6 +76,7 @@ class _Kind(Key[Element, Given]):
     def create_collection_def(
         self, values: Sequence[Element], export_scope: str | None = None
     ) -> dict[str, Any]:
+        """As data for JSON, those of `values` under `export_scope`, with that prefix stripped."""
         groups = (self._exported(value, export_scope) for value in values)
         items = [item for group in groups if None not in group for item in group]
         return {"kind": self._LIST_TYPE, "values": items}
@@ -83,6 +84,7 @@ class _Kind(Key[Element, Given]):
     def parse_collection_def(
         self, data: Mapping[str, Any], graph: Graph, import_scope: str | None = None
     ) -> list[Element]:
+        """Add to `graph`'s collection the values that `data` names there, and return them."""
         kind, items = map(data.get, ("kind", "values")) if isinstance(data, Mapping) else (0, 0)
         is_list = kind == self._LIST_TYPE and isinstance(items, list)
         if not is_list or not all(type(item) is self._ITEM_TYPE for item in data["values"]):
@@ -112,7 +114,7 @@ class _Kind(Key[Element, Given]):
             )
 
 
-class StringCollectionKey(_Kind[str, str]):
+class StringCollectionKey(Key[str, str]):
     """Holds strings, which no scope renames."""
 
     _LIST_TYPE, _ITEM_TYPE = "bytes_list", str
@@ -122,7 +124,7 @@ class StringCollectionKey(_Kind[str, str]):
         return str(value)
 
 
-class IntCollectionKey(_Kind[int, int]):
+class IntCollectionKey(Key[int, int]):
     """Holds 64-bit integers."""
 
     _LIST_TYPE, _ITEM_TYPE = "int64_list", int
@@ -131,7 +133,7 @@ class IntCollectionKey(_Kind[int, int]):
         return as_int64(value, f"a value of the collection {self.name!r}")
 
 
-class OpCollectionKey(_Kind[Operation, Op]):
+class OpCollectionKey(Key[Operation, Op]):
     """Holds operations. Any `Op` is unwrapped."""
 
     _LIST_TYPE, _ITEM_TYPE = "node_list", str
@@ -148,7 +150,7 @@ class OpCollectionKey(_Kind[Operation, Op]):
         return (graph.operation(prefixed(name, scope)) for name in items)
 
 
-class OutputCollectionKey(_Kind[Output[Any], Operand[Any]]):
+class OutputCollectionKey(Key[Output[Any], Operand[Any]]):
     """Holds outputs. Any `Operand` is unwrapped."""
 
     _LIST_TYPE, _ITEM_TYPE = "node_list", str
@@ -165,7 +167,7 @@ class OutputCollectionKey(_Kind[Output[Any], Operand[Any]]):
         return (graph.output(prefixed(name, scope)) for name in items)
 
 
-class VariableCollectionKey(_Kind[Variable[Any], Variable[Any]]):
+class VariableCollectionKey(Key[Variable[Any], Variable[Any]]):
     """Holds variables. One that several keys list is imported as one object."""
 
     _LIST_TYPE, _ITEM_TYPE = "bytes_list", dict
@@ -184,7 +186,7 @@ class VariableCollectionKey(_Kind[Variable[Any], Variable[Any]]):
         return (variable_from_record(record, graph, scope) for record in items)
 
 
-class SaverCollectionKey(_Kind["Saver", "Saver"]):
+class SaverCollectionKey(Key["Saver", "Saver"]):
     """Holds savers."""
 
     _LIST_TYPE, _ITEM_TYPE = "bytes_list", dict
@@ -206,7 +208,7 @@ class SaverCollectionKey(_Kind["Saver", "Saver"]):
         return (Saver.from_record(record, graph, scope) for record in items)
 
 
-class ResourceCollectionKey(_Kind[Resource, Resource]):
+class ResourceCollectionKey(Key[Resource, Resource]):
     """Holds resources. One is exported as three names, if all lie under the scope."""
 
     _LIST_TYPE, _ITEM_TYPE = "node_list", str

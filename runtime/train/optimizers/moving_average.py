@@ -22,8 +22,7 @@ from ...core import (
 )
 from ...core.dtypes import compute_dtype, dtype_name
 from ...core.names import NameTable, check_name
-from ...core.operand import build
-from ...core.operation import next_sequence
+from ...core.operand import build, next_sequence
 from ...state.collections import Keys
 from ...state.variables import PartitionedVariable, create_variable
 from ...state.variables.initializers import Zeros

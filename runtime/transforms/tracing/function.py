@@ -23,7 +23,7 @@ from ...core import (
 from ...core.diversion import diverted_to, recording
 from ...core.graph import Graph
 from ...core.guessed_sizes import guessing_sizes
-from ...core.scope import entered_scopes
+from ...core.operand import entered_scopes
 from .arguments import Arguments, Checked, Declared, is_tensor
 from .assumptions import Assumptions
 from .cache import MAX_TRACES, Cache, Entry, Shapes

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from numbers import Integral
-from typing import Self
+from typing import Any, Self
 from weakref import WeakSet
 
-from ..core import FailedPreconditionError, Graph, InvalidArgumentError
+from ..core import FailedPreconditionError, Graph, InvalidArgumentError, Variable
+from ..execution.session import Feeds
+from ..train.training.runners import ClusterBase
 from .fleet import Fleet
+from .runner import ClusterRunner
 from .session import ClusterSession
 from .transport import Transport
 
 
-class Cluster(ABC):
+class Cluster(ClusterBase):
     """Says how many shards and workers each of its sessions starts."""
 
     def __init__(
@@ -48,6 +51,11 @@ class Cluster(ABC):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _runner(self, step: Variable[Any], init_feeds: Feeds | None) -> ClusterRunner:
+        runner = ClusterRunner(step, init_feeds, self.workers, self.synchronous)
+        runner.cluster, runner.max_restarts = self, self.max_restarts
+        return runner
 
     @abstractmethod
     def _transport(self) -> Transport: ...

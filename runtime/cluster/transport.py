@@ -5,13 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
-from ..core import OpwrightError
+from ..train.training.runners import ProcessDiedError as ProcessDiedError
 
 Role: TypeAlias = Literal["shard", "worker"]
-
-
-class ProcessDiedError(OpwrightError, ConnectionError):
-    """A shard or a worker has died, or has stopped answering."""
 
 
 class Process(NamedTuple):

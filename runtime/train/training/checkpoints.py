@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import time
 from pathlib import Path
 from typing import Any
@@ -13,10 +12,11 @@ import numpy as np
 from ....ops import Ops
 from ...core import Operand, OpwrightError, Variable
 from ...state.collections import Keys
-from ...state.saving import latest_checkpoint
-from ...state.saving.files import storage_errors
-from ...state.saving.folder import kept_checkpoints
+from ...state.saving import kept_checkpoints, latest_checkpoint
+from ...state.saving.files import PathLike, storage_errors
+from .counters import Position
 from .runners import Runner
+from .scaffold import saver_of
 
 
 class DivergedError(OpwrightError, ArithmeticError):
@@ -24,46 +24,61 @@ class DivergedError(OpwrightError, ArithmeticError):
 
 
 class Checkpoints:
-    """The series `model-<step>` in one folder."""
+    """The series `model-<step>` in one folder. Does nothing without a `directory`."""
 
     def __init__(
         self,
         runner: Runner,
-        directory: str | os.PathLike[str],
+        position: Position,
+        directory: PathLike | None,
         steps: int | None,
         seconds: float | None,
     ) -> None:
         self._runner = runner
-        self._directory = Path(directory)
-        with storage_errors(f"keep checkpoints in {str(directory)!r}"):
-            self._directory.mkdir(parents=True, exist_ok=True)
+        self._position = position
+        self._directory = None if directory is None else Path(directory)
         self._steps = steps
-        self._seconds = math.inf if seconds is None else seconds
+        self._seconds = math.inf if seconds is None or directory is None else seconds
         self._deadline = time.monotonic() + self._seconds
-        self._extremes = runner.repeatable(_extremes)
-        self.latest = latest_checkpoint(self._directory)
+        self.latest: str | None = None
+        if self._directory:
+            with storage_errors(f"keep checkpoints in {str(directory)!r}"):
+                self._directory.mkdir(parents=True, exist_ok=True)
+            self._extremes = runner.function(_extremes)
+            self.latest = latest_checkpoint(self._directory)
 
-    def is_due(self, before: int, step: int) -> bool:
-        """Whether to save, now that the global step has gone from `before` to `step`."""
-        if self._steps and step // self._steps > before // self._steps:
-            return True
-        return time.monotonic() >= self._deadline
+    @property
+    def is_behind(self) -> bool:
+        return self._directory is not None and self._position.is_unsaved
 
-    def save(self, step: int) -> None:
+    def begin(self) -> None:
+        """Count the steps to the next checkpoint from here."""
+        every = self._steps
+        self._due_step = (self._position.step // every + 1) * every if every else math.inf
+
+    def is_due(self, step: int) -> bool:
+        return step >= self._due_step or time.monotonic() >= self._deadline
+
+    def save(self) -> None:
+        """Unless nothing is new, or no checkpoint could tell which batches are done."""
+        position = self._position
+        if not self._directory or not position.is_unsaved or position.is_overtaken:
+            return
+        position.store()
         # A loss is computed before its update, so a finite one does not vouch for the state.
         for (variable, _), extreme in self._extremes().items():
             value = float(extreme)
             if math.isnan(value) or (math.isinf(value) and variable.trainable):
-                raise diverged(f"the variable {variable.name!r} holds {value}", step, self.latest)
-        saver = self._runner.saver()
+                raise self.diverged(f"the variable {variable.name!r} holds {value}", position.step)
+        saver = saver_of(position.env)
         saver.recover_last_checkpoints(kept_checkpoints(self._directory))
-        self.latest = saver.save(self._runner.session, self._directory / "model", step)
-        self._deadline = time.monotonic() + self._seconds
+        self.latest = saver.save(self._runner.session, self._directory / "model", position.step)
+        position.is_unsaved, self._deadline = False, time.monotonic() + self._seconds
+        self.begin()
 
-
-def diverged(symptom: str, step: int, checkpoint: str | None) -> DivergedError:
-    kept = f"; the last checkpoint is still {checkpoint!r}" if checkpoint else ""
-    return DivergedError(f"training diverged: {symptom} at step {step}{kept}")
+    def diverged(self, symptom: str, step: int) -> DivergedError:
+        kept = f"; the last checkpoint is still {self.latest!r}" if self.latest else ""
+        return DivergedError(f"training diverged: {symptom} at step {step}{kept}")
 
 
 def _extremes(tf: Ops) -> dict[tuple[Variable[Any], str], Operand[Any]]:

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ...core import ExecutionEnvironment, Variable, scope_of
 from ...state.collections import Keys, get_or_create_counter
 from ...state.variables import create_variable
 from ...state.variables.initializers import Zeros
+from .checksums import Mark
+from .passes import Passes
+from .runners import Runner
 
 
 class Counters(NamedTuple):
@@ -15,6 +20,32 @@ class Counters(NamedTuple):
     epoch: Variable[Any]
     batch: Variable[Any]  # how many of this epoch's batches are done
     data: Variable[Any]  # the `Mark` of the newest pass's batches
+
+
+class Position(Passes):
+    """The counters' values, as the loop advances them."""
+
+    def __init__(self, runner: Runner, counters: Counters) -> None:
+        super().__init__()
+        self.env = counters.step.env
+        self.step = 0
+        self.is_unsaved = False
+        self._read = runner.function(lambda tf: list(counters))
+        self._set_epoch, self._set_batch, self._set_data = map(runner.setter, counters[1:])
+
+    def load(self) -> None:
+        self.step, epoch, done, mark = (np.asarray(each).tolist() for each in self._read())
+        self.move_to(epoch, done, Mark(*mark))
+
+    def store(self) -> None:
+        """The batch and the data, since the other counters never lag."""
+        self._set_batch(self.done)
+        self._set_data(list(self.mark))
+
+    def next_epoch(self) -> None:
+        self.epoch, self.done, self.is_unsaved = self.epoch + 1, 0, True
+        self.ahead.clear()
+        self._set_epoch(self.epoch)
 
 
 def global_step() -> Variable[Any]:

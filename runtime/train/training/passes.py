@@ -88,7 +88,7 @@ class Passes:
         """Whether the variables hold batches beyond `done`, of which no checkpoint could tell."""
         return any(position >= self.done for position in self.ahead)
 
-    def load(self, epoch: int, done: int, mark: Mark) -> None:
+    def move_to(self, epoch: int, done: int, mark: Mark) -> None:
         if (epoch, done, mark) != (self.epoch, self.done, self.mark):
             self.epoch, self.done, self._trained = epoch, done, Cursor(mark=mark)
 
@@ -106,7 +106,7 @@ class Passes:
             first = self.unsettled[failed[0]][0]
             landed = (self.unsettled[at] for at in range(failed[0], 0) if at not in failed)
             self.ahead |= {marks[0].size: marks for marks in landed}
-            self.load(self.epoch, first.size, first)
+            self.move_to(self.epoch, first.size, first)
 
     def has_landed(self, taken: list[Any]) -> bool:
         """Whether the next batches overtook a failure, and so must not be applied again."""

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import partial
 from reprlib import repr as brief
-from typing import Any, NamedTuple, TypeVar
-from weakref import WeakMethod
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,18 +18,19 @@ from ...core import (
     Graph,
     InvalidArgumentError,
     Operand,
+    OpwrightError,
     Variable,
 )
 from ...execution import Session
 from ...execution.session import Feeds
 from ...state.collections import Keys
-from ...state.saving import Saver
-from .scaffold import Scaffold, default_saver, only_element
+from .scaffold import Scaffold, Sessions, saver_of
 
-CACHED_STEPS = 16
 _LOSS_TYPES = (Operand, float, np.ndarray, np.generic, int)
-_Key = TypeVar("_Key")
-_Step = TypeVar("_Step")
+
+
+class ProcessDiedError(OpwrightError, ConnectionError):
+    """A shard or a worker has died, or has stopped answering."""
 
 
 class StepResult(NamedTuple):
@@ -51,16 +51,8 @@ class Runner(ABC):
         """Restore the variables, or else initialise them."""
 
     @abstractmethod
-    def saver(self) -> Saver: ...
-
-    @abstractmethod
-    def repeatable(
-        self, build: Callable[[Ops], Mapping[_Key, Any]]
-    ) -> Callable[[], dict[_Key, Any]]:
-        """A function that gives the values of `build`'s operands, anew at each call."""
-
-    @abstractmethod
-    def setter(self, counter: Variable[Any]) -> Callable[[Any], object]: ...
+    def function(self, build: Callable[..., Any], *likes: Variable[Any]) -> Callable[..., Any]:
+        """What computes `build(ops, *values)` at each call, for values that fit `likes`."""
 
     @abstractmethod
     def step(self, batches: Sequence[Any], summarise: bool) -> list[StepResult]:
@@ -68,6 +60,9 @@ class Runner(ABC):
 
     @abstractmethod
     def measure(self, metrics: Any, batch: Any) -> Mapping[str, Any]: ...
+
+    def setter(self, counter: Variable[Any]) -> Callable[[Any], object]:
+        return self.function(lambda tf, value: tf.assign_variable_op(counter, value), counter)
 
     @property
     def in_flight(self) -> int:
@@ -97,10 +92,13 @@ class GraphRunner(Runner):
     """A batch is the feeds of one run of `TRAIN_OP` and `UPDATE_OPS`."""
 
     session: Session
+    cluster: Sessions | None = None
 
-    def __init__(self, graph: Graph, step: Variable[Any], init_feeds: Feeds | None) -> None:
+    def __init__(self, step: Variable[Any], init_feeds: Feeds | None) -> None:
+        graph = step.env
+        assert isinstance(graph, Graph)
         self._train_ops = graph.get_collection(Keys.TRAIN_OP)
-        self._targets = [*self._train_ops, *graph.get_collection(Keys.UPDATE_OPS)]
+        self.targets = [*self._train_ops, *graph.get_collection(Keys.UPDATE_OPS)]
         self._losses = graph.get_collection(Keys.LOSSES)
         self._step = step
         self._init_feeds = init_feeds
@@ -108,59 +106,46 @@ class GraphRunner(Runner):
         self._tf = Ops(graph.base_scope.with_sub_scope("Trainer"))
 
     def start(self, checkpoint: str | None) -> None:
-        self._scaffold = Scaffold(self._graph)
-        self.session = self._create_session(checkpoint)
-        self._step_function = cached_steps(self._make_step_function)
+        scaffold = Scaffold(self._graph)
+        self.session = scaffold.create_session(checkpoint, self._init_feeds, cluster=self.cluster)
+        self._summaries = [] if scaffold.summary_op is None else [scaffold.summary_op]
 
     def close(self) -> None:
         self.session.close()
 
     def check_model(self) -> None:
         for key in (Keys.TRAIN_OP, Keys.UPDATE_OPS):
-            if later := set(self._graph.get_collection(key)).difference(self._targets):
+            if later := set(self._graph.get_collection(key)).difference(self.targets):
                 raise FailedPreconditionError(
                     f"{sorted(op.name for op in later)} joined {key.name!r} after this Trainer was"
                     " made; make the Trainer last"
                 )
 
-    def saver(self) -> Saver:
-        return self._scaffold.saver
-
-    def repeatable(
-        self, build: Callable[[Ops], Mapping[_Key, Any]]
-    ) -> Callable[[], dict[_Key, Any]]:
-        with self._tf:
-            fetches = build(self._tf)
-        return lambda: self.session.run(fetches)
-
-    def setter(self, counter: Variable[Any]) -> Callable[[Any], object]:
-        value = self._tf.placeholder(counter.dtype, counter.shape)
-        assign = self._tf.assign_variable_op(counter, value)
-        return lambda count: self.session.run(feeds={value: count}, targets=assign)
+    def function(self, build: Callable[..., Any], *likes: Variable[Any]) -> Callable[..., Any]:
+        with self._tf as tf:
+            inputs = [tf.placeholder(like.dtype, like.shape) for like in likes]
+            fetches = build(tf, *inputs)
+        return lambda *values: self.session.run(fetches, dict(zip(inputs, values, strict=True)))
 
     def step(self, batches: Sequence[Any], summarise: bool) -> list[StepResult]:
         (batch,) = batches
-        values = self._step_function(feeds_of(batch), summarise)(*batch.values())
-        return [self._result(values, summarise)]
+        values = self.session.run(self.fetches(summarise), as_feeds(batch), self.targets)
+        return [self.result(values, summarise)]
 
-    def _create_session(self, checkpoint: str | None) -> Session:
-        return self._scaffold.create_session(checkpoint, self._init_feeds)
-
-    def _result(self, values: Sequence[Any], summarise: bool) -> StepResult:
-        step, *rest = values
-        losses, summaries = rest[: len(self._losses)], rest[len(self._losses) :]
-        scalars = parse_summary(summaries[0].item()) if summaries else {}
-        return StepResult(sum(map(_total, losses)), int(step), scalars if summarise else None)
-
-    def _make_step_function(self, feeds: tuple[object, ...], summarise: bool) -> Callable[..., Any]:
+    def fetches(self, summarise: bool) -> list[Operand[Any]]:
         if not self._train_ops or not self._losses:
             raise FailedPreconditionError(
                 "training needs a TRAIN_OP, from an optimizer, and a loss, from loss= or LOSSES,"
                 f" but the graph has {len(self._train_ops)} and {len(self._losses)}"
             )
-        summary = self._scaffold.summary_op if summarise else None
-        fetches = [self._step, *self._losses, *([] if summary is None else [summary])]
-        return self.session.make_callable(fetches, feeds, self._targets)
+        return [self._step, *self._losses, *(self._summaries if summarise else ())]
+
+    def result(self, values: Sequence[Any], summarise: bool) -> StepResult:
+        """From the values of `fetches`."""
+        step, *rest = values
+        losses, summaries = rest[: len(self._losses)], rest[len(self._losses) :]
+        scalars = parse_summary(summaries[0].item()) if summaries else {}
+        return StepResult(sum(map(_total, losses)), int(step), scalars if summarise else None)
 
     def measure(self, metrics: Any, batch: Any) -> Mapping[str, Any]:
         values: Mapping[str, Any] = self.session.run(_check_metrics(metrics), batch)
@@ -172,30 +157,18 @@ class EagerRunner(Runner):
 
     session: EagerSession
 
-    def __init__(
-        self, env: EagerSession, step: Variable[Any], function: Callable[[Any], Any]
-    ) -> None:
-        self.session = env
+    def __init__(self, step: Variable[Any], function: Callable[[Any], Any]) -> None:
+        assert isinstance(step.env, EagerSession)
+        self.session = step.env
         self._step = np.asarray(step)  # a live view
         self._function = function
-        self._tf = Ops.create(env)
 
     def start(self, checkpoint: str | None) -> None:
         if checkpoint is not None:
-            self.saver().restore(self.session, checkpoint)
+            saver_of(self.session).restore(self.session, checkpoint)
 
-    def saver(self) -> Saver:
-        # The default is made afresh, since it keeps alive the variables that it finds.
-        with self._tf:
-            return only_element(self.session, Keys.SAVERS) or default_saver()
-
-    def repeatable(
-        self, build: Callable[[Ops], Mapping[_Key, Any]]
-    ) -> Callable[[], dict[_Key, Any]]:
-        return lambda: {key: np.asarray(value) for key, value in build(self._tf).items()}
-
-    def setter(self, counter: Variable[Any]) -> Callable[[Any], object]:
-        return counter.assign
+    def function(self, build: Callable[..., Any], *likes: Variable[Any]) -> Callable[..., Any]:
+        return partial(build, Ops.create(self.session))
 
     def step(self, batches: Sequence[Any], summarise: bool) -> list[StepResult]:
         (batch,) = batches
@@ -218,18 +191,20 @@ class EagerRunner(Runner):
         return _check_metrics(metrics(batch))
 
 
-def cached_steps(make: Callable[..., _Step]) -> Callable[..., _Step]:
-    """Weakly, or the cycle would keep a dropped Trainer's variables and processes alive."""
-    method: Any = WeakMethod(make)
-    return lru_cache(CACHED_STEPS)(lambda *key: method()(*key))
+class ClusterBase(Sessions):
+    """What a `Trainer` needs of a cluster."""
+
+    @abstractmethod
+    def _runner(self, step: Variable[Any], init_feeds: Feeds | None) -> GraphRunner:
+        """One whose sessions are this cluster's, for the graph of the counter `step`."""
 
 
-def feeds_of(batch: object) -> tuple[object, ...]:
+def as_feeds(batch: object) -> Feeds:
     if type(batch) is not dict and not isinstance(batch, Mapping):  # the first is far quicker
         raise InvalidArgumentError(
             f"a graph's batch must map operands to their values, but is {brief(batch)}"
         )
-    return tuple(batch)
+    return batch
 
 
 def _total(loss: np.ndarray[Any, Any]) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -11,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from ....ops import Ops
-from ...cluster import Cluster
 from ...core import (
     ExecutionEnvironment,
     FailedPreconditionError,
@@ -35,6 +35,13 @@ State = Variable[Any] | Resource
 
 _SCOPE = "Scaffold"
 _IS_DEFAULT = re.compile(rf"(^|/){_SCOPE}(_[0-9]+)?/").search  # by name, which an export keeps
+
+
+class Sessions(ABC):
+    """Makes sessions whose variables live elsewhere, as a cluster does."""
+
+    @abstractmethod
+    def session(self, graph: Graph, *, auto_init: bool = True) -> Session: ...
 
 
 class Scaffold:
@@ -66,19 +73,20 @@ class Scaffold:
         self.ready_for_local_init_op = self._report(Keys.READY_FOR_LOCAL_INIT_OP, variables)
         summaries = tuple(graph.get_collection(Keys.SUMMARIES))
         self.summary_op: Output[Any] | None = self._part(
-            Keys.SUMMARY_OP, lambda op: op.inputs == summaries, _merge if summaries else None
+            Keys.SUMMARY_OP,
+            lambda op: op.inputs == summaries,
+            (lambda tf: merge_all_summaries()) if summaries else None,
         )
+        self.saver = saver_of(graph)
         if not graph.get_collection(Keys.SAVERS):
-            with graph.base_scope:
-                graph.add_to_collection(Keys.SAVERS, default_saver())
-        self.saver: Saver = only_element(graph, Keys.SAVERS)
+            graph.add_to_collection(Keys.SAVERS, self.saver)
 
     def create_session(
         self,
         checkpoint: str | None = None,
         feeds: Feeds | None = None,
         *,
-        cluster: Cluster | None = None,
+        cluster: Sessions | None = None,
     ) -> Session:
         """A session that is restored from `checkpoint` if one is given, or else initialised.
 
@@ -126,18 +134,18 @@ class Scaffold:
         return report
 
     def _part(
-        self, key: Any, covers: Callable[[Operation], bool], build: Callable[[Ops], Op] | None
+        self, key: Any, covers: Callable[[Operation], bool], build: Callable[[Ops], Any] | None
     ) -> Any:
-        part = only_element(self.graph, key)
+        part = _only_element(self.graph, key)
         if build and (part is None or (_IS_DEFAULT(part.op.name) and not covers(part.op))):
             with Ops(self.graph.base_scope.with_sub_scope(_SCOPE).with_name(key.name)) as tf:
                 default = build(tf)
             self.graph.clear_collection(key)
             self.graph.add_to_collection(key, default)
-        return only_element(self.graph, key)
+        return _only_element(self.graph, key)
 
 
-def only_element(env: ExecutionEnvironment, key: Any) -> Any:
+def _only_element(env: ExecutionEnvironment, key: Any) -> Any:
     """The one element of a collection, or None if it is empty."""
     elements = env.get_collection(key)
     if len(elements) > 1:
@@ -147,8 +155,10 @@ def only_element(env: ExecutionEnvironment, key: Any) -> Any:
     return elements[0] if elements else None
 
 
-def default_saver() -> Saver:
-    return Saver(sharded=True, allow_empty=True)
+def saver_of(env: ExecutionEnvironment) -> Saver:
+    """That of `SAVERS`, or else a new one. An eager one keeps alive the variables that it finds."""
+    with env.base_scope:
+        return _only_element(env, Keys.SAVERS) or Saver(sharded=True, allow_empty=True)
 
 
 def _initializers(state: Sequence[State]) -> list[Op]:
@@ -168,10 +178,6 @@ def _report(tf: Ops, state: Sequence[State]) -> Operand[Any]:
     with inner:
         flags = inner.stack([each.is_initialized for each in state]) if state else np.empty(0, bool)
     return inner.report_uninitialized(np.array(names, object), flags)
-
-
-def _merge(tf: Ops) -> Any:
-    return merge_all_summaries()
 
 
 def _check_ready(session: Session, report: Output[Any], cause: str) -> None:

@@ -11,8 +11,9 @@ from .spec.model import CBody, CText, Signature
 _PROSE = re.compile(r"""/\*.*?\*/|//[^\n]*|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""", re.DOTALL)
 _ALLOCATION = re.compile(r"\bALLOCATE(?:_SHAPE|_ITEM)?\s*\(\s*(\w+)")
 _MEMBER = re.compile(r"(?:(?<!\.)\.|(?<!-)->)\s*[A-Za-z_]\w*")
-# Macros that we cannot read may name anything: those of others' headers, and those that paste.
-_HIDDEN = re.compile(r'##|#\s*include(?!\s*"ow_\w+\.h")')
+# Macros that we cannot read may name anything: those that paste, and those of a header, unless
+# it has our prefix and so our convention of naming nothing but its arguments.
+_HIDDEN = re.compile(r'##|#\s*include(?!\s*"(\w+/)*ow_\w+\.h")')
 
 
 class _Everything:

@@ -79,7 +79,7 @@ BroadcastLike.DEFINITION = _DEFINITION = core.OpDef(
         ),
     ),
     attrs=(core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),),
-    body=core.CBody("broadcast_like@72a0e78b", (), (), shape_only=("like",)),
+    body=core.CBody("broadcast_like@5625d34d", (), (), shape_only=("like",)),
     gradients={"input": _gradient_of_input, "like": None},
-    math="48d491b69e2cd131",
+    math="373db8f231b8461b",
 )

@@ -78,7 +78,7 @@ BroadcastTo.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("broadcast_to@5a9aebf4", (), (), shape_only=("shape",)),
+    body=core.CBody("broadcast_to@b7fa2f06", (), (), shape_only=("shape",)),
     gradients={"input": _gradient_of_input},
-    math="48d491b69e2cd131",
+    math="373db8f231b8461b",
 )

@@ -75,7 +75,7 @@ Concat.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("N", "int", "inferred"),
     ),
-    body=core.CBody("concat_v2@10e8ba15", ("Tidx",), ("N",)),
+    body=core.CBody("concat_v2@913293c4", ("Tidx",), ("N",)),
     gradients={"values": "opwright.opdefs.array.gradients:concat"},
-    math="01054ecaf24e8316",
+    math="5969ddd2251c07da",
 )

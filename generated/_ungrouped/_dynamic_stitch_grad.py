@@ -79,6 +79,6 @@ DynamicStitchGrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("N", "int", "inferred"),
     ),
-    body=core.CBody("dynamic_stitch_grad@0178b7c6", (), ("N",)),
-    math="b8c25d9d592c11a2",
+    body=core.CBody("dynamic_stitch_grad@ddd2cf82", (), ("N",)),
+    math="cc4ba8699d07f152",
 )

@@ -78,7 +78,7 @@ ExpandDims.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("Tdim", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("expand_dims@561dd99f", (), (), shape_only=("dim",)),
+    body=core.CBody("expand_dims@cd3f2fe7", (), (), shape_only=("dim",)),
     gradients={"input": _gradient_of_input},
-    math="a1f9bd189273aabc",
+    math="701c76ad7aa3900b",
 )

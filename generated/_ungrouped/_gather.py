@@ -93,7 +93,7 @@ Gather.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("Taxis", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("gather_v2@da6dc5ba", ("Taxis",), ()),
+    body=core.CBody("gather_v2@ae481a9d", ("Taxis",), ()),
     gradients={"params": "opwright.opdefs.sparse.gradients:gather"},
-    math="63c953a9798f11ff",
+    math="3a7f64439072ad62",
 )

@@ -83,7 +83,7 @@ PartitionedGather.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("N", "int", "inferred"),
     ),
-    body=core.CBody("partitioned_gather@77efb365", (), ("N",)),
+    body=core.CBody("partitioned_gather@077db7db", (), ("N",)),
     gradients={"parts": "opwright.opdefs.sparse.gradients:partitioned_gather"},
-    math="355cff8473e56db9",
+    math="dad03f0320d0d602",
 )

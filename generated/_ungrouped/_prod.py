@@ -120,7 +120,7 @@ Prod.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("keep_dims", "bool", "option", default=False),
     ),
-    body=core.CBody("prod@01cca345", (), ("keep_dims",)),
+    body=core.CBody("prod@70fc982a", (), ("keep_dims",)),
     gradients={"input": _gradient_of_input},
-    math="1b586a846db1e05d",
+    math="88fca3d2522efc7b",
 )

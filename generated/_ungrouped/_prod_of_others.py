@@ -82,6 +82,6 @@ ProdOfOthers.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("prod_of_others@4bb2dfda", ("T",), ()),
-    math="d055cec85f087600",
+    body=core.CBody("prod_of_others@d7df79c9", ("T",), ()),
+    math="932f4944661d014e",
 )

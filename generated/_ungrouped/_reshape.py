@@ -76,7 +76,7 @@ Reshape.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("Tshape", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("reshape@5459a7b3", (), (), shape_only=("shape",)),
+    body=core.CBody("reshape@65157703", (), (), shape_only=("shape",)),
     gradients={"tensor": _gradient_of_tensor},
-    math="a31293a401cc557f",
+    math="215afc93cf9cee11",
 )

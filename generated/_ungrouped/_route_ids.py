@@ -71,6 +71,6 @@ RouteIds.DEFINITION = _DEFINITION = core.OpDef(
         core.ArgDef("rows", "Tindices", shape_of="ids"),
     ),
     attrs=(core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),),
-    body=core.CBody("route_ids@6daf7bbd", ("Tindices",), ("part_count",)),
-    math="523ff9479f5e6769",
+    body=core.CBody("route_ids@29a34678", ("Tindices",), ("part_count",)),
+    math="89af63e30500c2f2",
 )

@@ -84,7 +84,7 @@ Slice.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("Index", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("slice@ae7bd531", (), (), shape_only=("size",)),
+    body=core.CBody("slice@c51b95ab", (), (), shape_only=("size",)),
     gradients={"input": _gradient_of_input},
-    math="f088c5db4f320865",
+    math="4a58fead11a8baba",
 )

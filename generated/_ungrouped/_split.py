@@ -85,7 +85,7 @@ Split.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("num_split", "int", "required"),
     ),
-    body=core.CBody("split@0bb61211", (), ("num_split",)),
+    body=core.CBody("split@f034bfb5", (), ("num_split",)),
     gradients={"value": _gradient_of_value},
-    math="4c5d9675610aa93a",
+    math="e518150ded01341a",
 )

@@ -101,7 +101,7 @@ Squeeze.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("squeeze_dims", "list(int)", "option", default=()),
     ),
-    body=core.CBody("squeeze@143fb0e8", (), ("squeeze_dims",)),
+    body=core.CBody("squeeze@47f6a950", (), ("squeeze_dims",)),
     gradients={"input": _gradient_of_input},
-    math="a1f9bd189273aabc",
+    math="701c76ad7aa3900b",
 )

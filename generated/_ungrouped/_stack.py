@@ -99,7 +99,7 @@ Stack.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("axis", "int", "option", default=0),
         core.AttrDef("N", "int", "inferred"),
     ),
-    body=core.CBody("pack@53278dfc", (), ("axis", "N")),
+    body=core.CBody("pack@5c469e38", (), ("axis", "N")),
     gradients={"values": "opwright.opdefs.array.gradients:stack"},
-    math="7b051abe637b110a",
+    math="43aba56f9a396e96",
 )

@@ -74,7 +74,7 @@ Tile.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("Tmultiples", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("tile@e59b01e3", (), (), shape_only=("multiples",)),
+    body=core.CBody("tile@8e918789", (), (), shape_only=("multiples",)),
     gradients={"input": _gradient_of_input},
-    math="077da8b84d7239d9",
+    math="d40bb97876ac014c",
 )

@@ -103,7 +103,7 @@ Unique.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("out_idx", "type", "option", default="int32", choices=INDEX_TYPES),
     ),
-    body=core.CBody("unique@d4aff423", (), ("n",), allocates=("y",)),
+    body=core.CBody("unique@2d5ef7ec", (), ("n",), allocates=("y",)),
     gradients={"x": "opwright.opdefs.sparse.gradients:unique"},
-    math="c0737421ef190383",
+    math="2c7ef883ee5b222a",
 )

@@ -106,7 +106,7 @@ Unstack.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("num", "int", "required"),
         core.AttrDef("axis", "int", "option", default=0),
     ),
-    body=core.CBody("unpack@19c07bbc", (), ("num", "axis")),
+    body=core.CBody("unpack@8d88ea12", (), ("num", "axis")),
     gradients={"value": _gradient_of_value},
-    math="5180bcf37caacfd5",
+    math="a181aa4f2ec2b9b0",
 )

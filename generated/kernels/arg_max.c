@@ -5,6 +5,6 @@
 #include "arg_max.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_arg_max)[] = {
-    {"arg_max@bc36f60e", .body = arg_max_body},
+    {"arg_max@c80b4948", .body = arg_max_body},
     {.name = NULL},
 };

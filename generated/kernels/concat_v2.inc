@@ -3,7 +3,7 @@
 #ifndef OW_HAS_HELPERS
 #define OW_HAS_HELPERS
 #line 14 "array/join.yaml"
-              #include "ow_array.h"
+              #include "array/ow_array.h"
 #endif
 
 static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {

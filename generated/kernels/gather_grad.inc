@@ -3,7 +3,7 @@
 #ifndef OW_HAS_HELPERS
 #define OW_HAS_HELPERS
 #line 42 "sparse/gather.yaml"
-              #include "ow_rows.h"
+              #include "sparse/ow_rows.h"
 #endif
 
 static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {

@@ -5,6 +5,6 @@
 #include "max.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_max)[] = {
-    {"max@e546aaee", .body = max_body},
+    {"max@d4b79455", .body = max_body},
     {.name = NULL},
 };

@@ -3,7 +3,7 @@
 #ifndef OW_HAS_HELPERS
 #define OW_HAS_HELPERS
 #line 65 "array/create.yaml"
-      #include "ow_array.h"
+      #include "array/ow_array.h"
 
       OW_UNTYPED int mark(ow_frame *ow_call, const ow_tensor *indices, int64_t axis,
                           const void *value, const ow_tensor *output) {

@@ -5,6 +5,6 @@
 #include "pad.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_pad)[] = {
-    {"pad@a614070c", .body = pad_body},
+    {"pad@41c67904", .body = pad_body},
     {.name = NULL},
 };

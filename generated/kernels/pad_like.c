@@ -5,6 +5,6 @@
 #include "pad_like.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_pad_like)[] = {
-    {"pad_like@9a1edc64", .body = pad_like_body},
+    {"pad_like@b902b5c4", .body = pad_like_body},
     {.name = NULL},
 };

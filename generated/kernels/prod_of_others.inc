@@ -5,7 +5,7 @@
 #ifndef OW_HAS_HELPERS
 #define OW_HAS_HELPERS
 #line 291 "math/reduce.yaml"
-      #include "ow_array.h"
+      #include "array/ow_array.h"
 
       /* Says which product each element belongs to, and returns how many there are. */
       OW_UNTYPED int64_t number_groups(const ow_tensor *input, uint64_t axes, int64_t *group) {

@@ -3,7 +3,7 @@
 #ifndef OW_HAS_HELPERS
 #define OW_HAS_HELPERS
 #line 35 "sparse/parts.yaml"
-      #include "ow_parts.h"
+      #include "sparse/ow_parts.h"
 #endif
 
 static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {

@@ -5,6 +5,6 @@
 #include "slice.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_slice)[] = {
-    {"slice@ae7bd531", .body = slice_body},
+    {"slice@c51b95ab", .body = slice_body},
     {.name = NULL},
 };

@@ -5,6 +5,6 @@
 #include "split.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_split)[] = {
-    {"split@0bb61211", .body = split_body},
+    {"split@f034bfb5", .body = split_body},
     {.name = NULL},
 };

@@ -3,7 +3,7 @@
 #ifndef OW_HAS_HELPERS
 #define OW_HAS_HELPERS
 #line 21 "random/stateless.yaml"
-              #include "ow_random.h"
+              #include "random/ow_random.h"
 #endif
 
 static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {

@@ -39,13 +39,13 @@ static int stateless_random_uniform_int_block_requires_i64(ow_frame *frame OW_UN
 #include "stateless_random_uniform_int_block.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_stateless_random_uniform_int_block)[] = {
-    {"stateless_random_uniform_int_block@6e3e23ae/int32/int32",
+    {"stateless_random_uniform_int_block@538bd928/int32/int32",
         .body = stateless_random_uniform_int_block_body_i32_i32},
-    {"stateless_random_uniform_int_block@6e3e23ae/int32/int64",
+    {"stateless_random_uniform_int_block@538bd928/int32/int64",
         .body = stateless_random_uniform_int_block_body_i32_i64},
-    {"stateless_random_uniform_int_block@6e3e23ae/int64/int32",
+    {"stateless_random_uniform_int_block@538bd928/int64/int32",
         .body = stateless_random_uniform_int_block_body_i64_i32},
-    {"stateless_random_uniform_int_block@6e3e23ae/int64/int64",
+    {"stateless_random_uniform_int_block@538bd928/int64/int64",
         .body = stateless_random_uniform_int_block_body_i64_i64},
     {"stateless_random_uniform_int_block_requires@352d662e/int32",
         .body = stateless_random_uniform_int_block_requires_i32},

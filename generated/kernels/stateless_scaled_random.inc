@@ -5,7 +5,7 @@
 #ifndef OW_HAS_HELPERS
 #define OW_HAS_HELPERS
 #line 47 "state/initial.yaml"
-              #include "ow_random.h"
+              #include "random/ow_random.h"
 #endif
 
 static void OW_JOIN(OW_INSTANCE, parallel)(

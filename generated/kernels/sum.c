@@ -5,6 +5,6 @@
 #include "sum.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_sum)[] = {
-    {"sum@e6c35746", .body = sum_body},
+    {"sum@afaa74b3", .body = sum_body},
     {.name = NULL},
 };

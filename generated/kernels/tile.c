@@ -5,6 +5,6 @@
 #include "tile.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_tile)[] = {
-    {"tile@e59b01e3", .body = tile_body},
+    {"tile@8e918789", .body = tile_body},
     {.name = NULL},
 };

@@ -5,6 +5,6 @@
 #include "unique.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_unique)[] = {
-    {"unique@d4aff423", .body = unique_body},
+    {"unique@2d5ef7ec", .body = unique_body},
     {.name = NULL},
 };

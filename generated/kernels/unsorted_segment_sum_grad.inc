@@ -3,7 +3,7 @@
 #ifndef OW_HAS_HELPERS
 #define OW_HAS_HELPERS
 #line 86 "sparse/segment.yaml"
-      #include "ow_rows.h"
+      #include "sparse/ow_rows.h"
 
       OW_ROUTINE void spread(const ow_frame *frame OW_UNUSED, void *shared, int64_t begin,
                              int64_t end) {

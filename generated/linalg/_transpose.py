@@ -74,7 +74,7 @@ Transpose.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("Tperm", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("transpose@2c979566", (), ()),
+    body=core.CBody("transpose@eed4f155", (), ()),
     gradients={"x": _gradient_of_x},
-    math="68eba0873d6138e2",
+    math="2850ac1294a3ea5f",
 )

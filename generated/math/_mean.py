@@ -118,7 +118,7 @@ Mean.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("keep_dims", "bool", "option", default=False),
     ),
-    body=core.CBody("mean@48934831", (), ("keep_dims",)),
+    body=core.CBody("mean@f581094b", (), ("keep_dims",)),
     gradients={"input": _gradient_of_input},
-    math="9c0944d5ece8a146",
+    math="07ed39ab757347e6",
 )

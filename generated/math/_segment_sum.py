@@ -84,7 +84,7 @@ SegmentSum.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("segment_sum@de0809cc", (), ("n",), allocates=("output",)),
+    body=core.CBody("segment_sum@143e3adf", (), ("n",), allocates=("output",)),
     gradients={"data": _gradient_of_data},
-    math="465a28487214e837",
+    math="50bac0a51de5ddef",
 )

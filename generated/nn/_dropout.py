@@ -95,7 +95,7 @@ Dropout.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("Tseed", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("dropout@df603547", ("T", "Tseed"), ()),
+    body=core.CBody("dropout@972be616", ("T", "Tseed"), ()),
     requires=core.Requires(
         "dropout_requires@f1def3f2",
         type_attrs=("T",),
@@ -103,5 +103,5 @@ Dropout.DEFINITION = _DEFINITION = core.OpDef(
         conditions=(core.Condition("0 <= rate < 1", ("rate",)),),
     ),
     gradients={"x": _gradient_of_x, "rate": None},
-    math="0a684d590f2119ae",
+    math="bc7086b8228dad32",
 )

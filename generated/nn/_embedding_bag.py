@@ -152,8 +152,8 @@ EmbeddingBag.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("include_last_offset", "bool", "option", default=False),
     ),
     body=core.CBody(
-        "embedding_bag@946526e5", (), ("mode", "include_last_offset", "n", "offset_count")
+        "embedding_bag@f4498af1", (), ("mode", "include_last_offset", "n", "offset_count")
     ),
     gradients={"table": "opwright.opdefs.sparse.gradients:embedding_bag"},
-    math="70a2627ccf0b2afc",
+    math="34238245948e6f1e",
 )

@@ -175,7 +175,7 @@ EmbeddingBagGrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("include_last_offset", "bool", "option", default=False),
     ),
     body=core.CBody(
-        "embedding_bag_grad@cfacab02",
+        "embedding_bag_grad@67b247ac",
         (),
         ("mode", "include_last_offset", "n", "offset_count", "weight_count"),
         allocates=("indices", "values"),
@@ -188,5 +188,5 @@ EmbeddingBagGrad.DEFINITION = _DEFINITION = core.OpDef(
             core.Condition("weight_count == n or weight_count == 0", ("n", "weight_count")),
         ),
     ),
-    math="c8c726f90338cb60",
+    math="d74d6216365ecb5f",
 )

@@ -164,9 +164,9 @@ EmbeddingBagWeightsGrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("include_last_offset", "bool", "option", default=False),
     ),
     body=core.CBody(
-        "embedding_bag_weights_grad@a417b2bf",
+        "embedding_bag_weights_grad@a8b0e633",
         (),
         ("mode", "include_last_offset", "n", "offset_count"),
     ),
-    math="31b1b2d0e5a931fd",
+    math="d43788be31082b83",
 )

@@ -178,11 +178,11 @@ WeightedEmbeddingBag.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("include_last_offset", "bool", "option", default=False),
     ),
     body=core.CBody(
-        "weighted_embedding_bag@4b7a0712", (), ("mode", "include_last_offset", "n", "offset_count")
+        "weighted_embedding_bag@89b847a7", (), ("mode", "include_last_offset", "n", "offset_count")
     ),
     gradients={
         "table": "opwright.opdefs.sparse.gradients:weighted_embedding_bag",
         "weights": _gradient_of_weights,
     },
-    math="2145fae0bbcc9f79",
+    math="f3a3cab68d76c7df",
 )

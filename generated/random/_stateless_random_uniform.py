@@ -111,7 +111,7 @@ StatelessRandomUniform.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("dtype", "type", "option", default="float32", choices=FLOAT_TYPES),
     ),
     body=core.CBody(
-        "stateless_random_uniform@e211d13c", ("Tseed",), ("rank",), shape_only=("shape",)
+        "stateless_random_uniform@f52758bd", ("Tseed",), ("rank",), shape_only=("shape",)
     ),
-    math="332c66d8a6269eac",
+    math="32c3f9cd31463389",
 )

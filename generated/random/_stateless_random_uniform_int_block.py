@@ -119,12 +119,12 @@ StatelessRandomUniformIntBlock.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tseed", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("dtype", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("stateless_random_uniform_int_block@6e3e23ae", ("Tseed", "dtype"), ("rank",)),
+    body=core.CBody("stateless_random_uniform_int_block@538bd928", ("Tseed", "dtype"), ("rank",)),
     requires=core.Requires(
         "stateless_random_uniform_int_block_requires@352d662e",
         type_attrs=("dtype",),
         scalars=("minval", "maxval"),
         conditions=(core.Condition("minval < maxval", ("minval", "maxval")),),
     ),
-    math="3ba2f956fb5a1329",
+    math="c10e6794fee0fbea",
 )

@@ -183,10 +183,10 @@ StatelessScaledRandom.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("dtype", "type", "option", default="float32", choices=FLOAT_TYPES),
     ),
     body=core.CBody(
-        "stateless_scaled_random@e170107d",
+        "stateless_scaled_random@8d3383a4",
         ("Tseed", "dtype"),
         ("distribution", "scale", "shift", "rank"),
         shape_only=("shape",),
     ),
-    math="37019bff95345deb",
+    math="d75cbb9b7c5575b1",
 )

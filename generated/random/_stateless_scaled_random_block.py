@@ -199,9 +199,9 @@ StatelessScaledRandomBlock.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("dtype", "type", "option", default="float32", choices=FLOAT_TYPES),
     ),
     body=core.CBody(
-        "stateless_scaled_random_block@649b1c61",
+        "stateless_scaled_random_block@2bcf83ff",
         ("Tseed", "dtype"),
         ("distribution", "scale", "shift", "rank"),
     ),
-    math="e1d996103fda06d4",
+    math="57346d10d459fd4e",
 )

@@ -111,7 +111,7 @@ StatelessTruncatedNormal.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("dtype", "type", "option", default="float32", choices=FLOAT_TYPES),
     ),
     body=core.CBody(
-        "stateless_truncated_normal@ffb0ccff", ("Tseed",), ("rank",), shape_only=("shape",)
+        "stateless_truncated_normal@ed47b817", ("Tseed",), ("rank",), shape_only=("shape",)
     ),
-    math="a0751452f09c2702",
+    math="c58dd163742caf54",
 )

@@ -123,12 +123,12 @@ CrossHashBucket.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("salt", "int", "option", default=0),
         core.AttrDef("N", "int", "inferred"),
     ),
-    body=core.CBody("cross_hash_bucket@b937f74d", (), ("num_buckets", "salt", "N")),
+    body=core.CBody("cross_hash_bucket@95ab25d5", (), ("num_buckets", "salt", "N")),
     requires=core.Requires(
         "cross_hash_bucket_requires@4b3c346a",
         type_attrs=(),
         scalars=("num_buckets",),
         conditions=(core.Condition("num_buckets > 0", ("num_buckets",)),),
     ),
-    math="c333f18177049553",
+    math="3279587034cf5ef7",
 )

@@ -118,12 +118,12 @@ HashBucket.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("num_buckets", "int", "required"),
         core.AttrDef("salt", "int", "option", default=0),
     ),
-    body=core.CBody("hash_bucket@850c7f66", (), ("num_buckets", "salt")),
+    body=core.CBody("hash_bucket@9c295d84", (), ("num_buckets", "salt")),
     requires=core.Requires(
         "hash_bucket_requires@4b3c346a",
         type_attrs=(),
         scalars=("num_buckets",),
         conditions=(core.Condition("num_buckets > 0", ("num_buckets",)),),
     ),
-    math="d9f128d59491b9c3",
+    math="9afef28cf02d71ad",
 )

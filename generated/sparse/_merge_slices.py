@@ -85,8 +85,8 @@ MergeSlices.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
     body=core.CBody(
-        "merge_slices@236651d4", (), ("n",), allocates=("merged_indices", "merged_values")
+        "merge_slices@087ea52e", (), ("n",), allocates=("merged_indices", "merged_values")
     ),
     gradients={"values": "opwright.opdefs.sparse.gradients:merge_slices"},
-    math="aba3b3d70ae39868",
+    math="cddcc2acbc0646a3",
 )

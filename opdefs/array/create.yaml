@@ -7,7 +7,7 @@
   outputs:
     output: {type: T, doc: The filled tensor., shape: "opwright.opdefs.array.arrays:fill_shape"}
   c:
-    helpers: '#include "ow_array.h"'
+    helpers: '#include "array/ow_array.h"'
     main: TRY(ow_broadcast(ow_call, value_tensor, output_tensor));
   gradient:
     value: SumLike(grad_output, value)
@@ -62,7 +62,7 @@
   c:
     as_bits: [T]
     helpers: |
-      #include "ow_array.h"
+      #include "array/ow_array.h"
 
       OW_UNTYPED int mark(ow_frame *ow_call, const ow_tensor *indices, int64_t axis,
                           const void *value, const ow_tensor *output) {

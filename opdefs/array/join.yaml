@@ -11,7 +11,7 @@
       doc: The tensors, side by side.
       shape: opwright.opdefs.array.arrays:concat_shape
   c:
-    helpers: '#include "ow_array.h"'
+    helpers: '#include "array/ow_array.h"'
     main: TRY(ow_move_parts(ow_call, OW_INTO_WHOLE, output_tensor, *axis, values, values_count));
   gradient:
     values: opwright.opdefs.array.gradients:concat
@@ -37,7 +37,7 @@
       doc: The parts, in order.
       shape: opwright.opdefs.array.arrays:split_shapes
   c:
-    helpers: '#include "ow_array.h"'
+    helpers: '#include "array/ow_array.h"'
     main: |
       TRY(ow_move_parts(ow_call, OW_OUT_OF_WHOLE, value_tensor, *split_dim, output, output_count));
   gradient:
@@ -67,7 +67,7 @@
       doc: The parts, in order.
       shape: opwright.opdefs.array.arrays:split_v_shapes
   c:
-    helpers: '#include "ow_array.h"'
+    helpers: '#include "array/ow_array.h"'
     main: |
       TRY(ow_move_parts(ow_call, OW_OUT_OF_WHOLE, value_tensor, *split_dim, output, output_count));
   gradient:
@@ -92,7 +92,7 @@
       doc: The parts, in order.
       shape: opwright.opdefs.array.arrays:split_like_shapes
   c:
-    helpers: '#include "ow_array.h"'
+    helpers: '#include "array/ow_array.h"'
     main: TRY(ow_move_parts(ow_call, OW_OUT_OF_WHOLE, input_tensor, *axis, output, output_count));
   gradient:
     input: ConcatV2(grad_output, axis)
@@ -118,7 +118,7 @@
       doc: The tensors, stacked.
       shape: opwright.opdefs.array.arrays:stack_shape
   c:
-    helpers: '#include "ow_array.h"'
+    helpers: '#include "array/ow_array.h"'
     main: TRY(ow_move_parts(ow_call, OW_INTO_WHOLE, output_tensor, axis, values, values_count));
   gradient:
     values: opwright.opdefs.array.gradients:stack
@@ -144,7 +144,7 @@
       doc: One tensor for each position along the axis, which they lack.
       shape: opwright.opdefs.array.arrays:unstack_shapes
   c:
-    helpers: '#include "ow_array.h"'
+    helpers: '#include "array/ow_array.h"'
     main: TRY(ow_move_parts(ow_call, OW_OUT_OF_WHOLE, value_tensor, axis, output, output_count));
   gradient:
     value: Pack(grad_output, axis=axis)

@@ -10,7 +10,7 @@
       doc: The input, repeated along the axes that it lacks or has with size 1.
       shape: opwright.opdefs.array.arrays:broadcast_to_shape
   c:
-    helpers: '#include "ow_array.h"'
+    helpers: '#include "array/ow_array.h"'
     main: TRY(ow_broadcast(ow_call, input_tensor, output_tensor));
   gradient:
     input: SumLike(grad_output, input)
@@ -32,7 +32,7 @@
       doc: The input, repeated along the axes that it lacks or has with size 1.
       shape: opwright.opdefs.array.arrays:broadcast_like_shape
   c:
-    helpers: '#include "ow_array.h"'
+    helpers: '#include "array/ow_array.h"'
     main: TRY(ow_broadcast(ow_call, input_tensor, output_tensor));
   gradient:
     input: SumLike(grad_output, input)
@@ -53,7 +53,7 @@
       doc: The copies, side by side.
       shape: opwright.opdefs.array.arrays:tile_shape
   c:
-    helpers: '#include "ow_array.h"'
+    helpers: '#include "array/ow_array.h"'
     main: |
       if (output_size == 0) return OW_BODY_OK;
       ow_tiling tiling;
@@ -80,7 +80,7 @@
       doc: The sum of the tiles.
       shape: opwright.opdefs.array.arrays:sum_tiles_shape
   c:
-    helpers: '#include "ow_array.h"'
+    helpers: '#include "array/ow_array.h"'
     main: |
       if (input_size == 0) {
         memset(output, 0, (size_t)output_size * sizeof(T));

@@ -47,7 +47,7 @@
   outputs:
     output: {type: T, doc: The reshaped tensor., shape: "opwright.opdefs.array.arrays:reshape_shape"}
   c:
-    helpers: '#include "ow_array.h"'
+    helpers: '#include "array/ow_array.h"'
     main: TRY(ow_reshape(ow_call, tensor_tensor, output_tensor));
   gradient:
     tensor: ReshapeLike(grad_output, tensor)
@@ -69,7 +69,7 @@
       doc: The reshaped tensor.
       shape: opwright.opdefs.array.arrays:reshape_like_shape
   c:
-    helpers: '#include "ow_array.h"'
+    helpers: '#include "array/ow_array.h"'
     main: TRY(ow_reshape(ow_call, input_tensor, output_tensor));
   gradient:
     input: ReshapeLike(grad_output, input)
@@ -93,7 +93,7 @@
       doc: The same elements, with one more axis.
       shape: opwright.opdefs.array.arrays:expand_dims_shape
   c:
-    helpers: '#include "ow_array.h"'
+    helpers: '#include "array/ow_array.h"'
     main: TRY(ow_reshape(ow_call, input_tensor, output_tensor));
   gradient:
     input: ReshapeLike(grad_output, input)
@@ -117,7 +117,7 @@
       doc: The same elements, with fewer axes.
       shape: opwright.opdefs.array.arrays:squeeze_shape
   c:
-    helpers: '#include "ow_array.h"'
+    helpers: '#include "array/ow_array.h"'
     main: TRY(ow_reshape(ow_call, input_tensor, output_tensor));
   gradient:
     input: ReshapeLike(grad_output, input)

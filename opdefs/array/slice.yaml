@@ -11,7 +11,7 @@
       doc: The elements in the box.
       shape: opwright.opdefs.array.arrays:slice_shape
   c:
-    helpers: '#include "ow_array.h"'
+    helpers: '#include "array/ow_array.h"'
     main: TRY(ow_move_box(ow_call, OW_OUT_OF_WHOLE, input_tensor, begin_tensor, 1, output_tensor));
   gradient:
     input: PadLike(grad_output, input, begin)
@@ -34,7 +34,7 @@
       doc: The elements in the box.
       shape: opwright.opdefs.array.arrays:slice_like_shape
   c:
-    helpers: '#include "ow_array.h"'
+    helpers: '#include "array/ow_array.h"'
     main: TRY(ow_move_box(ow_call, OW_OUT_OF_WHOLE, input_tensor, begin_tensor, 1, output_tensor));
   gradient:
     input: PadLike(grad_output, input, begin)
@@ -54,7 +54,7 @@
   outputs:
     output: {type: T, doc: The padded tensor., shape: "opwright.opdefs.array.arrays:pad_shape"}
   c:
-    helpers: '#include "ow_array.h"'
+    helpers: '#include "array/ow_array.h"'
     main: |
       TRY(ow_move_box(ow_call, OW_INTO_WHOLE, output_tensor, paddings_tensor, 2, input_tensor));
   gradient:
@@ -75,7 +75,7 @@
   outputs:
     output: {type: T, doc: The padded tensor., shape: "opwright.opdefs.array.arrays:pad_like_shape"}
   c:
-    helpers: '#include "ow_array.h"'
+    helpers: '#include "array/ow_array.h"'
     main: TRY(ow_move_box(ow_call, OW_INTO_WHOLE, output_tensor, begin_tensor, 1, input_tensor));
   gradient:
     input: SliceLike(grad_output, input, begin)

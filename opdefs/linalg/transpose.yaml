@@ -11,7 +11,7 @@
       doc: The tensor whose axis `i` is axis `perm[i]` of `x`.
       shape: opwright.opdefs.array.arrays:transpose_shape
   c:
-    helpers: '#include "ow_array.h"'
+    helpers: '#include "array/ow_array.h"'
     main: TRY(ow_move_axes(ow_call, OW_OUT_OF_WHOLE, x_tensor, perm_tensor, y_tensor));
   gradient:
     x: InverseTranspose(grad_y, perm)
@@ -34,7 +34,7 @@
       doc: The tensor whose axis `perm[i]` is axis `i` of `x`.
       shape: opwright.opdefs.array.arrays:inverse_transpose_shape
   c:
-    helpers: '#include "ow_array.h"'
+    helpers: '#include "array/ow_array.h"'
     main: TRY(ow_move_axes(ow_call, OW_INTO_WHOLE, y_tensor, perm_tensor, x_tensor));
   gradient:
     x: Transpose(grad_y, perm)

@@ -14,7 +14,7 @@
   outputs:
     output: {type: T, doc: The sums., shape: "opwright.opdefs.math.reduce:sum_shape"}
   c:
-    helpers: '#include "ow_array.h"'
+    helpers: '#include "array/ow_array.h"'
     main: |
       TRY(ow_reduce_listed(ow_call, OW_SUM, input_tensor, reduction_indices_tensor,
                            output_tensor));
@@ -44,7 +44,7 @@
   outputs:
     output: {type: T, doc: The means., shape: "opwright.opdefs.math.reduce:mean_shape"}
   c:
-    helpers: '#include "ow_array.h"'
+    helpers: '#include "array/ow_array.h"'
     main: |
       TRY(ow_reduce_listed(ow_call, OW_MEAN, input_tensor, reduction_indices_tensor,
                            output_tensor));
@@ -69,7 +69,7 @@
   outputs:
     output: {type: T, doc: The products., shape: "opwright.opdefs.math.reduce:prod_shape"}
   c:
-    helpers: '#include "ow_array.h"'
+    helpers: '#include "array/ow_array.h"'
     main: |
       TRY(ow_reduce_listed(ow_call, OW_PROD, input_tensor, reduction_indices_tensor,
                            output_tensor));
@@ -97,7 +97,7 @@
   outputs:
     output: {type: T, doc: The maxima., shape: "opwright.opdefs.math.reduce:max_shape"}
   c:
-    helpers: '#include "ow_array.h"'
+    helpers: '#include "array/ow_array.h"'
     main: |
       TRY(ow_reduce_listed(ow_call, OW_MAX, input_tensor, reduction_indices_tensor,
                            output_tensor));
@@ -123,7 +123,7 @@
   outputs:
     output: {type: T, doc: The minima., shape: "opwright.opdefs.math.reduce:min_shape"}
   c:
-    helpers: '#include "ow_array.h"'
+    helpers: '#include "array/ow_array.h"'
     main: |
       TRY(ow_reduce_listed(ow_call, OW_MIN, input_tensor, reduction_indices_tensor,
                            output_tensor));
@@ -157,7 +157,7 @@
       doc: The positions.
       shape: opwright.opdefs.math.reduce:arg_max_shape
   c:
-    helpers: '#include "ow_locate.h"'
+    helpers: '#include "math/ow_locate.h"'
     main: TRY(ow_locate(ow_call, OW_MAX, input_tensor, dimension_tensor, output_tensor));
   examples:
     - inputs: {input: [[1, 7, 3], [4, 5, 6]], dimension: 1}
@@ -187,7 +187,7 @@
       doc: The positions.
       shape: opwright.opdefs.math.reduce:arg_min_shape
   c:
-    helpers: '#include "ow_locate.h"'
+    helpers: '#include "math/ow_locate.h"'
     main: TRY(ow_locate(ow_call, OW_MIN, input_tensor, dimension_tensor, output_tensor));
   examples:
     - inputs: {input: [[1, 7, 3], [4, 5, 6]], dimension: 1}
@@ -209,7 +209,7 @@
       doc: The sums, in the shape of `like`.
       shape: opwright.opdefs.math.reduce:sum_like_shape
   c:
-    helpers: '#include "ow_array.h"'
+    helpers: '#include "array/ow_array.h"'
     main: |
       REDUCE(OW_SUM, input_tensor, ow_broadcast_axes(like_rank, like_shape, input_tensor),
              output_tensor);
@@ -246,7 +246,7 @@
       doc: The repeated values.
       shape: opwright.opdefs.math.reduce:spread_like_shape
   c:
-    helpers: '#include "ow_array.h"'
+    helpers: '#include "array/ow_array.h"'
     main: |
       uint64_t axes;
       TRY(ow_read_axes(ow_call, reduction_indices_tensor, output_rank, &axes));
@@ -288,7 +288,7 @@
       shape: opwright.opdefs.math.reduce:prod_of_others_shape
   c:
     helpers: |
-      #include "ow_array.h"
+      #include "array/ow_array.h"
 
       /* Says which product each element belongs to, and returns how many there are. */
       OW_UNTYPED int64_t number_groups(const ow_tensor *input, uint64_t axes, int64_t *group) {

@@ -14,7 +14,7 @@
     output: {type: dtype, shape: "opwright.opdefs.random.shapes:integer_block_shape", doc: The draws.}
   requires: [minval < maxval]
   c:
-    helpers: '#include "ow_random.h"'
+    helpers: '#include "random/ow_random.h"'
     main: |
       uint64_t elements = 1;
       for (int64_t axis = 0; axis < rank; axis++) {

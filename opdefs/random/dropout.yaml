@@ -14,7 +14,7 @@ outputs:
   y: {type: T, doc: "Zero, or `x / (1 - rate)`."}
 requires: [0 <= rate < 1]
 c:
-  helpers: '#include "ow_random.h"'
+  helpers: '#include "random/ow_random.h"'
   main: |
     ow_stream stream = ow_stream_of(seed[0], seed[1]);
     PARALLEL(ow_chunk_count(x_size), OW_CHUNK_COST, &stream);

@@ -18,7 +18,7 @@
   outputs:
     output: {type: dtype, shape: "opwright.opdefs.random.shapes:uniform_shape", doc: The draws.}
   c:
-    helpers: '#include "ow_random.h"'
+    helpers: '#include "random/ow_random.h"'
     main: |
       const ow_stream stream = ow_stream_of(seed[0], seed[1]);
       ow_fill(ow_call, ow_fill_uniform, (ow_draws){.stream = stream, .output = output_tensor});
@@ -36,7 +36,7 @@
   outputs:
     output: {type: dtype, shape: "opwright.opdefs.random.shapes:normal_shape", doc: The draws.}
   c:
-    helpers: '#include "ow_random.h"'
+    helpers: '#include "random/ow_random.h"'
     main: |
       const ow_stream stream = ow_stream_of(seed[0], seed[1]);
       ow_fill(ow_call, ow_fill_normal, (ow_draws){.stream = stream, .output = output_tensor});
@@ -54,7 +54,7 @@
   outputs:
     output: {type: dtype, shape: "opwright.opdefs.random.shapes:truncated_shape", doc: The draws.}
   c:
-    helpers: '#include "ow_random.h"'
+    helpers: '#include "random/ow_random.h"'
     main: |
       const ow_stream stream = ow_stream_of(seed[0], seed[1]);
       ow_fill(ow_call, ow_fill_truncated, (ow_draws){.stream = stream, .output = output_tensor});
@@ -75,7 +75,7 @@
     output: {type: dtype, shape: "opwright.opdefs.random.shapes:integer_shape", doc: The draws.}
   requires: [minval < maxval]
   c:
-    helpers: '#include "ow_random.h"'
+    helpers: '#include "random/ow_random.h"'
     main: |
       const ow_stream stream = ow_stream_of(seed[0], seed[1]);
       ow_fill(ow_call, ow_fill_integers, (ow_draws){stream, output_tensor, *minval, *maxval});

@@ -28,7 +28,7 @@
       shape: opwright.opdefs.sparse.bags:embedding_bag_shape
       doc: One row for each bag.
   c:
-    helpers: '#include "ow_bags.h"'
+    helpers: '#include "sparse/ow_bags.h"'
     main: |
       ow_bags bags;
       TRY(ow_read_bags(ow_call, table_tensor, ids_tensor, offsets_tensor, NULL, mode,
@@ -61,7 +61,7 @@
       shape: opwright.opdefs.sparse.bags:weighted_embedding_bag_shape
       doc: One row for each bag.
   c:
-    helpers: '#include "ow_bags.h"'
+    helpers: '#include "sparse/ow_bags.h"'
     main: |
       ow_bags bags;
       TRY(ow_read_bags(ow_call, table_tensor, ids_tensor, offsets_tensor, weights_tensor, mode,
@@ -101,7 +101,7 @@
       doc: The gradient of the row of each.
   requires: [weight_count == n or weight_count == 0]
   c:
-    helpers: '#include "ow_bags.h"'
+    helpers: '#include "sparse/ow_bags.h"'
     main: |
       ow_bags bags;
       ow_numbering found;
@@ -133,7 +133,7 @@
       shape: opwright.opdefs.sparse.bags:embedding_bag_weights_grad_shape
       doc: The gradient of each id's weight.
   c:
-    helpers: '#include "ow_bags.h"'
+    helpers: '#include "sparse/ow_bags.h"'
     main: |
       ow_bags bags;
       TRY(ow_read_bags(ow_call, table_tensor, ids_tensor, offsets_tensor, NULL, mode,

@@ -16,7 +16,7 @@
       shape: opwright.opdefs.sparse.shapes:gather_shape
       doc: The slices, in the order of `indices`.
   c:
-    helpers: '#include "ow_rows.h"'
+    helpers: '#include "sparse/ow_rows.h"'
     main: return ow_gather_along(ow_call, output_tensor, params_tensor, indices_tensor, *axis);
   gradient: {params: "opwright.opdefs.sparse.gradients:gather"}
   examples:
@@ -39,7 +39,7 @@
       shape: opwright.opdefs.sparse.shapes:gather_grad_shape
       doc: For each slice, the sum of the gradients of its copies.
   c:
-    helpers: '#include "ow_rows.h"'
+    helpers: '#include "sparse/ow_rows.h"'
     main: |
       if (*axis < -rank || *axis >= rank) FAIL("axis is out of range for rank %" PRId64, rank);
       const int64_t along = *axis < 0 ? *axis + rank : *axis, *ids;

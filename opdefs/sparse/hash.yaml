@@ -22,7 +22,7 @@
     buckets: {type: int64, doc: "The bucket of each id, from 0 up to `num_buckets`."}
   requires: [num_buckets > 0]
   c:
-    helpers: '#include "ow_hash.h"'
+    helpers: '#include "sparse/ow_hash.h"'
     main: ow_hash_ids(ow_call, buckets_tensor, ids_tensor, 1, num_buckets, salt);
   examples:
     - inputs: {ids: [0, 1, 2, -1]}
@@ -47,7 +47,7 @@
       doc: The bucket of the ids at each position.
   requires: [num_buckets > 0]
   c:
-    helpers: '#include "ow_hash.h"'
+    helpers: '#include "sparse/ow_hash.h"'
     main: ow_hash_ids(ow_call, buckets_tensor, features, features_count, num_buckets, salt);
   examples:
     - inputs: {features: [[1, 2, 1], [2, 1, 2]]}

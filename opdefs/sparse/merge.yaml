@@ -17,8 +17,8 @@ outputs:
     doc: The sum of the rows of each.
 c:
   helpers: |
-    #include "ow_numbering.h"
-    #include "ow_rows.h"
+    #include "sparse/ow_numbering.h"
+    #include "sparse/ow_rows.h"
   main: |
     const int64_t *ids;
     ow_numbering found;

@@ -16,7 +16,7 @@
       doc: The parts.
   c:
     helpers: |
-      #include "ow_rows.h"
+      #include "sparse/ow_rows.h"
 
       OW_ROUTINE int count_rows(ow_frame *ow_call, const ow_tensor *partitions, int64_t part_count,
                                 const int64_t **ids, int64_t **result) {
@@ -63,7 +63,7 @@
       doc: "One row for each element of `partitions`."
   c:
     helpers: |
-      #include "ow_rows.h"
+      #include "sparse/ow_rows.h"
 
       OW_ROUTINE int collect(ow_frame *ow_call, const ow_tensor *output, const ow_tensor *parts,
                              int64_t part_count, const ow_tensor *partitions) {
@@ -104,7 +104,7 @@
       doc: The rows in their places.
   c:
     helpers: |
-      #include "ow_rows.h"
+      #include "sparse/ow_rows.h"
 
       OW_ROUTINE int read_lists(ow_frame *ow_call, const ow_tensor *indices, int64_t count,
                                 const int64_t ***result, int64_t *row_count) {
@@ -152,7 +152,7 @@
       doc: The gradient of each tensor of rows.
   c:
     helpers: |
-      #include "ow_rows.h"
+      #include "sparse/ow_rows.h"
 
       OW_ROUTINE int unstitch(ow_frame *ow_call, const ow_tensor *outputs, const ow_tensor *grad,
                               const ow_tensor *indices, int64_t count) {

@@ -14,7 +14,7 @@
       doc: One row for each element of `ids`.
   c:
     helpers: |
-      #include "ow_parts.h"
+      #include "sparse/ow_parts.h"
     main: return ow_gather_parts(ow_call, output_tensor, parts, parts_count, ids_tensor);
   gradient: {parts: "opwright.opdefs.sparse.gradients:partitioned_gather"}
   examples:
@@ -32,7 +32,7 @@
     rows: {type: Tindices, doc: The row of each id within its block.}
   c:
     helpers: |
-      #include "ow_parts.h"
+      #include "sparse/ow_parts.h"
     main: |
       ow_routes routes;
       TRY(ow_read_routes(ow_call, sizes, part_count, ids_tensor, &routes));

@@ -15,7 +15,7 @@
       doc: One sum for each segment.
   c:
     helpers: |
-      #include "ow_rows.h"
+      #include "sparse/ow_rows.h"
 
       OW_ROUTINE int read_sorted(ow_frame *ow_call, const ow_tensor *tensor,
                                  const int64_t **result) {
@@ -56,7 +56,7 @@
       shape: opwright.opdefs.sparse.shapes:unsorted_segment_sum_shape
       doc: One sum for each segment.
   c:
-    helpers: '#include "ow_rows.h"'
+    helpers: '#include "sparse/ow_rows.h"'
     main: |
       const int64_t *ids;
       TRY(ow_read_ids(ow_call, "segment_ids", segment_ids_tensor, INT64_MIN, *output_shape,
@@ -83,7 +83,7 @@
   c:
     as_bits: [T]
     helpers: |
-      #include "ow_rows.h"
+      #include "sparse/ow_rows.h"
 
       OW_ROUTINE void spread(const ow_frame *frame OW_UNUSED, void *shared, int64_t begin,
                              int64_t end) {

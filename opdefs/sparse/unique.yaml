@@ -13,8 +13,8 @@
     idx: {type: "out_idx[n]", doc: Where each element of `x` is in `y`.}
   c:
     helpers: |
-      #include "ow_numbering.h"
-      #include "ow_rows.h"
+      #include "sparse/ow_numbering.h"
+      #include "sparse/ow_rows.h"
 
       OW_INLINE uint64_t bits_at(const void *data, int64_t bytes, int64_t i) {
         if (bytes <= 2)

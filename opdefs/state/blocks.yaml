@@ -24,7 +24,7 @@
   outputs:
     output: {type: dtype, shape: "opwright.opdefs.random.shapes:block_shape", doc: The draws.}
   c:
-    helpers: '#include "ow_random.h"'
+    helpers: '#include "random/ow_random.h"'
     main: |
       uint64_t elements = 1;
       for (int64_t axis = 0; axis < rank; axis++) {

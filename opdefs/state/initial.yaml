@@ -44,7 +44,7 @@
   outputs:
     output: {type: dtype, shape: "opwright.opdefs.state.initial:scaled_shape", doc: The draws.}
   c:
-    helpers: '#include "ow_random.h"'
+    helpers: '#include "random/ow_random.h"'
     main: |
       ow_draws job = {.stream = ow_stream_of(seed[0], seed[1]), .output = output_tensor};
       PARALLEL(ow_chunk_count(output_size), OW_CHUNK_COST, &job);

@@ -1,4 +1,4 @@
-"""Our random ops, from TensorFlow's Philox words, which are ours. See ow_random.h."""
+"""Our random ops, from TensorFlow's Philox words, which are ours. See opdefs/random/ow_random.h."""
 
 from __future__ import annotations
 

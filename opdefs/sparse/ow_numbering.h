@@ -2,7 +2,7 @@
 #ifndef OW_NUMBERING_H
 #define OW_NUMBERING_H
 
-#include "ow_ids.h"
+#include "sparse/ow_ids.h"
 
 #define OW_KEYS_PER_RUN 2048 /* what a thread looks up at a time */
 #define OW_LEAST_SHARED_KEYS (4 * OW_KEYS_PER_RUN)

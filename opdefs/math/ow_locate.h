@@ -2,7 +2,7 @@
 #ifndef OW_LOCATE_H
 #define OW_LOCATE_H
 
-#include "ow_array.h"
+#include "array/ow_array.h"
 
 /* `input` is [outer, n, inner], and the other two are [outer, inner]. */
 typedef struct {

@@ -2,8 +2,8 @@
 #ifndef OW_BAGS_H
 #define OW_BAGS_H
 
-#include "ow_numbering.h"
-#include "ow_rows.h"
+#include "sparse/ow_numbering.h"
+#include "sparse/ow_rows.h"
 
 #define OW_WIDEST_BLOCK 64 /* columns whose sums stay in registers over a bag */
 

@@ -2,7 +2,7 @@
 #ifndef OW_PARTS_H
 #define OW_PARTS_H
 
-#include "ow_rows.h"
+#include "sparse/ow_rows.h"
 
 #define OW_ROUTED_AT_ONCE 64 /* rows that are found and prefetched before any is copied */
 

@@ -5,7 +5,7 @@
 
 #define OW_MATH_WITHOUT_FMA /* so that every instruction set rounds alike */
 #include "ow_math.h"
-#include "ow_rows.h"
+#include "sparse/ow_rows.h"
 
 #define OW_CHUNK 512 /* elements drawn at a time. Truncated normals depend on it. */
 #define OW_CHUNK_COST (16 * OW_CHUNK)

@@ -2,7 +2,7 @@
 #ifndef OW_HASH_H
 #define OW_HASH_H
 
-#include "ow_ids.h"
+#include "sparse/ow_ids.h"
 
 typedef struct {
   int64_t *buckets;

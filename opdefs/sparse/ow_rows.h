@@ -2,7 +2,7 @@
 #ifndef OW_ROWS_H
 #define OW_ROWS_H
 
-#include "ow_ids.h"
+#include "sparse/ow_ids.h"
 
 #define OW_IDS_AHEAD 24
 #define OW_COLUMNS_PER_PART 64 /* threads share a sum by columns, so each keeps the rows' order */

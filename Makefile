@@ -106,7 +106,7 @@ bench: $(PEERS) compile ## Install the peers, and time opwright against them (ta
 
 clean: ## Delete what was compiled or cached, but keep .venv and generated/
 	rm -rf build dist *.egg-info runtime/native/*.so .hypothesis .mypy_cache .pytest_cache .ruff_cache
-	find . -name '.venv*' -prune -o \( -name __pycache__ -o -name .opwright-cache \) -prune -exec rm -rf {} +
+	find . -name '.venv*' -prune -o -name __pycache__ -prune -exec rm -rf {} +
 
 docs/spec.schema.json: generator/emit/schema.py generator/ir/dtypes.py $(wildcard generator/spec/*.py) | $(DEV)
 	$(BIN)/python -m opwright schema > $@.tmp

@@ -10,7 +10,8 @@ from setuptools.command.build_ext import build_ext
 # A build backend does not put the project on the path.
 sys.path.insert(0, str(Path(__file__).resolve().parent))
 
-from opwright.generator.build import EXTENSION_MODULES, BuildError, build_library
+from opwright.generator.build.targets import EXTENSION_MODULES, build_library
+from opwright.generator.errors import OpwrightError
 
 
 class BuildLibrary(build_ext):
@@ -24,7 +25,7 @@ class BuildLibrary(build_ext):
             # The Makefile installs first and compiles later, when generated/ is sure to be there.
             elif not os.environ.get("OPWRIGHT_SKIP_BUILD"):
                 build_library()
-        except BuildError as error:
+        except OpwrightError as error:
             sys.exit(f"error: {error}")
 
 

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from .build.files import scratch_folder
+from .build.toolchain import BuildError
 from .diagnostics import Report, Source, Span
 from .emit.page import Page, safe_file_name
-from .files import scratch_folder
 from .spec.files import Specs
-from .toolchain import BuildError
 
 _MESSAGE = re.compile(r"^(.+?):(\d+):(\d+): (?:fatal )?(error|note): (.*)$", re.MULTILINE)
 # As GNU ld and gold, lld and mold, and Apple's linker say it.
@@ -56,7 +56,8 @@ def _span(source: Source, line: int, column: int) -> Span:
 
 def check_c_bodies(specs: Specs, pages: Sequence[Page], folder: Path) -> bool:
     """Has the compiler read the `c` bodies, without building them. False without a compiler."""
-    from .build import Compiler, check_syntax
+    from .build.compiler import Compiler
+    from .build.targets import check_syntax
 
     stems = [page.path.removesuffix(".inc") for page in pages if page.path.endswith(".inc")]
     if not stems:

@@ -1,5 +1,9 @@
-"""The root of opwright's errors, kept here because the generator imports no runtime."""
+"""The errors that the generator raises too, kept here because it imports no runtime."""
 
 
 class OpwrightError(Exception):
     """Base class of every error that opwright raises on purpose."""
+
+
+class FailedPreconditionError(OpwrightError, RuntimeError):
+    """The object is in no state for the call: closed, frozen or uninitialised, for example."""

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from .digests import checksum
 from .emit.page import MARKER
 from .errors import OpwrightError
 
@@ -33,6 +34,10 @@ class OutputFolder:
             return (self.root / path).read_bytes()
         except (FileNotFoundError, NotADirectoryError):
             return None
+
+    def checksums(self) -> list[tuple[str, str | None]]:
+        """Of the files that were written here, as they are now."""
+        return [(path, checksum(self.read(path))) for path in sorted({MANIFEST, *self._ours()})]
 
     def changes(self, files: Mapping[str, bytes]) -> Changes:
         """What `update` would do."""

@@ -1,24 +1,19 @@
-"""Specs in, a generated package out, doing no work that an earlier run has done."""
+"""Specs in, a generated package out."""
 
 from __future__ import annotations
 
-import json
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from .digests import checksum, digest, generator_digest
+from .build import cache
+from .digests import digest, generator_digest
 from .emit.page import Page
-from .errors import OpwrightError
-from .output import MANIFEST, Changes, OutputFolder
+from .errors import FailedPreconditionError, OpwrightError
+from .output import Changes, OutputFolder
 from .spec.files import Specs
-
-MEMO = ".opwright-cache"
-
-_PAGES_WORTH_PROCESSES = 24
 
 
 class Settings(NamedTuple):
@@ -35,38 +30,32 @@ _DEFAULTS = Settings()
 
 def generate(specs: Specs, folder: Path, settings: Settings = _DEFAULTS) -> Changes:
     """Brings `folder` up to date. If a spec has a mistake, raises `SpecError` and writes nothing."""
-    tools = digest(generator_digest(settings.templates), settings.formats and _black_version())
-    inputs = digest(tools, specs.fingerprint, settings.defers_nests)
-    memos = [_Memo(output) for output in _outputs(folder, settings)]
-    if not specs.unreadable and all(memo.inputs == inputs and memo.is_intact() for memo in memos):
-        return Changes()
-
-    updates = []
-    for memo, pages in zip(memos, _pages(specs, settings), strict=False):
-        keys = {page.path: digest(tools, page) for page in pages}
-        files = {path: data for path, key in keys.items() if (data := memo.reusable(path, key))}
-        files |= _rendered([page for page in pages if page.path not in files], settings)
-        updates.append((memo, keys, files))
-    changes = {}
-    for memo, keys, files in updates:
-        changes[memo.output.root] = memo.output.update(files)
-        memo.save(inputs, keys)
-    return _seen_from(folder, changes)
+    files = _files(specs, folder, settings)
+    return _seen_from(folder, {output.root: output.update(each) for output, each in files})
 
 
 def outdated(specs: Specs, folder: Path, settings: Settings = _DEFAULTS) -> Changes:
-    """What `generate` would change, found by rendering everything."""
-    changes = {
-        output.root: output.changes(_rendered(pages, settings))
-        for output, pages in zip(_outputs(folder, settings), _pages(specs, settings), strict=False)
-    }
-    return _seen_from(folder, changes)
+    """What `generate` would change."""
+    files = _files(specs, folder, settings)
+    return _seen_from(folder, {output.root: output.changes(each) for output, each in files})
 
 
-def _black_version() -> str:
+def refresh(specs: Specs, folder: Path, settings: Settings = _DEFAULTS) -> Changes:
+    """`generate`, unless the cache records that these inputs give the files that are there."""
     from importlib import metadata  # slow to import
 
-    return metadata.version("black")
+    tools = generator_digest(settings.templates), settings.formats and metadata.version("black")
+
+    def key() -> str:
+        files = [output.checksums() for output in _outputs(folder, settings)]
+        return digest(tools, specs.fingerprint, settings.defers_nests, files)[:32]
+
+    if cache.has_entry(key()):
+        return Changes()
+    changes = generate(specs, folder, settings)
+    with suppress(FailedPreconditionError):  # the cache only saves time
+        cache.entry(key(), lambda _: None)
+    return changes
 
 
 def _outputs(folder: Path, settings: Settings) -> list[OutputFolder]:
@@ -83,6 +72,13 @@ def _seen_from(folder: Path, changes: Mapping[Path, Changes]) -> Changes:
     )
 
 
+def _files(
+    specs: Specs, folder: Path, settings: Settings
+) -> list[tuple[OutputFolder, dict[str, bytes]]]:
+    outputs = zip(_outputs(folder, settings), _pages(specs, settings), strict=False)
+    return [(output, _rendered(pages, settings)) for output, pages in outputs]
+
+
 def _pages(specs: Specs, settings: Settings) -> Iterator[list[Page]]:
     """The package's pages and then, if they are asked for, the reference's."""
     # Imported late: a run with nothing to do needs neither NumPy, PyYAML nor Jinja.
@@ -97,46 +93,14 @@ def _pages(specs: Specs, settings: Settings) -> Iterator[list[Page]]:
     yield reference_pages(families)
 
 
-def _rendered(pages: Sequence[Page], settings: Settings) -> dict[str, bytes]:
+def _rendered(pages: list[Page], settings: Settings) -> dict[str, bytes]:
     from .emit.render import forget_templates, render
 
     if settings.templates:
         forget_templates()
-    render_one = partial(render, templates=settings.templates, formats=settings.formats)
-    texts = None
-    if settings.jobs > 1 and len(pages) > _PAGES_WORTH_PROCESSES:
-        from concurrent.futures import ProcessPoolExecutor
+    texts = {page.path: render(page, settings.templates, wraps=settings.formats) for page in pages}
+    if settings.formats:
+        from .formatting import formatted
 
-        # Some containers have no semaphores, and so no pool.
-        with suppress(OSError, NotImplementedError), ProcessPoolExecutor(settings.jobs) as pool:
-            texts = list(pool.map(render_one, pages, chunksize=4))
-    texts = texts or [render_one(page) for page in pages]
-    return {page.path: text.encode() for page, text in zip(pages, texts, strict=True)}
-
-
-class _Memo:
-    """What the last run was given and what it wrote. A damaged memo is an empty one."""
-
-    def __init__(self, output: OutputFolder) -> None:
-        self.output = output
-        try:
-            saved = json.loads(output.read(MEMO) or b"")
-            self.inputs: str | None = saved["inputs"]
-            self.keys: dict[str, str] = dict(saved["keys"])
-            self.checksums: dict[str, str] = dict(saved["checksums"])
-        except (ValueError, KeyError, TypeError):
-            self.inputs, self.keys, self.checksums = None, {}, {}
-
-    def is_intact(self) -> bool:
-        return all(
-            checksum(self.output.read(path)) == sum_ for path, sum_ in self.checksums.items()
-        )
-
-    def reusable(self, path: str, key: str) -> bytes | None:
-        data = self.output.read(path) if self.keys.get(path) == key else None
-        return data if checksum(data) == self.checksums.get(path) else None
-
-    def save(self, inputs: str, keys: dict[str, str]) -> None:
-        checksums = {path: checksum(self.output.read(path)) for path in (*keys, MANIFEST)}
-        text = json.dumps({"inputs": inputs, "keys": keys, "checksums": checksums}, sort_keys=True)
-        (self.output.root / MEMO).write_text(text)
+        texts |= formatted({k: v for k, v in texts.items() if k.endswith(".py")}, settings.jobs)
+    return {path: text.encode() for path, text in texts.items()}

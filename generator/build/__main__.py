@@ -5,7 +5,8 @@ import sys
 import time
 from pathlib import Path
 
-from . import BuildError, build_library, check_warnings
+from ..errors import OpwrightError
+from .targets import build_library, check_warnings
 
 
 def main() -> None:
@@ -27,9 +28,9 @@ def main() -> None:
         if arguments.strict is not None:
             check_warnings(arguments.strict)
         elif compiled := build_library():
-            units = compiled[0] if len(compiled) == 1 else f"{len(compiled)} units"
+            units = f"{compiled} unit{'s' * (compiled > 1)}"
             print(f"Compiled {units} in {time.perf_counter() - start:.1f} s.")
-    except BuildError as error:
+    except OpwrightError as error:
         sys.exit(f"error: {error}")
 
 

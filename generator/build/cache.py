@@ -1,163 +1,181 @@
-"""A folder of build products, each named by a hash of all that went into it."""
+"""The cache of whatever is slow to build: packs, kernels, objects and formatted code.
+
+An entry appears by one rename, so that it is whole or absent. Its checksums are verified before
+each use, and a damaged one is built again. Locks only save work: nothing is wrong without them.
+"""
 
 from __future__ import annotations
 
-import hashlib
 import os
+import shutil
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TypeAlias
 
-from ..files import locked, scratch_folder
-from .compiler import Compiler, prerequisites
+from ..digests import checksum
+from ..errors import FailedPreconditionError
+from .files import locked, scratch_folder
 
+# Fills a folder. It may return other files that it read: the entry lasts until one of them changes.
+Build: TypeAlias = Callable[[Path], Iterable[str | Path] | None]
 
-class Unit(NamedTuple):
-    """One compilation of one file. Its name is unique within a build."""
-
-    name: str
-    source: Path
-    flags: tuple[str, ...]
-
-
-@contextmanager
-def open_cache(folder: Path, compiler: Compiler) -> Iterator[BuildCache]:
-    """Take the cache in `folder`, waiting for any other build that holds it."""
-    products = folder / "products"
-    products.mkdir(parents=True, exist_ok=True)
-    with locked(folder / "lock"):
-        yield BuildCache(products, compiler)
+_CHECKSUMS = "CHECKSUMS"
+_DAY = 24 * 3600
+_KEPT_SECONDS = 30 * _DAY  # since an entry's last use
 
 
-class BuildCache:
-    """Makes a product only if it is not there yet.
-
-    Beside its object, a unit keeps `<name>.d`, the compiler's list of the files that it read, and
-    `<name>.log`, its warnings. Products get their names only once they are whole, so an
-    interrupted build loses nothing but the work in progress.
-    """
-
-    def __init__(self, folder: Path, compiler: Compiler) -> None:
-        self.compiled: list[Unit] = []
-        self._folder = folder
-        self._compiler = compiler
-        self._compiler_key = _hash(
-            [
-                *compiler.command,
-                compiler.version,
-                *compiler.compile_flags,
-                *compiler.variables.values(),
-            ]
-        )
-        self._opened_ns = time.time_ns()
-        self._digests: dict[str, str] = {}
-        self._used: set[str] = set()
-
-    def derive(self, name: str, inputs: Iterable[Path], write: Callable[[Path], None]) -> Path:
-        """The file that `write` makes from the content of `inputs`."""
-        return self._produce(name, [self._digest(str(path)) for path in inputs], write)
-
-    def compile(self, units: Sequence[Unit], *, strict: bool = False) -> dict[Unit, Path]:
-        """Each unit's object. If `strict`, warnings are errors, those of earlier builds too."""
-        objects = {unit: found for unit in units if (found := self._find_object(unit, strict))}
-        # The largest go first, so that no core is left alone with a long unit at the end.
-        missing = sorted((unit for unit in units if unit not in objects), key=_size, reverse=True)
-        pool = ThreadPoolExecutor(_core_count())
+def entry(key: str, build: Build) -> Path:
+    """The folder for `key` in the user's cache, which `build` fills if need be."""
+    reasons = []
+    for place in _places():
+        cache = Cache(place)
         try:
-            jobs = {pool.submit(self._compile, unit, strict): unit for unit in missing}
-            for job in as_completed(jobs):
-                objects[jobs[job]] = job.result()
-        finally:
-            pool.shutdown(cancel_futures=True)
-        self.compiled += missing
-        return {unit: objects[unit] for unit in units}
+            _create_private(place)
+            if found := cache.find(key):
+                return found
+            cache.lock_file(key).touch()
+        except OSError as error:
+            reasons.append(f"the cache {place} cannot be used ({error.strerror or error})")
+            continue
+        return cache.entry(key, build)
+    raise FailedPreconditionError(f"{'; '.join(reasons)}; set OPWRIGHT_CACHE_DIR to another folder")
 
-    def link(self, objects: Sequence[Path], destination: Path, *, is_extension: bool) -> None:
-        """Bring the shared library at `destination` up to date."""
-        library = self._produce(
-            destination.name,
-            [*(path.name for path in objects), *self._compiler.link_flags],
-            lambda output: self._compiler.link(objects, output, is_extension=is_extension),
-        )
-        if destination.exists() and library.read_bytes() == destination.read_bytes():
+
+def has_entry(key: str) -> bool:
+    return any(Cache(place).find(key) for place in _places() if _is_private(place))
+
+
+def _places() -> Iterator[Path]:
+    """The folder that was asked for; or the usual one, and then one for those without a home."""
+    name = f"packs-{os.getuid()}"
+    if chosen := os.environ.get("OPWRIGHT_CACHE_DIR"):
+        yield Path(os.path.expanduser(chosen), name).absolute()
+        return
+    if sys.platform == "darwin":
+        caches = os.path.expanduser("~/Library/Caches")
+    else:
+        caches = os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    if os.path.isabs(caches):
+        yield Path(caches, "opwright", name)
+    import tempfile
+
+    yield Path(tempfile.gettempdir(), f"opwright-{name}")
+
+
+def _create_private(cache: Path) -> None:
+    cache.parent.mkdir(0o700, parents=True, exist_ok=True)
+    cache.mkdir(0o700, exist_ok=True)
+    if not _is_private(cache):
+        raise PermissionError("it must be a folder that is yours and that nobody else can write to")
+
+
+def _is_private(cache: Path) -> bool:
+    """Only this user may write there, since what it holds is run as code."""
+    if os.path.islink(cache) or not os.path.isdir(cache):
+        return False
+    status = cache.stat()
+    return status.st_uid == os.getuid() and not status.st_mode & 0o022
+
+
+class Cache:
+    """The entries in one folder, for the length of one build."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.built: list[str] = []  # the keys that it did not find
+        self._known: dict[str, str] = {}  # checksums, since many entries have the same inputs
+
+    def find(self, key: str) -> Path | None:
+        folder = self.folder / key
+        try:
+            data = (folder / _CHECKSUMS).read_bytes()
+            listing = data.partition(b"\n")[2]
+            if data != _sealed(listing):
+                return None
+            for line in os.fsdecode(listing).split("\0") if listing else ():
+                expected, _, path = line.partition(" ")
+                path = os.path.join(folder, path)  # an input's is absolute
+                if self._known.get(path) != expected and _checksum(path) != expected:
+                    return None
+                self._known[path] = expected
+        except OSError:
+            return None
+        with suppress(OSError):  # a read-only cache still serves
+            os.utime(folder)
+        return folder
+
+    def entry(self, key: str, build: Build) -> Path:
+        if found := self.find(key):
+            return found
+        try:
+            with locked(self.lock_file(key)) as is_alone:
+                if not self.find(key):  # or else whoever held the lock has built it
+                    self._build(key, build, is_alone)
+                self.lock_file(key).unlink(missing_ok=True)
+        except OSError as error:
+            raise FailedPreconditionError(f"building in {self.folder} failed: {error}") from error
+        with suppress(OSError):
+            self._expire()
+        return self.folder / key
+
+    def lock_file(self, key: str) -> Path:
+        return self.folder / f".{key}.lock"
+
+    def _build(self, key: str, build: Build, is_alone: bool) -> None:
+        # A killed builder's compiler may still be writing to its folder, so each has its own.
+        prefix = f"{key}.partial-"
+        for name in os.listdir(self.folder) if is_alone else ():
+            if name.startswith(prefix):
+                shutil.rmtree(self.folder / name, ignore_errors=True)
+        with scratch_folder(self.folder, prefix) as partial:
+            start_ns = time.time_ns()
+            _seal(partial, build(partial) or (), start_ns)
+            try:
+                partial.rename(self.folder / key)
+            except OSError:
+                if not self.find(key):  # or else another builder came first
+                    _remove(self.folder / key)
+                    partial.rename(self.folder / key)
+        self.built.append(key)
+        self._known.clear()  # this entry may be an input of others
+
+    def _expire(self) -> None:
+        """At most once a day, since it looks at every entry."""
+        mark = self.folder / ".expired"
+        if mark.exists() and mark.stat().st_mtime > time.time() - _DAY:
             return
-        # Writing into the old file would crash the processes that have it loaded.
-        destination.parent.mkdir(parents=True, exist_ok=True)
-        with scratch_folder(destination.parent, ".link-") as staging:
-            (staging / destination.name).touch(0o777)  # not every file system has chmod
-            (staging / destination.name).write_bytes(library.read_bytes())
-            os.replace(staging / destination.name, destination)
-
-    def prune(self) -> None:
-        """Delete every product that was not asked for since the cache was opened."""
-        for name in set(os.listdir(self._folder)) - self._used:
-            (self._folder / name).unlink()
-
-    def _use(self, name: str) -> Path:
-        self._used.add(name)
-        return self._folder / name
-
-    def _produce(self, name: str, key: Iterable[str], write: Callable[[Path], None]) -> Path:
-        product = self._use(f"{_hash(key)}-{name}")
-        if not product.exists():
-            partial = self._folder / f"partial-{name}"
-            write(partial)
-            partial.replace(product)
-        return product
-
-    def _find_object(self, unit: Unit, strict: bool) -> Path | None:
-        try:
-            warned = self._use(f"{unit.name}.log").stat().st_size > 0
-            name = self._object_name(unit)
-        except FileNotFoundError:  # never compiled, or a header has gone
-            return None
-        if (strict and warned) or not (self._folder / name).exists():
-            return None
-        return self._use(name)
-
-    def _compile(self, unit: Unit, strict: bool) -> Path:
-        partial = self._folder / f"partial-{unit.name}.o"
-        log = self._use(f"{unit.name}.log")
-        log.unlink(missing_ok=True)  # until it is back, the list of files is not to be trusted
-        flags = [*unit.flags, "-MMD", "-MT", "object", "-MF", str(self._use(f"{unit.name}.d"))]
-        if strict:
-            flags.append("-Werror")  # not in the key, since it changes no object
-        warnings = self._compiler.compile(unit.source, partial, flags)
-        sys.stderr.write(warnings)
-        log.write_text(warnings, encoding="utf-8")
-        return partial.replace(self._use(self._object_name(unit)))
-
-    def _object_name(self, unit: Unit) -> str:
-        headers = prerequisites(self._use(f"{unit.name}.d"))
-        digests = map(self._digest, [str(unit.source), *headers])
-        return f"{_hash([self._compiler_key, *unit.flags, *digests])}-{unit.name}.o"
-
-    def _digest(self, path: str) -> str:
-        if path not in self._digests:
-            with open(path, "rb") as file:
-                digest = hashlib.sha256(file.read()).hexdigest()
-                changed_ns = os.fstat(file.fileno()).st_ctime_ns
-            if changed_ns > self._opened_ns and Path(path).parent != self._folder:
-                # Edited during this build, so the compiler may have read other text: trust nothing.
-                digest += str(self._opened_ns)
-            self._digests[path] = digest
-        return self._digests[path]
+        mark.touch()
+        for each in self.folder.iterdir():
+            with suppress(OSError):
+                if each.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                    _remove(each)
 
 
-def _hash(parts: Iterable[str]) -> str:
-    return hashlib.sha256(os.fsencode("\0".join(parts))).hexdigest()[:20]
+def _seal(folder: Path, inputs: Iterable[str | Path], start_ns: int) -> None:
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    lines = [f"{_checksum(path)} {path.relative_to(folder)}" for path in files]
+    for path in (Path(each).absolute() for each in inputs):
+        now = _checksum(path)
+        # If it was edited during the build, the build may have read other text.
+        lines.append(f"{now if path.stat().st_ctime_ns <= start_ns else 'edited'} {path}")
+    (folder / _CHECKSUMS).write_bytes(_sealed(os.fsencode("\0".join(lines))))
 
 
-def _size(unit: Unit) -> int:
-    files = (unit.source, unit.source.with_suffix(".inc"))
-    return sum(file.stat().st_size for file in files if file.exists())
+def _sealed(listing: bytes) -> bytes:
+    """Under its own checksum, or a truncated list would vouch for the files that it still names."""
+    return f"{checksum(listing)}\n".encode() + listing
 
 
-def _core_count() -> int:
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+def _checksum(path: str | Path) -> str:
+    with open(path, "rb", buffering=0) as file:
+        return str(checksum(file.read()))
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

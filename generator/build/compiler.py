@@ -10,9 +10,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..toolchain import VARIABLES, BuildError, build_variables, find_command, words_of
 from .flags import FLAGS, harmless
 from .isa import InstructionSet, instruction_sets
+from .toolchain import VARIABLES, BuildError, build_variables, find_command, words_of
 
 
 class Compiler(NamedTuple):

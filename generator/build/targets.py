@@ -6,14 +6,15 @@ import contextlib
 import importlib.util
 import io
 import sysconfig
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from ..files import scratch_folder
-from ..toolchain import BuildError
-from .cache import BuildCache, Unit, open_cache
+from .cache import Cache
 from .compiler import Compiler
+from .files import locked, scratch_folder
 from .isa import InstructionSet
+from .objects import Unit, compile_units, link, refuse_warnings
+from .toolchain import BuildError
 
 EXTENSION_MODULES = ("opwright.runtime.native._native", "opwright.runtime.native._dispatch")
 _CFFI_MODULE, _DISPATCH_MODULE = EXTENSION_MODULES
@@ -21,6 +22,7 @@ _CFFI_MODULE, _DISPATCH_MODULE = EXTENSION_MODULES
 # Spelled through opwright/, which is all that an sdist or a wheel has.
 _PACKAGE = Path(__file__).parents[2]
 _NATIVE = (_PACKAGE / "runtime" / "native").resolve()
+_SPECS = (_PACKAGE / "opdefs").resolve()
 _KERNELS = (_PACKAGE / "ops" / "kernels").resolve()
 _CACHE = _PACKAGE.resolve().parent / "build" / "native"
 
@@ -30,30 +32,40 @@ _POSIX = ("-D_GNU_SOURCE", "-D_DARWIN_C_SOURCE")
 _WARNINGS = ("-Wall", "-Wextra")
 
 
-def build_library(output: Path = _NATIVE, cache_folder: Path = _CACHE) -> list[str]:
-    """Bring the extension modules in `output` up to date, and name the units that this compiled."""
-    compiler = Compiler.find()
-    with open_cache(cache_folder, compiler) as cache:
+def build_library(output: Path = _NATIVE, cache_folder: Path = _CACHE) -> int:
+    """Bring the extension modules in `output` up to date, and count the units that this compiled."""
+    compiler = Compiler.find().including(_SPECS)
+    with _held(cache_folder) as cache:
         modules = _library_units(cache, compiler.instruction_sets)
-        objects = cache.compile([unit for units in modules.values() for unit in units])
+        cache.built.clear()
+        objects = compile_units(cache, compiler, [u for units in modules.values() for u in units])
+        compiled = len(cache.built)
         for module, units in modules.items():
             library = output / f"{module.rpartition('.')[2]}.abi3.so"
-            cache.link([objects[unit] for unit in units], library, is_extension=True)
-        cache.prune()
-        return [unit.name for unit in cache.compiled]
+            link(cache, compiler, [objects[unit] for unit in units], library, is_extension=True)
+    return compiled
 
 
 def check_warnings(other_sources: Sequence[Path] = ()) -> None:
-    """Hold the library and `other_sources` to -Wall -Wextra -Werror.
+    """Raise `BuildError` if -Wall -Wextra find anything in the library or in `other_sources`.
 
     The library is always compiled with those warnings on, so after a build this is nearly free.
     """
-    compiler = Compiler.find()
+    compiler = Compiler.find().including(_SPECS)
     isas = compiler.instruction_sets
-    with open_cache(_CACHE, compiler) as cache:
+    with _held(_CACHE) as cache:
         units = [unit for units in _library_units(cache, isas).values() for unit in units]
         units += _once_per_isa(other_sources, isas, _library_flags(isas))
-        cache.compile(units, strict=True)
+        refuse_warnings(list(compile_units(cache, compiler, units).values()))
+
+
+@contextlib.contextmanager
+def _held(folder: Path) -> Iterator[Cache]:
+    """Another build could replace an object before it is linked."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (lock := folder / ".lock").touch()  # so that it does not expire
+    with locked(lock):
+        yield Cache(folder)
 
 
 def build_pack(package_folder: Path, isas: Sequence[str], compiler: Compiler | None = None) -> Path:
@@ -62,8 +74,9 @@ def build_pack(package_folder: Path, isas: Sequence[str], compiler: Compiler | N
     units = [_with_posix(unit, compiler) for unit in _pack_units(package_folder, isas, compiler)]
     library = package_folder / "_kernels.so"
     library.unlink(missing_ok=True)  # or a failed build would leave old kernels under new classes
-    with scratch_folder() as folder, open_cache(folder, compiler) as cache:
-        cache.link(list(cache.compile(units).values()), library, is_extension=False)
+    with scratch_folder() as folder:
+        objects = compile_units(cache := Cache(folder), compiler, units)
+        link(cache, compiler, list(objects.values()), library, is_extension=False)
     return library
 
 
@@ -113,7 +126,7 @@ def _pack_units(package_folder: Path, isas: Sequence[str], compiler: Compiler) -
     return _once_per_isa(sources, chosen, (_PUBLIC_HEADERS, *_announce(chosen)))
 
 
-def _library_units(cache: BuildCache, isas: Sequence[InstructionSet]) -> dict[str, list[Unit]]:
+def _library_units(cache: Cache, isas: Sequence[InstructionSet]) -> dict[str, list[Unit]]:
     """The units of each extension module."""
     sources = set(_NATIVE.glob("*.c"))
     if not sources:
@@ -124,9 +137,7 @@ def _library_units(cache: BuildCache, isas: Sequence[InstructionSet]) -> dict[st
     python_flags = (*flags, f"-I{_python_headers()}")
     # The binding asks for the limited API itself, at a level that suits its version of cffi.
     dispatch_flags = (*python_flags, "-DPy_LIMITED_API=0x030B0000", f"-I{_numpy_headers()}")
-    # cffi's __init__.py holds its version.
-    binding_inputs = [_NATIVE / "cdef.h", _package_folder("cffi") / "__init__.py"]
-    binding = cache.derive("binding.c", binding_inputs, _write_binding)
+    binding = cache.entry("binding", _write_binding) / "binding.c"
     return {
         _CFFI_MODULE: [
             Unit("binding", binding, python_flags),
@@ -168,14 +179,15 @@ def _kernel_sources(folder: Path) -> list[Path]:
     raise BuildError(f"{folder} has no C files: generate them from the specs first.")
 
 
-def _write_binding(output: Path) -> None:
+def _write_binding(folder: Path) -> list[Path]:
     import cffi  # slow to import, and most builds do not need it
 
     ffi = cffi.FFI()
     ffi.cdef((_NATIVE / "cdef.h").read_text(encoding="utf-8"))
     ffi.set_source(_CFFI_MODULE, '#include "native.h"')
     with contextlib.redirect_stdout(io.StringIO()):
-        ffi.emit_c_code(str(output))
+        ffi.emit_c_code(str(folder / "binding.c"))
+    return [_NATIVE / "cdef.h", Path(cffi.__file__)]  # which holds its version
 
 
 def _python_headers() -> Path:
@@ -190,11 +202,7 @@ def _python_headers() -> Path:
 
 def _numpy_headers() -> Path:
     """numpy.get_include(), but importing NumPy would double the time of an idle build."""
-    return _package_folder("numpy") / "_core/include"
-
-
-def _package_folder(name: str) -> Path:
-    spec = importlib.util.find_spec(name)
+    spec = importlib.util.find_spec("numpy")
     if spec is None or spec.origin is None:
-        raise BuildError(f"Building the library needs {name}: run `pip install {name}`.")
-    return Path(spec.origin).parent
+        raise BuildError("Building the library needs numpy: run `pip install numpy`.")
+    return Path(spec.origin).parent / "_core/include"

@@ -12,19 +12,16 @@ from ..errors import OpwrightError
 from .c_wrapping import wrapped
 from .page import Page
 from .py_class import imports
-from .py_spelling import LINE_LENGTH
 
 TEMPLATES = Path(__file__).absolute().parents[2] / "templates"
 _C_UNITS = ("c/unit.c.j2", "c/alone.c.j2")
 
 
-def render(page: Page, templates: Path | None = None, *, formats: bool = True) -> str:
+def render(page: Page, templates: Path | None = None, *, wraps: bool = True) -> str:
     """`templates` is a folder of the user's, whose files come before ours."""
     try:
         text = _environment(templates).get_template(page.template).render(view=page.view)
-        if page.template in _C_UNITS:
-            return wrapped(text) if formats else text
-        return _formatted(text) if formats and page.path.endswith(".py") else text
+        return wrapped(text) if wraps and page.template in _C_UNITS else text
     except Exception as error:
         if templates is None:
             raise
@@ -38,13 +35,6 @@ def render(page: Page, templates: Path | None = None, *, formats: bool = True) -
 def forget_templates() -> None:
     """Jinja would miss an edit that keeps a file's time, and a new file that overrides ours."""
     _environment.cache_clear()
-
-
-def _formatted(code: str) -> str:
-    import black  # slow to import, and not needed while only C changes
-
-    mode = black.Mode({black.mode.TargetVersion.PY311}, line_length=LINE_LENGTH)
-    return black.format_str(code, mode=mode)
 
 
 @cache

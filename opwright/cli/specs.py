@@ -15,9 +15,7 @@ def generate(
     path: Path, output: Path, docs: Path | None, templates: Path | None, check: bool
 ) -> bool:
     settings = pipeline.Settings(docs, templates, os.cpu_count() or 1, builtin_ops)
-    changes = (pipeline.outdated if check else pipeline.generate)(
-        read_specs(path), output, settings
-    )
+    changes = (pipeline.outdated if check else pipeline.refresh)(read_specs(path), output, settings)
     if not changes.written and not changes.removed:
         print(f"{output} is up to date")
     elif check:

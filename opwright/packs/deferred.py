@@ -11,11 +11,11 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from ..generator.build import cache as build_cache
+from ..generator.build.toolchain import BuildError, compiler_identity, find_command
 from ..generator.digests import digest, generator_digest
-from ..generator.toolchain import BuildError, compiler_identity, find_command
 from ..runtime.core import FailedPreconditionError
 from ..runtime.core.registry import Constants
-from . import cache as pack_cache
 from .recipe import Recipe, first_generator_digest
 
 
@@ -43,7 +43,7 @@ class _Builder(NamedTuple):
 
     @contextmanager
     def library(self, code: bytes, constants: Constants) -> Iterator[Path]:
-        from ..generator.files import scratch_folder
+        from ..generator.build.files import scratch_folder
 
         if constants:
             cases = "".join(f"k == {k} ? {value} : " for k, value in constants)
@@ -51,13 +51,14 @@ class _Builder(NamedTuple):
         build = partial(self._compile, code)
         with ExitStack() as stack:
             try:
-                folder = pack_cache.entry(digest(self.key, code)[:32], build)
+                folder = build_cache.entry(digest(self.key, code)[:32], build)
             except FailedPreconditionError:  # a read-only cache has served the load
                 build(folder := stack.enter_context(scratch_folder()))
             yield folder
 
     def _compile(self, code: bytes, package: Path) -> None:
-        from ..generator.build import Compiler, build_pack
+        from ..generator.build.compiler import Compiler
+        from ..generator.build.targets import build_pack
 
         if generator_digest() != first_generator_digest():
             raise BuildError(

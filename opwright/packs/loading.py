@@ -11,12 +11,12 @@ from pathlib import Path
 from types import ModuleType
 
 from .. import _START_NS
+from ..generator.build import cache as build_cache
 from ..generator.digests import digest
 from ..runtime.core import Pack, calls
 from ..runtime.core.hosts import Hosts
 from ..runtime.core.locks import new_lock
 from ..runtime.core.registry import HOST_PACKAGE, SPECS_IN_PACK
-from . import cache as pack_cache
 from .builtin import builtin_ops, keep_specs
 from .deferred import deferred_libraries
 from .pickling import make_picklable
@@ -43,7 +43,7 @@ def _load(recipe: Recipe) -> ModuleType:
     while name in _packs and _packs[name].hosts.is_outdated():
         name += "_"
     if name not in _packs:
-        entry = pack_cache.entry(key, partial(_build, recipe, isa))
+        entry = build_cache.entry(key, partial(_build, recipe, isa))
         with _importing:
             if name not in _packs:
                 _packs[name] = _import(name, entry, recipe, isa)

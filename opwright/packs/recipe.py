@@ -9,11 +9,11 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
+from ..generator.build import cache as build_cache
+from ..generator.build.toolchain import BuildError, build_variables, compiler_identity
 from ..generator.digests import checksum, digest, generator_digest
 from ..generator.spec.files import Specs, read_specs
-from ..generator.toolchain import BuildError, build_variables, compiler_identity
 from ..runtime.core.host_files import File, read_modules
-from . import cache as pack_cache
 from .builtin import builtin_ops, pack_folder
 
 # These read text, so that a cached load parses nothing. To match too much costs only time.
@@ -47,7 +47,7 @@ class Recipe(NamedTuple):
         recipe = cls(path.resolve().stem, folder, specs, modules, build_variables(), {}, {})
         if _INCLUDES.search(text) or any(map(_NAMES_FILE.search, recipe.variables.values())):
             # The compiler is asked each time: a new header may hide one that it found before.
-            sources = pack_cache.entry(digest("C", recipe.key(isa))[:32], partial(_write_c, specs))
+            sources = build_cache.entry(digest("C", recipe.key(isa))[:32], partial(_write_c, specs))
             for name, data in recipe._read_inputs(sources, isa, folder).items():
                 recipe.inputs[name] = checksum(data)
                 if data is not None and b"\0" not in data and Path(name).is_relative_to(folder):
@@ -69,9 +69,10 @@ class Recipe(NamedTuple):
         return first_generator_digest(), self.specs.fingerprint, self.variables, inputs
 
     def compile(self, package: Path, isa: str) -> None:
-        from ..generator.build import Compiler, build_pack
+        from ..generator.build.compiler import Compiler
+        from ..generator.build.files import scratch_folder
+        from ..generator.build.targets import build_pack
         from ..generator.c_errors import blaming
-        from ..generator.files import scratch_folder
 
         with scratch_folder() as copies, blaming(self.specs.sources):
             is_intact = all(_read(self.folder / k) == v for k, v in self.headers.items())
@@ -92,7 +93,8 @@ class Recipe(NamedTuple):
                 )
 
     def _read_inputs(self, package: Path, isa: str, folder: Path) -> dict[str, bytes | None]:
-        from ..generator.build import Compiler, pack_inputs
+        from ..generator.build.compiler import Compiler
+        from ..generator.build.targets import pack_inputs
         from ..generator.c_errors import blaming
 
         with blaming(self.specs.sources):

@@ -9,11 +9,12 @@ from typing import Any
 from setuptools import Extension
 from setuptools.command.build_ext import build_ext
 
-from ..generator.build import Compiler, build_pack
+from ..generator.build.compiler import Compiler
+from ..generator.build.targets import build_pack
 from ..generator.c_errors import blaming
 from ..generator.errors import OpwrightError
 from ..generator.output import MANIFEST, OutputFolder
-from ..generator.pipeline import MEMO, Settings, generate
+from ..generator.pipeline import Settings, generate
 from ..generator.spec.files import read_specs
 from ..runtime.core.registry import HOST_PACKAGE, SPECS_IN_PACK
 from .builtin import builtin_ops, keep_specs, pack_folder
@@ -59,7 +60,6 @@ def _remove_copies(package: Path) -> None:
 def _build(folder: Path, package: Path) -> None:
     specs = read_specs(folder)
     generate(specs, package, Settings(builtin_ops=builtin_ops))
-    (package / MEMO).unlink()
     (package / "py.typed").touch()
     compiler = Compiler.find().including(pack_folder(folder))
     with blaming(specs.sources):

@@ -1,6 +1,6 @@
 """The runtime's errors. Each is an `OpwrightError` and the builtin that a caller would expect."""
 
-from ...generator.errors import OpwrightError
+from ...generator.errors import FailedPreconditionError, OpwrightError
 
 __all__ = [
     "FailedPreconditionError",
@@ -22,10 +22,6 @@ class ShapeMismatchError(OpwrightError, ValueError):
 
 class InvalidDataTypeError(OpwrightError, TypeError):
     """A dtype or type disagrees with the op's spec or with another dtype."""
-
-
-class FailedPreconditionError(OpwrightError, RuntimeError):
-    """The object is in no state for the call: closed, frozen or uninitialised, for example."""
 
 
 class NotFoundError(OpwrightError, LookupError):

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from autodiff_helpers import EagerMode, GraphMode
 
-from opwright.generator.build import build_pack
+from opwright.generator.build.targets import build_pack
 from opwright.generator.pipeline import Settings, generate
 from opwright.generator.spec.files import read_specs
 from opwright.packs.loading import builtin_ops

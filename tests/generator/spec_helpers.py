@@ -9,6 +9,7 @@ from opwright.generator.analysis import analyse
 from opwright.generator.diagnostics import Source, SpecError
 from opwright.generator.emit.pages import pack_pages
 from opwright.generator.emit.render import render
+from opwright.generator.formatting import formatted
 from opwright.generator.spec.files import Specs
 
 ROOT = Path(__file__).parents[2]
@@ -39,7 +40,8 @@ def families(text):
 
 
 def rendered(text, path):
-    return next(render(page) for page in pack_pages(families(text)) if page.path == path)
+    code = next(render(page) for page in pack_pages(families(text)) if page.path == path)
+    return formatted({path: code}, 1)[path] if path.endswith(".py") else code
 
 
 def mistakes(text):

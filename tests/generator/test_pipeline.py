@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 
+import black
 import pytest
 from spec_helpers import ROOT, UPDATE, spec
 
@@ -13,12 +14,11 @@ from opwright.generator import pipeline
 from opwright.generator.diagnostics import SpecError
 from opwright.generator.emit import render
 from opwright.generator.errors import OpwrightError
-from opwright.generator.pipeline import MEMO
 from opwright.generator.spec.files import read_specs
 
 
 def generate(specs, folder):
-    return pipeline.generate(read_specs(specs), folder)
+    return pipeline.refresh(read_specs(specs), folder)
 
 
 def outdated(specs, folder):
@@ -26,7 +26,7 @@ def outdated(specs, folder):
 
 
 def contents(folder):
-    files = (path for path in folder.rglob("*") if path.is_file() and path.name != MEMO)
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name[0] != ".")
     return {
         str(path.relative_to(folder)): path.read_bytes()
         for path in files
@@ -52,7 +52,9 @@ def out(specs, tmp_path):
 @pytest.fixture
 def rendered_paths(monkeypatch):
     paths, real = [], render.render
-    monkeypatch.setattr(render, "render", lambda page, **_: paths.append(page.path) or real(page))
+    monkeypatch.setattr(
+        render, "render", lambda page, *_, **__: paths.append(page.path) or real(page)
+    )
     return paths
 
 
@@ -80,14 +82,26 @@ def test_the_order_of_records_does_not_matter(tmp_path):
     assert contents(tmp_path / "one_out") == contents(tmp_path / "other_out")
 
 
-def test_unchanged_specs_are_not_rendered(specs, out, rendered_paths):
+def test_unchanged_specs_are_not_rendered_nor_unchanged_code_formatted(
+    specs, out, rendered_paths, monkeypatch
+):
     assert generate(specs, out).written == ()
     assert rendered_paths == []
     untouched = (out / "train/_step.py").stat().st_mtime_ns
-    (specs / "a.yaml").write_text(spec(kernel="y = 3 * x"))
+    codes, real = [], black.format_str
+    monkeypatch.setattr(
+        black, "format_str", lambda code, **k: codes.append(code) or real(code, **k)
+    )
+    (specs / "a.yaml").write_text(spec(kernel="y = 31 * x"))
     assert generate(specs, out).written == ("_ungrouped/_foo.py", "kernels/foo.c")
-    assert sorted(rendered_paths) == ["_ungrouped/_foo.py", "kernels/foo.c"]
+    assert ["class Foo" in code for code in codes] == [True]
     assert (out / "train/_step.py").stat().st_mtime_ns == untouched
+
+
+def test_generating_needs_no_cache(specs, out, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPWRIGHT_CACHE_DIR", str(specs / "a.yaml"))
+    generate(specs, tmp_path / "again")
+    assert contents(tmp_path / "again") == contents(out)
 
 
 def test_checking_skips_nothing_and_writes_nothing(specs, out, rendered_paths):
@@ -99,7 +113,7 @@ def test_checking_skips_nothing_and_writes_nothing(specs, out, rendered_paths):
     assert edited.read_text() == "/* edited */"
 
 
-@pytest.mark.parametrize("damaged", ["kernels/foo.c", "MANIFEST", MEMO])
+@pytest.mark.parametrize("damaged", ["kernels/foo.c", "MANIFEST"])
 def test_damage_is_repaired(specs, out, damaged):
     before = contents(out)
     (out / damaged).write_text("" if damaged == "MANIFEST" else "[1]")

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import opwright as ow
-from opwright.generator.build import Compiler
+from opwright.generator.build.compiler import Compiler
 from opwright.runtime.execution import Plan
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 import opwright as ow
-from opwright.generator.build import Compiler
+from opwright.generator.build.compiler import Compiler
 from opwright.generator.pipeline import Settings, generate
 from opwright.generator.spec.files import read_specs
 from opwright.runtime.core.calls import available_isas

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from opwright.generator.build import Compiler
+from opwright.generator.build.compiler import Compiler
 from opwright.runtime.core.calls import available_isas
 
 SOURCE = Path(__file__).with_name("loops.c")

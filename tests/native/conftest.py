@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from opwright.generator.build import build_pack
+from opwright.generator.build.targets import build_pack
 from opwright.runtime import core
 from opwright.runtime.core import calls
 

@@ -5,7 +5,7 @@ import pytest
 from native_helpers import HALVES, LAYOUTS, host_behaviours, small_integers
 
 import opwright as ow
-from opwright.generator.build import build_pack
+from opwright.generator.build.targets import build_pack
 from opwright.runtime import core
 from opwright.runtime.core import calls
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from opwright.generator.build import Compiler
+from opwright.generator.build.compiler import Compiler
 
 HERE = Path(__file__).parent
 INCLUDE = HERE.parents[1] / "runtime" / "native" / "include"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import opwright as ow
-from opwright.generator.build import Compiler
+from opwright.generator.build.compiler import Compiler
 from opwright.runtime.core.calls import constants
 
 SPEC = """

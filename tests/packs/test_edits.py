@@ -16,7 +16,7 @@ from pack_helpers import saved, scale
 
 import opwright as ow
 from opwright.cli import main
-from opwright.generator.build import Compiler
+from opwright.generator.build.compiler import Compiler
 
 ONE = np.float32([1])
 

@@ -65,6 +65,11 @@ def test_an_edit_gives_a_new_op_and_leaves_old_graphs_working(tmp_path):
         assert session.run([doubled, both, ow.gradients(both, x)], feeds={x: ONE}) == [2, 11, 10]
 
 
+def test_code_that_nobody_reads_is_not_formatted(tmp_path):
+    code = f"{USE}; print('black' in sys.modules)"
+    assert start(saved(tmp_path, scale(11)), code).communicate(timeout=120)[0] == "33.0\nFalse\n"
+
+
 def test_two_packs_may_use_a_name_and_that_of_a_built_in(tmp_path):
     a, b = (ow.load(saved(tmp_path / str(k), scale(k, "Exp")).parent) for k in (3, 4))
     assert [float(a.exp(ONE)), float(b.Ops.create().exp(ONE))] == [3, 4]
@@ -122,7 +127,8 @@ def test_the_key_holds_the_compiler_and_the_instruction_set(tmp_path, cache, mon
 def test_a_pack_outlives_its_cache_and_old_entries_go(tmp_path, cache):
     first = ow.load(saved(tmp_path, scale(8)))
     (old,) = entries(cache)
-    os.utime(old, (0, 0))
+    for each in cache.iterdir():
+        os.utime(each, (0, 0))
     ow.load(saved(tmp_path, scale(9)))
     assert old not in entries(cache)
     shutil.rmtree(cache)

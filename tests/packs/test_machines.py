@@ -13,8 +13,8 @@ import pytest
 from pack_helpers import saved, scale
 
 import opwright as ow
-from opwright.generator.build import Compiler
-from opwright.packs.cache import entry
+from opwright.generator.build.cache import entry
+from opwright.generator.build.compiler import Compiler
 
 KEY = "0" * 32
 
@@ -54,6 +54,13 @@ def test_builders_without_locks_leave_each_other_alone():
     assert [(folder / "file").read_text() for folder in found] == ["whole"] * 2
 
 
+def test_a_build_may_use_other_entries():
+    def build(folder):
+        (folder / "file").write_text((entry("0 inner", fill) / "file").read_text())
+
+    assert (entry("0 outer", build) / "file").read_text() == "whole"
+
+
 def test_the_temporary_folder_serves_where_home_cannot(tmp_path, monkeypatch):
     monkeypatch.delenv("OPWRIGHT_CACHE_DIR")
     monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
@@ -68,7 +75,7 @@ def test_the_temporary_folder_serves_where_home_cannot(tmp_path, monkeypatch):
 
 FORK_IN_A_BUILD = """
 import fcntl, os, sys, threading
-from opwright.packs.cache import entry
+from opwright.generator.build.cache import entry
 
 def build(folder):
     began.set()

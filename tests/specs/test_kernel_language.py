@@ -9,7 +9,7 @@ import pytest
 from spec_packs import LANGUAGE, families_of, find
 
 import opwright as ow
-from opwright.generator.build import build_pack
+from opwright.generator.build.targets import build_pack
 from opwright.generator.lower.evaluate import RefusedError, evaluate
 from opwright.generator.pipeline import Settings, generate
 from opwright.generator.spec.files import read_specs

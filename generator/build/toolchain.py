@@ -1,4 +1,4 @@
-"""Which C compiler to use. Kept apart from `build`, which a cached pack need not import."""
+"""Which C compiler to use, found without running it."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import shutil
 import sys
 from collections.abc import Mapping
 
-from .errors import OpwrightError
+from ..errors import OpwrightError
 
 # The environment variables that change what is built: ours to read, and then the compiler's.
 VARIABLES = (

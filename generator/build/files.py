@@ -5,7 +5,6 @@ from __future__ import annotations
 import fcntl
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from io import FileIO
@@ -15,12 +14,12 @@ _held: set[FileIO] = set()
 
 
 @contextmanager
-def locked(path: Path, *, wait: bool = True) -> Iterator[bool]:
+def locked(path: Path) -> Iterator[bool]:
     """Hold the lock file `path`. Gives False, and goes on, where the lock cannot be had."""
     with FileIO(path, "a") as file:
         _held.add(file)
         try:
-            fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(file, fcntl.LOCK_EX)
             is_held = True
         except OSError:  # many network and container file systems have no locks
             is_held = False
@@ -44,6 +43,8 @@ os.register_at_fork(after_in_child=_close_inherited)
 @contextmanager
 def scratch_folder(parent: Path | None = None, prefix: str = "opwright-") -> Iterator[Path]:
     """A `TemporaryDirectory` would be deleted by the first forked child that exits."""
+    import tempfile  # slow to import, and a cached pack needs none
+
     folder = tempfile.mkdtemp(prefix=prefix, dir=parent)
     try:
         yield Path(folder)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 
 from ..runtime.core import InvalidArgumentError
-from ..runtime.core.dtypes import DType
-from ..runtime.train.optimizers.building import least_epsilon, require, rounding_of
+from ..runtime.train import optimizers as native
+from ..runtime.train.optimizers.adagrad import ADAGRAD_WITH_EPSILON
+from ..runtime.train.optimizers.built_in import BOUNDS, keywords_of
 from ..runtime.train.optimizers.rule import Rule
 from .optimizer import Group, Parameters, RuleOptimizer, as_number, from_op
 
@@ -25,10 +26,8 @@ __all__ = [
     "from_op",
 ]
 
-_INITIAL = "initial_accumulator_value"
 _ADAGRAD_NAMES = {"lr": "lr", "epsilon": "eps", "accum": "sum"}
 _ADAM_NAMES = {"lr": "lr", "epsilon": "eps", "m": "exp_avg", "v": "exp_avg_sq"}
-_ADAM_POWERS = {"beta1_power": "beta1", "beta2_power": "beta2"}
 # PyTorch's keywords for choosing among implementations, where there is just one here,
 _CHOICES = ("foreach", "fused")
 # and for what these optimizers cannot do.
@@ -38,12 +37,7 @@ _UNSUPPORTED = ("amsgrad", "capturable", "differentiable")
 class _BuiltIn(RuleOptimizer):
     """The constructor lists the hyper-parameters. A name has one meaning in all of them."""
 
-    _bounds: ClassVar[Mapping[str, str]] = {
-        **RuleOptimizer._bounds,
-        **dict.fromkeys(["lr_decay", "eps", "weight_decay", _INITIAL], "at least 0"),
-        **dict.fromkeys(["l1", "l2", "l2_shrinkage"], "at least 0"),
-        "lr_power": "at most 0",
-    }
+    _bounds = BOUNDS
     _decays_sparse_rows = False
 
     def __init__(self, params: Parameters, others: Mapping[str, Any], **given: Any) -> None:
@@ -55,13 +49,12 @@ class _BuiltIn(RuleOptimizer):
         """The constructor's signature has done so."""
 
     def _check_group(self, group: Group) -> None:
-        super()._check_group(group)
-        name = type(self).__name__
+        super()._check_group(self._with_betas(group))
         for key in _UNSUPPORTED:
             if group.get(key):
-                raise InvalidArgumentError(f"{name} does not support {key}={group[key]!r}")
-        if "betas" in group:
-            require(name, "at least 0 and below 1", **self._betas(group))
+                raise InvalidArgumentError(
+                    f"{type(self).__name__} does not support {key}={group[key]!r}"
+                )
 
     def _check_parameter(self, param: torch.Tensor, group: Group) -> None:
         super()._check_parameter(param, group)
@@ -71,19 +64,17 @@ class _BuiltIn(RuleOptimizer):
                 " for a sparse gradient"
             )
 
-    def _arguments(self, group: Group, step: int, dtype: DType) -> dict[str, Any]:
-        settings = group | self._betas(group) if "betas" in group else group
-        values = super()._arguments(settings, step, dtype)
-        if "eps" in values:  # with 0, a gradient of 0 would give NaN
-            values["eps"] = max(values["eps"], least_epsilon(dtype))
-        return values
+    def _step_values(self, group: Group, step: int) -> dict[str, Any]:
+        return super()._step_values(self._with_betas(group), step)
 
-    def _betas(self, group: Group) -> dict[str, Any]:
+    def _with_betas(self, group: Group) -> Group:
+        if "betas" not in group:
+            return group
         if len(group["betas"]) != 2:
             raise InvalidArgumentError(
                 f"{type(self).__name__}: betas must be a pair, but is {group['betas']!r}"
             )
-        return dict(zip(("beta1", "beta2"), map(as_number, group["betas"]), strict=True))
+        return group | dict(zip(("beta1", "beta2"), group["betas"], strict=True))
 
 
 class _Solver(_BuiltIn):
@@ -107,11 +98,10 @@ class _Solver(_BuiltIn):
         super().__setstate__(state)
         self._first_rates = {}
 
-    def _arguments(self, group: Group, step: int, dtype: DType) -> dict[str, Any]:
-        values = super()._arguments(group, step, dtype)
+    def _step_values(self, group: Group, step: int) -> dict[str, Any]:
+        values = super()._step_values(group, step)
         first = group.get("initial_lr", self._first_rates.setdefault(id(group), values["lr"]))
-        if values["lr"] == as_number(first):
-            values.update(constant_rate=True, rounding=rounding_of(dtype))
+        values["constant_rate"] = values["lr"] == as_number(first)
         return {"warm_start": self._warm_start, **values}
 
 
@@ -122,7 +112,7 @@ class Ftrl(_Solver):
     sums, and so forgets the values that they started with.
     """
 
-    rule = Rule("ApplyGuardedFtrl", names={"lr": "lr"}, initial={"accum": _INITIAL})
+    rule = native.Ftrl.rule.named(lr="lr")
 
     def __init__(
         self,
@@ -137,18 +127,7 @@ class Ftrl(_Solver):
         warm_start: bool = True,
         **others: Any,
     ) -> None:
-        super().__init__(
-            params,
-            others,
-            lr=lr,
-            lr_power=lr_power,
-            initial_accumulator_value=initial_accumulator_value,
-            l1=l1,
-            l2=l2,
-            l2_shrinkage=l2_shrinkage,
-            multiply_linear_by_lr=multiply_linear_by_lr,
-            warm_start=warm_start,
-        )
+        super().__init__(**keywords_of(locals()))
 
 
 class AdagradDA(_Solver):
@@ -157,12 +136,7 @@ class AdagradDA(_Solver):
     The sums give the distance from where a weight started; without `warm_start`, from zero.
     """
 
-    rule = Rule(
-        "ApplyGuardedAdagradDA",
-        names={"lr": "lr"},
-        initial={"gradient_squared_accumulator": _INITIAL},
-        step="global_step",
-    )
+    rule = native.AdaGradDA.rule.named(lr="lr")
 
     def __init__(
         self,
@@ -174,21 +148,13 @@ class AdagradDA(_Solver):
         warm_start: bool = True,
         **others: Any,
     ) -> None:
-        super().__init__(
-            params,
-            others,
-            lr=lr,
-            initial_accumulator_value=initial_accumulator_value,
-            l1=l1,
-            l2=l2,
-            warm_start=warm_start,
-        )
+        super().__init__(**keywords_of(locals()))
 
 
 class Adagrad(_BuiltIn):
     """The rule of `torch.optim.Adagrad`."""
 
-    rule = Rule("ResourceApplyAdagradV2", names=_ADAGRAD_NAMES, initial={"accum": _INITIAL})
+    rule = ADAGRAD_WITH_EPSILON.named(**_ADAGRAD_NAMES)
 
     def __init__(
         self,
@@ -200,22 +166,14 @@ class Adagrad(_BuiltIn):
         eps: float = 1e-10,
         **others: Any,
     ) -> None:
-        super().__init__(
-            params,
-            others,
-            lr=lr,
-            lr_decay=lr_decay,
-            weight_decay=weight_decay,
-            initial_accumulator_value=initial_accumulator_value,
-            eps=eps,
-        )
+        super().__init__(**keywords_of(locals()))
 
     def _dense_gradient(self, param: torch.Tensor, group: Group) -> torch.Tensor:
         gradient, decay = super()._dense_gradient(param, group), as_number(group["weight_decay"])
         return gradient.add(param, alpha=decay) if decay else gradient
 
-    def _arguments(self, group: Group, step: int, dtype: DType) -> dict[str, Any]:
-        values = super()._arguments(group, step, dtype)
+    def _step_values(self, group: Group, step: int) -> dict[str, Any]:
+        values = super()._step_values(group, step)
         values["lr"] /= 1 + (step - 1) * as_number(group["lr_decay"])
         return values
 
@@ -223,7 +181,7 @@ class Adagrad(_BuiltIn):
 class RowwiseAdagrad(Adagrad):
     """Adagrad with one accumulator for each run along the last axis, or element of a vector."""
 
-    rule = Rule("ResourceApplyRowwiseAdagrad", names=_ADAGRAD_NAMES, initial={"accum": _INITIAL})
+    rule = native.RowwiseAdaGrad.rule.named(**_ADAGRAD_NAMES)
 
     def _rule_for(self, param: torch.Tensor) -> Rule:
         return self.rule if param.ndim > 1 else Adagrad.rule
@@ -232,7 +190,7 @@ class RowwiseAdagrad(Adagrad):
 class LazyAdam(_BuiltIn):
     """The rule of `torch.optim.SparseAdam`, for dense gradients too."""
 
-    rule = Rule("ResourceApplyAdam", names=_ADAM_NAMES, powers=_ADAM_POWERS)
+    rule = native.Adam.rule.named(**_ADAM_NAMES)
 
     def __init__(
         self,
@@ -243,13 +201,13 @@ class LazyAdam(_BuiltIn):
         maximize: bool = False,
         **others: Any,
     ) -> None:
-        super().__init__(params, others, lr=lr, betas=betas, eps=eps, maximize=maximize)
+        super().__init__(**keywords_of(locals()))
 
 
 class AdamW(_BuiltIn):
     """The rule of `torch.optim.AdamW`. Rows that a sparse gradient omits do not decay."""
 
-    rule = Rule("ResourceApplyAdamW", names=_ADAM_NAMES, powers=_ADAM_POWERS)
+    rule = native.AdamW.rule.named(**_ADAM_NAMES)
     _decays_sparse_rows = True
 
     def __init__(
@@ -261,13 +219,13 @@ class AdamW(_BuiltIn):
         weight_decay: float = 1e-2,
         **others: Any,
     ) -> None:
-        super().__init__(params, others, lr=lr, betas=betas, eps=eps, weight_decay=weight_decay)
+        super().__init__(**keywords_of(locals()))
 
 
 class Lion(_BuiltIn):
     """Steps by the sign of an interpolated momentum. Weight decay is decoupled, as in AdamW."""
 
-    rule = Rule("ResourceApplyLion", names={"lr": "lr", "m": "exp_avg"})
+    rule = native.Lion.rule.named(lr="lr", m="exp_avg")
 
     def __init__(
         self,
@@ -277,9 +235,9 @@ class Lion(_BuiltIn):
         weight_decay: float = 0.0,
         **others: Any,
     ) -> None:
-        super().__init__(params, others, lr=lr, betas=betas, weight_decay=weight_decay)
+        super().__init__(**keywords_of(locals()))
 
-    def _update(self, param: torch.Tensor, group: Group) -> None:
-        if group["weight_decay"]:
+    def _update_group(self, group: Group, params: list[torch.Tensor]) -> None:
+        for param in params if group["weight_decay"] else ():
             param.mul_(1 - as_number(group["lr"] * group["weight_decay"]))
-        super()._update(param, group)
+        super()._update_group(group, params)

@@ -5,20 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import chain
-from math import prod
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 import torch
 
-from ..runtime.core import CBody, InvalidArgumentError, ShapeMismatchError
-from ..runtime.core.dtypes import DType
-from ..runtime.train.optimizers.building import require
-from ..runtime.train.optimizers.pickling import picklable_class
+from ..runtime.core import InvalidArgumentError, ShapeMismatchError
+from ..runtime.train.optimizers.building import checked_scalar
+from ..runtime.train.optimizers.built_in import BOUNDS
 from ..runtime.train.optimizers.rule import Rule
 from .custom_op import SCOPE
 from .function import class_of
-from .parameters import as_slices, check_memory, is_distributed, local_array, new_slot, slot_shape
+from .parameters import as_slices, check_memory, is_distributed, local_array, new_slot, update
+from .tensors import numpy_dtype
 from .threads import torch_threads
 
 Group: TypeAlias = dict[str, Any]
@@ -42,7 +41,7 @@ class RuleOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
     defaults: Group
     rule: ClassVar[Rule]
     class_defaults: ClassVar[Mapping[str, Any]] = {}
-    _bounds: ClassVar[Mapping[str, str]] = {"lr": "at least 0, but for rounding"}
+    _bounds: ClassVar[Mapping[str, str]] = {"lr": BOUNDS["lr"]}
 
     def __init__(self, params: Parameters, lr: float | None = None, **hyperparameters: Any) -> None:
         rate = {} if lr is None else {"lr": lr}
@@ -81,12 +80,13 @@ class RuleOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
                 f"{owner} needs the state {missing[0]!r}, but the state_dict has {list(saved)}"
             )
         for name in rule.slots:
-            if saved[name].shape != (shape := slot_shape(rule, name, param)):
+            state[name] = slot = new_slot(rule, name, param)
+            if saved[name].shape != slot.shape:
                 raise ShapeMismatchError(
                     f"{owner}: the saved {name!r} has shape {tuple(saved[name].shape)}, but a"
-                    f" parameter of shape {tuple(param.shape)} needs {shape}"
+                    f" parameter of shape {tuple(param.shape)} needs {tuple(slot.shape)}"
                 )
-            state[name] = new_slot(rule, name, param).copy_(saved[name].detach())
+            slot.copy_(saved[name].detach())
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -114,9 +114,10 @@ class RuleOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
 
     @torch._disable_dynamo  # type: ignore[untyped-decorator]
     def _update_all(self) -> None:
-        work = [(p, g) for g in self.param_groups for p in g["params"] if p.grad is not None]
+        groups = [(g, [p for p in g["params"] if p.grad is not None]) for g in self.param_groups]
         for group in self.param_groups:
             self._check_group(group)
+        work = [(param, group) for group, params in groups for param in params]
         for param, group in work:
             self._check_parameter(param, group)
         with torch.no_grad(), torch_threads:
@@ -126,34 +127,26 @@ class RuleOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
                 step = 1 if self.rule.powers else 0
                 self.state.update({p: self._first_state(p, g, step) for p, g in work})
                 return
-            for param, group in work:
-                self._update(param, group)
+            for group, params in groups:
+                self._update_group(group, params)
 
-    def _update(self, param: torch.Tensor, group: Group) -> None:
-        rule, where = self._rule_for(param), f"{type(self).__name__}: a parameter"
-        state = self.state.get(param) or self._first_state(param, group, 0)
-        step = int(state["step"]) + 1
-        tensors = [param, *(state[name] for name in rule.slots)]
-        sparse_axes = param.grad.sparse_dim() if param.grad.is_sparse else 0
-        must_be_contiguous = sparse_axes > 1 or isinstance(rule._op.DEFINITION.body, CBody)
-        lent = [tensor.contiguous() for tensor in tensors] if must_be_contiguous else tensors
-        arrays = [local_array(tensor, where) for tensor in lent]
-        gradient: Any
-        if sparse_axes:
-            gradient = as_slices(param.grad, group["maximize"], where)
-            if sparse_axes > 1:
-                rows = prod(param.shape[:sparse_axes])
-                arrays = [array.reshape(rows, *array.shape[sparse_axes:]) for array in arrays]
-        else:
-            gradient = local_array(self._dense_gradient(param, group), where)
-        arguments = self._arguments(group, step, arrays[0].dtype)
-        arguments.update(zip(rule.slot_keys.values(), arrays[1:], strict=True))
-        rule.apply(SCOPE, gradient, arrays[0], arguments, lazy=True)
-        for tensor, copy in zip(tensors, lent, strict=True) if must_be_contiguous else ():
-            tensor.copy_(copy)
-        torch.autograd.graph.increment_version(tensors)
-        state["step"] = step
-        self.state[param] = state
+    def _update_group(self, group: Group, params: list[torch.Tensor]) -> None:
+        shared: dict[tuple[Rule, int, torch.dtype], dict[str, Any]] = {}
+        where = f"{type(self).__name__}: a parameter"
+        for param in params:
+            rule = self._rule_for(param)
+            state = self.state.get(param) or self._first_state(param, group, 0)
+            step = int(state["step"]) + 1
+            if (key := (rule, step, param.dtype)) not in shared:
+                values = self._step_values(group, step)
+                shared[key] = rule.arguments(SCOPE, values, numpy_dtype(param.dtype, where))
+            if param.grad.is_sparse:
+                gradient = as_slices(param.grad, group["maximize"], where)
+            else:
+                gradient = local_array(self._dense_gradient(param, group), where)
+            update(rule, gradient, [param, *map(state.get, rule.slots)], shared[key], where)
+            state["step"] = step
+            self.state[param] = state
 
     def _rule_for(self, param: torch.Tensor) -> Rule:
         return self.rule
@@ -164,7 +157,7 @@ class RuleOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
             gradient = gradient.redistribute(placements=param.placements)
         return -gradient if group["maximize"] else gradient
 
-    def _arguments(self, group: Group, step: int, dtype: DType) -> dict[str, Any]:
+    def _step_values(self, group: Group, step: int) -> dict[str, Any]:
         """The rule's scalars and options for a step, which counts from 1."""
         names = (*self.rule.scalars, *self.rule.attrs)
         values = {name: as_number(group[name]) for name in names if name in group}
@@ -180,28 +173,20 @@ class RuleOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
         rule = self._rule_for(param)
         state: dict[str, Any] = {"step": step}
         for name in rule.slots:
-            start = self.rule.initial.get(name, 0)
-            value = as_number(group[start]) if isinstance(start, str) else start
-            state[name] = new_slot(rule, name, param).fill_(value)
+            state[name] = new_slot(rule, name, param).fill_(
+                as_number(rule.first_value(name, group))
+            )
         return state
 
     def _check_names(self, given: Group) -> None:
-        rule, name = self.rule, type(self).__name__
-        needed = set(rule.scalars) - {*rule.powers, rule.step}
-        needed |= {start for start in rule.initial.values() if isinstance(start, str)}
-        needed |= {key for key, attr in rule.attrs.items() if attr.role == "required"}
-        known = sorted({*needed, *rule.attrs, "maximize"})
-        if unknown := [key for key in given if key not in known]:
-            raise InvalidArgumentError(
-                f"{name} has no hyper-parameter {unknown[0]!r}; it has {known}"
-            )
-        if missing := sorted(needed - set(given)):
-            raise InvalidArgumentError(f"{name} needs a value for each of {missing}")
+        self.rule.check_hyperparameters(type(self).__name__, given, ["maximize"])
 
     def _check_group(self, group: Group) -> None:
-        for name, bound in self._bounds.items():
-            if name in group:
-                require(type(self).__name__, bound, **{name: as_number(group[name])})
+        for name, value in group.items():
+            if name in self._bounds:
+                checked_scalar(
+                    as_number(value), f"{type(self).__name__}: {name}", self._bounds[name]
+                )
 
     def _check_parameter(self, param: torch.Tensor, group: Group) -> None:
         name, rule = type(self).__name__, self._rule_for(param)
@@ -210,7 +195,7 @@ class RuleOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
             raise InvalidArgumentError(f"{name}: a parameter is a negated view; use resolve_neg()")
         if not param.grad.is_sparse:
             check_memory(rule, param.grad, f"{name}: a gradient")
-            if self.rule._dense is None:
+            if not rule.has_dense_form:
                 raise InvalidArgumentError(f"{name}: {self.rule.op_type} takes no dense gradient")
         elif param.grad.sparse_dim() > 1 and _has_axes(rule):
             raise InvalidArgumentError(
@@ -241,10 +226,7 @@ def from_op(
     # Schedulers know the rate only as `lr`.
     names = {arg.name: "lr" for arg in cls.DEFINITION.inputs if arg.name in ("lr", "learning_rate")}
     rule = Rule(cls, names=names, initial=initial, powers=powers, step=step)
-    if not rule.takes_gradient:
-        raise InvalidArgumentError(f"{rule.op_type} has no input that could be the gradient")
-    name = rule.op_type.rpartition("Apply")[2] or rule.op_type
-    return picklable_class(name, RuleOptimizer, {"rule": rule, "class_defaults": defaults})
+    return rule.optimizer_class(RuleOptimizer, class_defaults=defaults)
 
 
 def as_number(value: Any) -> Any:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from math import prod
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
 
-from ..runtime.core import InvalidArgumentError, op_class
+from ..runtime.core import CBody, InvalidArgumentError, op_class
 from ..runtime.train.optimizers.building import merged
 from ..runtime.train.optimizers.rule import Rule
 from ..runtime.transforms.autodiff import IndexedSlices
@@ -45,14 +44,11 @@ def check_memory(rule: Rule, tensor: torch.Tensor, where: str) -> None:
         )
 
 
-def slot_shape(rule: Rule, name: str, param: torch.Tensor) -> tuple[int, ...]:
-    return rule.slot_shape(name, _as_variable(param))
-
-
 def new_slot(rule: Rule, name: str, param: torch.Tensor) -> torch.Tensor:
     """Uninitialised, and laid out or sharded as the parameter is."""
-    shape = slot_shape(rule, name, param)
-    dtype = torch_dtype(rule.dtype_of(rule.slots[name], _as_variable(param)))
+    own = check_tensor(param, "a parameter", may_be_meta=True)
+    ours, shape = rule.describe_slot(name, own, tuple(param.shape), "a parameter")
+    dtype = torch_dtype(ours)
     if is_distributed(param):
         sharding = {"device_mesh": param.device_mesh, "placements": param.placements}
         return torch.distributed.tensor.empty(shape, dtype=dtype, **sharding)
@@ -64,13 +60,23 @@ def new_slot(rule: Rule, name: str, param: torch.Tensor) -> torch.Tensor:
     return slot
 
 
-def _as_variable(param: torch.Tensor) -> Any:
-    """What a `Rule` reads of a variable to describe its slots."""
-    dtype = check_tensor(param, "a parameter", may_be_meta=True)
-    return SimpleNamespace(name="parameter", shape=tuple(param.shape), dtype=dtype)
+def update(
+    rule: Rule, gradient: Any, state: list[torch.Tensor], arguments: dict[str, Any], where: str
+) -> None:
+    """Step a parameter and its slots. `gradient` is an array, or what `as_slices` gives."""
+    merged_axes = state[0].ndim - len(gradient.shape)
+    must_be_contiguous = merged_axes or isinstance(rule.definition.body, CBody)
+    lent = [tensor.contiguous() for tensor in state] if must_be_contiguous else state
+    arrays = [local_array(tensor, where) for tensor in lent]
+    if merged_axes:
+        arrays = [x.reshape(gradient.shape[0], *x.shape[merged_axes + 1 :]) for x in arrays]
+    rule.apply(SCOPE, gradient, arrays, arguments, lazy=True)
+    for tensor, copy in zip(state, lent, strict=True) if must_be_contiguous else ():
+        tensor.copy_(copy)
+    torch.autograd.graph.increment_version(state)
 
 
-def as_slices(gradient: torch.Tensor, negate: bool, where: str) -> IndexedSlices[Any]:
+def as_slices(gradient: torch.Tensor, negate: bool, where: str) -> Any:
     """Each row once, the sparse axes counting as one. Coalescing would sort, and is far slower."""
     count = gradient.sparse_dim()
     sizes, indices = tuple(gradient.shape), as_array(gradient._indices(), where)

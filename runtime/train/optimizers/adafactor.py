@@ -24,18 +24,18 @@ from .building import (
     require,
     widened,
 )
+from .built_in import BuiltInOptimizer, BuiltInRule, Common
 from .optimizer import Iteration
 from .pairs import parts_of
 from .rule import Rule
-from .rule_optimizer import BuiltInOptimizer, Common
 
 _LEAST_EPSILON1 = 1e-30  # a float32 moment can hold a small share of it
 # By whether the moments are factored, and whether there is momentum.
 _RULES = {
-    (True, False): Rule("ApplyAdafactor"),
-    (True, True): Rule("ApplyAdafactorWithMomentum"),
-    (False, False): Rule("ApplyUnfactoredAdafactor"),
-    (False, True): Rule("ApplyUnfactoredAdafactorWithMomentum"),
+    (True, False): BuiltInRule("ApplyAdafactor"),
+    (True, True): BuiltInRule("ApplyAdafactorWithMomentum"),
+    (False, False): BuiltInRule("ApplyUnfactoredAdafactor"),
+    (False, True): BuiltInRule("ApplyUnfactoredAdafactorWithMomentum"),
 }
 
 
@@ -62,7 +62,7 @@ class Adafactor(BuiltInOptimizer):
     ) -> None:
         rates = {"learning_rate": learning_rate, "decay_rate": decay_rate}
         given = {name: rate for name, rate in rates.items() if rate is not None}
-        self._by_schedule = rates.keys() - given.keys()
+        self._supplied = rates.keys() - given.keys()
         self.factored = factored
         self._has_momentum = may_be_nonzero(checked_scalar(beta1, "Adafactor: beta1"))
         if multiply_by_parameter_scale:  # or weights that start at zero would stay there
@@ -78,13 +78,8 @@ class Adafactor(BuiltInOptimizer):
             **common,
         )
 
-    def _rules(self, variable: Variable[Any] | None) -> Sequence[Rule]:
-        if variable is None:
-            return (self.rule,)
+    def _rules(self, variable: Variable[Any]) -> Sequence[Rule]:
         return (_RULES[bool(self.factored) and len(variable.shape) > 1, self._has_momentum],)
-
-    def _supplied(self) -> set[str]:
-        return self._by_schedule
 
     def create_slots(self, variables: Sequence[Variable[Any]]) -> None:
         for info, parts in _by_table(parts_of(variables, self.name)):
@@ -140,11 +135,11 @@ class Adafactor(BuiltInOptimizer):
         values = super()._step_values(scope, iteration)
         values["gradients of parts"] = {}
         values["epsilon1"] = at_least(scope, values["epsilon1"], _LEAST_EPSILON1)
-        if not self._by_schedule:
+        if not self._supplied:
             return values
         if iteration is None:
             raise InvalidArgumentError(
-                f"{self.name} needs an `iteration` for its default {sorted(self._by_schedule)}"
+                f"{self.name} needs an `iteration` for its default {sorted(self._supplied)}"
             )
         relative = values["multiply_by_parameter_scale"]
         rates = build(scope, "AdafactorSchedule", iteration, multiply_by_parameter_scale=relative)

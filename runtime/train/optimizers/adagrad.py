@@ -6,23 +6,22 @@ from collections.abc import Sequence
 from typing import Any, Unpack
 
 from ...core import Operand, Scope, Variable
-from .building import Scalar, checked_scalar, require, rounding_of
+from .building import Scalar, checked_scalar, require
+from .built_in import BuiltInOptimizer, BuiltInRule, Common, keywords_of
 from .optimizer import Iteration
 from .rule import Rule
-from .rule_optimizer import BuiltInOptimizer, Common
 from .schedules import FixedSchedule
 
 _INITIAL = "initial_accumulator_value"
+_ACCUMULATOR: dict[str, Any] = {"names": {"accum": "accumulator"}, "initial": {"accum": _INITIAL}}
 _LEAST_FLOAT32 = 2.0**-126
-_WITH_EPSILON = Rule(
-    "ResourceApplyAdagradV2", names={"accum": "accumulator"}, initial={"accum": _INITIAL}
-)
+ADAGRAD_WITH_EPSILON = BuiltInRule("ResourceApplyAdagradV2", **_ACCUMULATOR)
 
 
 class AdaGrad(BuiltInOptimizer):
     """Divides each step by the root of the sum of the weight's squared gradients."""
 
-    rule = Rule("ResourceApplyAdagrad", names={"accum": "accumulator"}, initial={"accum": _INITIAL})
+    rule = BuiltInRule("ResourceApplyAdagrad", **_ACCUMULATOR)
 
     def __init__(
         self,
@@ -33,16 +32,14 @@ class AdaGrad(BuiltInOptimizer):
         start = checked_scalar(initial_accumulator_value, f"{type(self).__name__}: {_INITIAL}")
         given: dict[str, Any] = {_INITIAL: start}
         if isinstance(start, Operand) or start < _LEAST_FLOAT32:  # a divisor could be zero
-            self.rule, given["epsilon"] = _WITH_EPSILON, 0.0
+            self.rule, given["epsilon"] = ADAGRAD_WITH_EPSILON, 0.0
         super().__init__(learning_rate, **given, **common)
 
 
 class RowwiseAdaGrad(BuiltInOptimizer):
     """AdaGrad with one accumulator for each run along the last axis, or element of a vector."""
 
-    rule = Rule(
-        "ResourceApplyRowwiseAdagrad", names={"accum": "accumulator"}, initial={"accum": _INITIAL}
-    )
+    rule = BuiltInRule("ResourceApplyRowwiseAdagrad", **_ACCUMULATOR)
 
     def __init__(
         self,
@@ -51,21 +48,16 @@ class RowwiseAdaGrad(BuiltInOptimizer):
         epsilon: Scalar = 1e-8,
         **common: Unpack[Common],
     ) -> None:
-        super().__init__(
-            learning_rate,
-            initial_accumulator_value=initial_accumulator_value,
-            epsilon=epsilon,
-            **common,
-        )
+        super().__init__(**keywords_of(locals()))
 
-    def _rules(self, variable: Variable[Any] | None) -> Sequence[Rule]:
-        return (self.rule if variable is None or len(variable.shape) > 1 else _WITH_EPSILON,)
+    def _rules(self, variable: Variable[Any]) -> Sequence[Rule]:
+        return (self.rule if len(variable.shape) > 1 else ADAGRAD_WITH_EPSILON,)
 
 
 class AdaDelta(BuiltInOptimizer):
     """Scales the gradient by the ratio of recent steps to recent gradients."""
 
-    rule = Rule("ResourceApplyAdadelta")
+    rule = BuiltInRule("ResourceApplyAdadelta")
 
     def __init__(
         self,
@@ -81,8 +73,10 @@ class AdaDelta(BuiltInOptimizer):
 class RMSProp(BuiltInOptimizer):
     """Divides the gradient by its recent root mean square; if `centered`, standard deviation."""
 
-    rule = Rule("ResourceApplyRMSProp", names={"ms": "rms", "mom": "momentum"}, initial={"ms": 1})
-    _centered = Rule("ApplyGuardedCenteredRMSProp", names=rule.names, initial={"ms": 1})
+    rule = BuiltInRule(
+        "ResourceApplyRMSProp", names={"ms": "rms", "mom": "momentum"}, initial={"ms": 1}
+    )
+    _centered = BuiltInRule("ApplyGuardedCenteredRMSProp", names=rule.names, initial={"ms": 1})
 
     def __init__(
         self,
@@ -111,12 +105,6 @@ class _Solver(BuiltInOptimizer):
         may_vary = isinstance(rate, Operand) or not isinstance(self.decay, FixedSchedule)
         return values | {"constant_rate": not may_vary and rate == self._first_rate}
 
-    def _arguments(self, rule: Rule, variable: Variable[Any]) -> dict[str, Any]:
-        arguments = super()._arguments(rule, variable)
-        if arguments["constant_rate"]:
-            arguments["rounding"] = rounding_of(variable.dtype)
-        return arguments
-
 
 class AdaGradDA(_Solver):
     """Sets each weight from the sum of its gradients (dual averaging), with L1 and L2 penalties.
@@ -124,7 +112,7 @@ class AdaGradDA(_Solver):
     The sums give the distance from where a weight started; without `warm_start`, from zero.
     """
 
-    rule = Rule(
+    rule = BuiltInRule(
         "ApplyGuardedAdagradDA",
         initial={"gradient_squared_accumulator": _INITIAL},
         step="global_step",
@@ -139,14 +127,7 @@ class AdaGradDA(_Solver):
         warm_start: bool = True,
         **common: Unpack[Common],
     ) -> None:
-        super().__init__(
-            learning_rate,
-            initial_accumulator_value=initial_accumulator_value,
-            l1=l1,
-            l2=l2,
-            warm_start=warm_start,
-            **common,
-        )
+        super().__init__(**keywords_of(locals()))
 
 
 class Ftrl(_Solver):
@@ -156,7 +137,7 @@ class Ftrl(_Solver):
     sums, as TensorFlow does, and so forgets the values that they started with.
     """
 
-    rule = Rule(
+    rule = BuiltInRule(
         "ApplyGuardedFtrl",
         names={
             "accum": "gradient_accumulator",
@@ -177,13 +158,4 @@ class Ftrl(_Solver):
         warm_start: bool = True,
         **common: Unpack[Common],
     ) -> None:
-        super().__init__(
-            learning_rate,
-            learning_rate_power=learning_rate_power,
-            initial_accumulator_value=initial_accumulator_value,
-            l1=l1,
-            l2=l2,
-            l2_shrinkage=l2_shrinkage,
-            warm_start=warm_start,
-            **common,
-        )
+        super().__init__(**keywords_of(locals()))

@@ -10,15 +10,15 @@ import numpy as np
 from ...core import Op, Scope, Variable
 from ...core.operand import build
 from .building import FLOAT64, Scalar, cast, sub_scope
+from .built_in import BuiltInOptimizer, BuiltInRule, Common, keywords_of
 from .descent import DecayingOptimizer
 from .optimizer import Iteration
 from .rule import Rule
-from .rule_optimizer import BuiltInOptimizer, Common
 
 
 def _rule(op_type: str, *betas: str, names: Mapping[str, str] | None = None) -> Rule:
     powers = {f"{beta}_power": beta for beta in betas}
-    return Rule(f"Resource{op_type}", names=names, powers=powers, idle=f"Idle{op_type}")
+    return BuiltInRule(f"Resource{op_type}", names=names, powers=powers, idle=f"Idle{op_type}")
 
 
 class Adam(DecayingOptimizer):
@@ -41,16 +41,7 @@ class Adam(DecayingOptimizer):
         exclude_from_weight_decay: Iterable[str] = (),
         **common: Unpack[Common],
     ) -> None:
-        super().__init__(
-            learning_rate,
-            beta1=beta1,
-            beta2=beta2,
-            epsilon=epsilon,
-            use_nesterov=use_nesterov,
-            weight_decay=weight_decay,
-            exclude_from_weight_decay=exclude_from_weight_decay,
-            **common,
-        )
+        super().__init__(**keywords_of(locals()))
 
 
 class LazyAdam(Adam):
@@ -120,17 +111,9 @@ class AdamW(DecayingOptimizer):
         exclude_from_weight_decay: Iterable[str] = (),
         **common: Unpack[Common],
     ) -> None:
-        super().__init__(
-            learning_rate,
-            beta1=beta1,
-            beta2=beta2,
-            epsilon=epsilon,
-            weight_decay=weight_decay,
-            exclude_from_weight_decay=exclude_from_weight_decay,
-            **common,
-        )
+        super().__init__(**keywords_of(locals()))
 
-    def _rules(self, variable: Variable[Any] | None) -> Sequence[Rule]:
+    def _rules(self, variable: Variable[Any]) -> Sequence[Rule]:
         return (self.rule,)
 
     def _arguments(self, rule: Rule, variable: Variable[Any]) -> dict[str, Any]:
@@ -142,10 +125,7 @@ class Nadam(_WithAdamDefaults):
     """Adam with Nesterov momentum that rises towards `beta1` on Dozat's schedule."""
 
     rule = _rule("ApplyNadam", "beta2")
-    _MOMENTA = ("momentum", "next_momentum", "momentum_product")
-
-    def _supplied(self) -> set[str]:
-        return super()._supplied() | set(self._MOMENTA)
+    _supplied = ("momentum", "next_momentum", "momentum_product")
 
     def _shared_state(self, scope: Scope) -> dict[str, object]:
         own = {"step": np.array(1, np.int64), "momentum_product": np.array(1.0)}
@@ -154,10 +134,9 @@ class Nadam(_WithAdamDefaults):
     def _step_values(self, scope: Scope, iteration: Iteration) -> dict[str, Any]:
         values = super()._step_values(scope, iteration)
         step, product = self._schedule_state(scope)
-        momenta = build(
-            scope, "NadamSchedule", step, cast(scope, values["beta1"], FLOAT64), product
-        )
-        return values | dict(zip(self._MOMENTA, momenta.op.outputs, strict=True))
+        beta1 = cast(scope, values["beta1"], FLOAT64)
+        momenta = build(scope, "NadamSchedule", step, beta1, product).op.outputs
+        return values | dict(zip(self._supplied, momenta, strict=True))
 
     def _advance(self, scope: Scope, values: Mapping[str, Any]) -> list[Op]:
         step, product = self._schedule_state(scope)
@@ -169,6 +148,5 @@ class Nadam(_WithAdamDefaults):
         ]
 
     def _schedule_state(self, scope: Scope) -> list[Variable[Any]]:
-        return [
-            self._get_non_slot_variable(name, scope.env) for name in ("step", "momentum_product")
-        ]
+        names = ("step", "momentum_product")
+        return [self._get_non_slot_variable(name, scope.env) for name in names]

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cache
-from math import sqrt
 from numbers import Real
 from reprlib import repr as brief
 from typing import Any, TypeAlias
@@ -19,7 +17,7 @@ from ...core import (
     Scope,
     ShapeMismatchError,
 )
-from ...core.dtypes import DType, compute_dtype
+from ...core.dtypes import DType
 from ...core.names import check_name
 from ...core.operand import build, build_operand
 from ...transforms.autodiff import IndexedSlices
@@ -107,18 +105,6 @@ def at_least(scope: Scope, value: Scalar, floor: float) -> Scalar:
     if isinstance(value, Operand):
         return build_operand(scope, "Maximum", value, floor)
     return max(value, floor)
-
-
-@cache
-def least_epsilon(dtype: DType) -> float:
-    """What an epsilon of 0 stands for: the size of gradient whose square is flushed to zero."""
-    return sqrt(np.finfo(compute_dtype(dtype)).tiny)
-
-
-@cache
-def rounding_of(dtype: DType) -> float:
-    """A little over the relative error of storing a result as `dtype`. 0 if that loses nothing."""
-    return 0.0 if compute_dtype(dtype) == dtype else 0.6 * float(np.spacing(dtype.type(1)))
 
 
 def may_be_nonzero(value: Scalar) -> bool:

@@ -8,17 +8,17 @@ from typing import Any, Unpack
 from ...core import InvalidDataTypeError, Op, Variable
 from ...transforms.autodiff import IndexedSlices
 from .building import Scalar, may_be_nonzero, merged, require
+from .built_in import BuiltInOptimizer, BuiltInRule, Common, keywords_of
 from .optimizer import Iteration
 from .rule import Rule
-from .rule_optimizer import BuiltInOptimizer, Common
 
-WEIGHT_DECAY = Rule("ApplyWeightDecay")
+WEIGHT_DECAY = BuiltInRule("ApplyWeightDecay")
 
 
 class Momentum(BuiltInOptimizer):
     """Steps against a decaying sum of gradients."""
 
-    rule = Rule("ResourceApplyMomentum", names={"accum": "momentum"})
+    rule = BuiltInRule("ResourceApplyMomentum", names={"accum": "momentum"})
 
     def __init__(
         self,
@@ -33,7 +33,7 @@ class Momentum(BuiltInOptimizer):
 class GradientDescent(BuiltInOptimizer):
     """Steps against the gradient. With a `momentum` above zero it is `Momentum`."""
 
-    rule = Rule("ResourceApplyGradientDescent", names={"alpha": "learning_rate"})
+    rule = BuiltInRule("ResourceApplyGradientDescent", names={"alpha": "learning_rate"})
 
     def __init__(
         self,
@@ -62,6 +62,8 @@ class GradientDescent(BuiltInOptimizer):
 class DecayingOptimizer(BuiltInOptimizer):
     """Subtracts `learning_rate * weight_decay * w` from each weight before it applies the rule."""
 
+    _own_hyperparameters = ("weight_decay",)
+
     def __init__(
         self,
         learning_rate: Scalar,
@@ -78,8 +80,8 @@ class DecayingOptimizer(BuiltInOptimizer):
             )
         super().__init__(learning_rate, weight_decay=weight_decay, **keywords)
 
-    def _rules(self, variable: Variable[Any] | None) -> Sequence[Rule]:
-        if variable is None or self._decays(variable):
+    def _rules(self, variable: Variable[Any]) -> Sequence[Rule]:
+        if self._decays(variable):
             return (WEIGHT_DECAY, self.rule)
         return (self.rule,)
 
@@ -93,7 +95,7 @@ class DecayingOptimizer(BuiltInOptimizer):
 class Lion(DecayingOptimizer):
     """Steps by the sign of a mix of the gradient and its moving average."""
 
-    rule = Rule("ResourceApplyLion")
+    rule = BuiltInRule("ResourceApplyLion")
 
     def __init__(
         self,
@@ -104,11 +106,4 @@ class Lion(DecayingOptimizer):
         exclude_from_weight_decay: Iterable[str] = (),
         **common: Unpack[Common],
     ) -> None:
-        super().__init__(
-            learning_rate,
-            beta1=beta1,
-            beta2=beta2,
-            weight_decay=weight_decay,
-            exclude_from_weight_decay=exclude_from_weight_decay,
-            **common,
-        )
+        super().__init__(**keywords_of(locals()))

@@ -1,11 +1,11 @@
-"""Reads an update op's definition to learn how an optimizer should call it."""
+"""An update op, seen as an optimizer: all of that which is the same in every framework."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from reprlib import repr as brief
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 from ...core import (
     ArgDef,
@@ -19,7 +19,6 @@ from ...core import (
     Scope,
     ShapeMismatchError,
     TensorInfo,
-    Variable,
     op_class,
 )
 from ...core.binding import may_be_wide
@@ -29,25 +28,22 @@ from ...core.operand import build
 from ...core.shape_rules import infer_shapes
 from ...transforms.autodiff import IndexedSlices
 from .building import Gradient, after, cast, densified
+from .pickling import picklable_class
 
 OpSpec: TypeAlias = type[RawOp] | str
-
-# The keys of a call's arguments that no input can be named.
-_VARIABLE, _GRADIENT, _INDICES = "<variable>", "<gradient>", "<indices>"
-_LEFT_OUT = "<left out>"
+_Optimizer = TypeVar("_Optimizer")
 
 
 class _Form(NamedTuple):
-    """One op of a rule, with the key of the argument for each of its inputs."""
+    """One op of a rule, with the name of the argument for each of its inputs."""
 
     op: type[RawOp]
-    keys: tuple[str, ...]
-    options: Mapping[str, str]  # attribute -> key
+    inputs: Sequence[str]
 
     def apply(self, scope: Scope, arguments: Mapping[str, Any]) -> Op:
-        inputs = tuple([arguments[key] for key in self.keys])
-        attrs = {attr: arguments.get(key) for attr, key in self.options.items()}
-        return self.op(scope.apply(self.op.DEFINITION, inputs, attrs))
+        definition = self.op.DEFINITION
+        attrs = {attr.name: arguments.get(attr.name) for attr in definition.explicit_attrs}
+        return self.op(scope.apply(definition, tuple(map(arguments.get, self.inputs)), attrs))
 
 
 class Rule:
@@ -86,10 +82,10 @@ class Rule:
             "idle": idle,
             "elementwise": elementwise,
         }
-        definition = self._op.DEFINITION
+        self.definition = definition = self._op.DEFINITION
         self.op_type = definition.name
         self.names = {"lr": "learning_rate", **(names or {})}
-        variable, *slots = (arg for arg in definition.inputs if arg.is_ref)
+        self.variable, *slots = (arg for arg in definition.inputs if arg.is_ref)
         values = [a for a in definition.inputs if not a.is_ref and a.name != _indices(definition)]
         scalars = [arg for arg in values if arg.shape == ()]
         tensors = [arg for arg in values if arg.shape != ()]
@@ -99,67 +95,59 @@ class Rule:
                 f"{self.op_type} must take one gradient besides its state and scalars,"
                 f" but takes {[arg.name for arg in gradients]}"
             )
-        attrs = definition.explicit_attrs
-        renamable = [arg.name for arg in slots + scalars] + [attr.name for attr in attrs]
-        self._check_names("names", names or {}, renamable)
-        self._check_names("initial", initial or {}, [arg.name for arg in slots])
-        counted = [*(powers or {}), *(powers or {}).values(), *filter(None, [step])]
-        self._check_names("powers or step", counted, [arg.name for arg in scalars])
-
-        self.variable = variable
-        self.axes = definition.axes_of(variable)
-        self.takes_gradient = bool(gradients)
         self._gradient = gradients[0] if gradients else None
+        self._check_among("names", names or {}, [*slots, *scalars, *definition.explicit_attrs])
+        self._check_among("initial", initial or {}, slots)
+        counted = [*(powers or {}), *(powers or {}).values(), *filter(None, [step])]
+        self._check_among("powers or step", counted, scalars)
+
+        self.axes = definition.axes_of(self.variable)
         self.slots = {self.key(arg.name): arg for arg in slots}
         self.scalars = {self.key(arg.name): arg for arg in scalars}
         self.defaults = {key: a.default for key, a in self.scalars.items() if a.default is not None}
-        self.attrs = {self.key(attr.name): attr for attr in attrs}
+        self.attrs = {self.key(attr.name): attr for attr in definition.explicit_attrs}
         self.initial = {self.key(name): value for name, value in (initial or {}).items()}
         self.powers = {self.key(name): self.key(base) for name, base in (powers or {}).items()}
         self.step = step and self.key(step)
-        # A slot and a scalar may have one name, as `momentum` does.
-        self.slot_keys = {name: f"<slot {name}>" for name in self.slots}
-        self._keys = {arg.name: _LEFT_OUT for arg in tensors}
-        self._keys |= {arg.name: self.slot_keys[name] for name, arg in self.slots.items()}
-        self._keys |= {arg.name: name for name, arg in self.scalars.items()}
-        self._keys |= {variable.name: _VARIABLE} | {arg.name: _GRADIENT for arg in gradients}
-        self.idle = None if idle is None else self._form_of(_update_class(idle), self._keys)
+        self._state = [arg.name for arg in (self.variable, *slots)]
+        self.idle = None if idle is None else self._form(_update_class(idle), {})
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Rule, self._op, **self._keywords), ()
+        return partial(type(self), self._op, **self._keywords), ()
 
     def key(self, name: str) -> str:
         """The optimizer's name for one of the op's."""
         return self.names.get(name, name)
 
-    def dtype_of(self, arg: ArgDef, variable: Variable[Any]) -> DType:
-        """The dtype of an input: where the op leaves a choice, that of the variable's arithmetic."""
-        definition = self._op.DEFINITION
-        choices = next((attr.choices for attr in definition.attrs if attr.name == arg.type), None)
-        if choices is None:
-            return as_dtype(arg.type)
-        dtype = compute_dtype(variable.dtype)
-        if arg.type != self.variable.type:
-            allowed = [each for each in (dtype, variable.dtype) if dtype_name(each) in choices]
-            return allowed[0] if allowed else as_dtype(choices[0])
-        if may_be_wide(definition, arg):
-            return dtype
-        if arg.is_ref and dtype != variable.dtype:
-            raise InvalidDataTypeError(
-                f"{self.op_type} would keep {arg.name} in {dtype_name(variable.dtype)}, like"
-                f" {variable.name!r}, where small changes round away. Write its body as a `kernel`,"
-                f" or give {arg.name} a type of its own that may be float32"
-            )
-        return variable.dtype
+    def named(self, **names: str) -> Self:
+        """The same rule with other `names`, as another framework has them."""
+        return type(self)(self._op, **self._keywords | {"names": names})
 
-    def takes_part(self, variable: Variable[Any]) -> bool:
-        """Whether `variable` is whole, or a part that gets the same step as within the whole."""
-        axis = variable.partition_info.split_axis if variable.partition_info else None
-        return axis is None or self.can_split(axis, len(variable.shape))
+    def optimizer_class(self, base: type[_Optimizer], **members: Any) -> type[_Optimizer]:
+        """A subclass of `base` that declares this as its `rule`."""
+        if self._gradient is None:
+            raise InvalidArgumentError(f"{self.op_type} has no input that could be the gradient")
+        name = self.op_type.rpartition("Apply")[2] or self.op_type
+        return picklable_class(name, base, {"rule": self, **members})
+
+    def check_hyperparameters(
+        self, owner: str, given: Collection[str], also: Iterable[str], supplied: Iterable[str] = ()
+    ) -> None:
+        """Check the names `given` to an optimizer, which `also` takes some and has `supplied` some."""
+        needed = set(self.scalars) - {*self.powers, self.step, *supplied}
+        needed |= {start for start in self.initial.values() if isinstance(start, str)}
+        needed |= {name for name, attr in self.attrs.items() if attr.role == "required"}
+        known = sorted({*needed, *self.attrs, *also})
+        if unknown := [name for name in given if name not in known]:
+            raise InvalidArgumentError(
+                f"{owner} has no hyper-parameter {unknown[0]!r}; it has {known}"
+            )
+        if missing := sorted(needed.difference(given)):
+            raise InvalidArgumentError(f"{owner} needs a value for each of {missing}")
 
     def can_split(self, axis: int, rank: int) -> bool:
         """Whether a variable of this rank and its slots may all be split along one axis."""
-        definition = self._op.DEFINITION
+        definition = self.definition
         if not isinstance(definition.body, RowKernel | Nest):
             return bool(self._keywords["elementwise"])
         at = max(0, axis - rank + len(self.axes))
@@ -168,109 +156,123 @@ class Rule:
             definition.axes_of(slot)[: at + 1] == before for slot in self.slots.values()
         )
 
-    def slot_shape(self, slot: str, variable: Variable[Any]) -> tuple[int, ...]:
-        """The variable's shape, or what the slot declares in terms of that and of `dims`."""
-        own, wanted = self.axes, self.slots[slot].shape
-        named = [dim for dim in own if dim != "..."]
-        leading = len(variable.shape) - len(named)
-        if leading < 0 or (leading and "..." not in own):
-            raise ShapeMismatchError(
-                f"{self.op_type} updates the shape {own}, but {variable.name!r} has"
-                f" {variable.shape}"
+    def first_value(self, slot: str, hyperparameters: Mapping[str, Any]) -> Any:
+        start = self.initial.get(slot, 0)
+        return hyperparameters[start] if isinstance(start, str) else start
+
+    def describe_slot(
+        self, slot: str, dtype: DType, shape: tuple[int, ...], where: str
+    ) -> tuple[DType, tuple[int, ...]]:
+        """The dtype and shape of a slot, given those of the variable that `where` names."""
+        ours, arg = self.definition, self.slots[slot]
+        slot_dtype = self._dtype_of(arg, dtype)
+        follows_variable = arg.type == self.variable.type != dtype_name(dtype)
+        if follows_variable and slot_dtype != compute_dtype(dtype):
+            raise InvalidDataTypeError(
+                f"{self.op_type} would keep {arg.name} in {dtype_name(dtype)}, like {where}, where"
+                f" small changes round away. Write its body as a `kernel`, or give {arg.name} a"
+                " type of its own that may be float32"
             )
-        if wanted is None:
-            return variable.shape
+        leading = len(shape) - sum(axis != "..." for axis in self.axes)
+        if leading < 0 or (leading and "..." not in self.axes):
+            raise ShapeMismatchError(
+                f"{self.op_type} updates the shape {self.axes}, but {where} has {shape}"
+            )
+        if arg.shape is None:
+            return slot_dtype, shape
         # The shape rule of an op that takes just the variable, and gives the slot.
-        ours = self._op.DEFINITION
-        arg = self.slots[slot]._replace(is_ref=False)
-        inputs = (self.variable._replace(shape=own),)
-        rule = OpDef(
-            ours.pack, ours.name, class_name="", inputs=inputs, outputs=(arg,), dims=ours.dims
+        inputs, outputs = (self.variable._replace(shape=self.axes),), (arg._replace(is_ref=False),)
+        op = OpDef(
+            ours.pack, ours.name, class_name="", inputs=inputs, outputs=outputs, dims=ours.dims
         )
-        (shape,) = infer_shapes(rule, [TensorInfo(variable.dtype, variable.shape)], {}).outputs
-        if shape is None or None in shape:
+        (sizes,) = infer_shapes(op, [TensorInfo(dtype, shape)], {}).outputs
+        if sizes is None or None in sizes:
             raise InvalidArgumentError(
                 f"{self.op_type}: the variable's shape does not give every size of {slot},"
-                f" which has the shape {wanted}"
+                f" which has the shape {arg.shape}"
             )
-        return tuple(size or 0 for size in shape)
+        return slot_dtype, tuple(size or 0 for size in sizes)
+
+    def arguments(self, scope: Scope, values: Mapping[str, Any], dtype: DType) -> dict[str, Any]:
+        """A step's scalars and options, as `apply` takes them for every variable of this dtype."""
+        arguments = {attr.name: values.get(name) for name, attr in self.attrs.items()}
+        for name, arg in self.scalars.items():
+            value = values[name]
+            is_typed = hasattr(value, "dtype")  # a number adapts
+            arguments[arg.name] = (
+                cast(scope, value, self._dtype_of(arg, dtype)) if is_typed else value
+            )
+        return arguments
 
     def apply(
         self,
         scope: Scope,
         gradient: Gradient,
-        variable: Variable[Any],
-        arguments: dict[str, Any],
+        state: Sequence[Any],
+        arguments: Mapping[str, Any],
         *,
         lazy: bool,
     ) -> Op:
-        """Update `variable`. `arguments` has the slots, scalars and options, and is added to."""
-        arguments[_VARIABLE], arguments[_LEFT_OUT] = variable, None
+        """Update `state`, which is a variable and then its `slots`, or arrays for them."""
+        given = {**arguments, **dict(zip(self._state, state, strict=True))}
+        variable, form = state[0], self._dense
+        values: Any = gradient
         if isinstance(gradient, IndexedSlices):
             # Axis 0 of a variable that is a single row holds no rows to select.
-            has_rows = len(variable.shape) >= len(self.axes)
-            if has_rows and self._sparse is not None:
-                arguments[_GRADIENT] = self._fitted(scope, gradient.values, variable)
-                arguments[_INDICES] = gradient.indices
-                if self.idle is not None and not lazy:
-                    scope = self._move_other_rows(scope, self.idle, arguments)
-                return self._sparse.apply(scope, arguments)
-            gradient = densified(scope, gradient, variable.shape)
-        if self._dense is None:
+            if self._sparse and len(variable.shape) >= len(self.axes):
+                form, values = self._sparse, gradient.values
+                given[_indices(form.op.DEFINITION)] = gradient.indices
+                if self.idle and not lazy:
+                    scope = _move_other_rows(scope, self.idle, given, state, gradient.indices)
+            else:
+                values = densified(scope, gradient, variable.shape)
+        if form is None:
             raise InvalidArgumentError(
                 f"{self.op_type} has no dense form, which the gradient of {variable.name!r} needs"
             )
-        arguments[_GRADIENT] = self._fitted(scope, gradient, variable)
-        return self._dense.apply(scope, arguments)
+        if arg := self._gradient:
+            fits = arg.type == self.variable.type and values.dtype == variable.dtype
+            given[arg.name] = (
+                values if fits else cast(scope, values, self._dtype_of(arg, variable.dtype))
+            )
+        return form.apply(scope, given)
 
-    def _fitted(self, scope: Scope, values: Any, variable: Variable[Any]) -> Any:
-        """A gradient in a dtype that the op takes."""
-        arg = self._gradient
-        if arg is None or (arg.type == self.variable.type and values.dtype == variable.dtype):
-            return values
-        return cast(scope, values, self.dtype_of(arg, variable))
-
-    def _move_other_rows(self, scope: Scope, idle: _Form, arguments: dict[str, Any]) -> Scope:
-        """Give the omitted rows a zero gradient, in one pass and with the dense form's bits.
-
-        All rows take that step, and the listed ones are then put back.
-        """
-        indices, locking = arguments[_INDICES], arguments["use_locking"]
-        state = [arguments[key] for key in (_VARIABLE, *self.slot_keys.values())]
-        kept = [build(scope, "GatherV2", each, indices, 0) for each in state]
-        moved = idle.apply(after(scope, kept), arguments)
-        restoring = after(scope, [moved])
-        restored = [
-            build(restoring, "ScatterUpdate", each, indices, rows, use_locking=locking)
-            for each, rows in zip(state, kept, strict=True)
-        ]
-        return after(scope, restored)
+    @property
+    def has_dense_form(self) -> bool:
+        return self._dense is not None
 
     @cached_property
     def _dense(self) -> _Form | None:
-        return self._find_form(is_sparse=False)
+        return self._other_form() if _indices(self.definition) else self._form(self._op, {})
 
     @cached_property
     def _sparse(self) -> _Form | None:
-        return self._find_form(is_sparse=True)
+        return self._form(self._op, {}) if _indices(self.definition) else self._other_form()
 
-    def _find_form(self, *, is_sparse: bool) -> _Form | None:
-        definition = self._op.DEFINITION
-        if bool(_indices(definition)) == is_sparse:
-            return self._form_of(self._op, self._keys)
-        if (other := definition.other_form) is None:
-            return None
-        keys = {theirs: self._keys[ours] for theirs, ours in other.renames}
-        return self._form_of(definition.pack.op_class(other.op_type), self._keys | keys)
+    def _other_form(self) -> _Form | None:
+        other, pack = self.definition.other_form, self.definition.pack
+        return self._form(pack.op_class(other.op_type), dict(other.renames)) if other else None
 
-    def _form_of(self, op: type[RawOp], keys: Mapping[str, str]) -> _Form:
+    def _form(self, op: type[RawOp], renames: Mapping[str, str]) -> _Form:
         definition = op.DEFINITION
-        inputs = [arg.name for arg in definition.inputs]
-        self._check_names(definition.name, set(inputs) - {_indices(definition)}, list(keys))
-        options = {attr.name: self.key(attr.name) for attr in definition.explicit_attrs}
-        return _Form(op, tuple(keys.get(name, _INDICES) for name in inputs), options)
+        inputs = [renames.get(arg.name, arg.name) for arg in definition.inputs]
+        shared = set(inputs) - {_indices(definition)}
+        self._check_among(definition.name, shared, self.definition.inputs)
+        return _Form(op, inputs)
 
-    def _check_names(self, where: str, given: Any, known: list[str]) -> None:
+    def _dtype_of(self, arg: ArgDef, dtype: DType) -> DType:
+        """The dtype of an input: where the op leaves a choice, that of the variable's arithmetic."""
+        choices = next((a.choices for a in self.definition.attrs if a.name == arg.type), None)
+        if choices is None:
+            return as_dtype(arg.type)
+        wide = compute_dtype(dtype)
+        if arg.type == self.variable.type:
+            return wide if may_be_wide(self.definition, arg) else dtype
+        allowed = [each for each in (wide, dtype) if dtype_name(each) in choices]
+        return allowed[0] if allowed else as_dtype(choices[0])
+
+    def _check_among(self, where: str, given: Iterable[str], declared: Iterable[Any]) -> None:
+        known = [each.name for each in declared]
         for name in given:
             if name not in known:
                 raise InvalidArgumentError(
@@ -278,8 +280,25 @@ class Rule:
                 )
 
 
-def _indices(definition: OpDef) -> str | None:
-    return definition.body.indices if isinstance(definition.body, RowKernel | Nest) else None
+def _move_other_rows(
+    scope: Scope, idle: _Form, arguments: Mapping[str, Any], state: Sequence[Any], indices: Any
+) -> Scope:
+    """Give the omitted rows a zero gradient, in one pass and with the dense form's bits.
+
+    All rows take that step, and the listed ones are then put back.
+    """
+    kept = [build(scope, "GatherV2", each, indices, 0) for each in state]
+    restoring = after(scope, [idle.apply(after(scope, kept), arguments)])
+    restored = [
+        build(restoring, "ScatterUpdate", each, indices, rows, use_locking=arguments["use_locking"])
+        for each, rows in zip(state, kept, strict=True)
+    ]
+    return after(scope, restored)
+
+
+def _indices(definition: OpDef) -> str:
+    """The input of a sparse form that selects rows. Empty for a dense one."""
+    return (definition.body.indices or "") if isinstance(definition.body, RowKernel | Nest) else ""
 
 
 def _update_class(op: OpSpec) -> type[RawOp]:

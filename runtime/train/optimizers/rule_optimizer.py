@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from reprlib import repr as brief
 from threading import get_ident
-from typing import Any, ClassVar, TypedDict
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -30,28 +30,15 @@ from .building import (
     Gradient,
     Scalar,
     after,
-    at_least,
     cast,
     checked_scalar,
     group,
-    least_epsilon,
     sub_scope,
 )
 from .optimizer import Iteration, Optimizer
 from .pairs import parts_of
-from .pickling import picklable_class
 from .rule import OpSpec, Rule
 from .schedules import FixedSchedule, ScheduleLike, scheduled
-
-
-class Common(TypedDict, total=False):
-    """The keywords that every built-in optimizer takes."""
-
-    decay: ScheduleLike | None
-    lazy: bool
-    use_locking: bool
-    ignore_duplicate_sparse_indices: bool
-    name: str | None
 
 
 @dataclass
@@ -60,7 +47,7 @@ class _Step:
 
     scope: Scope
     values: dict[str, Any]
-    by_dtype: dict[tuple[Rule, DType], dict[str, Any]] = field(default_factory=dict)
+    arguments: dict[tuple[Rule, DType], dict[str, Any]] = field(default_factory=dict)
 
 
 class RuleOptimizer(Optimizer):
@@ -75,6 +62,8 @@ class RuleOptimizer(Optimizer):
     defaults: ClassVar[Mapping[str, Any]] = {}
     lazy = False
     _bounds: ClassVar[Mapping[str, str]] = {}
+    _own_hyperparameters: Collection[str] = ()  # those that the rule does not take
+    _supplied: Collection[str] = ()  # the rule's scalars that the optimizer computes
 
     def __init__(
         self,
@@ -95,7 +84,12 @@ class RuleOptimizer(Optimizer):
         if learning_rate is not None:
             hyperparameters["learning_rate"] = learning_rate
         given = self.rule.defaults | self._renamed(self.defaults) | self._renamed(hyperparameters)
-        self.hyperparameters = self._checked(given)
+        self.rule.check_hyperparameters(self.name, given, self._own_hyperparameters, self._supplied)
+        self.hyperparameters = given | {
+            key: checked_scalar(value, f"{self.name}: {key}", self._bounds.get(key))
+            for key, value in given.items()
+            if key not in self.rule.attrs
+        }
         if decay is not None and not (callable(decay) and "learning_rate" in self.rule.scalars):
             raise InvalidDataTypeError(
                 f"{self.name}: decay must be a schedule for a learning_rate, but is {brief(decay)}"
@@ -159,18 +153,16 @@ class RuleOptimizer(Optimizer):
             return variable.dtype
         return super()._gradient_dtype(gradient, variable)
 
-    def _rules(self, variable: Variable[Any] | None) -> Sequence[Rule]:
-        """The rules to apply to `variable`, in order. For None, all that are ever applied."""
+    def _rules(self, variable: Variable[Any]) -> Sequence[Rule]:
+        """The rules to apply to `variable`, in order."""
         return (self.rule,)
-
-    def _supplied(self) -> set[str]:
-        """The scalars that come from state, not from the user."""
-        return {*self.rule.powers, *filter(None, [self.rule.step])}
 
     def _check_partitioning(self, variable: Variable[Any]) -> None:
         info = variable.partition_info
+        if info is None or info.split_axis is None:
+            return
         for rule in self._rules(variable):
-            if info and not rule.takes_part(variable):
+            if not rule.can_split(info.split_axis, len(variable.shape)):
                 raise InvalidArgumentError(
                     f"{self.name}: {info.full_name!r} is split along axis {info.split_axis}, but"
                     f" {rule.op_type} may combine elements along that axis, so its step would depend"
@@ -180,12 +172,14 @@ class RuleOptimizer(Optimizer):
 
     def _create_slots_of(self, variable: Variable[Any]) -> None:
         for rule in self._rules(variable):
-            for name, arg in rule.slots.items():
-                dtype, shape = rule.dtype_of(arg, variable), rule.slot_shape(name, variable)
-                start = self.rule.initial.get(name, 0)
-                value = self.hyperparameters[start] if isinstance(start, str) else start
-                filler = Constant(cast(scope_of(variable), value, dtype))
-                self._get_or_create_slot(name, variable, dtype, filler, shape, self.name)
+            for name in rule.slots:
+                dtype, shape = rule.describe_slot(
+                    name, variable.dtype, variable.shape, repr(variable.name)
+                )
+                start = cast(
+                    scope_of(variable), rule.first_value(name, self.hyperparameters), dtype
+                )
+                self._get_or_create_slot(name, variable, dtype, Constant(start), shape, self.name)
 
     def _shared_state(self, scope: Scope) -> dict[str, object]:
         """The first values of the non-slot variables. They serve variables of every dtype."""
@@ -219,26 +213,16 @@ class RuleOptimizer(Optimizer):
         scope = variable.env.current_scope
         for rule in self._rules(variable):
             arguments = self._arguments(rule, variable)
-            op = rule.apply(scope, gradient, variable, arguments, lazy=self.lazy)
+            state = [variable, *[self._slots[name][variable] for name in rule.slots]]
+            op = rule.apply(scope, gradient, state, arguments, lazy=self.lazy)
             scope = after(scope, [op])
         return op
 
     def _arguments(self, rule: Rule, variable: Variable[Any]) -> dict[str, Any]:
-        """The step's values as `rule` takes them for this dtype, and the variable's slots."""
         step, key = self._prepared(variable.env), (rule, variable.dtype)
-        if key not in step.by_dtype:
-            step.by_dtype[key] = step.values | self._scalars(rule, variable, step)
-        return step.by_dtype[key] | {
-            key: self._slots[name][variable] for name, key in rule.slot_keys.items()
-        }
-
-    def _scalars(self, rule: Rule, variable: Variable[Any], step: _Step) -> dict[str, Any]:
-        """Those of the step's values that change with the variable's dtype."""
-        return {
-            name: cast(step.scope, step.values[name], rule.dtype_of(arg, variable))
-            for name, arg in rule.scalars.items()
-            if not isinstance(step.values[name], int | float)
-        }
+        if key not in step.arguments:
+            step.arguments[key] = rule.arguments(step.scope, step.values, variable.dtype)
+        return step.arguments[key]
 
     def _prepared(self, env: ExecutionEnvironment) -> _Step:
         step = self._steps.get((env, get_ident()))
@@ -250,53 +234,6 @@ class RuleOptimizer(Optimizer):
         """The op's own name for a hyper-parameter will do, unless it has a value already."""
         keys = {name: self.rule.key(name) for name in given}
         return {name if key in given else key: given[name] for name, key in keys.items()}
-
-    def _checked(self, given: dict[str, Any]) -> dict[str, Any]:
-        rules = self._rules(None)
-        scalars = {name for rule in rules for name in rule.scalars} - self._supplied()
-        scalars |= {start for start in self.rule.initial.values() if isinstance(start, str)}
-        attrs = {name: attr for rule in rules for name, attr in rule.attrs.items()}
-        required = scalars | {name for name, attr in attrs.items() if attr.role == "required"}
-        known = sorted({*scalars, *attrs} - {"use_locking"})
-        if unknown := [name for name in given if name not in known]:
-            raise InvalidArgumentError(
-                f"{self.name} has no hyper-parameter {unknown[0]!r}; it has {known}"
-            )
-        if missing := sorted(required - set(given)):
-            raise InvalidArgumentError(f"{self.name} needs a value for each of {missing}")
-        for name in scalars:
-            given[name] = checked_scalar(
-                given[name], f"{self.name}: {name}", self._bounds.get(name)
-            )
-        return given
-
-
-class BuiltInOptimizer(RuleOptimizer):
-    """A name has one meaning, and so one range, in all the built-in optimizers."""
-
-    _bounds: ClassVar[Mapping[str, str]] = {
-        **dict.fromkeys(["momentum", "weight_decay", "epsilon"], "at least 0"),
-        **dict.fromkeys(["initial_accumulator_value", "l1", "l2", "l2_shrinkage"], "at least 0"),
-        **dict.fromkeys(["beta1", "beta2", "decay_rate"], "at least 0 and below 1"),
-        **dict.fromkeys(["epsilon1", "epsilon2"], "at least 0"),
-        "learning_rate": "at least 0, but for rounding",
-        "rho": "from 0 to 1",
-        "clipping_threshold": "above 0",
-        "learning_rate_power": "at most 0",
-    }
-
-    def prepare(self, iteration: Iteration) -> None:
-        super().prepare(iteration)
-        # A schedule may end a rounding error below zero, or be run past its end.
-        step = self._prepared(scope_of(iteration).env)
-        step.values["learning_rate"] = at_least(step.scope, step.values["learning_rate"], 0)
-
-    def _scalars(self, rule: Rule, variable: Variable[Any], step: _Step) -> dict[str, Any]:
-        scalars = super()._scalars(rule, variable, step)
-        if "epsilon" in rule.scalars:
-            epsilon = scalars.get("epsilon", step.values["epsilon"])
-            scalars["epsilon"] = at_least(step.scope, epsilon, least_epsilon(variable.dtype))
-        return scalars
 
 
 def from_op(
@@ -320,10 +257,7 @@ def from_op(
         idle=idle,
         elementwise=elementwise,
     )
-    if not rule.takes_gradient:
-        raise InvalidArgumentError(f"{rule.op_type} has no input that could be the gradient")
-    name = rule.op_type.rpartition("Apply")[2] or rule.op_type
-    return picklable_class(name, RuleOptimizer, {"rule": rule, "defaults": defaults})
+    return rule.optimizer_class(RuleOptimizer, defaults=defaults)
 
 
 def as_float64(scope: Scope, value: Scalar) -> object:

@@ -12,9 +12,10 @@ from ...core import InvalidArgumentError, Op, Scope, Variable
 from ...core.operand import build
 from ...transforms.autodiff import IndexedSlices
 from .building import FLOAT64, Gradient, Scalar, cast, checked_scalar, merged, sub_scope
+from .built_in import BuiltInOptimizer, Common
 from .descent import Momentum
 from .optimizer import Iteration
-from .rule_optimizer import BuiltInOptimizer, Common, as_float64
+from .rule_optimizer import as_float64
 
 _TUNED = ("learning_rate", "momentum")
 _TUNER_STATE = (*_TUNED, "step", "curvature_window", "averages")  # as TuneYellowFin takes it

@@ -1,30 +1,55 @@
-"""What the shape functions of the array ops share. Each check names the op that it is for."""
+"""What the shape functions of the built-in ops share. Each check names the op that it is for.
+
+A size that only a run tells is a `Dim`. Comparisons with one are false unless they always hold,
+so a check tests for what is wrong, and leaves the rest to the run.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import zip_longest
 from math import prod
-from typing import cast
+from typing import Any, TypeAlias
 
-from ..runtime.core import InvalidArgumentError, Shape, ShapeMismatchError, TensorInfo
-from ..runtime.core.shape_rules import MAX_RANK, Sizes, is_compatible
+from ..runtime.core import Dim, InvalidArgumentError, ShapeMismatchError, TensorInfo
+from ..runtime.core.shape_rules import (
+    MAX_RANK,
+    Dims,
+    differ,
+    is_compatible,
+    symbolic,
+    unify,
+    with_symbols,
+)
+
+Shape: TypeAlias = Dims | None  # None: even the rank is unknown
+
+
+def unknown(count: int) -> Dims:
+    return tuple(Dim.unknown() for _ in range(count))
+
+
+def has_symbols(values: Dims) -> bool:
+    return Dim in map(type, values)
 
 
 def integers(op: str, name: str, given: TensorInfo, ranks: Sequence[int] = (1,)) -> Shape:
-    """The elements of a small integer input. None stands for each, or all, that is unknown."""
+    """The elements of a small integer input, or None if even their number is unknown."""
     if given.shape is not None and len(given.shape) not in ranks:
         kinds = " or ".join(("a scalar", "a vector", "a matrix")[rank] for rank in ranks)
         raise ShapeMismatchError(f"{op}: {name} must be {kinds}, but has shape {given.shape}")
-    if given.value is not None:
-        return tuple(given.value.ravel().tolist())
     count = size_of(given.shape)
-    return None if count is None or count > 2 * MAX_RANK else (None,) * count
+    if given.value is not None:
+        values = with_symbols(tuple(given.value.ravel().tolist()))
+    else:
+        values = unknown(count) if isinstance(count, int) and count <= 2 * MAX_RANK else None
+    found: Shape = symbolic(values)
+    return found
 
 
-def integer(op: str, name: str, given: TensorInfo) -> int | None:
-    """The value of a scalar integer input, if it is known."""
-    return (integers(op, name, given, (0,)) or (None,))[0]
+def integer(op: str, name: str, given: TensorInfo) -> Any:
+    """The value of a scalar integer input."""
+    return (integers(op, name, given, (0,)) or unknown(1))[0]
 
 
 def sizes(op: str, name: str, given: TensorInfo, least: int = 0) -> Shape:
@@ -42,21 +67,15 @@ def given_shape(op: str) -> Callable[..., Shape]:
 
 
 def at_least(op: str, name: str, values: Shape, least: int) -> Shape:
-    if any(value is not None and value < least for value in values or ()):
+    if any(value < least for value in values or ()):
         raise InvalidArgumentError(
             f"{op}: every element of {name} must be at least {least}, but they are {values}"
         )
     return values
 
 
-def size_of(shape: Shape) -> int | None:
-    if shape is not None and 0 in shape:
-        return 0
-    return None if shape is None or None in shape else prod(cast("tuple[int, ...]", shape))
-
-
-def total(*terms: int | None) -> int | None:
-    return None if None in terms else sum(cast("tuple[int, ...]", terms))
+def size_of(shape: Shape) -> Any:
+    return Dim.unknown() if shape is None else prod(shape)
 
 
 def settle_axis(op: str, name: str, axis: int, rank: int) -> int:
@@ -68,22 +87,22 @@ def settle_axis(op: str, name: str, axis: int, rank: int) -> int:
     return axis % rank
 
 
-def settle_axes(op: str, name: str, axes: Sizes, rank: int) -> list[int]:
+def settle_axes(op: str, name: str, axes: Dims, rank: int) -> list[int]:
     """Those of `axes` that are known, counted from the front. None may be listed twice."""
-    settled = [settle_axis(op, name, axis, rank) for axis in axes if axis is not None]
+    settled = [settle_axis(op, name, axis, rank) for axis in axes if type(axis) is not Dim]
     if len(set(settled)) < len(settled) or len(axes) > rank:
         raise InvalidArgumentError(f"{op}: {name} is {axes}, which repeats an axis of rank {rank}")
     return settled
 
 
-def per_axis(op: str, **named: Shape) -> list[Sizes] | None:
+def per_axis(op: str, **named: Shape) -> list[Dims] | None:
     """Shapes and vectors that have one entry per axis, with unknown ones filled in."""
     known = {name: values for name, values in named.items() if values is not None}
     ranks = set(map(len, known.values()))
     if len(ranks) > 1:
         found = ", ".join(f"{name} has {len(values)}" for name, values in known.items())
         raise ShapeMismatchError(f"{op}: the numbers of axes must agree, but {found}")
-    return [known.get(name, (None,) * min(ranks)) for name in named] if ranks else None
+    return [known.get(name) or unknown(min(ranks)) for name in named] if ranks else None
 
 
 def common_shape(
@@ -95,39 +114,41 @@ def common_shape(
         if tensor.shape is None:
             continue
         shape = tuple(None if axis == but else n for axis, n in enumerate(tensor.shape))
-        if not is_compatible(common, shape):
-            earlier = [other.shape for other in tensors[:position]]
+        common = unify(shape if common is None else common, shape)
+        if common is None:
+            earlier = [str(other.shape) for other in tensors[:position]]
             raise ShapeMismatchError(
                 f"{op}: {name}[{position}] has shape {tensor.shape}, "
-                f"which does not go with {', '.join(map(str, dict.fromkeys(earlier)))}"
+                f"which does not go with {', '.join(dict.fromkeys(earlier))}"
             )
-        common = tuple(b if a is None else a for a, b in zip(common or shape, shape, strict=True))
     return common
 
 
 def check_shape(op: str, name: str, shape: Shape, expected: Shape) -> None:
     if not is_compatible(shape, expected):
-        raise ShapeMismatchError(f"{op}: {name} has shape {shape}, but must have {expected}")
+        raise ShapeMismatchError(
+            f"{op}: {name} has shape {shape}, but must have {symbolic(expected)}"
+        )
 
 
 def check_broadcast(op: str, name: str, shape: Shape, target: Shape) -> None:
     if shape is None or target is None:
         return
     pairs = zip_longest(reversed(shape), reversed(target), fillvalue=1)
-    if len(shape) > len(target) or any(b is not None and a not in (None, 1, b) for a, b in pairs):
+    if len(shape) > len(target) or any(a != 1 and differ(a, b) for a, b in pairs):
         raise ShapeMismatchError(
             f"{op}: {name} has shape {shape}, which does not broadcast to {target}"
         )
 
 
-def replaced(shape: Sizes, axis: int, *new: int | None) -> Sizes:
+def replaced(shape: Dims, axis: int, *new: Any) -> Dims:
     """`shape` with any number of sizes in place of one."""
     return (*shape[:axis], *new, *shape[axis + 1 :])
 
 
-def inserted(op: str, name: str, shape: Shape, axis: int | None, size: int | None) -> Shape:
+def inserted(op: str, name: str, shape: Shape, axis: Any, size: Any) -> Shape:
     """`shape` with a new axis, which `axis` numbers among those of the result."""
-    if shape is None or axis is None:
-        return None if shape is None else (None,) * (len(shape) + 1)
+    if shape is None or type(axis) is Dim:
+        return None if shape is None else unknown(len(shape) + 1)
     axis = settle_axis(op, name, axis, len(shape) + 1)
     return (*shape[:axis], size, *shape[axis:])

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .packs.loading import load
     from .runtime.core import (
         BFloat16,
+        Dim,
         EagerSession,
         ExecutionEnvironment,
         FailedPreconditionError,
@@ -64,6 +65,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Aggregation",
     "BFloat16",
+    "Dim",
     "EagerSession",
     "ExecutionEnvironment",
     "FailedPreconditionError",

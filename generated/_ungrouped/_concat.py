@@ -68,14 +68,19 @@ Concat.DEFINITION = _DEFINITION = core.OpDef(
     class_name="Concat",
     inputs=(core.ArgDef("values", "T", length_attr="N"), core.ArgDef("axis", "Tidx")),
     outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.opdefs.array.arrays:concat_shape"),
+        core.ArgDef(
+            "output",
+            "T",
+            shape_function="opwright.opdefs.array.arrays:concat_shape",
+            value_function="opwright.opdefs.array.sizes:concat",
+        ),
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("N", "int", "inferred"),
     ),
-    body=core.CBody("concat_v2@913293c4", ("Tidx",), ("N",)),
+    body=core.CBody("concat_v2@6f1ee6e3", ("Tidx",), ("N",)),
     gradients={"values": "opwright.opdefs.array.gradients:concat"},
     math="5969ddd2251c07da",
 )

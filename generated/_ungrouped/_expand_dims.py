@@ -72,13 +72,18 @@ ExpandDims.DEFINITION = _DEFINITION = core.OpDef(
     class_name="ExpandDims",
     inputs=(core.ArgDef("input", "T"), core.ArgDef("dim", "Tdim")),
     outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.opdefs.array.arrays:expand_dims_shape"),
+        core.ArgDef(
+            "output",
+            "T",
+            shape_function="opwright.opdefs.array.arrays:expand_dims_shape",
+            value_function="opwright.opdefs.array.sizes:same",
+        ),
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("Tdim", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("expand_dims@cd3f2fe7", (), (), shape_only=("dim",)),
+    body=core.CBody("expand_dims@58f3e3f9", (), (), shape_only=("dim",)),
     gradients={"input": _gradient_of_input},
     math="701c76ad7aa3900b",
 )

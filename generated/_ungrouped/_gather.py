@@ -85,7 +85,10 @@ Gather.DEFINITION = _DEFINITION = core.OpDef(
     ),
     outputs=(
         core.ArgDef(
-            "output", "Tparams", shape_function="opwright.opdefs.sparse.shapes:gather_shape"
+            "output",
+            "Tparams",
+            shape_function="opwright.opdefs.sparse.shapes:gather_shape",
+            value_function="opwright.opdefs.array.sizes:gather",
         ),
     ),
     attrs=(
@@ -93,7 +96,7 @@ Gather.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("Taxis", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("gather_v2@ae481a9d", ("Taxis",), ()),
+    body=core.CBody("gather_v2@6b14e966", ("Taxis",), ()),
     gradients={"params": "opwright.opdefs.sparse.gradients:gather"},
     math="3a7f64439072ad62",
 )

@@ -68,7 +68,7 @@ Identity.DEFINITION = _DEFINITION = core.OpDef(
     "Identity",
     class_name="Identity",
     inputs=(core.ArgDef("input", "T"),),
-    outputs=(core.ArgDef("output", "T"),),
+    outputs=(core.ArgDef("output", "T", value_function="opwright.opdefs.array.sizes:same"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),),
     body=core.RowKernel(
         "identity@d2c78d8f", type_attrs=("T",), scalars=(), operands=("input", "output"), cost=1

@@ -107,7 +107,7 @@ Min.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("keep_dims", "bool", "option", default=False),
     ),
-    body=core.CBody("min@c54dc700", (), ("keep_dims",)),
+    body=core.CBody("min@eed032ab", (), ("keep_dims",)),
     gradients={"input": "opwright.opdefs.math.gradients:extreme"},
     math="83b04e91db484387",
 )

@@ -114,13 +114,20 @@ Prod.DEFINITION = _DEFINITION = core.OpDef(
     "Prod",
     class_name="Prod",
     inputs=(core.ArgDef("input", "T"), core.ArgDef("reduction_indices", "Tidx")),
-    outputs=(core.ArgDef("output", "T", shape_function="opwright.opdefs.math.reduce:prod_shape"),),
+    outputs=(
+        core.ArgDef(
+            "output",
+            "T",
+            shape_function="opwright.opdefs.math.reduce:prod_shape",
+            value_function="opwright.opdefs.array.sizes:product",
+        ),
+    ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("keep_dims", "bool", "option", default=False),
     ),
-    body=core.CBody("prod@70fc982a", (), ("keep_dims",)),
+    body=core.CBody("prod@95ea8707", (), ("keep_dims",)),
     gradients={"input": _gradient_of_input},
     math="88fca3d2522efc7b",
 )

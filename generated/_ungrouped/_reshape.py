@@ -70,13 +70,18 @@ Reshape.DEFINITION = _DEFINITION = core.OpDef(
     class_name="Reshape",
     inputs=(core.ArgDef("tensor", "T"), core.ArgDef("shape", "Tshape")),
     outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.opdefs.array.arrays:reshape_shape"),
+        core.ArgDef(
+            "output",
+            "T",
+            shape_function="opwright.opdefs.array.arrays:reshape_shape",
+            value_function="opwright.opdefs.array.sizes:same",
+        ),
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("Tshape", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("reshape@65157703", (), (), shape_only=("shape",)),
+    body=core.CBody("reshape@aed7fe7f", (), (), shape_only=("shape",)),
     gradients={"tensor": _gradient_of_tensor},
     math="215afc93cf9cee11",
 )

@@ -77,7 +77,7 @@ ReshapeLike.DEFINITION = _DEFINITION = core.OpDef(
         ),
     ),
     attrs=(core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),),
-    body=core.CBody("reshape_like@0d13101e", (), (), shape_only=("like",)),
+    body=core.CBody("reshape_like@6037a764", (), (), shape_only=("like",)),
     gradients={"input": _gradient_of_input, "like": None},
     math="701c76ad7aa3900b",
 )

@@ -91,13 +91,16 @@ Shape.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("input", "T"),),
     outputs=(
         core.ArgDef(
-            "output", "out_type", shape_function="opwright.opdefs.array.arrays:shape_shape"
+            "output",
+            "out_type",
+            shape_function="opwright.opdefs.array.arrays:shape_shape",
+            value_function="opwright.opdefs.array.sizes:shape",
         ),
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("out_type", "type", "option", default="int32", choices=INDEX_TYPES),
     ),
-    body=core.CBody("shape@2f86f571", ("out_type",), (), shape_only=("input",)),
+    body=core.CBody("shape@10c85ebe", ("out_type",), (), shape_only=("input",)),
     math="f3b05c9aab601c1e",
 )

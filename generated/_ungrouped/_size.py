@@ -89,11 +89,15 @@ Size.DEFINITION = _DEFINITION = core.OpDef(
     "Size",
     class_name="Size",
     inputs=(core.ArgDef("input", "T"),),
-    outputs=(core.ArgDef("output", "out_type", shape=()),),
+    outputs=(
+        core.ArgDef(
+            "output", "out_type", shape=(), value_function="opwright.opdefs.array.sizes:size"
+        ),
+    ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("out_type", "type", "option", default="int32", choices=INDEX_TYPES),
     ),
-    body=core.CBody("size@b3f10c90", ("out_type",), (), shape_only=("input",)),
+    body=core.CBody("size@12fdc9ae", ("out_type",), (), shape_only=("input",)),
     math="0c041c2bb05d8094",
 )

@@ -78,13 +78,18 @@ Slice.DEFINITION = _DEFINITION = core.OpDef(
     class_name="Slice",
     inputs=(core.ArgDef("input", "T"), core.ArgDef("begin", "Index"), core.ArgDef("size", "Index")),
     outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.opdefs.array.arrays:slice_shape"),
+        core.ArgDef(
+            "output",
+            "T",
+            shape_function="opwright.opdefs.array.arrays:slice_shape",
+            value_function="opwright.opdefs.array.sizes:box",
+        ),
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("Index", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("slice@c51b95ab", (), (), shape_only=("size",)),
+    body=core.CBody("slice@26d9650c", (), (), shape_only=("size",)),
     gradients={"input": _gradient_of_input},
     math="4a58fead11a8baba",
 )

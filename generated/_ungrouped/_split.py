@@ -85,7 +85,7 @@ Split.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("num_split", "int", "required"),
     ),
-    body=core.CBody("split@f034bfb5", (), ("num_split",)),
+    body=core.CBody("split@4b87ff3e", (), ("num_split",)),
     gradients={"value": _gradient_of_value},
     math="e518150ded01341a",
 )

@@ -100,7 +100,7 @@ SplitV.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tlen", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("num_split", "int", "required"),
     ),
-    body=core.CBody("split_v@605aae16", (), ("num_split",), shape_only=("size_splits",)),
+    body=core.CBody("split_v@d55099f9", (), ("num_split",), shape_only=("size_splits",)),
     gradients={"value": _gradient_of_value},
     math="e518150ded01341a",
 )

@@ -95,13 +95,18 @@ Squeeze.DEFINITION = _DEFINITION = core.OpDef(
     class_name="Squeeze",
     inputs=(core.ArgDef("input", "T"),),
     outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.opdefs.array.arrays:squeeze_shape"),
+        core.ArgDef(
+            "output",
+            "T",
+            shape_function="opwright.opdefs.array.arrays:squeeze_shape",
+            value_function="opwright.opdefs.array.sizes:same",
+        ),
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("squeeze_dims", "list(int)", "option", default=()),
     ),
-    body=core.CBody("squeeze@47f6a950", (), ("squeeze_dims",)),
+    body=core.CBody("squeeze@ee5a8762", (), ("squeeze_dims",)),
     gradients={"input": _gradient_of_input},
     math="701c76ad7aa3900b",
 )

@@ -92,14 +92,19 @@ Stack.DEFINITION = _DEFINITION = core.OpDef(
     class_name="Stack",
     inputs=(core.ArgDef("values", "T", length_attr="N"),),
     outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.opdefs.array.arrays:stack_shape"),
+        core.ArgDef(
+            "output",
+            "T",
+            shape_function="opwright.opdefs.array.arrays:stack_shape",
+            value_function="opwright.opdefs.array.sizes:stack",
+        ),
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("axis", "int", "option", default=0),
         core.AttrDef("N", "int", "inferred"),
     ),
-    body=core.CBody("pack@5c469e38", (), ("axis", "N")),
+    body=core.CBody("pack@154678d4", (), ("axis", "N")),
     gradients={"values": "opwright.opdefs.array.gradients:stack"},
     math="43aba56f9a396e96",
 )

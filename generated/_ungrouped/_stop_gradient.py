@@ -64,7 +64,7 @@ StopGradient.DEFINITION = _DEFINITION = core.OpDef(
     "StopGradient",
     class_name="StopGradient",
     inputs=(core.ArgDef("input", "T"),),
-    outputs=(core.ArgDef("output", "T"),),
+    outputs=(core.ArgDef("output", "T", value_function="opwright.opdefs.array.sizes:same"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),),
     body=core.RowKernel(
         "stop_gradient@7386a4f1",

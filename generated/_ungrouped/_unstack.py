@@ -99,6 +99,7 @@ Unstack.DEFINITION = _DEFINITION = core.OpDef(
             "T",
             length_attr="num",
             shape_function="opwright.opdefs.array.arrays:unstack_shapes",
+            value_function="opwright.opdefs.array.sizes:unstack",
         ),
     ),
     attrs=(
@@ -106,7 +107,7 @@ Unstack.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("num", "int", "required"),
         core.AttrDef("axis", "int", "option", default=0),
     ),
-    body=core.CBody("unpack@8d88ea12", (), ("num", "axis")),
+    body=core.CBody("unpack@4689bdaf", (), ("num", "axis")),
     gradients={"value": _gradient_of_value},
     math="a181aa4f2ec2b9b0",
 )

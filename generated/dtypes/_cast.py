@@ -97,7 +97,7 @@ Cast.DEFINITION = _DEFINITION = core.OpDef(
     "Cast",
     class_name="Cast",
     inputs=(core.ArgDef("x", "SrcT"),),
-    outputs=(core.ArgDef("y", "DstT"),),
+    outputs=(core.ArgDef("y", "DstT", value_function="opwright.opdefs.array.sizes:same"),),
     attrs=(
         core.AttrDef("SrcT", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("DstT", "type", "required", choices=ANY_TYPES),

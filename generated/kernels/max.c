@@ -5,6 +5,6 @@
 #include "max.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_max)[] = {
-    {"max@d4b79455", .body = max_body},
+    {"max@4d6cb01a", .body = max_body},
     {.name = NULL},
 };

@@ -11,7 +11,7 @@
 #include "shape.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_shape)[] = {
-    {"shape@2f86f571/int32", .body = shape_body_i32},
-    {"shape@2f86f571/int64", .body = shape_body_i64},
+    {"shape@10c85ebe/int32", .body = shape_body_i32},
+    {"shape@10c85ebe/int64", .body = shape_body_i64},
     {.name = NULL},
 };

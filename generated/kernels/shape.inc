@@ -7,7 +7,7 @@ static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {
   int64_t input_rank OW_UNUSED = OW_TENSOR(0)->rank;
   out_type *output OW_UNUSED = OW_TENSOR(1)->data;
   {
-#line 14 "array/shape.yaml"
+#line 15 "array/shape.yaml"
     for (int64_t axis = 0; axis < input_rank; axis++) {
       output[axis] = (out_type)input_shape[axis];
       if (output[axis] != input_shape[axis])

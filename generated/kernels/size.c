@@ -11,7 +11,7 @@
 #include "size.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_size)[] = {
-    {"size@b3f10c90/int32", .body = size_body_i32},
-    {"size@b3f10c90/int64", .body = size_body_i64},
+    {"size@12fdc9ae/int32", .body = size_body_i32},
+    {"size@12fdc9ae/int64", .body = size_body_i64},
     {.name = NULL},
 };

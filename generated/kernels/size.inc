@@ -6,7 +6,7 @@ static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {
   int64_t input_size OW_UNUSED = OW_TENSOR(0)->size;
   out_type *output OW_UNUSED = OW_TENSOR(1)->data;
   {
-#line 34 "array/shape.yaml"
+#line 38 "array/shape.yaml"
     *output = (out_type)input_size;
     if (*output != input_size)
       FAIL("input has %" PRId64 " elements, which needs out_type int64", input_size);

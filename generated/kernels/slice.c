@@ -5,6 +5,6 @@
 #include "slice.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_slice)[] = {
-    {"slice@c51b95ab", .body = slice_body},
+    {"slice@26d9650c", .body = slice_body},
     {.name = NULL},
 };

@@ -5,6 +5,6 @@
 #include "squeeze.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_squeeze)[] = {
-    {"squeeze@47f6a950", .body = squeeze_body},
+    {"squeeze@ee5a8762", .body = squeeze_body},
     {.name = NULL},
 };

@@ -5,6 +5,6 @@
 #include "unpack.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_unpack)[] = {
-    {"unpack@8d88ea12", .body = unpack_body},
+    {"unpack@4689bdaf", .body = unpack_body},
     {.name = NULL},
 };

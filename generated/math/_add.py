@@ -77,7 +77,7 @@ Add.DEFINITION = _DEFINITION = core.OpDef(
     "AddV2",
     class_name="Add",
     inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
-    outputs=(core.ArgDef("z", "T"),),
+    outputs=(core.ArgDef("z", "T", value_function="opwright.opdefs.array.sizes:add"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
     body=core.RowKernel(
         "add_v2@1d942e41", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1

@@ -109,6 +109,6 @@ ArgMin.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("output_type", "type", "option", default="int64", choices=INDEX_TYPES),
     ),
-    body=core.CBody("arg_min@2f499025", (), ()),
+    body=core.CBody("arg_min@0630ca2a", (), ()),
     math="91980a3400022038",
 )

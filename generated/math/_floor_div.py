@@ -100,7 +100,7 @@ FloorDiv.DEFINITION = _DEFINITION = core.OpDef(
     "FloorDiv",
     class_name="FloorDiv",
     inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
-    outputs=(core.ArgDef("z", "T"),),
+    outputs=(core.ArgDef("z", "T", value_function="opwright.opdefs.array.sizes:floor_divide"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
     body=core.RowKernel(
         "floor_div@4df0c468",

@@ -97,7 +97,7 @@ FloorMod.DEFINITION = _DEFINITION = core.OpDef(
     "FloorMod",
     class_name="FloorMod",
     inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
-    outputs=(core.ArgDef("z", "T"),),
+    outputs=(core.ArgDef("z", "T", value_function="opwright.opdefs.array.sizes:floor_mod"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
     body=core.RowKernel(
         "floor_mod@0cd05c2c",

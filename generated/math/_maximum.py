@@ -100,7 +100,7 @@ Maximum.DEFINITION = _DEFINITION = core.OpDef(
     "Maximum",
     class_name="Maximum",
     inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
-    outputs=(core.ArgDef("z", "T"),),
+    outputs=(core.ArgDef("z", "T", value_function="opwright.opdefs.array.sizes:maximum"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
     body=core.RowKernel(
         "maximum@1a256d08", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1

@@ -100,7 +100,7 @@ Minimum.DEFINITION = _DEFINITION = core.OpDef(
     "Minimum",
     class_name="Minimum",
     inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
-    outputs=(core.ArgDef("z", "T"),),
+    outputs=(core.ArgDef("z", "T", value_function="opwright.opdefs.array.sizes:minimum"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
     body=core.RowKernel(
         "minimum@47dc9c02", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1

@@ -98,7 +98,7 @@ Mul.DEFINITION = _DEFINITION = core.OpDef(
     "Mul",
     class_name="Mul",
     inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
-    outputs=(core.ArgDef("z", "T"),),
+    outputs=(core.ArgDef("z", "T", value_function="opwright.opdefs.array.sizes:multiply"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
     body=core.RowKernel(
         "mul@bf25bd85", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1

@@ -95,7 +95,7 @@ Sub.DEFINITION = _DEFINITION = core.OpDef(
     "Sub",
     class_name="Sub",
     inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
-    outputs=(core.ArgDef("z", "T"),),
+    outputs=(core.ArgDef("z", "T", value_function="opwright.opdefs.array.sizes:subtract"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
     body=core.RowKernel(
         "sub@b33ae853", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1

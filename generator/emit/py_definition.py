@@ -35,7 +35,8 @@ def definition(
         class_name=class_name,
         inputs=tuple(map(_arg, signature.inputs)),
         outputs=tuple(
-            _arg(arg, shape_source(arg, signature) if has_c else None) for arg in signature.outputs
+            _arg(arg, shape_source(arg, signature) if has_c else None, arg.value_function)
+            for arg in signature.outputs
         ),
         attrs=tuple(map(_attr, signature.attrs)),
         dims=tuple((each.name, call("core.Dim", str(each.size))) for each in signature.dim_entries),
@@ -72,7 +73,7 @@ def backward_definition(program: Program, unit: Unit) -> Source:
     )
 
 
-def _arg(arg: Arg, shape_of: str | None = None) -> Source:
+def _arg(arg: Arg, shape_of: str | None = None, value_function: str | None = None) -> Source:
     return call(
         "core.ArgDef",
         arg.name,
@@ -81,6 +82,7 @@ def _arg(arg: Arg, shape_of: str | None = None) -> Source:
         is_ref=arg.is_ref,
         length_attr=arg.length_attr,
         shape_function=arg.shape_function,
+        value_function=value_function,
         shape_of=shape_of or arg.shape_of,
         default=None if arg.default is None else always(arg.default),
         wanted_by=arg.wanted_by,

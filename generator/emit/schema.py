@@ -73,6 +73,7 @@ def _op() -> Schema:
         "doc": (_TEXT, "What it holds."),
         "length": (_NAME, "The int attribute that counts a list's tensors."),
         "shape": (_TARGET, "The host function that gives the shape."),
+        "value": (_TARGET, "The host function that gives its elements where those are sizes."),
         "default": (
             {"type": ["number", "boolean", "string"]},
             "Its value everywhere, if it is left out.",

@@ -1,17 +1,28 @@
-"""A size as an integer expression of other sizes: what an entry of `dims` parses to."""
+"""A symbolic size: what an entry of `dims` parses to, and what shape rules compute with."""
 
 from __future__ import annotations
 
 import ast
 import operator
+import re
 from collections.abc import Callable, Container, Mapping
 from functools import reduce
-from typing import Any
+from itertools import count, product
+from math import gcd
+from typing import Any, TypeAlias
 
 MAX_POSITIONS = 2**48  # along an axis that a kernel names: an empty tensor or a view could pass it
 
 MAX_TERMS = 100  # numbers, names and operations in one expression
 _INT64 = range(-(2**63), 2**63)
+_MAX_TEXT = 400  # a longer formula is forgotten, so that none grows with the graph
+_NAME = re.compile(r"\b[^\W\d]\w*\b(?!\()")
+_serials = count()
+
+Size: TypeAlias = "int | Dim"
+# The normal form: a coefficient for each product of factors. A factor is a name, or the text of
+# what is no polynomial, such as `(n // 2)`.
+_Terms: TypeAlias = dict[tuple[str, ...], int]
 
 _OPERATORS: dict[type[ast.operator], Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
@@ -39,17 +50,75 @@ class DimSyntaxError(ValueError):
 
 
 class SymbolicSize:
-    """The base of another library's sizes, which compare and compute as ints do."""
+    """The base of `Dim` and of other libraries' sizes, which compare and compute as ints do."""
+
+    __slots__ = ()
 
     def extreme(self, other: Any, *, greatest: bool) -> Any:
         """The greater or the lesser of the two, without having to know which that is."""
         raise NotImplementedError
 
 
-class Dim:
-    """Integers and names, with `+ - * // %`, `min`, `max` and `if`. Equal if they print alike."""
+def _binary(function: Callable[[_Terms, _Terms], Any]) -> tuple[Any, Any]:
+    """The method, and its reflection."""
 
-    __slots__ = ("_text", "names", "tree")
+    def apply(a: Any, b: Any) -> Any:
+        if not (isinstance(a, int | Dim) and isinstance(b, int | Dim)):
+            return NotImplemented
+        return function(_terms(a), _terms(b))
+
+    return apply, lambda b, a: apply(a, b)
+
+
+def _sum(a: _Terms, b: _Terms, sign: int = 1) -> Size:
+    return _size({**a, **{factors: a.get(factors, 0) + sign * k for factors, k in b.items()}})
+
+
+def _product(a: _Terms, b: _Terms) -> Size:
+    terms: _Terms = {}
+    for (first, j), (second, k) in product(a.items(), b.items()):
+        factors = tuple(sorted(first + second))
+        terms[factors] = terms.get(factors, 0) + j * k
+    return _size(terms)
+
+
+def _divided(a: _Terms, b: _Terms) -> tuple[Size, Size]:
+    """As `divmod`. The whole multiples of `b` are taken out of what stays a division."""
+    if not b:
+        raise ZeroDivisionError("a size divided by zero")
+    if a == b:
+        return 1, 0
+    whole: _Terms = {}
+    rest = dict(a)
+    (divisors, k), *others = b.items()
+    for factors in () if others else a:
+        if all(factors.count(each) >= divisors.count(each) for each in divisors):
+            left = list(factors)
+            for each in divisors:
+                left.remove(each)
+            whole[tuple(left)], rest[factors] = divmod(a[factors], k)
+    remainder = _size(rest)
+    if isinstance(remainder, int) and (remainder == 0 or b.keys() == {()}):
+        return _size(whole), remainder
+    common = gcd(*b.values(), *rest.values())
+    reduced = (_size({factors: k // common for factors, k in x.items()}) for x in (rest, b))
+    return _size(whole) + _factor("({} // {})", *reduced), _factor("({} % {})", remainder, _size(b))
+
+
+def _is_above(a: _Terms, b: _Terms, least: int) -> bool:
+    """Whether `a - b >= least`, whatever sizes the names stand for."""
+    excess = _terms(_sum(a, b, -1) - least)
+    return all(k > 0 and all(map(str.isidentifier, factors)) for factors, k in excess.items())
+
+
+class Dim(SymbolicSize):
+    """Integers and names, with `+ - * // %`, `min`, `max` and `if`.
+
+    It computes as an int does, and gives an int where the names cancel. `==`, `<` and the like
+    say whether that holds for all sizes, so `n == m` and `n < m` are false, and so is `n >= m`.
+    """
+
+    __slots__ = ("_terms", "_text", "_tree", "names")
 
     def __init__(self, expression: str | ast.expr) -> None:
         tree = (
@@ -57,20 +126,66 @@ class Dim:
         )
         if sum(isinstance(node, ast.expr) for node in ast.walk(tree)) > MAX_TERMS:
             raise DimSyntaxError(f"a size may have at most {MAX_TERMS} terms", tree)
-        self.tree = tree
+        self._tree: ast.expr | None = tree
         self.names = tuple(dict.fromkeys(_names(tree)))  # in the order of their first use
-        self._text = ast.unparse(tree)
+        try:
+            value = self.evaluate({name: _factor(name) for name in self.names})
+        except ArithmeticError:  # which is for those who evaluate it to report
+            value = None
+        self._terms: _Terms = {(f"({ast.unparse(tree)})",): 1} if value is None else _terms(value)
+        self._text = _text(self._terms)
+
+    @staticmethod
+    def unknown() -> Dim:
+        """A new size that has no name, and equals no other."""
+        return _factor(f"_{next(_serials)}")
+
+    @property
+    def tree(self) -> ast.expr:
+        """As it was written, or else its normal form."""
+        if self._tree is None:
+            self._tree = ast.parse(self._text, mode="eval").body
+        return self._tree
+
+    @property
+    def is_named(self) -> bool:
+        """Whether it involves no `unknown` size."""
+        return not any(name[0] == "_" and name[1:].isdecimal() for name in self.names)
+
+    @property
+    def is_polynomial(self) -> bool:
+        return all(each.isidentifier() for factors in self._terms for each in factors)
 
     def evaluate(self, sizes: Mapping[str, Any]) -> Any:
-        """The value, or None if it needs a size that is None or missing.
+        """The value, or None if it needs a size that is None or missing. `sizes` may be symbolic.
 
         Raises `ZeroDivisionError`, or `OverflowError` if any step leaves the range of int64.
         """
         return _evaluate(self.tree, sizes)
 
+    def substitute(self, sizes: Mapping[str, Any]) -> Any:
+        """The same, but names that are missing stay."""
+        return self.evaluate({name: sizes.get(name, _factor(name)) for name in self.names})
+
     def bound(self, axes: Container[str]) -> str | None:
         """The one of `axes` that it exceeds by no more than some padding, as in `h - k + 1`."""
         return _bound(self.tree, axes)
+
+    __add__, __radd__ = _binary(_sum)
+    __sub__, __rsub__ = _binary(lambda a, b: _sum(a, b, -1))
+    __mul__, __rmul__ = _binary(_product)
+    __floordiv__, __rfloordiv__ = _binary(lambda a, b: _divided(a, b)[0])
+    __mod__, __rmod__ = _binary(lambda a, b: _divided(a, b)[1])
+    __gt__, __lt__ = _binary(lambda a, b: _is_above(a, b, 1))
+    __ge__, __le__ = _binary(lambda a, b: _is_above(a, b, 0))
+
+    def __neg__(self) -> Any:
+        return 0 - self
+
+    def extreme(self, other: Any, *, greatest: bool) -> Any:
+        if self >= other or self <= other:
+            return self if (self >= other) == greatest else other
+        return _call("max" if greatest else "min", self, other)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Dim) and self._text == other._text
@@ -79,10 +194,78 @@ class Dim:
         return hash(self._text)
 
     def __str__(self) -> str:
-        return self._text
+        return ast.unparse(self.tree) if self.is_named else "?"
 
-    def __repr__(self) -> str:
-        return f"Dim({self._text!r})"
+    __repr__ = __str__
+
+
+def maximum(a: Any, b: Any, *, greatest: bool = True) -> Any:
+    """Python's `max` would have to know which is the greater."""
+    if isinstance(a, SymbolicSize):
+        return a.extreme(b, greatest=greatest)
+    if isinstance(b, SymbolicSize):
+        return b.extreme(a, greatest=greatest)
+    return max(a, b) if greatest else min(a, b)
+
+
+def minimum(a: Any, b: Any) -> Any:
+    return maximum(a, b, greatest=False)
+
+
+def stretched(a: Any, b: Any) -> Any:
+    """What two sizes broadcast to, if they do. A symbol may turn out to be 1."""
+    if a == 1 or b == 1:
+        return b if a == 1 else a
+    if isinstance(a, Dim) and isinstance(b, Dim) and a != b:
+        return _call("broadcast", a, b)
+    return b if isinstance(a, Dim) else a
+
+
+_FUNCTIONS = {"max": maximum, "min": minimum, "broadcast": stretched}
+
+
+def _terms(size: Size) -> _Terms:
+    return size._terms if isinstance(size, Dim) else {(): size} if size else {}
+
+
+def _size(terms: _Terms) -> Size:
+    terms = {factors: k for factors, k in terms.items() if k}
+    return _dim(terms) if any(terms) else terms.get((), 0)
+
+
+def _dim(terms: _Terms) -> Dim:
+    text = _text(terms)
+    if len(text) > _MAX_TEXT and not text.isidentifier():
+        return Dim.unknown()
+    dim = object.__new__(Dim)
+    dim._terms, dim._text, dim._tree = terms, text, None
+    dim.names = tuple(dict.fromkeys(_NAME.findall(text)))
+    return dim
+
+
+def _factor(form: str, *operands: Size) -> Dim:
+    return _dim({(form.format(*(f"({_text(_terms(each))})" for each in operands)),): 1})
+
+
+def _call(function: str, *operands: Size) -> Dim:
+    """Neither the order of the operands matters, nor their nesting, nor one that is repeated."""
+    texts = set()
+    for operand in operands:
+        match operand.tree if isinstance(operand, Dim) else ast.Constant(operand):
+            case ast.Call(func=ast.Name(id=name), args=args) if name == function:
+                texts.update(map(ast.unparse, args))
+            case tree:
+                texts.add(ast.unparse(tree))
+    return _factor(f"{function}({', '.join(sorted(texts))})")
+
+
+def _text(terms: _Terms) -> str:
+    text = ""
+    for factors in sorted(terms, key=lambda each: (terms[each] < 0, -len(each), each)):
+        k = terms[factors]
+        numbers = () if abs(k) == 1 and factors else (str(abs(k)),)
+        text += ("-" if k < 0 else "+") + "*".join(numbers + factors)
+    return text.removeprefix("+") or "0"
 
 
 def _names(node: ast.expr) -> list[str]:
@@ -143,23 +326,13 @@ def _evaluate(node: Any, sizes: Mapping[str, Any]) -> Any:
             holds = _evaluate(node.test, sizes)
             return None if holds is None else _evaluate(node.body if holds else node.orelse, sizes)
         case _:
-            function, operands = _max if node.func.id == "max" else _min, node.args
+            function, operands = _FUNCTIONS[node.func.id], node.args
     values = [_evaluate(operand, sizes) for operand in operands]
     if any(value is None for value in values):
         return None
+    if isinstance(node, ast.Compare) and isinstance(gap := values[0] - values[1], Dim):
+        return function(1, 0) if gap > 0 else function(0, 1) if gap < 0 else None
     result = reduce(function, values)
     if isinstance(result, int) and result not in _INT64:
         raise OverflowError(f"{ast.unparse(node)} does not fit in int64")
     return result
-
-
-def _max(a: Any, b: Any, *, greatest: bool = True) -> Any:
-    if isinstance(a, SymbolicSize):
-        return a.extreme(b, greatest=greatest)
-    if isinstance(b, SymbolicSize):
-        return b.extreme(a, greatest=greatest)
-    return max(a, b) if greatest else min(a, b)
-
-
-def _min(a: Any, b: Any) -> Any:
-    return _max(a, b, greatest=False)

@@ -36,6 +36,7 @@ class Arg:
     is_ref: bool = False
     length_attr: str | None = None  # set on lists: an int attribute, or `type` if that is a list
     shape_function: str | None = None
+    value_function: str | None = None
     doc: str = ""
     default: bool | int | float | None = None  # of an input that may be left out
     shape_of: str | None = None  # of a gradient: the input whose shape it has,

@@ -17,7 +17,7 @@ from .model import LEADING, Arg, Attr, DimEntry, Extent, Signature
 from .tree import Mapping, Node, Scalar
 
 INPUT_KEYS = ("type", "doc", "length", "default")
-OUTPUT_KEYS = ("type", "doc", "length", "shape")
+OUTPUT_KEYS = ("type", "doc", "length", "shape", "value")
 
 _TYPE = re.compile(
     r"(?P<ref>ref\s+)?(?P<list>list\(\s*)?"
@@ -125,6 +125,7 @@ class SignatureReader:
             is_ref=bool(match["ref"]),
             length_attr=self._length(given.get("length"), span) if match["list"] else None,
             shape_function=fields.target(given["shape"]) if "shape" in given else None,
+            value_function=fields.target(given["value"]) if "value" in given else None,
             doc=fields.prose(given.get("doc")),
             default=self._default(given["default"], name, element) if "default" in given else None,
         )

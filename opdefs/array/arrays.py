@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import ceil, isfinite
+from math import ceil, isfinite, prod
 
-from ...runtime.core import InvalidArgumentError, Shape, ShapeMismatchError, TensorInfo
+from ...runtime.core import Dim, InvalidArgumentError, ShapeMismatchError, TensorInfo
 from ...runtime.core.dtypes import DType, compute_dtype
-from ...runtime.core.shape_rules import Sizes
+from ...runtime.core.shape_rules import Dims, differ
 from ..shapes import (
+    Shape,
     at_least,
     check_broadcast,
     check_shape,
     common_shape,
+    has_symbols,
     inserted,
     integer,
     integers,
@@ -22,7 +24,7 @@ from ..shapes import (
     settle_axis,
     size_of,
     sizes,
-    total,
+    unknown,
 )
 
 Tensors = tuple[TensorInfo, ...]
@@ -34,24 +36,23 @@ def shape_shape(input: TensorInfo, out_type: DType) -> Shape:
 
 def reshape_shape(tensor: TensorInfo, shape: TensorInfo) -> Shape:
     wanted, count = sizes("Reshape", "shape", shape, least=-1), size_of(tensor.shape)
-    if wanted is None or None in wanted:
-        return wanted
+    if wanted is None:
+        return None
     if wanted.count(-1) > 1:
         raise InvalidArgumentError(f"Reshape: shape is {wanted}, but only one size may be -1")
-    rest = size_of(tuple(size for size in wanted if size != -1)) or 0
+    rest = prod(size for size in wanted if size != -1)
     if -1 in wanted and rest == 0:
         raise InvalidArgumentError(f"Reshape: shape is {wanted}, where -1 could be any size")
-    if count is not None and (count % rest if -1 in wanted else count != rest):
+    if differ(count % rest, 0) if -1 in wanted else differ(count, rest):
         raise ShapeMismatchError(
             f"Reshape: tensor has shape {tensor.shape}, "
             f"whose {count} elements do not fit the shape {wanted}"
         )
-    missing = None if count is None or -1 not in wanted else count // rest
-    return tuple(missing if size == -1 else size for size in wanted)
+    return tuple(count // rest if size == -1 else size for size in wanted)
 
 
 def reshape_like_shape(input: TensorInfo, like: TensorInfo) -> Shape:
-    if len({size_of(input.shape), size_of(like.shape)} - {None}) > 1:
+    if differ(size_of(input.shape), size_of(like.shape)):
         raise ShapeMismatchError(
             f"ReshapeLike: input has shape {input.shape} and like has shape {like.shape}, "
             "which differ in size"
@@ -65,13 +66,13 @@ def expand_dims_shape(input: TensorInfo, dim: TensorInfo) -> Shape:
 
 def squeeze_shape(input: TensorInfo, squeeze_dims: Sequence[int]) -> Shape:
     shape = input.shape
-    if shape is None or (not squeeze_dims and None in shape):
+    if shape is None or (not squeeze_dims and has_symbols(shape)):
         return None
     if not squeeze_dims:
         return tuple(size for size in shape if size != 1)
     axes = settle_axes("Squeeze", "squeeze_dims", tuple(squeeze_dims), len(shape))
     for axis in axes:
-        if shape[axis] not in (1, None):
+        if differ(shape[axis], 1):
             raise ShapeMismatchError(
                 f"Squeeze: input has shape {shape}, but axis {axis} must have size 1"
             )
@@ -84,8 +85,8 @@ def _permuted(op: str, x: TensorInfo, perm: TensorInfo, *, is_inverse: bool) -> 
         return None
     shape, listed = aligned
     order = settle_axes(op, "perm", listed, len(shape))
-    if None in listed:
-        return listed
+    if has_symbols(listed):
+        return unknown(len(shape))
     return tuple(shape[order.index(i) if is_inverse else axis] for i, axis in enumerate(order))
 
 
@@ -121,11 +122,11 @@ def sum_tiles_shape(input: TensorInfo, like: TensorInfo, multiples: TensorInfo) 
 def _joined(op: str, name: str, parts: Tensors, given_axis: TensorInfo) -> Shape:
     axis = integer(op, "axis", given_axis)
     aligned = per_axis(op, **{f"{name}[{i}]": part.shape for i, part in enumerate(parts)})
-    if aligned is None or axis is None:
-        return None if aligned is None else (None,) * len(aligned[0])
+    if aligned is None or type(axis) is Dim:
+        return None if aligned is None else unknown(len(aligned[0]))
     axis = settle_axis(op, "axis", axis, len(aligned[0]))
     common = common_shape(op, name, parts, but=axis) or ()
-    return replaced(common, axis, total(*(shape[axis] for shape in aligned)))
+    return replaced(common, axis, sum(shape[axis] for shape in aligned))
 
 
 def concat_shape(values: Tensors, axis: TensorInfo) -> Shape:
@@ -141,13 +142,13 @@ def _axis_to_split(op: str, value: TensorInfo, split_dim: TensorInfo, num_split:
     if num_split < 1:
         raise InvalidArgumentError(f"{op}: num_split must be at least 1, but is {num_split}")
     axis = integer(op, "split_dim", split_dim)
-    if axis is None or value.shape is None:
+    if type(axis) is Dim or value.shape is None:
         return None
     return settle_axis(op, "split_dim", axis, len(value.shape))
 
 
 def _unknown_sizes(tensor: TensorInfo) -> Shape:
-    return None if tensor.shape is None else (None,) * len(tensor.shape)
+    return None if tensor.shape is None else unknown(len(tensor.shape))
 
 
 def split_shapes(split_dim: TensorInfo, value: TensorInfo, num_split: int) -> list[Shape]:
@@ -155,12 +156,12 @@ def split_shapes(split_dim: TensorInfo, value: TensorInfo, num_split: int) -> li
     if axis is None or value.shape is None:
         return [_unknown_sizes(value)] * num_split
     size = value.shape[axis]
-    if size is not None and size % num_split:
+    if differ(size % num_split, 0):
         raise ShapeMismatchError(
             f"Split: value has shape {value.shape}, "
             f"whose axis {axis} does not divide into {num_split} equal parts"
         )
-    return [replaced(value.shape, axis, size and size // num_split)] * num_split
+    return [replaced(value.shape, axis, size // num_split)] * num_split
 
 
 def split_v_shapes(
@@ -168,13 +169,13 @@ def split_v_shapes(
 ) -> list[Shape]:
     axis = _axis_to_split("SplitV", value, split_dim, num_split)
     check_shape("SplitV", "size_splits", size_splits.shape, (num_split,))
-    wanted = sizes("SplitV", "size_splits", size_splits, least=-1) or (None,) * num_split
+    wanted = sizes("SplitV", "size_splits", size_splits, least=-1) or unknown(num_split)
     if wanted.count(-1) > 1:
         raise InvalidArgumentError(f"SplitV: size_splits is {wanted}, but only one may be -1")
     if axis is None or value.shape is None:
         return [_unknown_sizes(value)] * num_split
-    left = total(value.shape[axis], *(size and -size for size in wanted if size != -1))
-    if left is not None and (left < 0 if -1 in wanted else left != 0):
+    left = value.shape[axis] - (taken := sum(size for size in wanted if size != -1))
+    if left < 0 if -1 in wanted else differ(value.shape[axis], taken):
         raise ShapeMismatchError(
             f"SplitV: value has shape {value.shape}, whose axis {axis} is not the sum of {wanted}"
         )
@@ -193,9 +194,9 @@ def unstack_shapes(value: TensorInfo, num: int, axis: int) -> list[Shape]:
     return [replaced(value.shape, axis)] * num
 
 
-def _check_box(op: str, whole: Sizes, begin: Sizes, box: Sizes) -> None:
+def _check_box(op: str, whole: Dims, begin: Dims, box: Dims) -> None:
     for size, start, length in zip(whole, begin, box, strict=True):
-        if size is not None and (start or 0) + max(length or 0, 0) > size:
+        if start > size or start + length > size:
             raise InvalidArgumentError(
                 f"{op}: a box of size {box} that begins at {begin} is outside the shape {whole}"
             )
@@ -208,7 +209,7 @@ def slice_shape(input: TensorInfo, begin: TensorInfo, size: TensorInfo) -> Shape
         return None
     _check_box("Slice", *aligned)
     return tuple(
-        total(whole, start and -start) if length == -1 else length
+        whole - start if length == -1 else length
         for whole, start, length in zip(*aligned, strict=True)
     )
 
@@ -232,7 +233,7 @@ def pad_shape(input: TensorInfo, paddings: TensorInfo) -> Shape:
     if flat is None:
         return _unknown_sizes(input)
     aligned = per_axis("Pad", input=input.shape, paddings=flat[::2]) or []
-    return tuple(map(total, *aligned, flat[1::2]))
+    return tuple(map(sum, zip(*aligned, flat[1::2], strict=True)))
 
 
 def fill_shape(dims: TensorInfo, value: TensorInfo) -> Shape:
@@ -241,9 +242,11 @@ def fill_shape(dims: TensorInfo, value: TensorInfo) -> Shape:
 
 def range_shape(start: TensorInfo, limit: TensorInfo, delta: TensorInfo) -> Shape:
     values = [given.value.item() for given in (start, limit, delta) if given.value is not None]
-    if len(values) < 3:
+    if len(values) < 3 or any(value is None for value in values):
         return (None,)
     first, last, step = values
+    if has_symbols((first, last, step)):
+        return (-((first - last) // step) if isinstance(step, int) and step else None,)
     where = f"Range: start is {first}, limit is {last} and delta is {step}"
     if step == 0 or not all(map(isfinite, [*values, (last - first) / step])):
         raise InvalidArgumentError(f"{where}, but all must be finite, and so must the length")
@@ -260,6 +263,6 @@ def one_hot_shape(
     indices: TensorInfo, depth: TensorInfo, on_value: TensorInfo, off_value: TensorInfo, axis: int
 ) -> Shape:
     size = integer("OneHot", "depth", depth)
-    if size is not None and size < 0:
+    if size < 0:
         raise InvalidArgumentError(f"OneHot: depth must be at least 0, but is {size}")
     return inserted("OneHot", "axis", indices.shape, axis, size)

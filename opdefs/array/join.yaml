@@ -10,6 +10,7 @@
       type: T
       doc: The tensors, side by side.
       shape: opwright.opdefs.array.arrays:concat_shape
+      value: opwright.opdefs.array.sizes:concat
   c:
     helpers: '#include "array/ow_array.h"'
     main: TRY(ow_move_parts(ow_call, OW_INTO_WHOLE, output_tensor, *axis, values, values_count));
@@ -117,6 +118,7 @@
       type: T
       doc: The tensors, stacked.
       shape: opwright.opdefs.array.arrays:stack_shape
+      value: opwright.opdefs.array.sizes:stack
   c:
     helpers: '#include "array/ow_array.h"'
     main: TRY(ow_move_parts(ow_call, OW_INTO_WHOLE, output_tensor, axis, values, values_count));
@@ -143,6 +145,7 @@
       length: num
       doc: One tensor for each position along the axis, which they lack.
       shape: opwright.opdefs.array.arrays:unstack_shapes
+      value: opwright.opdefs.array.sizes:unstack
   c:
     helpers: '#include "array/ow_array.h"'
     main: TRY(ow_move_parts(ow_call, OW_OUT_OF_WHOLE, value_tensor, axis, output, output_count));

@@ -10,6 +10,7 @@
       type: out_type
       doc: A vector with one size per axis.
       shape: opwright.opdefs.array.arrays:shape_shape
+      value: opwright.opdefs.array.sizes:shape
   c: |
     for (int64_t axis = 0; axis < input_rank; axis++) {
       output[axis] = (out_type)input_shape[axis];
@@ -29,7 +30,10 @@
   options:
     out_type: {type: type, default: int32, choices: [int32, int64], doc: The dtype of the result.}
   outputs:
-    output: {type: "out_type[]", doc: The number of elements.}
+    output:
+      type: "out_type[]"
+      doc: The number of elements.
+      value: opwright.opdefs.array.sizes:size
   c: |
     *output = (out_type)input_size;
     if (*output != input_size)
@@ -45,7 +49,11 @@
     tensor: {type: T, doc: "The elements, taken in row-major order."}
     shape: {type: Tshape, doc: "The new sizes. One may be -1, for whatever is left."}
   outputs:
-    output: {type: T, doc: The reshaped tensor., shape: "opwright.opdefs.array.arrays:reshape_shape"}
+    output:
+      type: T
+      doc: The reshaped tensor.
+      shape: opwright.opdefs.array.arrays:reshape_shape
+      value: opwright.opdefs.array.sizes:same
   c:
     helpers: '#include "array/ow_array.h"'
     main: TRY(ow_reshape(ow_call, tensor_tensor, output_tensor));
@@ -92,6 +100,7 @@
       type: T
       doc: The same elements, with one more axis.
       shape: opwright.opdefs.array.arrays:expand_dims_shape
+      value: opwright.opdefs.array.sizes:same
   c:
     helpers: '#include "array/ow_array.h"'
     main: TRY(ow_reshape(ow_call, input_tensor, output_tensor));
@@ -116,6 +125,7 @@
       type: T
       doc: The same elements, with fewer axes.
       shape: opwright.opdefs.array.arrays:squeeze_shape
+      value: opwright.opdefs.array.sizes:same
   c:
     helpers: '#include "array/ow_array.h"'
     main: TRY(ow_reshape(ow_call, input_tensor, output_tensor));

@@ -10,6 +10,7 @@
       type: T
       doc: The elements in the box.
       shape: opwright.opdefs.array.arrays:slice_shape
+      value: opwright.opdefs.array.sizes:box
   c:
     helpers: '#include "array/ow_array.h"'
     main: TRY(ow_move_box(ow_call, OW_OUT_OF_WHOLE, input_tensor, begin_tensor, 1, output_tensor));

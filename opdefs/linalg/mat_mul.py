@@ -10,7 +10,7 @@ import numpy as np
 from ...runtime.core import Shape, ShapeMismatchError, TensorInfo
 from ...runtime.core.calls.stand_in import with_stand_in
 from ...runtime.core.dtypes import FLOAT32, Array
-from ...runtime.core.shape_rules import Sizes, broadcast
+from ...runtime.core.shape_rules import Dims, broadcast, differ
 from . import blas
 
 
@@ -61,7 +61,7 @@ def batch_mat_mul(x: Array, y: Array, *, adj_x: bool, adj_y: bool) -> Array:
     return _product(x, y, adj_x, adj_y)
 
 
-def _matrix(op: str, name: str, shape: Shape, is_transposed: bool, is_batched: bool) -> Sizes:
+def _matrix(op: str, name: str, shape: Shape, is_transposed: bool, is_batched: bool) -> Dims:
     if shape is None:
         return (None, None)
     if len(shape) < 2 or (len(shape) > 2 and not is_batched):
@@ -70,8 +70,8 @@ def _matrix(op: str, name: str, shape: Shape, is_transposed: bool, is_batched: b
     return (shape[-1], shape[-2]) if is_transposed else shape[-2:]
 
 
-def _product_sizes(left: Sizes, right: Sizes, factors: str) -> Sizes:
-    if None not in (left[1], right[0]) and left[1] != right[0]:
+def _product_sizes(left: Dims, right: Dims, factors: str) -> Dims:
+    if differ(left[1], right[0]):
         raise ShapeMismatchError(f"{factors}, so {left[1]} columns meet {right[0]} rows")
     return (left[0], right[1])
 

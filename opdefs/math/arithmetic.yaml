@@ -8,7 +8,10 @@
       x: {type: T, doc: The first operand.}
       y: {type: T, doc: The second operand. It broadcasts with `x`.}
   outputs:
-    z: {type: T, doc: The sums. Integers wrap around.}
+    z:
+      type: T
+      doc: The sums. Integers wrap around.
+      value: opwright.opdefs.array.sizes:add
   kernel: z = x + y
   examples:
     - {inputs: {x: [[1, 2], [3, 4]], y: [10, 20]}, outputs: {z: [[11, 22], [13, 24]]}}
@@ -17,7 +20,10 @@
   summary: Subtract `y` from `x`.
   <<: *binary
   outputs:
-    z: {type: T, doc: The differences. Integers wrap around.}
+    z:
+      type: T
+      doc: The differences. Integers wrap around.
+      value: opwright.opdefs.array.sizes:subtract
   kernel: z = x - y
   examples:
     - {inputs: {x: [5.0, 2.0], y: [1.5, 4.0]}, outputs: {z: [3.5, -2.0]}}
@@ -26,7 +32,10 @@
   summary: Multiply two tensors, element by element.
   <<: *binary
   outputs:
-    z: {type: T, doc: The products. Integers wrap around.}
+    z:
+      type: T
+      doc: The products. Integers wrap around.
+      value: opwright.opdefs.array.sizes:multiply
   kernel: z = x * y
   examples:
     - {inputs: {x: [1.5, -2.0], y: 4.0}, outputs: {z: [6.0, -8.0]}}
@@ -62,7 +71,10 @@
   attrs: {T: number}
   inputs: *division
   outputs:
-    z: {type: T, doc: "The quotients, rounded towards minus infinity."}
+    z:
+      type: T
+      doc: The quotients, rounded towards minus infinity.
+      value: opwright.opdefs.array.sizes:floor_divide
   kernel: z = x // y
   examples:
     - {inputs: {x: [7, -7, 7], y: [2, 2, -2]}, outputs: {z: [3, -4, -4]}}
@@ -74,7 +86,10 @@
   attrs: {T: number}
   inputs: *division
   outputs:
-    z: {type: T, doc: "The remainders, which have the sign of `y`."}
+    z:
+      type: T
+      doc: The remainders, which have the sign of `y`.
+      value: opwright.opdefs.array.sizes:floor_mod
   kernel: z = x % y
   examples:
     - {inputs: {x: [7, -7, 7], y: [3, 3, -3]}, outputs: {z: [1, 2, -2]}}
@@ -98,7 +113,10 @@
   description: &ties Where the two are equal, each gets half of the gradient.
   <<: *binary
   outputs:
-    z: {type: T, doc: "The greater values, or NaN where either is NaN."}
+    z:
+      type: T
+      doc: The greater values, or NaN where either is NaN.
+      value: opwright.opdefs.array.sizes:maximum
   kernel: z = max(x, y)
   examples:
     - {inputs: {x: [1.0, 5.0], y: [3.0, 2.0]}, outputs: {z: [3.0, 5.0]}}
@@ -108,7 +126,10 @@
   description: *ties
   <<: *binary
   outputs:
-    z: {type: T, doc: "The lesser values, or NaN where either is NaN."}
+    z:
+      type: T
+      doc: The lesser values, or NaN where either is NaN.
+      value: opwright.opdefs.array.sizes:minimum
   kernel: z = min(x, y)
   examples:
     - {inputs: {x: [1.0, 5.0], y: [3.0, 2.0]}, outputs: {z: [1.0, 2.0]}}

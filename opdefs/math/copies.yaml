@@ -10,7 +10,10 @@
   inputs:
     x: {type: SrcT, doc: The values to convert.}
   outputs:
-    y: {type: DstT, doc: The values as `DstT`.}
+    y:
+      type: DstT
+      doc: The values as `DstT`.
+      value: opwright.opdefs.array.sizes:same
   kernel: y = cast(x, DstT)
   examples:
     - inputs: {x: [1.75, -1.75, 300.0]}
@@ -46,7 +49,10 @@
     inputs:
       input: {type: T, doc: The tensor to copy.}
     outputs:
-      output: {type: T, doc: The same values.}
+      output:
+        type: T
+        doc: The same values.
+        value: opwright.opdefs.array.sizes:same
     kernel: output = input
     examples:
       - {inputs: {input: [1.0, 2.0]}, outputs: {output: [1.0, 2.0]}}

@@ -6,9 +6,18 @@ from functools import partial
 
 import numpy as np
 
-from ...runtime.core import InvalidArgumentError, Shape, TensorInfo
+from ...runtime.core import InvalidArgumentError, TensorInfo
 from ...runtime.core.dtypes import DType
-from ..shapes import check_broadcast, check_shape, common_shape, integers, settle_axes, size_of
+from ..shapes import (
+    Shape,
+    check_broadcast,
+    check_shape,
+    common_shape,
+    has_symbols,
+    integers,
+    settle_axes,
+    size_of,
+)
 
 
 def _reduced(
@@ -18,7 +27,7 @@ def _reduced(
     if shape is None or (axes is None and not keep_dims):
         return None
     known = settle_axes(op, name, axes or (), len(shape))
-    if axes is None or None in axes:
+    if axes is None or has_symbols(axes):
         if keep_dims:
             return tuple(1 if size == 1 else None for size in shape)
         return (None,) * (len(shape) - len(axes or ()))
@@ -36,13 +45,14 @@ min_shape = partial(_reduced, "Min")
 
 def _located(op: str, input: TensorInfo, dimension: TensorInfo, output_type: DType) -> Shape:
     shape = _reduced(op, input, dimension, False, "dimension")
-    if input.shape is not None and dimension.value is not None:
-        axes = dimension.value.ravel().tolist()
+    listed = integers(op, "dimension", dimension, (0, 1))
+    if input.shape is not None and listed is not None and not has_symbols(listed):
+        axes = list(listed)
         count = size_of(tuple(input.shape[axis] for axis in axes))
         where = f"{op}: input has shape {input.shape}, so the axes {axes} have"
         if count == 0:
             raise InvalidArgumentError(f"{where} no elements to choose from")
-        if count is not None and count - 1 > np.iinfo(output_type).max:
+        if isinstance(count, int) and count - 1 > np.iinfo(output_type).max:
             raise InvalidArgumentError(f"{where} too many elements for {output_type}")
     return shape
 

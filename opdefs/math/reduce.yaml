@@ -67,7 +67,11 @@
   options:
     keep_dims: {type: bool, default: false, doc: "Whether the reduced axes stay, with size 1."}
   outputs:
-    output: {type: T, doc: The products., shape: "opwright.opdefs.math.reduce:prod_shape"}
+    output:
+      type: T
+      doc: The products.
+      shape: opwright.opdefs.math.reduce:prod_shape
+      value: opwright.opdefs.array.sizes:product
   c:
     helpers: '#include "array/ow_array.h"'
     main: |

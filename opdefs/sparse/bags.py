@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from ...runtime.core import Shape, ShapeMismatchError, TensorInfo
-from ...runtime.core.shape_rules import is_compatible
+from ...runtime.core import ShapeMismatchError, TensorInfo
+from ...runtime.core.shape_rules import is_compatible, symbolic
+from ..shapes import Shape
 from .shapes import row_shape, stacked
 
 
@@ -52,5 +53,5 @@ def _pooled(
 def _check_grad(op_type: str, grad: TensorInfo, pooled: Shape) -> None:
     if not is_compatible(grad.shape, pooled):
         raise ShapeMismatchError(
-            f"{op_type}: grad has shape {grad.shape}, but the bags have shape {pooled}"
+            f"{op_type}: grad has shape {grad.shape}, but the bags have shape {symbolic(pooled)}"
         )

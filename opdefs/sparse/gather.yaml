@@ -14,6 +14,7 @@
     output:
       type: Tparams
       shape: opwright.opdefs.sparse.shapes:gather_shape
+      value: opwright.opdefs.array.sizes:gather
       doc: The slices, in the order of `indices`.
   c:
     helpers: '#include "sparse/ow_rows.h"'

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...runtime.core import InvalidArgumentError, Shape, ShapeMismatchError, TensorInfo
-from ...runtime.core.shape_rules import is_compatible
-from ..shapes import common_shape, settle_axis, sizes
+from ...runtime.core import Dim, InvalidArgumentError, ShapeMismatchError, TensorInfo
+from ...runtime.core.shape_rules import is_compatible, symbolic
+from ..shapes import Shape, common_shape, integer, settle_axis, sizes
 
 
 def gather_shape(params: TensorInfo, indices: TensorInfo, axis: TensorInfo) -> Shape:
@@ -20,7 +20,7 @@ def gather_grad_shape(
     expected = _gathered("GatherGrad", shape, indices.shape, axis)
     if not is_compatible(grad.shape, expected):
         raise ShapeMismatchError(
-            f"GatherGrad: grad has shape {grad.shape}, but the gather gave {expected}"
+            f"GatherGrad: grad has shape {grad.shape}, but the gather gave {symbolic(expected)}"
         )
     return shape
 
@@ -29,17 +29,18 @@ def _gathered(op_type: str, params: Shape, indices: Shape, axis: TensorInfo) -> 
     if params is None:
         return None
     row_shape(op_type, "params", params)
-    if axis.value is None:
+    given = integer(op_type, "axis", axis)
+    if type(given) is Dim:
         return None if indices is None else (None,) * (len(params) - 1 + len(indices))
-    along = settle_axis(op_type, "axis", int(axis.value), len(params))
+    along = settle_axis(op_type, "axis", given, len(params))
     return None if indices is None else params[:along] + indices + params[along + 1 :]
 
 
 def unsorted_segment_sum_shape(
     data: TensorInfo, segment_ids: TensorInfo, num_segments: TensorInfo
 ) -> Shape:
-    count = None if num_segments.value is None else num_segments.value.item()
-    if count is not None and count < 0:
+    count = integer("UnsortedSegmentSum", "num_segments", num_segments)
+    if count < 0:
         raise InvalidArgumentError(
             f"UnsortedSegmentSum: num_segments must be at least 0, but is {count}"
         )
@@ -96,7 +97,7 @@ def row_shape(op_type: str, name: str, shape: Shape) -> Shape:
     return None if shape is None else shape[1:]
 
 
-def stacked(count: int | None, row: Shape) -> Shape:
+def stacked(count: object, row: Shape) -> Shape:
     return None if row is None else (count, *row)
 
 

@@ -29,7 +29,9 @@ def module_changes(
 
 def _modules(family: Family, op: Op) -> set[str]:
     body = op.rule.body.target if isinstance(op.rule.body, PythonBody) else None
-    shapes = (arg.shape_function for arg in op.signature.outputs)
+    shapes = (
+        each for arg in op.signature.outputs for each in (arg.shape_function, arg.value_function)
+    )
     targets = (body, *shapes, *family.gradients.values())
     return {target.partition(":")[0] for target in targets if isinstance(target, str)}
 

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ...generator.ir.dim import Dim
 from .dtypes import DTypeLike as DTypeLike
 from .dtypes import T
 from .operand import Operand
@@ -18,4 +19,4 @@ IndexLike: TypeAlias = IntLike[np.int32] | IntLike[np.int64]
 BoolLike: TypeAlias = Operand[np.bool_] | Bools
 StringLike: TypeAlias = RefLike[np.object_] | ArrayOf[np.str_] | str | Sequence[str | Row]
 
-ShapeLike: TypeAlias = Sequence[int | np.integer[Any] | None] | None
+ShapeLike: TypeAlias = Sequence[int | np.integer[Any] | str | Dim | None] | None

@@ -14,7 +14,7 @@ from .dtypes import DType, as_any_dtype, dtype_name
 from .errors import InvalidArgumentError, InvalidDataTypeError
 from .op_def import AttrDef, OpDef
 from .operation import intrinsic_kind
-from .shape_rules import as_shape
+from .shape_rules import as_named_shape, as_shape
 
 
 def check_attrs(op_def: OpDef, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -34,7 +34,10 @@ def check_attrs(op_def: OpDef, given: Mapping[str, Any]) -> dict[str, Any]:
         dtype = attrs.get("dtype") if intrinsic_kind(op_def) == "constant" else None
         value = attr.default if value is None else value
         where = f"{op_def.name}: {attr.name}"
-        attrs[attr.name] = None if value is None else _normalise(attr, value, dtype, where)
+        if attr.kind == "shape" and intrinsic_kind(op_def) == "placeholder":
+            attrs[attr.name] = as_named_shape(value, where)
+        else:
+            attrs[attr.name] = None if value is None else _normalise(attr, value, dtype, where)
     return attrs
 
 

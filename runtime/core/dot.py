@@ -72,7 +72,7 @@ def _edges(node: Operation) -> Iterator[str]:
 
 def _describe(tensor: Output[Any]) -> str:
     index = f"{tensor.index}: " if tensor.op.num_outputs > 1 else ""
-    return f" {index}{describe_tensor(tensor.dtype, tensor.shape)}"
+    return f" {index}{describe_tensor(tensor.dtype, tensor.symbolic_shape)}"
 
 
 def _quoted(text: str) -> str:

@@ -9,18 +9,19 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from .binding import Binding, Tensor, bind, dtype_of, takes_reference
+from .binding import Binding, Tensor, bind, takes_reference
 from .conversion import read_only
 from .dot import to_dot
 from .dtypes import Array, DType
 from .errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
-from .intrinsics import constant_of, handle_of, intrinsic_outputs, read_of, variable_shape
+from .inference import infer_outputs
+from .intrinsics import constant_of, handle_of, read_of, variable_shape
 from .op_def import Nest, OpDef, RowKernel
 from .operand import ExecutionEnvironment, Op, Operand, Operation, Output, Scope, next_sequence
-from .operation import intrinsic_kind, map_tensors, spans
+from .operation import map_tensors, spans
 from .raw_op import RawOp
 from .registry import op_class
-from .shape_rules import Shape, TensorInfo, infer_shapes
+from .shape_rules import Shape, TensorInfo, names_in
 from .steps import LOCKED_STEPS
 
 _PLAIN_ATTRS = (type(None), bool, int, str, np.dtype)  # equal values of these act alike
@@ -72,7 +73,7 @@ class Node(Operation):
     def _dtype(self, index: int) -> DType:
         return self._infos[index].dtype
 
-    def _shape(self, index: int) -> Shape:
+    def _shape(self, index: int) -> Any:
         return self._infos[index].shape
 
     def _array(self, index: int) -> NoReturn:
@@ -209,14 +210,15 @@ class Graph(ExecutionEnvironment):
         outputs = self._plain_inputs(op_def, inputs)
         key = None
         if outputs and all(isinstance(value, _PLAIN_ATTRS) for value in attrs.values()):
-            tensors = [(info.dtype, info.shape) for info in map(_info_of, outputs)]
+            tensors = [(info.dtype, info.shape) for info in map(info_of, outputs)]
             settings = [(name, type(value), value) for name, value in attrs.items()]
             key = (op_def, *tensors, *settings)
             if known := self._checked_calls.get(key):
                 return Binding(outputs, known[0]), known[1]
         binding = bind(self, op_def, inputs, attrs)
         infos = _output_infos(op_def, binding)
-        if key is not None:
+        # A new symbol may be a scalar input's value, which is no part of the key.
+        if key is not None and not _has_new_symbols(infos, outputs):
             self._checked_calls[key] = binding.attrs, infos
         return binding, infos
 
@@ -229,7 +231,7 @@ class Graph(ExecutionEnvironment):
             if not isinstance(given, Output | RawOp) or not isinstance(given, Operand):
                 return ()
             outputs.append(output := given.as_output())
-            if output.env is not self or _info_of(output)._value is not None:
+            if output.env is not self or info_of(output)._value is not None:
                 return ()
         return tuple(outputs)
 
@@ -277,20 +279,17 @@ class Graph(ExecutionEnvironment):
             return handle.op, named.apply(assign, (handle, initial), {})
 
 
-def _info_of(tensor: Tensor) -> TensorInfo:
+def info_of(tensor: Tensor) -> TensorInfo:
+    """What the graph knows of one of its tensors, or of an array that is to become a constant."""
     if isinstance(tensor, Output):
         return node_of(tensor)._infos[tensor.index]
     return TensorInfo(tensor.dtype, tensor.shape, tensor)
 
 
+def _has_new_symbols(infos: Sequence[TensorInfo], inputs: Sequence[Output[Any]]) -> bool:
+    made = names_in(info.shape for info in infos)
+    return bool(made) and not made <= names_in(info_of(each).shape for each in inputs)
+
+
 def _output_infos(op_def: OpDef, binding: Binding) -> tuple[TensorInfo, ...]:
-    inputs = map_tensors(_info_of, binding.inputs)
-    kind = intrinsic_kind(op_def)
-    if kind is not None:
-        return intrinsic_outputs(kind, inputs, binding.attrs)
-    shapes = infer_shapes(op_def, inputs, binding.attrs).outputs
-    return tuple(
-        TensorInfo(dtype_of(arg, binding.attrs, index - span.start), shapes[index])
-        for arg, span in spans(op_def.outputs, binding.attrs)
-        for index in span
-    )
+    return infer_outputs(op_def, map_tensors(info_of, binding.inputs), binding.attrs)

@@ -9,7 +9,7 @@ from .dtypes import STRING, Array, as_dtype
 from .errors import InvalidArgumentError, InvalidDataTypeError
 from .op_def import OpDef
 from .registry import op_class
-from .shape_rules import Shape, TensorInfo
+from .shape_rules import Shape, TensorInfo, with_symbols
 
 
 def intrinsic_outputs(
@@ -20,7 +20,7 @@ def intrinsic_outputs(
         case "constant":
             return (TensorInfo(attrs["dtype"], attrs["value"].shape, attrs["value"]),)
         case "placeholder":
-            return (TensorInfo(attrs["dtype"], attrs["shape"]),)
+            return (TensorInfo(attrs["dtype"], with_symbols(attrs["shape"])),)
         case "variable":
             return (TensorInfo(attrs["dtype"], variable_shape(attrs)),)
         case "read":

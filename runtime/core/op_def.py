@@ -26,6 +26,7 @@ class ArgDef(NamedTuple):
     is_ref: bool = False  # an input: updated in place; an output: the first such input itself
     length_attr: str | None = None  # set on lists: an int attribute, or `type` if that is a list
     shape_function: str | None = None  # outputs: "module:function"
+    value_function: str | None = None  # outputs: likewise, for elements that are sizes
     shape_of: str | None = None  # outputs: the input whose shape it has
     default: float | None = None  # inputs: the scalar that None stands for. A scalar repeats
     wanted_by: str | None = None  # outputs: a bool attribute; if it is false, the shape is (0,)

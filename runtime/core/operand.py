@@ -22,6 +22,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from ...generator.ir.dim import Dim
 from .collection import Collections, Element, Given
 from .dtypes import STRING, Array, DType, DTypeLike, as_dtype, dtype_name
 from .dtypes import T as T
@@ -38,7 +39,7 @@ from .op_def import ArgDef, OpDef
 from .operation import intrinsic_kind, spans
 from .operators import Operators
 from .registry import op_class
-from .shape_rules import Shape
+from .shape_rules import Shape, SymbolicShape
 
 U = TypeVar("U", bound=np.generic)
 _State = TypeVar("_State")
@@ -132,10 +133,17 @@ class Operand(Op, Shaped, Operators[T, "Operand[T]", "Operand[np.bool_]"], ABC):
     def shape(self) -> Shape:
         output = self.as_output()
         shape = output.op._shape(output.index)
-        if shape is None or None not in shape:
+        if type(shape) is not SymbolicShape:
             return shape
         unknown = unknown_size()
-        return tuple(unknown if size is None else size for size in shape)
+        return tuple(unknown if size is None else size for size in shape.plain)
+
+    @property
+    def symbolic_shape(self) -> tuple[int | Dim, ...] | None:
+        """As `shape`, with a `Dim` for each size that only a run tells."""
+        output = self.as_output()
+        shape: Any = output.op._shape(output.index)
+        return cast("tuple[int | Dim, ...] | None", shape)
 
     def as_tensor(self) -> np.ndarray[Any, np.dtype[T]]:
         """The eager value, which never changes: a result itself, read-only, or a copy of state."""
@@ -294,7 +302,7 @@ class Operand(Op, Shaped, Operators[T, "Operand[T]", "Operand[np.bool_]"], ABC):
         return self._describe(self.op.type, self.op.name) if self._held else repr(self.op)
 
     def _describe(self, kind: str, name: str) -> str:
-        text = f"<{kind} {name!r} shape={self.shape} dtype={dtype_name(self.dtype)}"
+        text = f"<{kind} {name!r} shape={self.symbolic_shape} dtype={dtype_name(self.dtype)}"
         if held := self._held:
             value = np.array2string(held[1], separator=", ")
             text += f" value=\n{value}" if "\n" in value else f" value={value}"

@@ -3,31 +3,82 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import zip_longest
+from keyword import iskeyword
 from operator import index
+from reprlib import repr as brief
 from typing import Any, NamedTuple, TypeAlias
 
-from ...generator.ir.dim import MAX_POSITIONS, Dim, SymbolicSize
+from ...generator.ir.dim import MAX_POSITIONS, Dim, SymbolicSize, stretched
 from .dtypes import Array, DType, dtype_name
 from .errors import InvalidArgumentError, ShapeMismatchError
 from .op_def import ArgDef, Extent, Nest, OpDef, RowKernel
 
 Sizes: TypeAlias = tuple[int | None, ...]
 Shape: TypeAlias = Sizes | None  # None: even the rank is unknown
+# The same where a size may also be a `Dim`, or another library's symbol.
+Dims: TypeAlias = tuple[Any, ...]
 
 MAX_RANK = 64  # NumPy's
 MAX_FREE_SIZE = 2**32  # of a nest's axis that no tensor has, so that no memory bounds it
+_NAME = "[A-Za-z][A-Za-z0-9_]{0,63}"
+
+
+class SymbolicShape(tuple[Any, ...]):
+    """Sizes of which some are `Dim`s. `plain` has None in place of those."""
+
+    plain: Sizes
+
+    def __repr__(self) -> str:
+        return f"[{', '.join('?' if size is None else str(size) for size in self)}]"
+
+    def __str__(self) -> str:
+        """As messages show it."""
+        has_names = any(isinstance(size, Dim) and size.is_named for size in self)
+        return repr(self if has_names else self.plain)
+
+
+def symbolic(shape: Any) -> Any:
+    """A tuple of sizes, or None, as a `SymbolicShape` if it has symbols."""
+    if type(shape) is not tuple or Dim not in map(type, shape):
+        return shape
+    result = SymbolicShape(shape)
+    result.plain = tuple([None if type(size) is Dim else size for size in shape])
+    return result
+
+
+def plain(shape: Dims | None) -> Shape:
+    """With None for each `Dim`."""
+    shape = symbolic(shape)
+    return shape.plain if type(shape) is SymbolicShape else shape
+
+
+def names_in(shapes: Iterable[Iterable[Any] | None]) -> set[str]:
+    """Those of all the symbols, the unknown ones too."""
+    sizes = (size for shape in shapes if shape is not None for size in shape)
+    return {name for size in sizes if type(size) is Dim for name in size.names}
+
+
+def with_symbols(shape: Dims | None) -> Dims | None:
+    """With a new `Dim` for each None."""
+    if shape is None or not any(size is None for size in shape):
+        return shape
+    return tuple([Dim.unknown() if size is None else size for size in shape])
 
 
 class TensorInfo:
-    """What is known of a tensor before the op that takes it runs."""
+    """What is known of a tensor before the op that takes it runs.
+
+    A `value` that was computed from shapes is an array of objects: ints, `Dim`s and None.
+    """
 
     __slots__ = ("_value", "dtype", "shape", "value_was_read")
 
-    def __init__(self, dtype: DType, shape: Shape, value: Array | None = None) -> None:
+    def __init__(self, dtype: DType, shape: Dims | None, value: Array | None = None) -> None:
         self.dtype = dtype
-        self.shape = shape
+        self.shape: Any = symbolic(shape)
         self._value = value
         self.value_was_read = False
 
@@ -37,8 +88,33 @@ class TensorInfo:
         self.value_was_read = True
         return self._value
 
+    @property
+    def has_sizes(self) -> bool:
+        """Whether it has a value that was computed from shapes."""
+        return self._value is not None and self._value.dtype != self.dtype
+
     def __repr__(self) -> str:
         return f"TensorInfo({self.dtype}, {self.shape})"
+
+
+class _Shown(TensorInfo):
+    """An input as a shape function sees it: with symbols if it is built in, and else with None."""
+
+    __slots__ = ("_is_builtin", "_source")
+
+    def __init__(self, source: TensorInfo, is_builtin: bool) -> None:
+        super().__init__(source.dtype, (with_symbols if is_builtin else plain)(source.shape))
+        self._source, self._is_builtin = source, is_builtin
+
+    @property
+    def value(self) -> Array | None:
+        value = self._source.value
+        if self._is_builtin or value is None or not self._source.has_sizes:
+            return value
+        if any(size is None or isinstance(size, Dim) for size in value.flat):
+            return None
+        is_foreign = any(map(_is_foreign, value.flat))
+        return value if is_foreign else value.astype(self.dtype)
 
 
 InputInfos: TypeAlias = Sequence[TensorInfo | tuple[TensorInfo, ...]]
@@ -47,10 +123,10 @@ InputInfos: TypeAlias = Sequence[TensorInfo | tuple[TensorInfo, ...]]
 class Shapes(NamedTuple):
     """What follows from the inputs of one call."""
 
-    outputs: tuple[Shape, ...]  # flattened
-    dims: dict[str, int]  # the named dimensions that are known
-    iteration: Shape  # the sizes of `RowKernel.axes`; a sparse update's axis 0 counts its ids
-    leading: Shape  # what "..." stands for, likewise; () if no input has it
+    outputs: tuple[Any, ...]  # flattened. A size is None if it does not follow from the inputs'
+    dims: dict[str, Any]  # the named dimensions that are known
+    iteration: Dims | None  # the sizes of `RowKernel.axes`; a sparse update's axis 0 counts its ids
+    leading: Dims | None  # what "..." stands for, likewise; () if no input has it
 
 
 def infer_shapes(op_def: OpDef, inputs: InputInfos, attrs: Mapping[str, Any]) -> Shapes:
@@ -58,25 +134,44 @@ def infer_shapes(op_def: OpDef, inputs: InputInfos, attrs: Mapping[str, Any]) ->
     return _Inference(op_def, inputs, attrs).run()
 
 
-def is_compatible(first: Shape, second: Shape) -> bool:
+def differ(a: Any, b: Any) -> bool:
+    """Whether two sizes that must agree are to be refused.
+
+    Two names stand for different sizes. What a number or a size without a name is, a run tells.
+    """
+    if a is None or b is None:
+        return False
+    if type(a) is not Dim and type(b) is not Dim:
+        return bool(a != b)
+    if type(a) is not type(b) or a == b or not (a.is_named and b.is_named):
+        return False
+    gap = a - b  # one that rounds may be 0 for all the sizes that get this far
+    return isinstance(gap, int) or gap.is_polynomial or set(a.names) != set(b.names)
+
+
+def most_known(a: Any, b: Any) -> Any:
+    """Of two sizes that agree, the one that says more."""
+    if a is None or (type(a) is Dim and b is not None and (type(b) is not Dim or not a.is_named)):
+        return b
+    return a
+
+
+def is_compatible(first: Dims | None, second: Dims | None) -> bool:
     """Whether one tensor could have both shapes."""
     if first is None or second is None:
         return True
-    return len(first) == len(second) and all(
-        a is None or b is None or a == b for a, b in zip(first, second, strict=True)
-    )
+    return len(first) == len(second) and not any(map(differ, first, second))
 
 
-def describe_tensor(dtype: DType, shape: Shape) -> str:
-    """As `float32[?, 3]`."""
-    sizes = ["..."] if shape is None else ["?" if n is None else str(n) for n in shape]
-    return f"{dtype_name(dtype)}[{', '.join(sizes)}]"
+def describe_tensor(dtype: DType, shape: Dims | None) -> str:
+    """As `float32[batch, ?, 3]`."""
+    return dtype_name(dtype) + ("[...]" if shape is None else repr(SymbolicShape(shape)))
 
 
 class _Tensor(NamedTuple):
     arg: ArgDef
     label: str
-    shape: Shape
+    shape: Dims | None
 
     def __str__(self) -> str:
         return f"{self.label} has shape {self.shape}"
@@ -91,12 +186,12 @@ class _Inference:
         self.attrs = attrs
         self.kernel = op_def.body if isinstance(op_def.body, RowKernel | Nest) else None
         self.broadcasts = self.kernel is not None and not op_def.is_update
-        self.dims: dict[str, int] = {}
+        self.dims: dict[str, Any] = {}
         self.dim_sources: dict[str, object] = {}
-        self.leading: Shape = () if self.broadcasts else None
-        self.leading_sources: list[tuple[_Tensor, Sizes]] = []
+        self.leading: Dims | None = () if self.broadcasts else None
+        self.leading_sources: list[tuple[_Tensor, Dims]] = []
         self.has_unknown_rank = False  # among operands that broadcast
-        self.id_count: int | None = None
+        self.id_count: Any = None
 
     def run(self) -> Shapes:
         self.bind_dims_from_values()
@@ -163,9 +258,10 @@ class _Inference:
             return
         if size < 0:
             raise self.mismatch(f"the size {entry()} is {size}, but must be at least 0")
-        if self.dims.setdefault(name, size) != size:
+        if differ(self.dims.get(name), size):
             value = f", which is {size}" if dim.names else ""
             raise self.mismatch(f"{self.dim_sources[name]}, but {name} must be {dim}{value}")
+        self.dims[name] = most_known(self.dims.get(name), size)
 
     def check_free_sizes(self, nest: Nest) -> None:
         held = {dim for arg in self.op_def.inputs + self.op_def.outputs for dim in arg.shape or ()}
@@ -202,8 +298,8 @@ class _Inference:
         if self.leading_sources:
             found = " and ".join(str(tensor) for tensor, _ in self.leading_sources)
             raise self.mismatch(
-                f"{found}, which would broadcast to {self.leading} and pair each example with"
-                " every other; reshape one to match"
+                f"{found}, which would broadcast to {symbolic(self.leading)} and pair each example"
+                " with every other; reshape one to match"
             )
 
     def match_update(self, tensors: list[_Tensor], kernel: RowKernel | Nest) -> None:
@@ -227,7 +323,7 @@ class _Inference:
                 self.match(tensor, dims)
 
     def match_sparse(
-        self, tensor: _Tensor, shape: Sizes, dims: tuple[Extent, ...], ids: _Tensor
+        self, tensor: _Tensor, shape: Dims, dims: tuple[Extent, ...], ids: _Tensor
     ) -> None:
         if len(shape) < len(dims):
             raise self.mismatch(
@@ -238,8 +334,7 @@ class _Inference:
             return
         if not is_compatible(shape[:1], (self.id_count,)):
             raise self.mismatch(f"{tensor}, but needs one row per index, and {ids}")
-        if self.id_count is None:
-            self.id_count = shape[0]
+        self.id_count = most_known(self.id_count, shape[0])
         self.match(tensor, dims, shape=(None, *shape[1:]))
 
     def match(
@@ -247,7 +342,7 @@ class _Inference:
         tensor: _Tensor,
         dims: tuple[Extent, ...],
         *,
-        shape: Shape = None,
+        shape: Dims | None = None,
         may_repeat: bool = False,
     ) -> None:
         """Bind `dims` to the tensor's shape, or to `shape` where that stands in for it."""
@@ -266,20 +361,22 @@ class _Inference:
             if size is None or (may_repeat and size == 1):
                 continue
             if isinstance(dim, str):
-                self.bind_dim(dim, size, tensor)
-            elif size != dim:
+                self.bind_dim(dim, size, tensor, may_be_one=may_repeat and type(size) is Dim)
+            elif differ(size, dim):
                 raise self.mismatch(f"{tensor}, but must {_describe(dims)}")
         if has_leading:
             self.bind_leading(shape[:split], tensor)
 
-    def bind_dim(self, name: str, size: int, tensor: _Tensor) -> None:
-        bound = self.dims.setdefault(name, size)
-        source = self.dim_sources.setdefault(name, tensor)
-        if bound != size:
+    def bind_dim(self, name: str, size: Any, tensor: _Tensor, *, may_be_one: bool) -> None:
+        bound = self.dims.get(name)
+        if differ(bound, size):
+            source = self.dim_sources[name]
             raise self.mismatch(f"{tensor}, but {source}: {name} cannot be both {size} and {bound}")
+        if not may_be_one and most_known(bound, size) is not bound:
+            self.dims[name], self.dim_sources[name] = size, tensor
 
-    def bind_leading(self, sizes: Sizes, tensor: _Tensor) -> None:
-        combine = broadcast if self.broadcasts else _unify
+    def bind_leading(self, sizes: Dims, tensor: _Tensor) -> None:
+        combine = broadcast if self.broadcasts else unify
         combined = sizes if self.leading is None else combine(self.leading, sizes)
         if combined is None:
             other = next(t for t, bound in self.leading_sources if combine(bound, sizes) is None)
@@ -289,14 +386,14 @@ class _Inference:
         self.leading = combined
         self.leading_sources.append((tensor, sizes))
 
-    def resolve(self, dims: tuple[Extent, ...]) -> Shape:
+    def resolve(self, dims: tuple[Extent, ...]) -> Dims | None:
         if dims[:1] != ("...",):
             return tuple(self.dims.get(dim) if isinstance(dim, str) else dim for dim in dims)
         if self.leading is None or self.has_unknown_rank:
             return None
         return self.leading + (self.resolve(dims[1:]) or ())
 
-    def iteration(self) -> Shape:
+    def iteration(self) -> Dims | None:
         if self.kernel is None:
             return None
         shape = self.resolve(self.kernel.axes)
@@ -304,7 +401,7 @@ class _Inference:
             return shape
         return (self.id_count, *shape[1:])
 
-    def leading_shape(self) -> Shape:
+    def leading_shape(self) -> Dims | None:
         if self.kernel is None:
             return self.leading
         axes = self.kernel.axes
@@ -314,9 +411,9 @@ class _Inference:
         is_sparse = self.kernel.indices is not None
         return (self.id_count, *shape[1:]) if shape and is_sparse else shape
 
-    def output_shapes(self, arg: ArgDef) -> list[Shape]:
+    def output_shapes(self, arg: ArgDef) -> list[Dims | None]:
         count = arg.length(self.attrs)
-        shapes: list[Shape]
+        shapes: list[Dims | None]
         if arg.wanted_by is not None and not self.attrs[arg.wanted_by]:
             shapes = [(0,)]
         elif arg.shape_function is not None:
@@ -334,13 +431,34 @@ class _Inference:
             raise self.mismatch(f"{arg.name} has {count} tensors, but {len(shapes)} shapes")
         return shapes
 
-    def call_shape_function(self, arg: ArgDef, target: str) -> list[Shape]:
+    def call_shape_function(self, arg: ArgDef, target: str) -> list[Dims | None]:
+        is_builtin = self.op_def.pack.is_builtin
+        shown = (
+            (
+                _Shown(given, is_builtin)
+                if isinstance(given, TensorInfo)
+                else tuple([_Shown(info, is_builtin) for info in given])
+            )
+            for given in self.inputs.values()
+        )
         given = {attr.name: self.attrs[attr.name] for attr in self.op_def.explicit_attrs}
-        result = self.op_def.pack.resolve(target)(*self.inputs.values(), **given)
+        result = self.op_def.pack.resolve(target)(*shown, **given)
+        shapes = result if arg.length_attr else [result]
+        if is_builtin:
+            return [shape and tuple(map(self.if_implied, shape)) for shape in shapes]
         try:
-            return [as_shape(shape) for shape in (result if arg.length_attr else [result])]
+            return list(map(as_shape, shapes))
         except (TypeError, ValueError):
             raise self.mismatch(f"{target} gave {result!r} as the shape of {arg.name}") from None
+
+    def if_implied(self, size: Any) -> Any:
+        """None in place of a `Dim` that involves a symbol which no input has."""
+        if type(size) is not Dim:
+            return size
+        groups = ((x,) if isinstance(x, TensorInfo) else x for x in self.inputs.values())
+        infos: list[Any] = [info for group in groups for info in group]
+        known = [info.shape for info in infos] + [x._value.flat for x in infos if x.has_sizes]
+        return size if names_in(known).issuperset(size.names) else None
 
     def mismatch(self, problem: str) -> ShapeMismatchError:
         return ShapeMismatchError(f"{self.op_def.name}: {problem}")
@@ -353,30 +471,61 @@ def as_shape(value: Any) -> Shape:
     """`value` as a tuple of sizes. Raises `TypeError` or `ValueError` if it is no shape."""
     if value is None:
         return None
-    shape: Any = tuple(n if n is None or isinstance(n, SymbolicSize) else index(n) for n in value)
+    shape: Any = tuple(n if n is None or _is_foreign(n) else index(n) for n in value)
     if any(size is not None and size < 0 for size in shape):
         raise ValueError(f"{shape} has a negative size")
     return tuple(shape)
+
+
+def as_named_shape(value: Any, where: str) -> Any:
+    """The shape that a user declares, in which a size may also be a name or a `Dim`."""
+    try:
+        if isinstance(value, str):
+            raise TypeError
+        return None if value is None else symbolic(tuple(_declared(n, where) for n in value))
+    except InvalidArgumentError:
+        raise
+    except (TypeError, ValueError):
+        raise InvalidArgumentError(
+            f"{where} must be a sequence of sizes, each at least 0, a name or None, but is"
+            f" {brief(value)}"
+        ) from None
+
+
+def _declared(size: Any, where: str) -> Any:
+    if not isinstance(size, str):
+        return size if isinstance(size, Dim) and size.names else (as_shape([size]) or ())[0]
+    if not re.fullmatch(_NAME, size) or iskeyword(size):
+        raise InvalidArgumentError(
+            f"{where} has the size {brief(size)}, but a size's name is a letter and then at most"
+            " 63 letters, digits or underscores, and is no keyword of Python"
+        )
+    return Dim(size)
+
+
+def _is_foreign(size: object) -> bool:
+    return isinstance(size, SymbolicSize) and not isinstance(size, Dim)
 
 
 def _describe(dims: tuple[Extent, ...]) -> str:
     return f"have shape [{', '.join(map(str, dims))}]" if dims else "be a scalar, of shape ()"
 
 
-def _unify(first: Sizes, second: Sizes) -> Sizes | None:
-    if not is_compatible(first, second):
-        return None
-    return tuple(b if a is None else a for a, b in zip(first, second, strict=True))
+def unify(first: Dims, second: Dims) -> Dims | None:
+    """All that two shapes say of one tensor, or None if it cannot have both."""
+    return tuple(map(most_known, first, second)) if is_compatible(first, second) else None
 
 
-def broadcast(first: Sizes, second: Sizes) -> Sizes | None:
+def broadcast(first: Dims, second: Dims) -> Dims | None:
     """The shape that the two broadcast to, or None if they do not."""
     sizes = []
     for a, b in zip_longest(reversed(first), reversed(second), fillvalue=1):
-        if a == 1 or (a is None and b != 1):
-            sizes.append(b)
-        elif b in (1, None, a):
-            sizes.append(a)
-        else:
+        if a == 1 or b == 1:
+            sizes.append(b if a == 1 else a)
+        elif differ(a, b):
             return None
+        elif a is None or b is None:
+            sizes += plain((b if a is None else a,)) or ()
+        else:
+            sizes.append(stretched(a, b))
     return tuple(reversed(sizes))

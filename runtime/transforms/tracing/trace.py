@@ -22,7 +22,7 @@ from ...core.binding import is_tensor_list
 from ...core.conversion import read_only
 from ...core.diversion import diverted_to
 from ...core.dtypes import Array, DType
-from ...core.graph import Graph, Node, node_of, variable_of
+from ...core.graph import Graph, Node, info_of, node_of, variable_of
 from ...core.intrinsics import constant_of, handle_of
 from ...core.operand import build
 from ...core.operation import intrinsic_kind
@@ -130,7 +130,8 @@ class Trace:
                 f"{output.name!r} has no value while {self.name} is traced, since it can differ"
                 " from call to call; return it, or choose between values with `select`"
             )
-        known = node_of(output)._infos[output.index].value
+        info = info_of(output)
+        known = None if info.has_sizes else info.value
         if known is None:
             with Session(self.graph) as session:
                 known = read_only(session.run(output))

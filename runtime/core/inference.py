@@ -1,0 +1,60 @@
+"""What a graph knows of an op's outputs before it runs: dtypes, symbolic shapes, and sizes as values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from .binding import dtype_of
+from .dtypes import Array
+from .intrinsics import intrinsic_outputs
+from .op_def import CBody, OpDef
+from .operation import intrinsic_kind, spans
+from .shape_rules import MAX_RANK, InputInfos, TensorInfo, infer_shapes, with_symbols
+
+
+def infer_outputs(
+    op_def: OpDef, inputs: InputInfos, attrs: Mapping[str, Any]
+) -> tuple[TensorInfo, ...]:
+    """One for each flattened output. A size that does not follow from `inputs` gets a new symbol."""
+    if (kind := intrinsic_kind(op_def)) is not None:
+        return intrinsic_outputs(kind, inputs, attrs)
+    shapes = infer_shapes(op_def, inputs, attrs).outputs
+    outputs: list[TensorInfo] = []
+    for arg, span in spans(op_def.outputs, attrs):
+        infos = [
+            TensorInfo(dtype_of(arg, attrs, index - span.start), with_symbols(shapes[index]))
+            for index in span
+        ]
+        if arg.value_function and all(map(_may_be_sizes, infos)) and _has_sizes(op_def, inputs):
+            given = {attr.name: attrs[attr.name] for attr in op_def.explicit_attrs}
+            values = op_def.pack.resolve(arg.value_function)(*inputs, **given)
+            if values is not None:
+                infos = list(map(_with_value, infos, values if arg.length_attr else [values]))
+        outputs += infos
+    return tuple(outputs)
+
+
+def _may_be_sizes(info: TensorInfo) -> bool:
+    count = None if info.shape is None else prod(info.shape)
+    is_small = isinstance(count, int) and count <= 2 * MAX_RANK
+    return is_small and info.dtype.kind == "i" and info.dtype.itemsize >= 4
+
+
+def _has_sizes(op_def: OpDef, inputs: InputInfos) -> bool:
+    """Values are followed only from shapes: what constants give may be a default for a feed."""
+    if isinstance(op_def.body, CBody) and len(op_def.body.shape_only) == len(inputs):
+        return True
+    groups = ((given,) if isinstance(given, TensorInfo) else given for given in inputs)
+    return any(info.has_sizes for group in groups for info in group)
+
+
+def _with_value(info: TensorInfo, elements: Any) -> TensorInfo:
+    value: Array = np.array(elements, object).reshape(info.shape)
+    limits = np.iinfo(info.dtype)
+    if any(isinstance(size, int) and not limits.min <= size <= limits.max for size in value.flat):
+        return info  # it wraps around, or the op fails
+    return TensorInfo(info.dtype, info.shape, value)

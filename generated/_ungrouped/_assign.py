@@ -124,6 +124,7 @@ Assign.DEFINITION = _DEFINITION = core.OpDef(
         overwrites=("ref",),
         cost=1,
     ),
+    facts=core.Facts(copies="value"),
     other_form=core.OtherForm("ScatterUpdate", renames=(("updates", "value"),)),
     math="61b357efc3938c0c",
 )

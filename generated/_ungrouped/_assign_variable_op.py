@@ -115,6 +115,7 @@ AssignVariableOp.DEFINITION = _DEFINITION = core.OpDef(
         overwrites=("resource",),
         cost=1,
     ),
+    facts=core.Facts(copies="value"),
     other_form=core.OtherForm("ScatterUpdate", renames=(("ref", "resource"), ("updates", "value"))),
     math="e45f1a9ec85372fe",
 )

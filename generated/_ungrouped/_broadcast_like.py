@@ -79,7 +79,8 @@ BroadcastLike.DEFINITION = _DEFINITION = core.OpDef(
         ),
     ),
     attrs=(core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),),
-    body=core.CBody("broadcast_like@5625d34d", (), (), shape_only=("like",)),
+    body=core.CBody("broadcast_like@cc5bcc3e", (), (), shape_only=("like",)),
     gradients={"input": _gradient_of_input, "like": None},
+    facts=core.Facts(apart=("...",), copies="input"),
     math="373db8f231b8461b",
 )

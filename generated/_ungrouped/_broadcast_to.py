@@ -78,7 +78,8 @@ BroadcastTo.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("broadcast_to@b7fa2f06", (), (), shape_only=("shape",)),
+    body=core.CBody("broadcast_to@fbc5971d", (), (), shape_only=("shape",)),
     gradients={"input": _gradient_of_input},
+    facts=core.Facts(apart=("...", "shape"), copies="input"),
     math="373db8f231b8461b",
 )

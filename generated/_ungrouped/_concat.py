@@ -80,7 +80,8 @@ Concat.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("N", "int", "inferred"),
     ),
-    body=core.CBody("concat_v2@6f1ee6e3", ("Tidx",), ("N",)),
+    body=core.CBody("concat_v2@cdff6bcd", ("Tidx",), ("N",)),
     gradients={"values": "opwright.opdefs.array.gradients:concat"},
+    facts=core.Facts(apart=("...",)),
     math="5969ddd2251c07da",
 )

@@ -92,7 +92,8 @@ DynamicPartition.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("dynamic_partition@eadd474f", (), ("num_partitions",), allocates=("outputs",)),
+    body=core.CBody("dynamic_partition@249e3bca", (), ("num_partitions",), allocates=("outputs",)),
     gradients={"data": _gradient_of_data},
+    facts=core.Facts(filters="partitions"),
     math="73274e8a984b29a0",
 )

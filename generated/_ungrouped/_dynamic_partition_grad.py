@@ -81,7 +81,7 @@ DynamicPartitionGrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("N", "int", "inferred"),
     ),
-    body=core.CBody("dynamic_partition_grad@37df9bb4", (), ("N",)),
+    body=core.CBody("dynamic_partition_grad@c8f3cfcd", (), ("N",)),
     gradients={"parts": "opwright.opdefs.sparse.gradients:dynamic_partition_grad"},
     math="064c876500d04b34",
 )

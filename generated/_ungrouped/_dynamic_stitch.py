@@ -89,7 +89,7 @@ DynamicStitch.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("N", "int", "inferred"),
     ),
-    body=core.CBody("dynamic_stitch@909f7117", (), ("N",), allocates=("merged",)),
+    body=core.CBody("dynamic_stitch@f191d1b8", (), ("N",), allocates=("merged",)),
     gradients={"data": "opwright.opdefs.sparse.gradients:dynamic_stitch"},
     math="af3f8132794edd75",
 )

@@ -79,6 +79,6 @@ DynamicStitchGrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("N", "int", "inferred"),
     ),
-    body=core.CBody("dynamic_stitch_grad@ddd2cf82", (), ("N",)),
+    body=core.CBody("dynamic_stitch_grad@67c4490c", (), ("N",)),
     math="cc4ba8699d07f152",
 )

@@ -83,7 +83,8 @@ ExpandDims.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("Tdim", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("expand_dims@58f3e3f9", (), (), shape_only=("dim",)),
+    body=core.CBody("expand_dims@28fade1a", (), (), shape_only=("dim",)),
     gradients={"input": _gradient_of_input},
+    facts=core.Facts(apart=("...",), linear=(("input",),), copies="input"),
     math="701c76ad7aa3900b",
 )

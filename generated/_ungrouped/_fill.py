@@ -74,7 +74,8 @@ Fill.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("index_type", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("fill@a0bbc09a", (), (), shape_only=("dims",)),
+    body=core.CBody("fill@15f11fc7", (), (), shape_only=("dims",)),
     gradients={"value": _gradient_of_value},
+    facts=core.Facts(apart=("dims",)),
     math="5b477187e0390a39",
 )

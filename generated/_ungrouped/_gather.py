@@ -96,7 +96,8 @@ Gather.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("Taxis", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("gather_v2@6b14e966", ("Taxis",), ()),
+    body=core.CBody("gather_v2@3d8a23cc", ("Taxis",), ()),
     gradients={"params": "opwright.opdefs.sparse.gradients:gather"},
+    facts=core.Facts(apart=("...",)),
     math="3a7f64439072ad62",
 )

@@ -100,7 +100,7 @@ GatherGrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("Taxis", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("gather_grad@17944e67", ("Taxis",), ("rank",), shape_only=("params_shape",)),
+    body=core.CBody("gather_grad@77c463d5", ("Taxis",), ("rank",), shape_only=("params_shape",)),
     gradients={"grad": _gradient_of_grad},
     math="c872892fe0ac1ded",
 )

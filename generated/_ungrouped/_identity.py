@@ -74,5 +74,6 @@ Identity.DEFINITION = _DEFINITION = core.OpDef(
         "identity@d2c78d8f", type_attrs=("T",), scalars=(), operands=("input", "output"), cost=1
     ),
     gradients={"input": _gradient_of_input},
+    facts=core.Facts(linear=(("input",),), copies="input"),
     math="2e2c65f4d47af059",
 )

@@ -107,7 +107,8 @@ Max.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("keep_dims", "bool", "option", default=False),
     ),
-    body=core.CBody("max@4d6cb01a", (), ("keep_dims",)),
+    body=core.CBody("max@d6dc61ea", (), ("keep_dims",)),
     gradients={"input": "opwright.opdefs.math.gradients:extreme"},
+    facts=core.Facts(apart=("...",)),
     math="bf458500346d794f",
 )

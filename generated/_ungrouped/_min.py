@@ -107,7 +107,8 @@ Min.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("keep_dims", "bool", "option", default=False),
     ),
-    body=core.CBody("min@eed032ab", (), ("keep_dims",)),
+    body=core.CBody("min@b1574aa9", (), ("keep_dims",)),
     gradients={"input": "opwright.opdefs.math.gradients:extreme"},
+    facts=core.Facts(apart=("...",)),
     math="83b04e91db484387",
 )

@@ -79,7 +79,8 @@ Pad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("Tpaddings", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("pad@325adfc4", (), ("n",)),
+    body=core.CBody("pad@8d56f8a3", (), ("n",)),
     gradients={"input": _gradient_of_input},
+    facts=core.Facts(apart=("...",)),
     math="e77d7655466b0109",
 )

@@ -87,7 +87,7 @@ PadLike.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("Index", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("pad_like@7bd26d34", (), (), shape_only=("like",)),
+    body=core.CBody("pad_like@527ad72f", (), (), shape_only=("like",)),
     gradients={"input": _gradient_of_input, "like": None},
     math="581d099585b8866a",
 )

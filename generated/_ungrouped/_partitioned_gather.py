@@ -83,7 +83,8 @@ PartitionedGather.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("N", "int", "inferred"),
     ),
-    body=core.CBody("partitioned_gather@077db7db", (), ("N",)),
+    body=core.CBody("partitioned_gather@cb6f47c2", (), ("N",)),
     gradients={"parts": "opwright.opdefs.sparse.gradients:partitioned_gather"},
+    facts=core.Facts(apart=("...",)),
     math="dad03f0320d0d602",
 )

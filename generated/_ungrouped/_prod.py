@@ -127,7 +127,8 @@ Prod.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("keep_dims", "bool", "option", default=False),
     ),
-    body=core.CBody("prod@95ea8707", (), ("keep_dims",)),
+    body=core.CBody("prod@e03b9357", (), ("keep_dims",)),
     gradients={"input": _gradient_of_input},
+    facts=core.Facts(apart=("...",)),
     math="88fca3d2522efc7b",
 )

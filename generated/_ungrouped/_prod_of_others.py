@@ -82,6 +82,6 @@ ProdOfOthers.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("prod_of_others@ae43e3cc", ("T",), ()),
+    body=core.CBody("prod_of_others@b566b61a", ("T",), ()),
     math="932f4944661d014e",
 )

@@ -101,7 +101,8 @@ Range.DEFINITION = _DEFINITION = core.OpDef(
         core.ArgDef("output", "Tidx", shape_function="opwright.opdefs.array.arrays:range_shape"),
     ),
     attrs=(core.AttrDef("Tidx", "type", "inferred", choices=(*FLOAT_TYPES, *INDEX_TYPES)),),
-    body=core.CBody("range@57b0562d", ("Tidx",), (), shape_only=("limit",)),
+    body=core.CBody("range@5a08f647", ("Tidx",), (), shape_only=("limit",)),
     gradients={"start": _gradient_of_start, "limit": None, "delta": _gradient_of_delta},
+    facts=core.Facts(counts=("start", "delta")),
     math="6bbbdf3158eaca3d",
 )

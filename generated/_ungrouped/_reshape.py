@@ -81,7 +81,8 @@ Reshape.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("Tshape", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("reshape@aed7fe7f", (), (), shape_only=("shape",)),
+    body=core.CBody("reshape@f5f5d550", (), (), shape_only=("shape",)),
     gradients={"tensor": _gradient_of_tensor},
+    facts=core.Facts(linear=(("tensor",),), copies="tensor"),
     math="215afc93cf9cee11",
 )

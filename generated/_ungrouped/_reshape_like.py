@@ -77,7 +77,8 @@ ReshapeLike.DEFINITION = _DEFINITION = core.OpDef(
         ),
     ),
     attrs=(core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),),
-    body=core.CBody("reshape_like@6037a764", (), (), shape_only=("like",)),
+    body=core.CBody("reshape_like@9c9e7fad", (), (), shape_only=("like",)),
     gradients={"input": _gradient_of_input, "like": None},
+    facts=core.Facts(linear=(("input",),), copies="input"),
     math="701c76ad7aa3900b",
 )

@@ -71,6 +71,7 @@ RouteIds.DEFINITION = _DEFINITION = core.OpDef(
         core.ArgDef("rows", "Tindices", shape_of="ids"),
     ),
     attrs=(core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),),
-    body=core.CBody("route_ids@29a34678", ("Tindices",), ("part_count",)),
+    body=core.CBody("route_ids@f189f3d8", ("Tindices",), ("part_count",)),
+    facts=core.Facts(apart=("...",)),
     math="89af63e30500c2f2",
 )

@@ -123,5 +123,6 @@ Select.DEFINITION = _DEFINITION = core.OpDef(
         cost=1,
     ),
     gradients={"t": _BACKWARD, "e": _BACKWARD},
+    facts=core.Facts(linear=(("t", "e"),)),
     math="26f08839ed8d437d",
 )

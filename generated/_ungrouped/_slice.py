@@ -89,7 +89,8 @@ Slice.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("Index", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("slice@26d9650c", (), (), shape_only=("size",)),
+    body=core.CBody("slice@9c4204d3", (), (), shape_only=("size",)),
     gradients={"input": _gradient_of_input},
+    facts=core.Facts(apart=("...", "size")),
     math="4a58fead11a8baba",
 )

@@ -87,7 +87,7 @@ SliceLike.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("Index", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("slice_like@10756fb7", (), (), shape_only=("like",)),
+    body=core.CBody("slice_like@01db1f2f", (), (), shape_only=("like",)),
     gradients={"input": _gradient_of_input, "like": None},
     math="4a58fead11a8baba",
 )

@@ -85,7 +85,8 @@ Split.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("num_split", "int", "required"),
     ),
-    body=core.CBody("split@4b87ff3e", (), ("num_split",)),
+    body=core.CBody("split@8e6934c2", (), ("num_split",)),
     gradients={"value": _gradient_of_value},
+    facts=core.Facts(apart=("...",)),
     math="e518150ded01341a",
 )

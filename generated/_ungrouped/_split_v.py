@@ -100,7 +100,8 @@ SplitV.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tlen", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("num_split", "int", "required"),
     ),
-    body=core.CBody("split_v@d55099f9", (), ("num_split",), shape_only=("size_splits",)),
+    body=core.CBody("split_v@3c1cabef", (), ("num_split",), shape_only=("size_splits",)),
     gradients={"value": _gradient_of_value},
+    facts=core.Facts(apart=("...",)),
     math="e518150ded01341a",
 )

@@ -142,7 +142,7 @@ SpreadLike.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("keep_dims", "bool", "option", default=False),
         core.AttrDef("divide", "bool", "option", default=False),
     ),
-    body=core.CBody("spread_like@9cef44a9", ("T",), ("keep_dims", "divide"), shape_only=("like",)),
+    body=core.CBody("spread_like@80101ef4", ("T",), ("keep_dims", "divide"), shape_only=("like",)),
     gradients={"input": _gradient_of_input, "like": None},
     math="3b65e9c0a6abf788",
 )

@@ -106,7 +106,8 @@ Squeeze.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("squeeze_dims", "list(int)", "option", default=()),
     ),
-    body=core.CBody("squeeze@ee5a8762", (), ("squeeze_dims",)),
+    body=core.CBody("squeeze@978bd9ee", (), ("squeeze_dims",)),
     gradients={"input": _gradient_of_input},
+    facts=core.Facts(apart=("...",), linear=(("input",),), copies="input"),
     math="701c76ad7aa3900b",
 )

@@ -104,7 +104,8 @@ Stack.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("axis", "int", "option", default=0),
         core.AttrDef("N", "int", "inferred"),
     ),
-    body=core.CBody("pack@154678d4", (), ("axis", "N")),
+    body=core.CBody("pack@0b86ff3e", (), ("axis", "N")),
     gradients={"values": "opwright.opdefs.array.gradients:stack"},
+    facts=core.Facts(apart=("...",)),
     math="43aba56f9a396e96",
 )

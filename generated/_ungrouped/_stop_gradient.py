@@ -74,5 +74,6 @@ StopGradient.DEFINITION = _DEFINITION = core.OpDef(
         cost=1,
     ),
     gradients={"input": None},
+    facts=core.Facts(linear=(("input",),), copies="input"),
     math="2e2c65f4d47af059",
 )

@@ -117,7 +117,8 @@ Sum.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("keep_dims", "bool", "option", default=False),
     ),
-    body=core.CBody("sum@afaa74b3", (), ("keep_dims",)),
+    body=core.CBody("sum@e6f4327f", (), ("keep_dims",)),
     gradients={"input": _gradient_of_input},
+    facts=core.Facts(apart=("...",), sums=("...",), linear=(("input",),)),
     math="58531860d9d10aeb",
 )

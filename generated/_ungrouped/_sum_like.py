@@ -75,7 +75,8 @@ SumLike.DEFINITION = _DEFINITION = core.OpDef(
         core.ArgDef("output", "T", shape_function="opwright.opdefs.math.reduce:sum_like_shape"),
     ),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
-    body=core.CBody("sum_like@56c17f54", (), (), shape_only=("like",)),
+    body=core.CBody("sum_like@a4bd77a3", (), (), shape_only=("like",)),
     gradients={"input": _gradient_of_input, "like": None},
+    facts=core.Facts(apart=("...",), copies="input"),
     math="7ab48d03cb3030a7",
 )

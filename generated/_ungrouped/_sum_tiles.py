@@ -91,7 +91,7 @@ SumTiles.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
         core.AttrDef("Tmultiples", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("sum_tiles@0d26d0b7", ("T",), (), shape_only=("like", "multiples")),
+    body=core.CBody("sum_tiles@db569573", ("T",), (), shape_only=("like", "multiples")),
     gradients={"input": _gradient_of_input, "like": None},
     math="9bed3be4dc9d84af",
 )

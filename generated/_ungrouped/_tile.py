@@ -74,7 +74,8 @@ Tile.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("Tmultiples", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("tile@8e918789", (), (), shape_only=("multiples",)),
+    body=core.CBody("tile@d51ae43e", (), (), shape_only=("multiples",)),
     gradients={"input": _gradient_of_input},
+    facts=core.Facts(apart=("...", "multiples")),
     math="d40bb97876ac014c",
 )

@@ -103,7 +103,8 @@ Unique.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("out_idx", "type", "option", default="int32", choices=INDEX_TYPES),
     ),
-    body=core.CBody("unique@2d5ef7ec", (), ("n",), allocates=("y",)),
+    body=core.CBody("unique@4da25201", (), ("n",), allocates=("y",)),
     gradients={"x": "opwright.opdefs.sparse.gradients:unique"},
+    facts=core.Facts(distinct="x"),
     math="2c7ef883ee5b222a",
 )

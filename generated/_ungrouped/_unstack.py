@@ -107,7 +107,8 @@ Unstack.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("num", "int", "required"),
         core.AttrDef("axis", "int", "option", default=0),
     ),
-    body=core.CBody("unpack@4689bdaf", (), ("num", "axis")),
+    body=core.CBody("unpack@61f170a3", (), ("num", "axis")),
     gradients={"value": _gradient_of_value},
+    facts=core.Facts(apart=("...",)),
     math="a181aa4f2ec2b9b0",
 )

@@ -100,5 +100,6 @@ Zeros.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("dtype", "type", "option", default="float32", choices=ANY_TYPES),
     ),
     body=core.PythonBody("opwright.opdefs.state.initial:zeros"),
+    facts=core.Facts(apart=("shape",)),
     math="983e8b3c90e6d367",
 )

@@ -119,5 +119,6 @@ Cast.DEFINITION = _DEFINITION = core.OpDef(
         ),
     ),
     gradients={"x": _BACKWARD},
+    facts=core.Facts(linear=(("x",),)),
     math="0574e4a981c6f327",
 )

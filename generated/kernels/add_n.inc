@@ -11,7 +11,7 @@ static void OW_JOIN(OW_INSTANCE, parallel)(
   const int64_t inputs_count OW_UNUSED = OW_LENGTH(0);
   T *sum OW_UNUSED = OW_TENSOR(1)->data;
   {
-#line 14 "math/add_n.yaml"
+#line 15 "math/add_n.yaml"
       enum { BLOCK = 1024 };
       T_compute totals[BLOCK];
       for (int64_t first = BEGIN; first < END; first += BLOCK) {
@@ -32,7 +32,7 @@ static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {
   const int64_t inputs_count OW_UNUSED = OW_LENGTH(0);
   int64_t sum_size OW_UNUSED = OW_TENSOR(1)->size;
   {
-#line 12 "math/add_n.yaml"
+#line 13 "math/add_n.yaml"
           PARALLEL(sum_size, inputs_count, NULL);
   }
   return OW_BODY_OK;

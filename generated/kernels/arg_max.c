@@ -5,6 +5,6 @@
 #include "arg_max.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_arg_max)[] = {
-    {"arg_max@8bcd78e7", .body = arg_max_body},
+    {"arg_max@d7098b22", .body = arg_max_body},
     {.name = NULL},
 };

@@ -5,6 +5,6 @@
 #include "arg_min.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_arg_min)[] = {
-    {"arg_min@0630ca2a", .body = arg_min_body},
+    {"arg_min@0db9e841", .body = arg_min_body},
     {.name = NULL},
 };

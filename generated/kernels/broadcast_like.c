@@ -5,6 +5,6 @@
 #include "broadcast_like.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_broadcast_like)[] = {
-    {"broadcast_like@5625d34d", .body = broadcast_like_body},
+    {"broadcast_like@cc5bcc3e", .body = broadcast_like_body},
     {.name = NULL},
 };

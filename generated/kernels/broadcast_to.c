@@ -5,6 +5,6 @@
 #include "broadcast_to.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_broadcast_to)[] = {
-    {"broadcast_to@b7fa2f06", .body = broadcast_to_body},
+    {"broadcast_to@fbc5971d", .body = broadcast_to_body},
     {.name = NULL},
 };

@@ -11,7 +11,7 @@
 #include "concat_v2.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_concat_v2)[] = {
-    {"concat_v2@6f1ee6e3/int32", .body = concat_v2_body_i32},
-    {"concat_v2@6f1ee6e3/int64", .body = concat_v2_body_i64},
+    {"concat_v2@cdff6bcd/int32", .body = concat_v2_body_i32},
+    {"concat_v2@cdff6bcd/int64", .body = concat_v2_body_i64},
     {.name = NULL},
 };

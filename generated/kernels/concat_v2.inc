@@ -2,7 +2,7 @@
 /* Included once for each instance. */
 #ifndef OW_HAS_HELPERS
 #define OW_HAS_HELPERS
-#line 15 "array/join.yaml"
+#line 16 "array/join.yaml"
               #include "array/ow_array.h"
 #endif
 
@@ -13,7 +13,7 @@ static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {
   const Tidx *axis OW_UNUSED = OW_TENSOR(1)->data;
   ow_tensor *const output_tensor OW_UNUSED = OW_TENSOR(2);
   {
-#line 16 "array/join.yaml"
+#line 17 "array/join.yaml"
           TRY(ow_move_parts(ow_call, OW_INTO_WHOLE, output_tensor, *axis, values, values_count));
   }
   return OW_BODY_OK;

@@ -57,14 +57,14 @@ static int dropout_requires_f64(ow_frame *frame OW_UNUSED) {
 #include "dropout.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_dropout)[] = {
-    {"dropout@972be616/float32/int32", .body = dropout_body_f32_i32},
-    {"dropout@972be616/float32/int64", .body = dropout_body_f32_i64},
-    {"dropout@972be616/float64/int32", .body = dropout_body_f64_i32},
-    {"dropout@972be616/float64/int64", .body = dropout_body_f64_i64},
-    {"dropout@972be616/float16/int32", .body = dropout_body_f16_i32},
-    {"dropout@972be616/float16/int64", .body = dropout_body_f16_i64},
-    {"dropout@972be616/bfloat16/int32", .body = dropout_body_b16_i32},
-    {"dropout@972be616/bfloat16/int64", .body = dropout_body_b16_i64},
+    {"dropout@fd0f7553/float32/int32", .body = dropout_body_f32_i32},
+    {"dropout@fd0f7553/float32/int64", .body = dropout_body_f32_i64},
+    {"dropout@fd0f7553/float64/int32", .body = dropout_body_f64_i32},
+    {"dropout@fd0f7553/float64/int64", .body = dropout_body_f64_i64},
+    {"dropout@fd0f7553/float16/int32", .body = dropout_body_f16_i32},
+    {"dropout@fd0f7553/float16/int64", .body = dropout_body_f16_i64},
+    {"dropout@fd0f7553/bfloat16/int32", .body = dropout_body_b16_i32},
+    {"dropout@fd0f7553/bfloat16/int64", .body = dropout_body_b16_i64},
     {"dropout_requires@f1def3f2/float32", .body = dropout_requires_f32},
     {"dropout_requires@f1def3f2/float64", .body = dropout_requires_f64},
     {.name = NULL},

@@ -4,7 +4,7 @@
 #define T_store OW_STORE(OW_GIVEN_T)
 #ifndef OW_HAS_HELPERS
 #define OW_HAS_HELPERS
-#line 17 "random/dropout.yaml"
+#line 18 "random/dropout.yaml"
             #include "random/ow_random.h"
 #endif
 
@@ -17,7 +17,7 @@ static void OW_JOIN(OW_INSTANCE, parallel)(
   const T *rate OW_UNUSED = OW_TENSOR(1)->data;
   T *y OW_UNUSED = OW_TENSOR(3)->data;
   {
-#line 22 "random/dropout.yaml"
+#line 23 "random/dropout.yaml"
     const T_compute scale = 1 / (1 - T_load(*rate));
     const uint32_t lowest_kept = (uint32_t)(T_load(*rate) * 0x1p32);
     uint32_t words[OW_CHUNK];
@@ -39,7 +39,7 @@ static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {
   int64_t x_size OW_UNUSED = OW_TENSOR(0)->size;
   const Tseed *seed OW_UNUSED = OW_TENSOR(2)->data;
   {
-#line 19 "random/dropout.yaml"
+#line 20 "random/dropout.yaml"
     ow_stream stream = ow_stream_of(seed[0], seed[1]);
     PARALLEL(ow_chunk_count(x_size), OW_CHUNK_COST, &stream);
   }

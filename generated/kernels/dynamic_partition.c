@@ -5,6 +5,6 @@
 #include "dynamic_partition.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_dynamic_partition)[] = {
-    {"dynamic_partition@eadd474f", .body = dynamic_partition_body},
+    {"dynamic_partition@249e3bca", .body = dynamic_partition_body},
     {.name = NULL},
 };

@@ -5,6 +5,6 @@
 #include "dynamic_partition_grad.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_dynamic_partition_grad)[] = {
-    {"dynamic_partition_grad@37df9bb4", .body = dynamic_partition_grad_body},
+    {"dynamic_partition_grad@c8f3cfcd", .body = dynamic_partition_grad_body},
     {.name = NULL},
 };

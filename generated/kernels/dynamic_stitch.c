@@ -5,6 +5,6 @@
 #include "dynamic_stitch.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_dynamic_stitch)[] = {
-    {"dynamic_stitch@909f7117", .body = dynamic_stitch_body},
+    {"dynamic_stitch@f191d1b8", .body = dynamic_stitch_body},
     {.name = NULL},
 };

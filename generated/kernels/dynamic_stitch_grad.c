@@ -5,6 +5,6 @@
 #include "dynamic_stitch_grad.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_dynamic_stitch_grad)[] = {
-    {"dynamic_stitch_grad@ddd2cf82", .body = dynamic_stitch_grad_body},
+    {"dynamic_stitch_grad@67c4490c", .body = dynamic_stitch_grad_body},
     {.name = NULL},
 };

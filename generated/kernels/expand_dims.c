@@ -5,6 +5,6 @@
 #include "expand_dims.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_expand_dims)[] = {
-    {"expand_dims@58f3e3f9", .body = expand_dims_body},
+    {"expand_dims@28fade1a", .body = expand_dims_body},
     {.name = NULL},
 };

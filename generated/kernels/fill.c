@@ -5,6 +5,6 @@
 #include "fill.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_fill)[] = {
-    {"fill@a0bbc09a", .body = fill_body},
+    {"fill@15f11fc7", .body = fill_body},
     {.name = NULL},
 };

@@ -2,7 +2,7 @@
 /* Included once for each instance. */
 #ifndef OW_HAS_HELPERS
 #define OW_HAS_HELPERS
-#line 43 "sparse/gather.yaml"
+#line 44 "sparse/gather.yaml"
               #include "sparse/ow_rows.h"
 #endif
 
@@ -16,7 +16,7 @@ static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {
   ow_tensor *const output_tensor OW_UNUSED = OW_TENSOR(4);
   const int64_t *output_shape OW_UNUSED = OW_TENSOR(4)->shape;
   {
-#line 45 "sparse/gather.yaml"
+#line 46 "sparse/gather.yaml"
       if (*axis < -rank || *axis >= rank) FAIL("axis is out of range for rank %" PRId64, rank);
       const int64_t along = *axis < 0 ? *axis + rank : *axis, *ids;
       TRY(ow_read_ids(ow_call, "indices", indices_tensor, 0, output_shape[along], &ids));

@@ -11,7 +11,7 @@
 #include "gather_v2.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_gather_v2)[] = {
-    {"gather_v2@6b14e966/int32", .body = gather_v2_body_i32},
-    {"gather_v2@6b14e966/int64", .body = gather_v2_body_i64},
+    {"gather_v2@3d8a23cc/int32", .body = gather_v2_body_i32},
+    {"gather_v2@3d8a23cc/int64", .body = gather_v2_body_i64},
     {.name = NULL},
 };

@@ -2,7 +2,7 @@
 /* Included once for each instance. */
 #ifndef OW_HAS_HELPERS
 #define OW_HAS_HELPERS
-#line 20 "sparse/gather.yaml"
+#line 21 "sparse/gather.yaml"
               #include "sparse/ow_rows.h"
 #endif
 
@@ -13,7 +13,7 @@ static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {
   const Taxis *axis OW_UNUSED = OW_TENSOR(2)->data;
   ow_tensor *const output_tensor OW_UNUSED = OW_TENSOR(3);
   {
-#line 21 "sparse/gather.yaml"
+#line 22 "sparse/gather.yaml"
           return ow_gather_along(ow_call, output_tensor, params_tensor, indices_tensor, *axis);
   }
   return OW_BODY_OK;

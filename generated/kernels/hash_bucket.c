@@ -12,7 +12,7 @@ static int hash_bucket_requires(ow_frame *frame OW_UNUSED) {
 #include "hash_bucket.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_hash_bucket)[] = {
-    {"hash_bucket@9c295d84", .body = hash_bucket_body},
+    {"hash_bucket@58c4917f", .body = hash_bucket_body},
     {"hash_bucket_requires@4b3c346a", .body = hash_bucket_requires},
     {.name = NULL},
 };

@@ -5,6 +5,6 @@
 #include "max.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_max)[] = {
-    {"max@4d6cb01a", .body = max_body},
+    {"max@d6dc61ea", .body = max_body},
     {.name = NULL},
 };

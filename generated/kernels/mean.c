@@ -5,6 +5,6 @@
 #include "mean.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_mean)[] = {
-    {"mean@f581094b", .body = mean_body},
+    {"mean@500bc5bf", .body = mean_body},
     {.name = NULL},
 };

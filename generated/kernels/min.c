@@ -5,6 +5,6 @@
 #include "min.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_min)[] = {
-    {"min@eed032ab", .body = min_body},
+    {"min@b1574aa9", .body = min_body},
     {.name = NULL},
 };

@@ -2,7 +2,7 @@
 /* Included once for each instance. */
 #ifndef OW_HAS_HELPERS
 #define OW_HAS_HELPERS
-#line 65 "array/create.yaml"
+#line 68 "array/create.yaml"
       #include "array/ow_array.h"
 
       OW_UNTYPED int mark(ow_frame *ow_call, const ow_tensor *indices, int64_t axis,
@@ -31,7 +31,7 @@ static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {
   const ow_tensor *const off_value_tensor OW_UNUSED = OW_TENSOR(3);
   ow_tensor *const output_tensor OW_UNUSED = OW_TENSOR(4);
   {
-#line 84 "array/create.yaml"
+#line 87 "array/create.yaml"
       TRY(ow_broadcast(ow_call, off_value_tensor, output_tensor));
       TRY(mark(ow_call, indices_tensor, axis, on_value, output_tensor));
   }

@@ -5,6 +5,6 @@
 #include "pad.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_pad)[] = {
-    {"pad@325adfc4", .body = pad_body},
+    {"pad@8d56f8a3", .body = pad_body},
     {.name = NULL},
 };

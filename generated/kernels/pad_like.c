@@ -5,6 +5,6 @@
 #include "pad_like.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_pad_like)[] = {
-    {"pad_like@7bd26d34", .body = pad_like_body},
+    {"pad_like@527ad72f", .body = pad_like_body},
     {.name = NULL},
 };

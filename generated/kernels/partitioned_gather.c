@@ -5,6 +5,6 @@
 #include "partitioned_gather.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_partitioned_gather)[] = {
-    {"partitioned_gather@077db7db", .body = partitioned_gather_body},
+    {"partitioned_gather@cb6f47c2", .body = partitioned_gather_body},
     {.name = NULL},
 };

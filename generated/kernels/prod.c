@@ -5,6 +5,6 @@
 #include "prod.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_prod)[] = {
-    {"prod@95ea8707", .body = prod_body},
+    {"prod@e03b9357", .body = prod_body},
     {.name = NULL},
 };

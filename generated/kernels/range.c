@@ -27,11 +27,11 @@
 #include "range.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_range)[] = {
-    {"range@57b0562d/float32", .body = range_body_f32},
-    {"range@57b0562d/float64", .body = range_body_f64},
-    {"range@57b0562d/float16", .body = range_body_f16},
-    {"range@57b0562d/bfloat16", .body = range_body_b16},
-    {"range@57b0562d/int32", .body = range_body_i32},
-    {"range@57b0562d/int64", .body = range_body_i64},
+    {"range@5a08f647/float32", .body = range_body_f32},
+    {"range@5a08f647/float64", .body = range_body_f64},
+    {"range@5a08f647/float16", .body = range_body_f16},
+    {"range@5a08f647/bfloat16", .body = range_body_b16},
+    {"range@5a08f647/int32", .body = range_body_i32},
+    {"range@5a08f647/int64", .body = range_body_i64},
     {.name = NULL},
 };

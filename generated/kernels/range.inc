@@ -11,7 +11,7 @@ static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {
   Tidx *output OW_UNUSED = OW_TENSOR(3)->data;
   int64_t output_size OW_UNUSED = OW_TENSOR(3)->size;
   {
-#line 33 "array/create.yaml"
+#line 35 "array/create.yaml"
     const Tidx_compute first = Tidx_load(*start), step = Tidx_load(*delta);
     for (int64_t i = 0; i < output_size; i++)
       output[i] = Tidx_store(first + (Tidx_compute)i * step);

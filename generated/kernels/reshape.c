@@ -5,6 +5,6 @@
 #include "reshape.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_reshape)[] = {
-    {"reshape@aed7fe7f", .body = reshape_body},
+    {"reshape@f5f5d550", .body = reshape_body},
     {.name = NULL},
 };

@@ -5,6 +5,6 @@
 #include "reshape_like.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_reshape_like)[] = {
-    {"reshape_like@6037a764", .body = reshape_like_body},
+    {"reshape_like@9c9e7fad", .body = reshape_like_body},
     {.name = NULL},
 };

@@ -11,7 +11,7 @@
 #include "route_ids.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_route_ids)[] = {
-    {"route_ids@29a34678/int32", .body = route_ids_body_i32},
-    {"route_ids@29a34678/int64", .body = route_ids_body_i64},
+    {"route_ids@f189f3d8/int32", .body = route_ids_body_i32},
+    {"route_ids@f189f3d8/int64", .body = route_ids_body_i64},
     {.name = NULL},
 };

@@ -2,7 +2,7 @@
 /* Included once for each instance. */
 #ifndef OW_HAS_HELPERS
 #define OW_HAS_HELPERS
-#line 35 "sparse/parts.yaml"
+#line 37 "sparse/parts.yaml"
       #include "sparse/ow_parts.h"
 #endif
 
@@ -15,7 +15,7 @@ static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {
   Tindices *partitions OW_UNUSED = OW_TENSOR(2)->data;
   Tindices *rows OW_UNUSED = OW_TENSOR(3)->data;
   {
-#line 37 "sparse/parts.yaml"
+#line 39 "sparse/parts.yaml"
       ow_routes routes;
       TRY(ow_read_routes(ow_call, sizes, part_count, ids_tensor, &routes));
       for (int64_t i = 0; i < ids_size; i++) {

@@ -5,6 +5,6 @@
 #include "slice.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_slice)[] = {
-    {"slice@26d9650c", .body = slice_body},
+    {"slice@9c4204d3", .body = slice_body},
     {.name = NULL},
 };

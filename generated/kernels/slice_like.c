@@ -5,6 +5,6 @@
 #include "slice_like.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_slice_like)[] = {
-    {"slice_like@10756fb7", .body = slice_like_body},
+    {"slice_like@01db1f2f", .body = slice_like_body},
     {.name = NULL},
 };

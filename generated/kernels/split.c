@@ -5,6 +5,6 @@
 #include "split.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_split)[] = {
-    {"split@4b87ff3e", .body = split_body},
+    {"split@8e6934c2", .body = split_body},
     {.name = NULL},
 };

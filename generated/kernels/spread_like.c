@@ -19,9 +19,9 @@
 #include "spread_like.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_spread_like)[] = {
-    {"spread_like@9cef44a9/float32", .body = spread_like_body_f32},
-    {"spread_like@9cef44a9/float64", .body = spread_like_body_f64},
-    {"spread_like@9cef44a9/float16", .body = spread_like_body_f16},
-    {"spread_like@9cef44a9/bfloat16", .body = spread_like_body_b16},
+    {"spread_like@80101ef4/float32", .body = spread_like_body_f32},
+    {"spread_like@80101ef4/float64", .body = spread_like_body_f64},
+    {"spread_like@80101ef4/float16", .body = spread_like_body_f16},
+    {"spread_like@80101ef4/bfloat16", .body = spread_like_body_b16},
     {.name = NULL},
 };

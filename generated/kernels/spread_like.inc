@@ -4,7 +4,7 @@
 #define T_store OW_STORE(OW_GIVEN_T)
 #ifndef OW_HAS_HELPERS
 #define OW_HAS_HELPERS
-#line 253 "math/reduce.yaml"
+#line 261 "math/reduce.yaml"
               #include "array/ow_array.h"
 #endif
 
@@ -20,7 +20,7 @@ static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {
   int64_t output_rank OW_UNUSED = OW_TENSOR(3)->rank;
   int64_t output_size OW_UNUSED = OW_TENSOR(3)->size;
   {
-#line 255 "math/reduce.yaml"
+#line 263 "math/reduce.yaml"
       uint64_t axes;
       TRY(ow_read_axes(ow_call, reduction_indices_tensor, output_rank, &axes));
       ow_tensor source = *input_tensor;

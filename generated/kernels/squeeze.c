@@ -5,6 +5,6 @@
 #include "squeeze.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_squeeze)[] = {
-    {"squeeze@ee5a8762", .body = squeeze_body},
+    {"squeeze@978bd9ee", .body = squeeze_body},
     {.name = NULL},
 };

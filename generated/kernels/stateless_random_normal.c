@@ -11,7 +11,7 @@
 #include "stateless_random_normal.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_stateless_random_normal)[] = {
-    {"stateless_random_normal@d3fe24e2/int32", .body = stateless_random_normal_body_i32},
-    {"stateless_random_normal@d3fe24e2/int64", .body = stateless_random_normal_body_i64},
+    {"stateless_random_normal@50d0420d/int32", .body = stateless_random_normal_body_i32},
+    {"stateless_random_normal@50d0420d/int64", .body = stateless_random_normal_body_i64},
     {.name = NULL},
 };

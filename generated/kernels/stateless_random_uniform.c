@@ -11,7 +11,7 @@
 #include "stateless_random_uniform.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_stateless_random_uniform)[] = {
-    {"stateless_random_uniform@f52758bd/int32", .body = stateless_random_uniform_body_i32},
-    {"stateless_random_uniform@f52758bd/int64", .body = stateless_random_uniform_body_i64},
+    {"stateless_random_uniform@c3c7ec8b/int32", .body = stateless_random_uniform_body_i32},
+    {"stateless_random_uniform@c3c7ec8b/int64", .body = stateless_random_uniform_body_i64},
     {.name = NULL},
 };

@@ -2,7 +2,7 @@
 /* Included once for each instance. */
 #ifndef OW_HAS_HELPERS
 #define OW_HAS_HELPERS
-#line 21 "random/stateless.yaml"
+#line 22 "random/stateless.yaml"
               #include "random/ow_random.h"
 #endif
 
@@ -11,7 +11,7 @@ static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {
   const Tseed *seed OW_UNUSED = OW_TENSOR(1)->data;
   ow_tensor *const output_tensor OW_UNUSED = OW_TENSOR(2);
   {
-#line 23 "random/stateless.yaml"
+#line 24 "random/stateless.yaml"
       const ow_stream stream = ow_stream_of(seed[0], seed[1]);
       ow_fill(ow_call, ow_fill_uniform, (ow_draws){.stream = stream, .output = output_tensor});
   }

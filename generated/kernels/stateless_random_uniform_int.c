@@ -39,13 +39,13 @@ static int stateless_random_uniform_int_requires_i64(ow_frame *frame OW_UNUSED) 
 #include "stateless_random_uniform_int.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_stateless_random_uniform_int)[] = {
-    {"stateless_random_uniform_int@2267ea7c/int32/int32",
+    {"stateless_random_uniform_int@8b12bb11/int32/int32",
         .body = stateless_random_uniform_int_body_i32_i32},
-    {"stateless_random_uniform_int@2267ea7c/int32/int64",
+    {"stateless_random_uniform_int@8b12bb11/int32/int64",
         .body = stateless_random_uniform_int_body_i32_i64},
-    {"stateless_random_uniform_int@2267ea7c/int64/int32",
+    {"stateless_random_uniform_int@8b12bb11/int64/int32",
         .body = stateless_random_uniform_int_body_i64_i32},
-    {"stateless_random_uniform_int@2267ea7c/int64/int64",
+    {"stateless_random_uniform_int@8b12bb11/int64/int64",
         .body = stateless_random_uniform_int_body_i64_i64},
     {"stateless_random_uniform_int_requires@352d662e/int32",
         .body = stateless_random_uniform_int_requires_i32},

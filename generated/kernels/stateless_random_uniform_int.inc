@@ -2,7 +2,7 @@
 /* Included once for each instance. */
 #ifndef OW_HAS_HELPERS
 #define OW_HAS_HELPERS
-#line 78 "random/stateless.yaml"
+#line 82 "random/stateless.yaml"
               #include "random/ow_random.h"
 #endif
 
@@ -14,7 +14,7 @@ static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {
   const dtype *maxval OW_UNUSED = OW_TENSOR(3)->data;
   ow_tensor *const output_tensor OW_UNUSED = OW_TENSOR(4);
   {
-#line 80 "random/stateless.yaml"
+#line 84 "random/stateless.yaml"
       const ow_stream stream = ow_stream_of(seed[0], seed[1]);
       ow_fill(ow_call, ow_fill_integers, (ow_draws){stream, output_tensor, *minval, *maxval});
   }

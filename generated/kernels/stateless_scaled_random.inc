@@ -4,7 +4,7 @@
 #define dtype_store OW_STORE(OW_GIVEN_dtype)
 #ifndef OW_HAS_HELPERS
 #define OW_HAS_HELPERS
-#line 47 "state/initial.yaml"
+#line 49 "state/initial.yaml"
               #include "random/ow_random.h"
 #endif
 
@@ -18,7 +18,7 @@ static void OW_JOIN(OW_INSTANCE, parallel)(
   dtype *output OW_UNUSED = OW_TENSOR(2)->data;
   int64_t output_size OW_UNUSED = OW_TENSOR(2)->size;
   {
-#line 52 "state/initial.yaml"
+#line 54 "state/initial.yaml"
       const ow_range draw = !strcmp(distribution, "uniform")  ? ow_fill_uniform
                             : !strcmp(distribution, "normal") ? ow_fill_normal
                                                               : ow_fill_truncated;
@@ -39,7 +39,7 @@ static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {
   ow_tensor *const output_tensor OW_UNUSED = OW_TENSOR(2);
   int64_t output_size OW_UNUSED = OW_TENSOR(2)->size;
   {
-#line 49 "state/initial.yaml"
+#line 51 "state/initial.yaml"
       ow_draws job = {.stream = ow_stream_of(seed[0], seed[1]), .output = output_tensor};
       PARALLEL(ow_chunk_count(output_size), OW_CHUNK_COST, &job);
   }

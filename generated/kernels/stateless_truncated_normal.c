@@ -11,7 +11,7 @@
 #include "stateless_truncated_normal.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_stateless_truncated_normal)[] = {
-    {"stateless_truncated_normal@ed47b817/int32", .body = stateless_truncated_normal_body_i32},
-    {"stateless_truncated_normal@ed47b817/int64", .body = stateless_truncated_normal_body_i64},
+    {"stateless_truncated_normal@02633489/int32", .body = stateless_truncated_normal_body_i32},
+    {"stateless_truncated_normal@02633489/int64", .body = stateless_truncated_normal_body_i64},
     {.name = NULL},
 };

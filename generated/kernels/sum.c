@@ -5,6 +5,6 @@
 #include "sum.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_sum)[] = {
-    {"sum@afaa74b3", .body = sum_body},
+    {"sum@e6f4327f", .body = sum_body},
     {.name = NULL},
 };

@@ -5,6 +5,6 @@
 #include "sum_like.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_sum_like)[] = {
-    {"sum_like@56c17f54", .body = sum_like_body},
+    {"sum_like@a4bd77a3", .body = sum_like_body},
     {.name = NULL},
 };

@@ -2,7 +2,7 @@
 /* Included once for each instance. */
 #ifndef OW_HAS_HELPERS
 #define OW_HAS_HELPERS
-#line 83 "array/repeat.yaml"
+#line 86 "array/repeat.yaml"
               #include "array/ow_array.h"
 #endif
 
@@ -15,7 +15,7 @@ static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {
   T *output OW_UNUSED = OW_TENSOR(3)->data;
   int64_t output_size OW_UNUSED = OW_TENSOR(3)->size;
   {
-#line 85 "array/repeat.yaml"
+#line 88 "array/repeat.yaml"
       if (input_size == 0) {
         memset(output, 0, (size_t)output_size * sizeof(T));
         return OW_BODY_OK;

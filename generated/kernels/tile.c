@@ -5,6 +5,6 @@
 #include "tile.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_tile)[] = {
-    {"tile@8e918789", .body = tile_body},
+    {"tile@d51ae43e", .body = tile_body},
     {.name = NULL},
 };

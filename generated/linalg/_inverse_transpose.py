@@ -83,7 +83,7 @@ InverseTranspose.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("Tperm", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("inverse_transpose@1a2b791c", (), ()),
+    body=core.CBody("inverse_transpose@985cb769", (), ()),
     gradients={"x": _gradient_of_x},
     math="334ef33e997c0401",
 )

@@ -146,5 +146,6 @@ MatMul.DEFINITION = _DEFINITION = core.OpDef(
     ),
     body=core.PythonBody("opwright.opdefs.linalg.mat_mul:mat_mul"),
     gradients={"a": _gradient_of_a, "b": _gradient_of_b},
+    facts=core.Facts(apart=("...",)),
     math="fa3fbe2c1a24d640",
 )

@@ -74,7 +74,8 @@ Transpose.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("Tperm", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("transpose@eed4f155", (), ()),
+    body=core.CBody("transpose@7f4c86bc", (), ()),
     gradients={"x": _gradient_of_x},
+    facts=core.Facts(apart=("...",)),
     math="2850ac1294a3ea5f",
 )

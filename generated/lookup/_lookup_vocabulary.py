@@ -138,5 +138,6 @@ LookupVocabulary.DEFINITION = _DEFINITION = core.OpDef(
         scalars=("num_oov_buckets",),
         conditions=(core.Condition("num_oov_buckets >= 0", ("num_oov_buckets",)),),
     ),
+    facts=core.Facts(apart=("...",)),
     math="d2241e72f66ddb4c",
 )

@@ -83,5 +83,6 @@ Add.DEFINITION = _DEFINITION = core.OpDef(
         "add_v2@1d942e41", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     gradients={"x": _gradient_of_x, "y": _gradient_of_y},
+    facts=core.Facts(linear=(("x", "y"),)),
     math="9a389c735f742afb",
 )

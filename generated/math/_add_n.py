@@ -69,7 +69,8 @@ AddN.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
         core.AttrDef("N", "int", "inferred"),
     ),
-    body=core.CBody("add_n@85671e4f", ("T",), ("N",)),
+    body=core.CBody("add_n@91545b0f", ("T",), ("N",)),
     gradients={"inputs": "opwright.opdefs.math.gradients:add_n"},
+    facts=core.Facts(apart=("...",), linear=(("inputs",),), adds="inputs"),
     math="0b72d1ae66646ba7",
 )

@@ -109,6 +109,7 @@ ArgMax.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("output_type", "type", "option", default="int64", choices=INDEX_TYPES),
     ),
-    body=core.CBody("arg_max@8bcd78e7", (), ()),
+    body=core.CBody("arg_max@d7098b22", (), ()),
+    facts=core.Facts(apart=("...",)),
     math="430838a36d385ec1",
 )

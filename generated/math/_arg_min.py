@@ -109,6 +109,7 @@ ArgMin.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("output_type", "type", "option", default="int64", choices=INDEX_TYPES),
     ),
-    body=core.CBody("arg_min@0630ca2a", (), ()),
+    body=core.CBody("arg_min@0db9e841", (), ()),
+    facts=core.Facts(apart=("...",)),
     math="91980a3400022038",
 )

@@ -104,5 +104,6 @@ DivNoNan.DEFINITION = _DEFINITION = core.OpDef(
         "div_no_nan@6a6f75db", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=6
     ),
     gradients={"x": _BACKWARD, "y": _BACKWARD},
+    facts=core.Facts(linear=(("x",),)),
     math="b5c117f9a5d84235",
 )

@@ -118,7 +118,8 @@ Mean.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("keep_dims", "bool", "option", default=False),
     ),
-    body=core.CBody("mean@f581094b", (), ("keep_dims",)),
+    body=core.CBody("mean@500bc5bf", (), ("keep_dims",)),
     gradients={"input": _gradient_of_input},
+    facts=core.Facts(apart=("...",), averages=("...",), linear=(("input",),)),
     math="07ed39ab757347e6",
 )

@@ -104,5 +104,6 @@ Mul.DEFINITION = _DEFINITION = core.OpDef(
         "mul@bf25bd85", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     gradients={"x": _BACKWARD, "y": _BACKWARD},
+    facts=core.Facts(linear=(("x",), ("y",))),
     math="eba20e87def640f7",
 )

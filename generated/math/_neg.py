@@ -90,5 +90,6 @@ Neg.DEFINITION = _DEFINITION = core.OpDef(
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
     body=core.RowKernel("neg@54dbee89", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
     gradients={"x": _BACKWARD},
+    facts=core.Facts(linear=(("x",),)),
     math="30d7072341eb0aa3",
 )

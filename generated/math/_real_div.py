@@ -109,5 +109,6 @@ RealDiv.DEFINITION = _DEFINITION = core.OpDef(
         "real_div@f7e40ac3", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=4
     ),
     gradients={"x": _BACKWARD, "y": _BACKWARD},
+    facts=core.Facts(linear=(("x",),)),
     math="01b93ea00eb3f939",
 )

@@ -84,7 +84,8 @@ SegmentSum.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("segment_sum@143e3adf", (), ("n",), allocates=("output",)),
+    body=core.CBody("segment_sum@4a3aa081", (), ("n",), allocates=("output",)),
     gradients={"data": _gradient_of_data},
+    facts=core.Facts(apart=("...",)),
     math="50bac0a51de5ddef",
 )

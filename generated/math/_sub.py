@@ -101,5 +101,6 @@ Sub.DEFINITION = _DEFINITION = core.OpDef(
         "sub@b33ae853", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     gradients={"x": _gradient_of_x, "y": _BACKWARD},
+    facts=core.Facts(linear=(("x", "y"),)),
     math="c10e159f6bbf0c48",
 )

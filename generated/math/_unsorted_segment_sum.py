@@ -101,7 +101,8 @@ UnsortedSegmentSum.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("Tnumsegments", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("unsorted_segment_sum@6d762a61", (), (), shape_only=("num_segments",)),
+    body=core.CBody("unsorted_segment_sum@1f6b4962", (), (), shape_only=("num_segments",)),
     gradients={"data": _gradient_of_data},
+    facts=core.Facts(apart=("...",), scatters=("data", "segment_ids")),
     math="85bd811c7413bce9",
 )

@@ -271,5 +271,6 @@ Attention.DEFINITION = _DEFINITION = core.OpDef(
         ),
     ),
     gradients={"query": _BACKWARD, "key": _BACKWARD, "value": _BACKWARD},
+    facts=core.Facts(linear=(("value",),)),
     math="cc77ea754c721259",
 )

@@ -346,5 +346,6 @@ AvgPool2d.DEFINITION = _DEFINITION = core.OpDef(
         ),
     ),
     gradients={"x": _BACKWARD},
+    facts=core.Facts(linear=(("x",),)),
     math="d33d06126c39f198",
 )

@@ -225,5 +225,6 @@ BatchNorm.DEFINITION = _DEFINITION = core.OpDef(
         conditions=(core.Condition("epsilon >= 0", ("epsilon",)),),
     ),
     gradients={"x": _BACKWARD, "gain": _BACKWARD, "bias": _BACKWARD},
+    facts=core.Facts(linear=(("gain", "bias", "1"),)),
     math="7c27b421cafbc0bf",
 )

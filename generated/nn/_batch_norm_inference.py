@@ -234,5 +234,6 @@ BatchNormInference.DEFINITION = _DEFINITION = core.OpDef(
         "gain": _BACKWARD,
         "bias": _BACKWARD,
     },
+    facts=core.Facts(linear=(("x", "mean", "bias"), ("gain", "bias"))),
     math="b6d20395ae57e399",
 )

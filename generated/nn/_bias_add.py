@@ -88,5 +88,6 @@ BiasAdd.DEFINITION = _DEFINITION = core.OpDef(
         cost=1,
     ),
     gradients={"value": _gradient_of_value, "bias": _gradient_of_bias},
+    facts=core.Facts(linear=(("value", "bias"),)),
     math="52d74cdb30c3cff9",
 )

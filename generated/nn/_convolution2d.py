@@ -366,5 +366,6 @@ Convolution2d.DEFINITION = _DEFINITION = core.OpDef(
         conditions=(core.Condition("kh >= 1", ("kh",)), core.Condition("kw >= 1", ("kw",))),
     ),
     gradients={"x": _BACKWARD, "filters": _BACKWARD, "bias": _BACKWARD},
+    facts=core.Facts(linear=(("x", "bias"), ("filters", "bias"))),
     math="b0f775e99540f115",
 )

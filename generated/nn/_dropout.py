@@ -95,7 +95,7 @@ Dropout.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("Tseed", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("dropout@972be616", ("T", "Tseed"), ()),
+    body=core.CBody("dropout@fd0f7553", ("T", "Tseed"), ()),
     requires=core.Requires(
         "dropout_requires@f1def3f2",
         type_attrs=("T",),
@@ -103,5 +103,6 @@ Dropout.DEFINITION = _DEFINITION = core.OpDef(
         conditions=(core.Condition("0 <= rate < 1", ("rate",)),),
     ),
     gradients={"x": _gradient_of_x, "rate": None},
+    facts=core.Facts(draws="x"),
     math="bc7086b8228dad32",
 )

@@ -152,8 +152,9 @@ EmbeddingBag.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("include_last_offset", "bool", "option", default=False),
     ),
     body=core.CBody(
-        "embedding_bag@f4498af1", (), ("mode", "include_last_offset", "n", "offset_count")
+        "embedding_bag@d56be312", (), ("mode", "include_last_offset", "n", "offset_count")
     ),
     gradients={"table": "opwright.opdefs.sparse.gradients:embedding_bag"},
+    facts=core.Facts(offsets="offsets"),
     math="34238245948e6f1e",
 )

@@ -175,7 +175,7 @@ EmbeddingBagGrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("include_last_offset", "bool", "option", default=False),
     ),
     body=core.CBody(
-        "embedding_bag_grad@67b247ac",
+        "embedding_bag_grad@7ccacd0a",
         (),
         ("mode", "include_last_offset", "n", "offset_count", "weight_count"),
         allocates=("indices", "values"),

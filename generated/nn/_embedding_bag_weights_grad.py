@@ -164,7 +164,7 @@ EmbeddingBagWeightsGrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("include_last_offset", "bool", "option", default=False),
     ),
     body=core.CBody(
-        "embedding_bag_weights_grad@a8b0e633",
+        "embedding_bag_weights_grad@a9de6568",
         (),
         ("mode", "include_last_offset", "n", "offset_count"),
     ),

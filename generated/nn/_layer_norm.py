@@ -179,5 +179,6 @@ LayerNorm.DEFINITION = _DEFINITION = core.OpDef(
         conditions=(core.Condition("epsilon >= 0", ("epsilon",)),),
     ),
     gradients={"x": _BACKWARD, "gain": _BACKWARD, "bias": _BACKWARD},
+    facts=core.Facts(linear=(("gain", "bias"),)),
     math="1dfdfb6a1939616c",
 )

@@ -164,5 +164,6 @@ RmsNorm.DEFINITION = _DEFINITION = core.OpDef(
         conditions=(core.Condition("epsilon >= 0", ("epsilon",)),),
     ),
     gradients={"x": _BACKWARD, "gain": _BACKWARD},
+    facts=core.Facts(linear=(("gain",),)),
     math="bb594632b459554b",
 )

@@ -165,5 +165,6 @@ Rope.DEFINITION = _DEFINITION = core.OpDef(
         conditions=(core.Condition("2 * r <= d", ("d", "r")),),
     ),
     gradients={"x": _BACKWARD, "cosine": _BACKWARD, "sine": _BACKWARD},
+    facts=core.Facts(linear=(("x",), ("cosine", "sine", "1"))),
     math="9701c598abe86a9a",
 )

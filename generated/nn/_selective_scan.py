@@ -247,5 +247,6 @@ SelectiveScan.DEFINITION = _DEFINITION = core.OpDef(
         "skip": _BACKWARD,
         "initial": _BACKWARD,
     },
+    facts=core.Facts(linear=(("c", "skip", "1"),)),
     math="328ddebc1f1d4fbf",
 )

@@ -104,5 +104,6 @@ SwiGlu.DEFINITION = _DEFINITION = core.OpDef(
         "swi_glu@87b6e5eb", type_attrs=("T",), scalars=(), operands=("gate", "up", "y"), cost=23
     ),
     gradients={"gate": _BACKWARD, "up": _BACKWARD},
+    facts=core.Facts(linear=(("up",),)),
     math="5cf430bab379b999",
 )

@@ -109,7 +109,8 @@ StatelessRandomNormal.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("dtype", "type", "option", default="float32", choices=FLOAT_TYPES),
     ),
     body=core.CBody(
-        "stateless_random_normal@d3fe24e2", ("Tseed",), ("rank",), shape_only=("shape",)
+        "stateless_random_normal@50d0420d", ("Tseed",), ("rank",), shape_only=("shape",)
     ),
+    facts=core.Facts(draws="shape"),
     math="3836a74c7c9bd1f9",
 )

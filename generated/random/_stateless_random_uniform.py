@@ -111,7 +111,8 @@ StatelessRandomUniform.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("dtype", "type", "option", default="float32", choices=FLOAT_TYPES),
     ),
     body=core.CBody(
-        "stateless_random_uniform@f52758bd", ("Tseed",), ("rank",), shape_only=("shape",)
+        "stateless_random_uniform@c3c7ec8b", ("Tseed",), ("rank",), shape_only=("shape",)
     ),
+    facts=core.Facts(draws="shape"),
     math="32c3f9cd31463389",
 )

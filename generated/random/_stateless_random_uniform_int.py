@@ -111,7 +111,7 @@ StatelessRandomUniformInt.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("dtype", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.CBody(
-        "stateless_random_uniform_int@2267ea7c",
+        "stateless_random_uniform_int@8b12bb11",
         ("Tseed", "dtype"),
         ("rank",),
         shape_only=("shape",),
@@ -122,5 +122,6 @@ StatelessRandomUniformInt.DEFINITION = _DEFINITION = core.OpDef(
         scalars=("minval", "maxval"),
         conditions=(core.Condition("minval < maxval", ("minval", "maxval")),),
     ),
+    facts=core.Facts(draws="shape"),
     math="5dd5c2b0cbf33f2d",
 )

@@ -183,10 +183,11 @@ StatelessScaledRandom.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("dtype", "type", "option", default="float32", choices=FLOAT_TYPES),
     ),
     body=core.CBody(
-        "stateless_scaled_random@8d3383a4",
+        "stateless_scaled_random@cc6c3090",
         ("Tseed", "dtype"),
         ("distribution", "scale", "shift", "rank"),
         shape_only=("shape",),
     ),
+    facts=core.Facts(draws="shape"),
     math="d75cbb9b7c5575b1",
 )

@@ -111,7 +111,8 @@ StatelessTruncatedNormal.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("dtype", "type", "option", default="float32", choices=FLOAT_TYPES),
     ),
     body=core.CBody(
-        "stateless_truncated_normal@ed47b817", ("Tseed",), ("rank",), shape_only=("shape",)
+        "stateless_truncated_normal@02633489", ("Tseed",), ("rank",), shape_only=("shape",)
     ),
+    facts=core.Facts(draws="shape"),
     math="c58dd163742caf54",
 )

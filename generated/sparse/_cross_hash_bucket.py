@@ -123,12 +123,13 @@ CrossHashBucket.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("salt", "int", "option", default=0),
         core.AttrDef("N", "int", "inferred"),
     ),
-    body=core.CBody("cross_hash_bucket@95ab25d5", (), ("num_buckets", "salt", "N")),
+    body=core.CBody("cross_hash_bucket@4a6fe2a4", (), ("num_buckets", "salt", "N")),
     requires=core.Requires(
         "cross_hash_bucket_requires@4b3c346a",
         type_attrs=(),
         scalars=("num_buckets",),
         conditions=(core.Condition("num_buckets > 0", ("num_buckets",)),),
     ),
+    facts=core.Facts(apart=("...",)),
     math="3279587034cf5ef7",
 )

@@ -118,12 +118,13 @@ HashBucket.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("num_buckets", "int", "required"),
         core.AttrDef("salt", "int", "option", default=0),
     ),
-    body=core.CBody("hash_bucket@9c295d84", (), ("num_buckets", "salt")),
+    body=core.CBody("hash_bucket@58c4917f", (), ("num_buckets", "salt")),
     requires=core.Requires(
         "hash_bucket_requires@4b3c346a",
         type_attrs=(),
         scalars=("num_buckets",),
         conditions=(core.Condition("num_buckets > 0", ("num_buckets",)),),
     ),
+    facts=core.Facts(apart=("...",)),
     math="9afef28cf02d71ad",
 )

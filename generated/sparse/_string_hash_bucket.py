@@ -121,5 +121,6 @@ StringHashBucket.DEFINITION = _DEFINITION = core.OpDef(
         scalars=("num_buckets",),
         conditions=(core.Condition("num_buckets > 0", ("num_buckets",)),),
     ),
+    facts=core.Facts(apart=("...",)),
     math="733baa6f28d3f34f",
 )

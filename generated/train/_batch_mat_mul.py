@@ -127,5 +127,6 @@ BatchMatMul.DEFINITION = _DEFINITION = core.OpDef(
         "x": "opwright.opdefs.linalg.gradients:batch_mat_mul_x",
         "y": "opwright.opdefs.linalg.gradients:batch_mat_mul_y",
     },
+    facts=core.Facts(apart=("...",)),
     math="53094b26407fd1fe",
 )

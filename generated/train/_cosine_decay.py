@@ -191,5 +191,6 @@ CosineDecay.DEFINITION = _DEFINITION = core.OpDef(
         conditions=(core.Condition("cycle_steps > 0", ("cycle_steps",)),),
     ),
     gradients={"value": _BACKWARD},
+    facts=core.Facts(linear=(("value",),)),
     math="2e2b3b6f2a967ac0",
 )

@@ -176,5 +176,6 @@ CycleLinear10xDecay.DEFINITION = _DEFINITION = core.OpDef(
         conditions=(core.Condition("cycle_steps > 0", ("cycle_steps",)),),
     ),
     gradients={"value": _BACKWARD},
+    facts=core.Facts(linear=(("value",),)),
     math="f364ff3bef53446c",
 )

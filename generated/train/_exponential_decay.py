@@ -212,5 +212,6 @@ ExponentialDecay.DEFINITION = _DEFINITION = core.OpDef(
         ),
     ),
     gradients={"value": _BACKWARD},
+    facts=core.Facts(linear=(("value",),)),
     math="b5962dcb940e1650",
 )

@@ -149,5 +149,6 @@ LimitNorm.DEFINITION = _DEFINITION = core.OpDef(
         conditions=(core.Condition("max_norm >= 0", ("max_norm",)),),
     ),
     gradients={"x": _BACKWARD, "norm": _BACKWARD, "max_norm": _BACKWARD},
+    facts=core.Facts(linear=(("x",),)),
     math="74fff105b2e75a34",
 )

@@ -111,5 +111,6 @@ NadamSchedule.DEFINITION = _DEFINITION = core.OpDef(
         cost=131,
     ),
     gradients={"beta1": None, "earlier_product": None},
+    facts=core.Facts(linear=(("beta1",), ("earlier_product", "1"))),
     math="e7f9d4950ddc119a",
 )

@@ -248,5 +248,6 @@ RsqrtDecay.DEFINITION = _DEFINITION = core.OpDef(
         ),
     ),
     gradients={"value": _BACKWARD},
+    facts=core.Facts(linear=(("value",),)),
     math="8aab4ef8be6fb8e6",
 )

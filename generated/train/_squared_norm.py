@@ -80,5 +80,6 @@ SquaredNorm.DEFINITION = _DEFINITION = core.OpDef(
         mixed_axes=("...",),
     ),
     gradients={"x": _gradient_of_x},
+    facts=core.Facts(sums=("...",)),
     math="1311b2699d3ffa4b",
 )

@@ -173,5 +173,6 @@ WarmUpExponential.DEFINITION = _DEFINITION = core.OpDef(
         ),
     ),
     gradients={"value": _BACKWARD},
+    facts=core.Facts(linear=(("value",),)),
     math="bc4623b98cf32359",
 )

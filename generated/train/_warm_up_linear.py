@@ -168,5 +168,6 @@ WarmUpLinear.DEFINITION = _DEFINITION = core.OpDef(
         conditions=(core.Condition("warm_up_steps >= 0", ("warm_up_steps",)),),
     ),
     gradients={"value": _BACKWARD},
+    facts=core.Facts(linear=(("value",),)),
     math="a0d2b24dd6ffc28b",
 )

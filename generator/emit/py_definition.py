@@ -6,11 +6,11 @@ from typing import assert_never
 
 from ..analysis import Family
 from ..c_uses import shape_only_inputs
+from ..facts import facts_of, nonlinear_surrogates
 from ..identity import math_of
 from ..ir.dtypes import DTYPE_SETS
 from ..ir.nodes import REDUCE, names_read, reachable
 from ..ir.primitives import ROUNDINGS
-from ..linearity import nonlinear_surrogates
 from ..loops.levels import Level, needs_whole_rows, tensor_levels
 from ..lower.checks import Check
 from ..lower.instances import stored_types
@@ -28,6 +28,7 @@ def definition(
 ) -> str:
     signature, has_c = op.signature, isinstance(op.rule.body, CBody)
     check = family.checks.get(op.name)
+    facts = facts_of(op, family.program)
     return call(
         "core.OpDef",
         Source("PACK"),
@@ -43,6 +44,7 @@ def definition(
         body=_body(op, family, unit),
         requires=check and _requires(check, unit.check_symbols[op.name]),
         gradients=gradients,
+        facts=call("core.Facts", **facts._asdict()) if any(facts) else None,
         nonlinear_surrogates=nonlinear_surrogates(op.rule),
         other_form=_other_form(op, family),
         math=math_of(op),

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 from ..ir.dtypes import DTYPE_SETS, DTYPES
+from ..ir.facts import Facts
 from ..spec.attrs import ATTR_KEYS, KINDS, OPTION_KEYS
 from ..spec.fields import NAME, TARGET
 from ..spec.model import INTRINSICS
@@ -105,6 +106,21 @@ def _op() -> Schema:
         "order": ({"type": "array", "items": _NAME}, "The inputs, in another order."),
     }
     gradient = {"surrogate": (_CODE, "A gradient that is meant to differ from the slope.")}
+    axes, pair = _one_or_list(_TEXT), {"type": "array", "items": _NAME}
+    facts = {
+        "apart": (axes, "Axes whose positions it treats alike, and each on its own."),
+        "sums": (axes, "Axes along which it adds up."),
+        "averages": (axes, "Axes along which it averages."),
+        "linear": (_one_or_list(_one_or_list(_NAME)), "Inputs, or groups, that it is linear in."),
+        "copies": (_NAME, "The input whose elements a result of as many has, in order."),
+        "adds": (_NAME, "The list whose sum it is."),
+        "draws": (_NAME, "The input that shapes a result which is drawn by position."),
+        "filters": (_NAME, "The input that picks the rows of each result."),
+        "distinct": (_NAME, "The input whose distinct values are the first result."),
+        "offsets": (_NAME, "The input that says where each bag of ids starts."),
+        "scatters": (pair, "The rows, and the ids by which they are added up."),
+        "counts": (pair, "The start and the step of an evenly spaced result."),
+    }
     dtypes = _one_or_list({"enum": [*DTYPE_SETS, *DTYPES]})
     listed_forms = _one_or_list({"enum": [form for form in FORMS if form != "plain"]})
     named_forms = _mapping(_record(VARIANT_KEYS, variant), _CAPITALISED)
@@ -140,6 +156,7 @@ def _op() -> Schema:
             _mapping(_short_or_long(_CODE, _record(GRADIENT_KEYS, gradient, "surrogate"))),
             "By input: an expression, module:function, or none.",
         ),
+        "facts": (_record(Facts._fields, facts), "What holds of a `c` or `python` body."),
         "examples": (
             _one_or_list(_record(EXAMPLE_KEYS, example, "outputs")),
             "Worked calls, which become tests and documentation.",

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias
 from ..diagnostics import Span
 from ..ir.dim import Dim
 from ..ir.dtypes import DTYPE_SETS, DTYPES
+from ..ir.facts import NO_FACTS, Facts
 from ..names import accessor_name
 from .code import Code, Rename
 
@@ -275,6 +276,7 @@ class Rule:
     body: Body | None
     functions: tuple[Function, ...] = ()
     gradients: tuple[Gradient, ...] = ()
+    facts: Facts = NO_FACTS  # as declared
     unbound: Rule | None = None  # the rule as written, if this is it with `bindings`
     bindings: tuple[tuple[str, Any], ...] = ()
 

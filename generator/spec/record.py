@@ -8,10 +8,12 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from ..diagnostics import Report, mistake, unknown
+from ..ir.facts import NO_FACTS, Facts
 from ..names import accessor_name
 from . import fields, model, tree
 from .attrs import attr_value, shape_of_literal
 from .code import Code, parse_expression, parse_statements, refuse_folded_comments
+from .facts import read_facts
 from .model import Example, Function, Gradient, Op, Rule, Signature
 from .signature import SignatureReader
 from .variants import expand
@@ -20,7 +22,8 @@ from .yaml_mistakes import NEEDS_BAR
 BODY_KEYS = ("kernel", "c", "python", "intrinsic")
 RECORD_KEYS = (
     *("op", "class", "group", "summary", "description", "attrs", "inputs", "outputs", "options"),
-    *("dims", "requires", "broadcast", "variants", "functions", *BODY_KEYS, "gradient", "examples"),
+    *("dims", "requires", "broadcast", "variants", "functions", *BODY_KEYS, "gradient", "facts"),
+    "examples",
 )
 C_KEYS = ("main", "parallel", "helpers", "as_bits")
 BROADCASTS = ("numpy", "to_largest")
@@ -63,6 +66,7 @@ def read_record(node: tree.Node, report: Report) -> list[Op]:
     if not declarations_hold or report.count > before:
         return []
     gradients = record.each_pair(given.get("gradient"), "'input: expression'", record.gradient)
+    facts = record.attempt(lambda: record.facts(given)) or NO_FACTS
     examples = record.each(fields.items(given.get("examples")), record.example)
     if body is None and any(key in given for key in BODY_KEYS):
         return []
@@ -74,7 +78,7 @@ def read_record(node: tree.Node, report: Report) -> list[Op]:
         summary=" ".join((summary or "").split()),
         description=description or "",
         signature=signature,
-        rule=Rule(name, name_node.span, signature, body, functions, gradients),
+        rule=Rule(name, name_node.span, signature, body, functions, gradients, facts),
         requires=requires,
         examples=examples,
         broadcasts_to_largest=broadcast == "to_largest",
@@ -151,6 +155,15 @@ class _Record:
                 given["broadcast"].span, "only a 'kernel' without 'ref' inputs broadcasts"
             )
         return fields.word(given["broadcast"], "way to broadcast", BROADCASTS)
+
+    def facts(self, given: dict[str, tree.Node]) -> Facts | None:
+        if (node := given.get("facts")) is None:
+            return None
+        if "kernel" in given:
+            raise mistake(node.span, "the facts of a 'kernel' follow from its math; leave them out")
+        if self.signature.refs or not given.keys() & {"c", "python"}:
+            raise mistake(node.span, "'facts' are for a 'c' or 'python' body without 'ref' inputs")
+        return read_facts(node, self.signature, self.spellings, self.report)
 
     def intrinsic(self, node: tree.Node) -> model.IntrinsicBody:
         kind = fields.word(node, "intrinsic", model.INTRINSICS)

@@ -6,6 +6,7 @@
     value: {type: "T[]", doc: The value.}
   outputs:
     output: {type: T, doc: The filled tensor., shape: "opwright.opdefs.array.arrays:fill_shape"}
+  facts: {apart: [dims]}
   c:
     helpers: '#include "array/ow_array.h"'
     main: TRY(ow_broadcast(ow_call, value_tensor, output_tensor));
@@ -29,6 +30,7 @@
       type: Tidx
       doc: The vector of `start + i * delta`.
       shape: opwright.opdefs.array.arrays:range_shape
+  facts: {counts: [start, delta]}
   c: |
     const Tidx_compute first = Tidx_load(*start), step = Tidx_load(*delta);
     for (int64_t i = 0; i < output_size; i++)
@@ -59,6 +61,7 @@
       type: T
       doc: The shape of `indices`, with the new axis.
       shape: opwright.opdefs.array.arrays:one_hot_shape
+  facts: {apart: [...]}
   c:
     as_bits: [T]
     helpers: |

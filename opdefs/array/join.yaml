@@ -11,6 +11,7 @@
       doc: The tensors, side by side.
       shape: opwright.opdefs.array.arrays:concat_shape
       value: opwright.opdefs.array.sizes:concat
+  facts: {apart: [...]}
   c:
     helpers: '#include "array/ow_array.h"'
     main: TRY(ow_move_parts(ow_call, OW_INTO_WHOLE, output_tensor, *axis, values, values_count));
@@ -37,6 +38,7 @@
       length: num_split
       doc: The parts, in order.
       shape: opwright.opdefs.array.arrays:split_shapes
+  facts: {apart: [...]}
   c:
     helpers: '#include "array/ow_array.h"'
     main: |
@@ -67,6 +69,7 @@
       length: num_split
       doc: The parts, in order.
       shape: opwright.opdefs.array.arrays:split_v_shapes
+  facts: {apart: [...]}
   c:
     helpers: '#include "array/ow_array.h"'
     main: |
@@ -119,6 +122,7 @@
       doc: The tensors, stacked.
       shape: opwright.opdefs.array.arrays:stack_shape
       value: opwright.opdefs.array.sizes:stack
+  facts: {apart: [...]}
   c:
     helpers: '#include "array/ow_array.h"'
     main: TRY(ow_move_parts(ow_call, OW_INTO_WHOLE, output_tensor, axis, values, values_count));
@@ -146,6 +150,7 @@
       doc: One tensor for each position along the axis, which they lack.
       shape: opwright.opdefs.array.arrays:unstack_shapes
       value: opwright.opdefs.array.sizes:unstack
+  facts: {apart: [...]}
   c:
     helpers: '#include "array/ow_array.h"'
     main: TRY(ow_move_parts(ow_call, OW_OUT_OF_WHOLE, value_tensor, axis, output, output_count));

@@ -9,6 +9,7 @@
       type: T
       doc: The input, repeated along the axes that it lacks or has with size 1.
       shape: opwright.opdefs.array.arrays:broadcast_to_shape
+  facts: {apart: [..., shape], copies: input}
   c:
     helpers: '#include "array/ow_array.h"'
     main: TRY(ow_broadcast(ow_call, input_tensor, output_tensor));
@@ -31,6 +32,7 @@
       type: T
       doc: The input, repeated along the axes that it lacks or has with size 1.
       shape: opwright.opdefs.array.arrays:broadcast_like_shape
+  facts: {apart: [...], copies: input}
   c:
     helpers: '#include "array/ow_array.h"'
     main: TRY(ow_broadcast(ow_call, input_tensor, output_tensor));
@@ -52,6 +54,7 @@
       type: T
       doc: The copies, side by side.
       shape: opwright.opdefs.array.arrays:tile_shape
+  facts: {apart: [..., multiples]}
   c:
     helpers: '#include "array/ow_array.h"'
     main: |

@@ -54,6 +54,7 @@
       doc: The reshaped tensor.
       shape: opwright.opdefs.array.arrays:reshape_shape
       value: opwright.opdefs.array.sizes:same
+  facts: {linear: tensor, copies: tensor}
   c:
     helpers: '#include "array/ow_array.h"'
     main: TRY(ow_reshape(ow_call, tensor_tensor, output_tensor));
@@ -76,6 +77,7 @@
       type: T
       doc: The reshaped tensor.
       shape: opwright.opdefs.array.arrays:reshape_like_shape
+  facts: {linear: input, copies: input}
   c:
     helpers: '#include "array/ow_array.h"'
     main: TRY(ow_reshape(ow_call, input_tensor, output_tensor));
@@ -101,6 +103,7 @@
       doc: The same elements, with one more axis.
       shape: opwright.opdefs.array.arrays:expand_dims_shape
       value: opwright.opdefs.array.sizes:same
+  facts: {apart: [...], linear: input, copies: input}
   c:
     helpers: '#include "array/ow_array.h"'
     main: TRY(ow_reshape(ow_call, input_tensor, output_tensor));
@@ -126,6 +129,7 @@
       doc: The same elements, with fewer axes.
       shape: opwright.opdefs.array.arrays:squeeze_shape
       value: opwright.opdefs.array.sizes:same
+  facts: {apart: [...], linear: input, copies: input}
   c:
     helpers: '#include "array/ow_array.h"'
     main: TRY(ow_reshape(ow_call, input_tensor, output_tensor));

@@ -11,6 +11,7 @@
       doc: The elements in the box.
       shape: opwright.opdefs.array.arrays:slice_shape
       value: opwright.opdefs.array.sizes:box
+  facts: {apart: [..., size]}
   c:
     helpers: '#include "array/ow_array.h"'
     main: TRY(ow_move_box(ow_call, OW_OUT_OF_WHOLE, input_tensor, begin_tensor, 1, output_tensor));
@@ -54,6 +55,7 @@
       doc: For each axis, how many zeros go before and how many after.
   outputs:
     output: {type: T, doc: The padded tensor., shape: "opwright.opdefs.array.arrays:pad_shape"}
+  facts: {apart: [...]}
   c:
     helpers: '#include "array/ow_array.h"'
     main: |

@@ -16,6 +16,7 @@
       type: T
       doc: The matrix product.
       shape: opwright.opdefs.linalg.mat_mul:mat_mul_shape
+  facts: {apart: [...]}
   python: opwright.opdefs.linalg.mat_mul:mat_mul
   gradient:
     a: >-
@@ -50,6 +51,7 @@
       type: T
       doc: The matrix products.
       shape: opwright.opdefs.linalg.mat_mul:batch_mat_mul_shape
+  facts: {apart: [...]}
   python: opwright.opdefs.linalg.mat_mul:batch_mat_mul
   gradient:
     x: opwright.opdefs.linalg.gradients:batch_mat_mul_x

@@ -10,6 +10,7 @@
       type: T
       doc: The tensor whose axis `i` is axis `perm[i]` of `x`.
       shape: opwright.opdefs.array.arrays:transpose_shape
+  facts: {apart: [...]}
   c:
     helpers: '#include "array/ow_array.h"'
     main: TRY(ow_move_axes(ow_call, OW_OUT_OF_WHOLE, x_tensor, perm_tensor, y_tensor));

@@ -58,6 +58,7 @@
   outputs:
     ids: {type: "int64[...]", doc: The id of each key.}
   requires: [num_oov_buckets >= 0]
+  facts: {apart: [...]}
   python: opwright.opdefs.lookup.vocabulary:lookup_vocabulary
   examples:
     - inputs: {table: *table, keys: [green, red]}

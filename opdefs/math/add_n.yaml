@@ -8,6 +8,7 @@
     inputs: {type: list(T), doc: The terms.}
   outputs:
     sum: {type: T, doc: Their sum., shape: "opwright.opdefs.math.reduce:add_n_shape"}
+  facts: {apart: [...], linear: inputs, adds: inputs}
   c:
     main: PARALLEL(sum_size, inputs_count, NULL);
     parallel: |

@@ -13,6 +13,7 @@
     keep_dims: {type: bool, default: false, doc: "Whether the reduced axes stay, with size 1."}
   outputs:
     output: {type: T, doc: The sums., shape: "opwright.opdefs.math.reduce:sum_shape"}
+  facts: {apart: [...], sums: [...], linear: input}
   c:
     helpers: '#include "array/ow_array.h"'
     main: |
@@ -43,6 +44,7 @@
     keep_dims: {type: bool, default: false, doc: "Whether the reduced axes stay, with size 1."}
   outputs:
     output: {type: T, doc: The means., shape: "opwright.opdefs.math.reduce:mean_shape"}
+  facts: {apart: [...], averages: [...], linear: input}
   c:
     helpers: '#include "array/ow_array.h"'
     main: |
@@ -72,6 +74,7 @@
       doc: The products.
       shape: opwright.opdefs.math.reduce:prod_shape
       value: opwright.opdefs.array.sizes:product
+  facts: {apart: [...]}
   c:
     helpers: '#include "array/ow_array.h"'
     main: |
@@ -100,6 +103,7 @@
     keep_dims: {type: bool, default: false, doc: "Whether the reduced axes stay, with size 1."}
   outputs:
     output: {type: T, doc: The maxima., shape: "opwright.opdefs.math.reduce:max_shape"}
+  facts: {apart: [...]}
   c:
     helpers: '#include "array/ow_array.h"'
     main: |
@@ -126,6 +130,7 @@
     keep_dims: {type: bool, default: false, doc: "Whether the reduced axes stay, with size 1."}
   outputs:
     output: {type: T, doc: The minima., shape: "opwright.opdefs.math.reduce:min_shape"}
+  facts: {apart: [...]}
   c:
     helpers: '#include "array/ow_array.h"'
     main: |
@@ -160,6 +165,7 @@
       type: output_type
       doc: The positions.
       shape: opwright.opdefs.math.reduce:arg_max_shape
+  facts: {apart: [...]}
   c:
     helpers: '#include "math/ow_locate.h"'
     main: TRY(ow_locate(ow_call, OW_MAX, input_tensor, dimension_tensor, output_tensor));
@@ -190,6 +196,7 @@
       type: output_type
       doc: The positions.
       shape: opwright.opdefs.math.reduce:arg_min_shape
+  facts: {apart: [...]}
   c:
     helpers: '#include "math/ow_locate.h"'
     main: TRY(ow_locate(ow_call, OW_MIN, input_tensor, dimension_tensor, output_tensor));
@@ -212,6 +219,7 @@
       type: T
       doc: The sums, in the shape of `like`.
       shape: opwright.opdefs.math.reduce:sum_like_shape
+  facts: {apart: [...], copies: input}
   c:
     helpers: '#include "array/ow_array.h"'
     main: |

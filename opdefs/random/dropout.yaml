@@ -13,6 +13,7 @@ inputs:
 outputs:
   y: {type: T, doc: "Zero, or `x / (1 - rate)`."}
 requires: [0 <= rate < 1]
+facts: {draws: x}
 c:
   helpers: '#include "random/ow_random.h"'
   main: |

@@ -17,6 +17,7 @@
       doc: The dtype of the result.
   outputs:
     output: {type: dtype, shape: "opwright.opdefs.random.shapes:uniform_shape", doc: The draws.}
+  facts: {draws: shape}
   c:
     helpers: '#include "random/ow_random.h"'
     main: |
@@ -35,6 +36,7 @@
   options: *options
   outputs:
     output: {type: dtype, shape: "opwright.opdefs.random.shapes:normal_shape", doc: The draws.}
+  facts: {draws: shape}
   c:
     helpers: '#include "random/ow_random.h"'
     main: |
@@ -53,6 +55,7 @@
   options: *options
   outputs:
     output: {type: dtype, shape: "opwright.opdefs.random.shapes:truncated_shape", doc: The draws.}
+  facts: {draws: shape}
   c:
     helpers: '#include "random/ow_random.h"'
     main: |
@@ -74,6 +77,7 @@
   outputs:
     output: {type: dtype, shape: "opwright.opdefs.random.shapes:integer_shape", doc: The draws.}
   requires: [minval < maxval]
+  facts: {draws: shape}
   c:
     helpers: '#include "random/ow_random.h"'
     main: |

@@ -27,6 +27,7 @@
       type: T
       shape: opwright.opdefs.sparse.bags:embedding_bag_shape
       doc: One row for each bag.
+  facts: {offsets: offsets}
   c:
     helpers: '#include "sparse/ow_bags.h"'
     main: |
@@ -60,6 +61,7 @@
       type: T
       shape: opwright.opdefs.sparse.bags:weighted_embedding_bag_shape
       doc: One row for each bag.
+  facts: {offsets: offsets}
   c:
     helpers: '#include "sparse/ow_bags.h"'
     main: |

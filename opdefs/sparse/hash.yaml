@@ -21,6 +21,7 @@
   outputs:
     buckets: {type: int64, doc: "The bucket of each id, from 0 up to `num_buckets`."}
   requires: [num_buckets > 0]
+  facts: {apart: [...]}
   c:
     helpers: '#include "sparse/ow_hash.h"'
     main: ow_hash_ids(ow_call, buckets_tensor, ids_tensor, 1, num_buckets, salt);
@@ -46,6 +47,7 @@
       shape: opwright.opdefs.sparse.hashing:cross_shape
       doc: The bucket of the ids at each position.
   requires: [num_buckets > 0]
+  facts: {apart: [...]}
   c:
     helpers: '#include "sparse/ow_hash.h"'
     main: ow_hash_ids(ow_call, buckets_tensor, features, features_count, num_buckets, salt);
@@ -69,6 +71,7 @@
   outputs:
     buckets: {type: "int64[...]", doc: "The bucket of each string, from 0 up to `num_buckets`."}
   requires: [num_buckets > 0]
+  facts: {apart: [...]}
   python: opwright.opdefs.sparse.hashing:string_hash_bucket
   examples:
     - inputs: {strings: [red, green, red]}

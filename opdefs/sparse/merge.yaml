@@ -15,6 +15,7 @@ outputs:
     type: T
     shape: opwright.opdefs.sparse.shapes:merge_slices_shape
     doc: The sum of the rows of each.
+facts: {distinct: indices, scatters: [values, indices]}
 c:
   helpers: |
     #include "sparse/ow_numbering.h"

@@ -14,6 +14,7 @@
       length: num_partitions
       shape: opwright.opdefs.sparse.shapes:dynamic_partition_shapes
       doc: The parts.
+  facts: {filters: partitions}
   c:
     helpers: |
       #include "sparse/ow_rows.h"

@@ -12,6 +12,7 @@
       type: T
       shape: opwright.opdefs.sparse.parts:partitioned_gather_shape
       doc: One row for each element of `ids`.
+  facts: {apart: [...]}
   c:
     helpers: |
       #include "sparse/ow_parts.h"
@@ -30,6 +31,7 @@
   outputs:
     partitions: {type: Tindices, doc: The block of each id.}
     rows: {type: Tindices, doc: The row of each id within its block.}
+  facts: {apart: [...]}
   c:
     helpers: |
       #include "sparse/ow_parts.h"

@@ -13,6 +13,7 @@
       type: T
       shape: opwright.opdefs.sparse.shapes:segment_sum_shape
       doc: One sum for each segment.
+  facts: {apart: [...]}
   c:
     helpers: |
       #include "sparse/ow_rows.h"
@@ -55,6 +56,7 @@
       type: T
       shape: opwright.opdefs.sparse.shapes:unsorted_segment_sum_shape
       doc: One sum for each segment.
+  facts: {apart: [...], scatters: [data, segment_ids]}
   c:
     helpers: '#include "sparse/ow_rows.h"'
     main: |

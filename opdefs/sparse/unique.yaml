@@ -11,6 +11,7 @@
   outputs:
     y: {type: "T[distinct]", doc: The distinct elements.}
     idx: {type: "out_idx[n]", doc: Where each element of `x` is in `y`.}
+  facts: {distinct: x}
   c:
     helpers: |
       #include "sparse/ow_numbering.h"

@@ -14,6 +14,7 @@
       doc: The dtype of the result.
   outputs:
     output: {type: dtype, shape: "opwright.opdefs.state.initial:zeros_shape", doc: The zeros.}
+  facts: {apart: [shape]}
   python: opwright.opdefs.state.initial:zeros
   examples:
     - {inputs: {shape: [2, 1]}, outputs: {output: [[0], [0]]}}
@@ -43,6 +44,7 @@
       doc: The dtype of the result.
   outputs:
     output: {type: dtype, shape: "opwright.opdefs.state.initial:scaled_shape", doc: The draws.}
+  facts: {draws: shape}
   c:
     helpers: '#include "random/ow_random.h"'
     main: |

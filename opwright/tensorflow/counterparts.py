@@ -82,7 +82,7 @@ COUNTERPARTS = _table()
 
 def counterpart_of(node: Operation) -> Counterpart | None:
     """The op of TensorFlow's that gives this node's results, if there is one."""
-    if not node.op_def.is_builtin(*COUNTERPARTS):
+    if not node.op_def.pack.is_builtin or node.type not in COUNTERPARTS:
         return None
     dtypes = {dtype_name(each.dtype) for each in node.inputs}
     # Its sparse rules may apply the rows of a repeated id at once, from several threads.

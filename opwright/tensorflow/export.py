@@ -28,7 +28,6 @@ from .recipes import RECIPES
 _DEVICE = re.compile(
     r"(/(job:[a-zA-Z]\w*|(replica|task|cpu|gpu|CPU|GPU):(\d+|\*)|device:[A-Z]\w*(:(\d+|\*))?))+"
 )
-_DISTINCT_IDS = ("MergeSlices", "Unique")  # their first outputs
 _MAX_BYTES = 2**31 - 1  # of a protobuf message
 _MAX_RANK = 5  # that TensorFlow's kernels are built for, where they broadcast or are one of these
 _RANKED = {"BroadcastTo", "Pad", "Slice", "Tile", "BatchMatMulV2"}
@@ -101,7 +100,7 @@ def _may_repeat_ids(node: Node) -> bool:
     if not isinstance(kernel, RowKernel) or kernel.indices is None:
         return False
     ids = node.inputs[node._span(node.op_def.inputs, kernel.indices).start]
-    return not (ids.op.op_def.is_builtin(*_DISTINCT_IDS) and ids.index == 0)
+    return not (ids.op.op_def.facts.distinct and ids.index == 0)
 
 
 def _add_counterpart(nodes: Nodes, node: Node, counterpart: Counterpart) -> None:

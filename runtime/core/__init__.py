@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from ...generator.ir.dim import Dim
+from ...generator.ir.facts import Facts
 from . import forking, pickling  # noqa: F401 (each registers a hook)
 from .aliases import BoolLike, DTypeLike, IntLike, RefLike, ShapeLike, StringLike, TensorLike
 from .calls import get_num_threads, set_num_threads
@@ -69,6 +70,7 @@ __all__ = [
     "Dim",
     "EagerSession",
     "ExecutionEnvironment",
+    "Facts",
     "FailedPreconditionError",
     "Field",
     "Graph",

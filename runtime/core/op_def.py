@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
 
+from ...generator.ir.facts import NO_FACTS, Facts
 from .locks import cached_property
 
 if TYPE_CHECKING:
@@ -209,6 +210,7 @@ class OpDef:
         body: Body | None = None,
         requires: Requires | None = None,
         gradients: Mapping[str, Gradient] | None = None,
+        facts: Facts = NO_FACTS,
         nonlinear_surrogates: tuple[str, ...] = (),
         other_form: OtherForm | None = None,
         math: str = "",
@@ -229,6 +231,7 @@ class OpDef:
         self.forward: OpDef | None = None  # the op whose backward kernel this is
         if self.backward is not None:
             self.backward.op_def.forward = self
+        self.facts = facts
         self.nonlinear_surrogates = nonlinear_surrogates  # inputs, by name
         self.other_form = other_form
         self.math = math  # a digest of the spec's body, the same in every release
@@ -271,7 +274,7 @@ class OpDef:
         elif isinstance(body, RowKernel):
             mixed = (*body.scalars, *(body.axes[-1:] if body.whole_rows else ()))
         else:
-            return False
+            return axis in self.facts.apart
         computed = (each for name, dim in self.dims for each in (name, *dim.names))
         return isinstance(axis, str) and axis not in (*mixed, *computed)
 

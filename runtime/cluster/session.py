@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from ..core.dtypes import Array, dtype_name
 from ..execution.session import Runnable
 from ..state.saving import index
 from ..state.saving.files import Draft, StorageError
-from ..state.saving.saveables import Saveable
+from ..state.saving.saveables import Saveables
 from ..state.saving.storage import RemoteSession
 from .fleet import Fleet
 from .plan import Compiler
@@ -49,9 +49,9 @@ class ClusterSession(RemoteSession):
     ) -> None:
         self._remote.plan((), targets, tuple(fed), skipped).run(self._state, [*fed.values()], None)
 
-    def _write_files(self, draft: Draft, saveables: Sequence[Saveable]) -> list[index.Shard]:
+    def _write_files(self, draft: Draft, saved: Saveables) -> list[index.Shard]:
         self.run()  # whatever initializers are due
-        shards, held = self._fleet.shards, self._by_shard(saveables)
+        shards, held = self._fleet.shards, self._by_shard(saved)
         written: list[index.Shard] = self._fleet.call(
             "save", [(shards[number], draft, number, held[number]) for number in held]
         )
@@ -63,9 +63,9 @@ class ClusterSession(RemoteSession):
                 )
         return written
 
-    def _read_files(self, path: Path, saveables: Sequence[Saveable], reshape: bool) -> None:
+    def _read_files(self, path: Path, saved: Saveables, reshape: bool) -> None:
         saved_at = index.read_index(path).saved_at
-        fleet, held, is_confirmed = self._fleet, self._by_shard(saveables), False
+        fleet, held, is_confirmed = self._fleet, self._by_shard(saved), False
         try:
             calls = [(fleet.shards[number], path, held[number], reshape) for number in held]
             is_confirmed = set(fleet.call("check_restore", calls)) <= {saved_at}
@@ -77,12 +77,12 @@ class ClusterSession(RemoteSession):
                 f"the shards do not see the checkpoint {str(path)!r} that is here; it has just been"
                 " replaced, or the machines do not share its folder"
             )
-        self._skip_initializers(each.variable for each in saveables)
+        self._skip_initializers(saved)
 
-    def _by_shard(self, saveables: Sequence[Saveable]) -> dict[int, list[Saved]]:
+    def _by_shard(self, saved: Saveables) -> dict[int, list[Saved]]:
         self._remote.placement.update()
         held: defaultdict[int, list[Saved]] = defaultdict(list)
-        for name, full_shape, block, variable in saveables:
-            saved = Saved(variable.name, dtype_name(variable.dtype), name, full_shape, block)
-            held[self._remote.placement.home(variable.op)].append(saved)
+        for variable, part in saved.items():
+            home = self._remote.placement.home(variable.op)
+            held[home].append(Saved(variable.name, dtype_name(variable.dtype), part))
         return dict(sorted(held.items()))

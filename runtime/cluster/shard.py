@@ -16,10 +16,10 @@ from ..core.conversion import new_storage
 from ..core.dtypes import Array, as_dtype
 from ..execution.run import not_initialised
 from ..state.saving import index
-from ..state.saving.blocks import Block
+from ..state.saving.blocks import Part
 from ..state.saving.files import Draft, storage_errors
 from ..state.saving.reader import Reader, Transfer
-from ..state.saving.shards import Part, write_shard
+from ..state.saving.shards import write_shard
 from .pooling import Pooling
 from .stage import LoadedStage, Stage
 
@@ -37,16 +37,11 @@ class ShardUsage(NamedTuple):
 
 
 class Saved(NamedTuple):
-    """A variable, as the block `block` of the tensor `name` in checkpoints."""
+    """A variable, and what checkpoints call it."""
 
     variable: str
     dtype: str
-    name: str
-    full_shape: tuple[int, ...]
-    block: Block
-
-    def part(self, array: Array) -> Part:
-        return Part(self.name, self.full_shape, self.block.offsets, array)
+    part: Part
 
 
 class _Restore(NamedTuple):
@@ -94,7 +89,7 @@ class Shard:
         return results, changed
 
     def save(self, draft: Draft, number: int, saved: Sequence[Saved]) -> index.Shard:
-        parts = [each.part(self._storage(each.variable)) for each in saved]
+        parts = {each.part: self._storage(each.variable) for each in saved}
         with storage_errors(f"save {str(draft.prefix)!r} from shard {number}"):
             return write_shard(draft, number, parts)
 
@@ -104,9 +99,8 @@ class Shard:
         arrays = {each.variable: self._storage_to_fill(each) for each in saved}
         with storage_errors(f"restore {str(path)!r}"), ExitStack() as on_failure:
             reader = on_failure.enter_context(Reader(path))
-            parts = (each.part(arrays[each.variable]) for each in saved)
-            transfers = [each for part in parts for each in reader.plan(part, reshape=reshape)]
-            reader.verify(dict.fromkeys(each.source for each in transfers))
+            parts = {each.part: arrays[each.variable] for each in saved}
+            transfers = reader.plan(parts, reshape=reshape)
             on_failure.pop_all()
         self._restore = _Restore(reader, arrays, transfers)
         return reader.index.saved_at
@@ -118,7 +112,7 @@ class Shard:
         with storage_errors("restore a checkpoint"), restore.reader:
             if is_confirmed:
                 self._versions.update(restore.arrays.keys())
-                restore.reader.copy(*restore.transfers)
+                restore.reader.copy(restore.transfers)
                 self._variables |= restore.arrays
 
     def usage(self) -> ShardUsage:
@@ -141,7 +135,7 @@ class Shard:
     def _storage_to_fill(self, saved: Saved) -> Array:
         if saved.variable in self._variables:
             return self._variables[saved.variable]
-        return new_storage(saved.block.shape, as_dtype(saved.dtype))
+        return new_storage(saved.part.shape, as_dtype(saved.dtype))
 
 
 def _bytes(arrays: Iterable[Array]) -> int:

@@ -10,7 +10,7 @@ from ..core import FailedPreconditionError, Graph, Operation, Output
 from ..core.dtypes import Array
 from ..core.operation import intrinsic_kind, map_tensors
 from ..execution import Session
-from ..state.saving.op_records import as_packs, find
+from ..state.saving.op_records import OpRecord, as_packs, find
 
 
 class NodeRecord(NamedTuple):
@@ -26,7 +26,7 @@ class NodeRecord(NamedTuple):
 
 class Stage(NamedTuple):
     packs: tuple[tuple[Callable[[], ModuleType], str], ...]  # what imports each, and its digest
-    ops: tuple[dict[str, Any], ...]  # as an exported graph describes them
+    ops: tuple[OpRecord, ...]  # as an exported graph describes them
     nodes: tuple[NodeRecord, ...]  # placeholders and variables come first
     feeds: tuple[int, ...]
     fetches: tuple[int, ...]

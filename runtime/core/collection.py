@@ -1,11 +1,12 @@
-"""An environment's named lists of values. The kinds of key are in `state.collections`."""
+"""An environment's named lists of values. The kinds of key are in `state.kinds`."""
 
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
+
+from .journal import Journal
 
 Element = TypeVar("Element")
 Given = TypeVar("Given", contravariant=True)
@@ -14,11 +15,11 @@ Given = TypeVar("Given", contravariant=True)
 class Collections:
     """Distinct values in the order added, by the names of their keys."""
 
-    def __init__(self) -> None:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
         # Each value stands behind a function, which gives None for one that is gone.
         self._lists: dict[str, dict[Hashable, Callable[[], Any]]] = {}
-        self.write_count = 0
-        self.last_writes: dict[str, int] = {}  # `write_count` as each list last changed
+        self.last_writes: dict[str, int] = {}  # a count of each list's changes
         # Hears of each new value, with the collection's name, and may refuse it.
         self.before_add: Callable[[str, Any], None] = lambda name, value: None
 
@@ -31,38 +32,30 @@ class Collections:
 
     def add(self, name: str, value: Hashable) -> None:
         identity = weakref.ref(value) if type(value).__weakrefoffset__ else value  # as below
-        self._announce(name, identity, value)
-        self._entries(name)[identity] = lambda: value
+        self._add(name, identity, value)[identity] = lambda: value
 
     def add_weakly(self, name: str, variable: Hashable) -> None:
         """List a variable for as long as something else keeps it."""
-        self._announce(name, weakref.ref(variable), variable)
-        entries = self._entries(name)
+        entries = self._add(name, weakref.ref(variable), variable)
         reference = weakref.ref(variable, lambda dead: entries.pop(dead, None))
         entries.setdefault(reference, reference)
 
     def add_computed(self, name: str, compute: Callable[[], Any]) -> None:
         """List what `compute` gives each time that the collection is read."""
-        self._entries(name)[compute] = compute
+        self._add(name, compute, compute)[compute] = compute
 
     def clear(self, name: str) -> None:
-        self._entries(name).clear()
+        entries = self._entries(name)
+        self._journal.on_failure(entries.update, entries.copy())
+        entries.clear()
 
-    @contextmanager
-    def restored_on_failure(self) -> Iterator[None]:
-        """A block whose changes are undone if it fails."""
-        before = {name: entries.copy() for name, entries in self._lists.items()}, self.write_count
-        try:
-            yield
-        except BaseException:
-            self._lists, self.write_count = before
-            raise
-
-    def _announce(self, name: str, identity: Hashable, value: object) -> None:
+    def _add(self, name: str, identity: Hashable, value: object) -> dict[Hashable, Any]:
+        """The entries that `value` may now join."""
         if identity not in self._lists.get(name, ()):
             self.before_add(name, value)
+            self._journal.on_failure(lambda: self._entries(name).pop(identity, None))
+        return self._entries(name)
 
     def _entries(self, name: str) -> dict[Hashable, Callable[[], Any]]:
-        self.write_count += 1
-        self.last_writes[name] = self.write_count
+        self.last_writes[name] = self.last_writes.get(name, 0) + 1
         return self._lists.setdefault(name, {})

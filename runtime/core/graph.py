@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any, NoReturn, Self
 
@@ -170,20 +170,6 @@ class Graph(ExecutionEnvironment):
     def _is_name_free(self, name: str) -> bool:
         return name not in self._nodes
 
-    @contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
-        with self._lock:
-            node_count, initializer_count = len(self._nodes), len(self._initializers)
-            write_count = self._collections.write_count
-            try:
-                yield
-            except BaseException:
-                if write_count == self._collections.write_count:  # else a collection may list one
-                    while len(self._nodes) > node_count:
-                        self._nodes.popitem()
-                    del self._initializers[initializer_count:]
-                raise
-
     def _apply(
         self, scope: Scope, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
     ) -> Operation:
@@ -260,7 +246,14 @@ class Graph(ExecutionEnvironment):
         self._nodes[node.name] = node
         if self.is_initializer(node):
             self._initializers.append(node)
+        self._journal.on_failure(self._remove_last)
         return node
+
+    def _remove_last(self) -> None:
+        _, node = self._nodes.popitem()
+        self._forward_of.pop(node, None)
+        if self.is_initializer(node):
+            self._initializers.pop()
 
     def _add_variable(
         self, scope: Scope, base_name: str, initial: Tensor, shape: Shape, *, copy: bool

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from .errors import InvalidArgumentError
+from .journal import Journal
 from .locks import new_lock
 
 _SEGMENT = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\-]*")
@@ -25,7 +26,8 @@ def check_name(name: str, *, allow_slashes: bool = False) -> str:
 class NameTable:
     """The full names in use. `a`, `a_1` ... `a_9` are one entry, so a loop does not grow it."""
 
-    def __init__(self) -> None:
+    def __init__(self, journal: Journal | None = None) -> None:
+        self._journal = journal
         self._counts: dict[str, int] = {}  # how many of base, base_1, base_2 ... are taken
         self._lock = new_lock()
 
@@ -35,20 +37,25 @@ class NameTable:
             count = self._counts.get(base, 0)
             while self._is_taken(_numbered(base, count)):
                 count += 1
-            self._counts[base] = count + 1
-            return _numbered(base, count)
+            return self._take(base, count)
 
     def claim(self, name: str) -> None:
         """Take exactly `name`, if it is not taken yet."""
         with self._lock:
             if not self._is_taken(name):
-                self._counts[name] = 1
+                self._take(name, 0)
 
     def release(self, base: str, name: str) -> None:
         """Undo the `reserve(base)` that gave `name`, unless another has followed it."""
         with self._lock:
             if _numbered(base, self._counts[base] - 1) == name:
                 self._counts[base] -= 1
+
+    def _take(self, base: str, count: int) -> str:
+        self._counts[base], name = count + 1, _numbered(base, count)
+        if self._journal is not None:
+            self._journal.on_failure(self.release, base, name)
+        return name
 
     def _is_taken(self, name: str) -> bool:
         if self._counts.get(name):

@@ -7,8 +7,8 @@ which was built in a scope of an environment, which builds operations from opera
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -33,6 +33,7 @@ from .errors import (
     NotFoundError,
 )
 from .guessed_sizes import unknown_size
+from .journal import Journal
 from .locks import new_lock
 from .names import NameTable, check_name, is_valid_op_name
 from .op_def import ArgDef, OpDef
@@ -778,10 +779,11 @@ class ExecutionEnvironment(ABC):
 
     def __init__(self) -> None:
         self._is_closed = False
-        self._names = NameTable()
+        self._journal = Journal()
+        self._names = NameTable(self._journal)
         self._base_scope = Scope(self, self._names)
         self._lock = new_lock()
-        self._collections = Collections()
+        self._collections = Collections(self._journal)
         self._variables: WeakValueDictionary[str, Any] = WeakValueDictionary()  # by name
         self._attached: dict[Callable[[], Any], Any] = {}
         refuse_as_scope(self, "base_scope")
@@ -904,14 +906,17 @@ class ExecutionEnvironment(ABC):
         """Whether a new variable can have exactly this name. A sub scope is no obstacle."""
         return name not in self._variables
 
-    def _all_or_nothing(self) -> AbstractContextManager[object]:
-        """A block that excludes other builders, and whose nodes are dropped if it fails."""
-        return self._lock
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """A block that excludes other builders, and whose changes are undone if it fails."""
+        with self._lock, self._journal.transaction():
+            yield
 
     def _attachment(self, factory: Callable[[], _State]) -> _State:
         """This environment's one result of `factory`, for the layers above to keep state in."""
         if factory not in self._attached:
             self._attached.setdefault(factory, factory())
+            self._journal.on_failure(self._attached.pop, factory)
         state: _State = self._attached[factory]
         return state
 

@@ -234,13 +234,20 @@ def create_variable(
     return variable
 
 
+def register(variable: Variable[Any]) -> None:
+    """Make this the one object of the variable that has its name."""
+    env = variable.env
+    env._variables[variable.name] = variable
+    env._journal.on_failure(env._variables.pop, variable.name, None)
+
+
 def enlist(variable: Variable[Any], names: Iterable[str] = ()) -> None:
     """Put a new variable in the collections `names`, and in those that it joins unasked.
 
     Eagerly the latter do not keep it alive.
     """
     env, asked = variable.env, list(names)
-    env._variables[variable.name] = variable
+    register(variable)
     for name in asked:
         env._collections.add(name, variable)
     add = env._collections.add_weakly if env.is_eager else env._collections.add

@@ -11,7 +11,7 @@ from typing import Any, Protocol, Self, TextIO, overload
 import numpy as np
 
 from ..core.aliases import ArrayOf
-from ..core.conversion import new_storage, to_array
+from ..core.conversion import to_array
 from ..core.dtypes import STRING, Array
 from ..core.errors import FailedPreconditionError, InvalidArgumentError
 from ..core.graph import Graph
@@ -181,25 +181,9 @@ class Session:
     ) -> None:
         Plan((), targets, tuple(fed), finished=skipped).run_carefully(self._state, [*fed.values()])
 
-    def _storage(self, variables: Sequence[Variable[Any]]) -> list[Array]:
-        """The variables' own memory, as a run would find it."""
-        if any(variable.op not in self._state.variables for variable in variables):
-            self.run()
-        return [self._state.storage(variable.op) for variable in variables]
-
-    def _storage_to_restore(self, variable: Variable[Any]) -> Array:
-        """The variable's own memory, or else new memory for `_adopt_restored`."""
-        storage = self._state.variables.get(variable.op)
-        return new_storage(variable.shape, variable.dtype) if storage is None else storage
-
     def _adopt(self, handle: Operation, array: Array) -> None:
         """Make `array` itself the storage of this VarHandleOp."""
         self._state.variables[handle] = array
-
-    def _adopt_restored(self, arrays: Mapping[Variable[Any], Array]) -> None:
-        with self._init_lock:
-            self._state.variables.update((variable.op, array) for variable, array in arrays.items())
-            self._skip_initializers(arrays)
 
     def _skip_initializers(self, variables: Iterable[Variable[Any]]) -> None:
         """Count these variables as initialised. A node still runs for what else needs its value."""

@@ -108,7 +108,7 @@ def test_each_thread_has_its_own_arena(tf, session):
 def test_a_dropped_session_frees_its_variables_at_once(tf, graph):
     session, w = ow.Session(graph), tf.variable([1.0])
     session.run(w.assign_add([1]))
-    storage = weakref.ref(session._storage([w])[0])
+    storage = weakref.ref(session._state.storage(w.op))
     gc.disable()
     try:
         del session

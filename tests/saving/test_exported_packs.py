@@ -166,7 +166,7 @@ def test_every_built_in_op_and_backward_kernel_is_found_again():
         for op_def in filter(None, [forward, forward.backward and forward.backward.op_def]):
             record = op_records.describe(op_def)
             assert op_records.find(record, []) is op_def
-            backward += bool(record["gradient_of"])
+            backward += bool(record.gradient_of)
     assert backward > 30
 
 

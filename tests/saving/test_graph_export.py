@@ -205,7 +205,8 @@ def test_a_failed_import_adds_nothing_not_even_a_name(path):
     before = contents(graph)
     with pytest.raises(ow.InvalidArgumentError, match="'x' already"):
         ow.import_graph(path, graph)
-    rewrite(path, lambda file: file["collections"].append({"name": "no such key"}))
+    unknown = {"name": "no such key", "kind": "node_list", "values": []}
+    rewrite(path, lambda file: file["collections"].append(unknown))
     with pytest.raises(ow.NotFoundError, match="no such key"):
         ow.import_graph(path, graph, import_scope="again")
     assert contents(graph) == before

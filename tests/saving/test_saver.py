@@ -12,6 +12,7 @@ from saving_helpers import Model, restored, rewrite, saved
 
 import opwright as ow
 from opwright.runtime.state.saving import reader, shards
+from opwright.runtime.state.saving.blocks import Part
 from opwright.runtime.state.saving.files import Draft
 from opwright.runtime.state.saving.index import Index, index_path
 
@@ -88,20 +89,18 @@ def test_sharded_writes_a_file_for_each_device(tmp_path):
 
 def test_shards_write_and_read_their_own_parts_with_no_saver(tmp_path):
     draft = Draft(tmp_path / "m")
-    parts = [shards.Part("w", TABLE.shape, (k, 0, 0), TABLE[k : k + 2]) for k in (0, 2, 4)]
-    written = [shards.write_shard(draft, k, [part]) for k, part in enumerate(parts)]
-    index = Index(tuple(s.file for s in written), tuple(s.slices[0] for s in written), 0.0)
+    blocks = {k: TABLE[k : k + 2] for k in (0, 2, 4)}
+    parts = [{Part("w", TABLE.shape, (k, 0, 0), rows.shape): rows} for k, rows in blocks.items()]
+    written = [shards.write_shard(draft, k, part) for k, part in enumerate(parts)]
+    index = Index(0.0, None, [s.file for s in written], [s.slices[0] for s in written])
     draft.write(index_path(draft.prefix), index.encode())
     assert restored(draft.prefix, w=TABLE) == {"w": TABLE.tolist()}
 
     draft.shard_path(2).unlink()
-    mine = shards.Part("w", TABLE.shape, (0, 0, 0), np.zeros_like(TABLE[:3]))
+    mine = np.zeros_like(TABLE[:3])
     with reader.Reader(draft.prefix) as opened:
-        transfers = opened.plan(mine)
-        opened.verify(each.source for each in transfers)
-        for transfer in transfers:
-            opened.copy(transfer)
-    assert np.array_equal(mine.array, TABLE[:3])
+        opened.copy(opened.plan({Part("w", TABLE.shape, (0, 0, 0), mine.shape): mine}))
+    assert np.array_equal(mine, TABLE[:3])
 
 
 @both_modes

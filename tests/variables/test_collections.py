@@ -30,7 +30,7 @@ ONE_OF_EACH = [getattr(Keys, names.split()[0]) for names in STANDARD.values()]
 
 def test_the_29_keys_have_their_kinds_and_names():
     expected = {name: kind for kind, names in STANDARD.items() for name in names.split()}
-    assert {name for name in vars(Keys) if name.isupper()} == set(expected)
+    assert {name for name in dir(Keys) if name.isupper()} == set(expected)
     assert len(expected) == 29
     for name, kind in expected.items():
         key = getattr(Keys, name)

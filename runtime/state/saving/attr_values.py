@@ -1,34 +1,36 @@
-"""Attribute values as strict JSON, by the attribute's kind."""
+"""Attribute values as strict JSON."""
 
 from __future__ import annotations
 
 import base64
 import math
-from typing import Any
+from contextlib import suppress
+from typing import Any, TypedDict
 
 import numpy as np
 
 from ...core import InvalidArgumentError
-from ...core.dtypes import STRING, Array, as_dtype, dtype_name
-from .document import check
-
-_NOT_FINITE = ("inf", "-inf", "nan", "-nan")
+from ...core.dtypes import STRING, Array, DType, dtype_name
+from ..records import typed
 
 
-def encode_attr(kind: str, value: Any) -> Any:
-    if value is None:
-        return None
-    if kind.startswith("list("):
-        return [encode_attr(kind[5:-1], item) for item in value]
-    match kind:
-        case "float" if math.isnan(value):
-            return "-nan" if math.copysign(1, value) < 0 else "nan"
-        case "float" if math.isinf(value):
-            return str(value)
-        case "type":
-            return dtype_name(value)
-        case "tensor":
-            return {"dtype": dtype_name(value.dtype), "shape": value.shape, "data": _data(value)}
+class _Tensor(TypedDict):
+    dtype: DType
+    shape: list[int]
+    data: str | list[str]  # base64, or the strings
+
+
+def encode_attr(value: Any) -> Any:
+    match value:
+        case tuple():
+            return list(map(encode_attr, value))
+        case float() if not math.isfinite(value):
+            return "-" * (math.copysign(1, value) < 0) + str(abs(value))
+        case np.ndarray() if value.dtype == STRING:
+            return _Tensor(dtype=STRING, shape=list(value.shape), data=list(value.flat))
+        case np.ndarray():
+            data = base64.b64encode(value.tobytes()).decode()
+            return _Tensor(dtype=value.dtype, shape=list(value.shape), data=data)
     return value
 
 
@@ -37,38 +39,28 @@ def decode_attr(kind: str, value: Any, where: str) -> Any:
     if value is None:
         return None
     if kind.startswith("list("):
-        check(value, list, where)
-        return [decode_attr(kind[5:-1], item, where) for item in value]
+        return [decode_attr(kind[5:-1], item, where) for item in typed(value, list, where)]
     match kind:
-        case "float" if value in _NOT_FINITE:
+        case "float" if value in ("inf", "-inf", "nan", "-nan"):
             return float(value)
         case "type":
-            check(value, str, where)
+            return typed(value, str, where)
         case "shape":
-            check(value, [(int, type(None))], where)
+            return typed(value, list[int | None], where)
         case "tensor":
-            check(value, {"dtype": str, "shape": [int], "data": (str, list)}, where)
-            return _tensor(value, where)
+            return _array(**typed(value, _Tensor, where), where=where)
     return value
 
 
-def _data(tensor: Array) -> Any:
-    if tensor.dtype == STRING:
-        return list(tensor.flat)
-    return base64.b64encode(tensor.tobytes()).decode()
-
-
-def _tensor(value: dict[str, Any], where: str) -> Array:
-    dtype, shape, data = as_dtype(value["dtype"]), value["shape"], value["data"]
-    check(data, [str] if dtype == STRING else str, f"{where}.data")
-    try:
-        if dtype == STRING:
+def _array(dtype: DType, shape: list[int], data: str | list[str], where: str) -> Array:
+    with suppress(ValueError, OverflowError):
+        if isinstance(data, list):
             flat = np.array(data, STRING)
         else:
             flat = np.frombuffer(base64.b64decode(data, validate=True), dtype)
-        has_bad_bool = dtype.kind == "b" and flat.view(np.uint8).max(initial=0) > 1
-        if min(shape, default=0) >= 0 and not has_bad_bool:
+        has_bad_bool = flat.dtype.kind == "b" and flat.view(np.uint8).max(initial=0) > 1
+        if flat.dtype == dtype and min(shape, default=0) >= 0 and not has_bad_bool:
             return flat.reshape(shape)
-    except (ValueError, OverflowError):
-        pass
-    raise InvalidArgumentError(f"{where} does not hold a {value['dtype']} tensor of shape {shape}")
+    raise InvalidArgumentError(
+        f"{where} does not hold a {dtype_name(dtype)} tensor of shape {shape}"
+    )

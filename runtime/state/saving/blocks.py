@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import accumulate
 from math import prod
 from typing import Any, NamedTuple
@@ -30,12 +31,6 @@ class Block(NamedTuple):
     @property
     def stops(self) -> tuple[int, ...]:
         return tuple(map(sum, zip(self.offsets, self.shape, strict=True)))
-
-    def lies_in(self, shape: tuple[int, ...]) -> bool:
-        return len(self.offsets) == len(self.shape) == len(shape) and all(
-            0 <= start <= stop <= size
-            for start, stop, size in zip(self.offsets, self.stops, shape, strict=True)
-        )
 
     def overlap(self, other: Block) -> Block | None:
         starts = tuple(map(max, self.offsets, other.offsets))
@@ -71,6 +66,27 @@ class Block(NamedTuple):
         return f"[{','.join(map('{}:{}'.format, self.offsets, self.stops))}]"
 
 
+@dataclass(frozen=True)
+class Part:
+    """The block of `shape` at `offsets` in the tensor that checkpoints call `name`."""
+
+    name: str
+    full_shape: tuple[int, ...]
+    offsets: tuple[int, ...]
+    shape: tuple[int, ...]
+
+    @property
+    def block(self) -> Block:
+        return Block(self.offsets, self.shape)
+
+    @property
+    def is_within_bounds(self) -> bool:
+        return len(self.offsets) == len(self.shape) == len(self.full_shape) and all(
+            0 <= start <= start + length <= size
+            for start, length, size in zip(self.offsets, self.shape, self.full_shape, strict=True)
+        )
+
+
 class BlockSearch:
     """Finds which of some blocks another overlaps, by bisection of the axis that they split."""
 
@@ -94,19 +110,12 @@ class BlockSearch:
         )
 
 
-def any_overlap(blocks: Iterable[Block]) -> bool:
-    """A sweep in order of offsets, so linear for the parts of one axis."""
-    listed = sorted(block for block in blocks if block.size)
-    if len(listed) < 2 or listed[0].offsets == listed[-1].offsets:
-        return len(listed) > 1
-    axis = next(k for k, start in enumerate(listed[0].offsets) if start != listed[-1].offsets[k])
-    unfinished: list[Block] = []
-    for block in listed:
-        unfinished = [each for each in unfinished if each.stops[axis] > block.offsets[axis]]
-        if any(map(block.overlap, unfinished)):
-            return True
-        unfinished.append(block)
-    return False
+def any_overlap(parts: Sequence[Part]) -> bool:
+    if len(parts) < 2:
+        return False
+    blocks = [part.block for part in parts]
+    search = BlockSearch(blocks)
+    return any(len(search.overlapping(block)) > 1 for block in blocks)
 
 
 def reshaped(

@@ -6,19 +6,30 @@ import os
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from ...core import InvalidArgumentError, NotFoundError, OpwrightError
-from .document import Format, damaged
-from .files import DRAFTED, Draft, PathLike, as_path, is_plain_name, sync
+from .document import Document
+from .files import DRAFTED, PathLike, as_path, is_plain_name, sync
 from .foreign import foreign_format
 from .index import INDEX_SUFFIX, index_path, read_index
 
 STATE_FILE = "checkpoint"
 
-_FORMAT = Format("opwright checkpoint state", 1, {"latest": str, "kept": [str]})
+
+@dataclass(frozen=True)
+class State(Document):
+    FORMAT = "opwright checkpoint state"
+
+    latest: str
+    kept: list[str]
+
+    def faults(self) -> Iterable[str]:
+        names = (name for name in (*self.kept, self.latest) if not is_plain_name(name))
+        return (f"{name!r} is not a prefix in its folder" for name in names)
 
 
 def latest_checkpoint(directory: PathLike) -> str | None:
@@ -42,17 +53,9 @@ def kept_checkpoints(directory: PathLike) -> list[str]:
     path = folder / STATE_FILE
     if not os.path.exists(path):
         return []
-    state = _FORMAT.read(path)
-    names = [*(name for name in state["kept"] if name != state["latest"]), state["latest"]]
-    for name in names:
-        if not is_plain_name(name):
-            raise damaged(path, f"{name!r} is not a prefix in its folder")
-    return [str(path.parent / name) for name in names]
-
-
-def write_state(draft: Draft, kept: Sequence[str]) -> None:
-    state = _FORMAT.encode({"latest": kept[-1], "kept": list(kept)})
-    draft.write(draft.prefix.parent / STATE_FILE, state)
+    state = State.read(path)
+    older = (name for name in state.kept if name != state.latest)
+    return [str(folder / name) for name in (*older, state.latest)]
 
 
 def tidy(folder: Path, series: Collection[str]) -> None:

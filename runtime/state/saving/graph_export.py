@@ -4,43 +4,39 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from reprlib import repr as brief
 from typing import Any, TypeAlias
 
-from ...core import Graph, InvalidArgumentError, NotFoundError, OpDef, Operation
-from ...core.dtypes import dtype_name
+from ...core import Graph, InvalidArgumentError, NotFoundError
 from ...core.names import check_name
-from ...core.operation import map_tensors
-from ..collections import Key, Keys
-from ..collections.records import stripped
+from ..keys import BaseKeys
+from ..kinds import Key
 from .attr_values import encode_attr
-from .document import Format
+from .document import Document
 from .files import Draft, PathLike, as_target, locked, storage_errors
 from .folder import tidy
 from .index import DataFile
-from .op_records import OP_SCHEMA, describe
+from .nodes import UNBOUND, NodeRecord, to_records
+from .op_records import OpRecord
 
 KeyPredicate: TypeAlias = Callable[[Key[Any, Any]], bool]
 
-UNBOUND = "$"  # starts the full name of what lies outside the exported scope
 
-_NODE_SCHEMA = {
-    "name": str,
-    "op": int,
-    "inputs": {str: (str, list)},
-    "outputs": [str],
-    "attrs": dict,
-    "control_inputs": [str],
-    "device": str,
-    "colocation": [str],
-    "is_initializer": bool,
-    "forward": (str, type(None)),
-}
-GRAPH_FORMAT = Format(
-    "opwright graph",
-    1,
-    {"ops": [OP_SCHEMA], "nodes": [_NODE_SCHEMA], "collections": [{"name": str}]},
-)
+@dataclass(frozen=True)
+class _Collection:
+    name: str
+    kind: str
+    values: list[Any]
+
+
+@dataclass(frozen=True)
+class GraphFile(Document):
+    FORMAT = "opwright graph"
+
+    ops: list[OpRecord]
+    nodes: list[NodeRecord]
+    collections: list[_Collection]
 
 
 def export_graph(
@@ -80,54 +76,18 @@ def as_scope(scope: str | None) -> str | None:
 def _encode(graph: Graph, scope: str | None, keys: KeyPredicate | None) -> bytes:
     if not isinstance(graph, Graph):
         raise InvalidArgumentError(f"only a Graph can be exported, but got {brief(graph)}")
-    exporter = _Exporter(graph, scope)
     with graph._lock:
-        nodes = [exporter.node(each) for each in graph.operations if stripped(each.name, scope)]
-        if scope and not nodes:
-            raise NotFoundError(f"{graph!r} has no node under the export scope {scope!r}")
-        collections = exporter.collections(keys)
-    ops = list(map(describe, exporter.ops))
-    return GRAPH_FORMAT.encode({"ops": ops, "nodes": nodes, "collections": collections})
-
-
-class _Exporter:
-    def __init__(self, graph: Graph, scope: str | None) -> None:
-        self.graph = graph
-        self.scope = scope
-        self.ops: dict[OpDef, int] = {}
-        self.unbound: dict[str, None] = {}
-
-    def node(self, node: Operation) -> dict[str, Any]:
-        op_def = node.op_def
-        inputs = map_tensors(lambda output: self.source(output.name), node._grouped_inputs())
-        group = [stripped(each.name, self.scope) for each in node.colocation]
-        forward = self.graph._forward_of.get(node)
-        return {
-            "name": stripped(node.name, self.scope),
-            "op": self.ops.setdefault(op_def, len(self.ops)),
-            "inputs": dict(zip((arg.name for arg in op_def.inputs), inputs, strict=True)),
-            "outputs": [dtype_name(output.dtype) for output in node.outputs],
-            "attrs": {a.name: encode_attr(a.kind, node.attrs[a.name]) for a in op_def.attrs},
-            "control_inputs": [self.source(each.name) for each in node.control_inputs],
-            "device": node.device,
-            "colocation": list(filter(None, group)),
-            "is_initializer": self.graph.is_initializer(node),
-            "forward": forward and stripped(forward.name, self.scope),
-        }
-
-    def source(self, name: str) -> str:
-        inside = stripped(name, self.scope)
-        if inside is None:
-            self.unbound[name] = None
-        return inside or UNBOUND + name
-
-    def collections(self, keys: KeyPredicate | None) -> list[dict[str, Any]]:
-        """Call this after the nodes, which tell what is unbound."""
-        listed = map(Keys.from_name, self.graph.collection_names)
-        chosen = {key: self.graph.get_collection(key) for key in listed if not keys or keys(key)}
-        chosen[Keys.UNBOUND_INPUTS] = list(self.unbound)
-        return [
-            {"name": key.name, **data}
-            for key, values in chosen.items()
-            if (data := key.create_collection_def(values, self.scope))["values"]
-        ]
+        ops, nodes = to_records(graph, scope)
+        listed = map(BaseKeys.from_name, graph.collection_names)
+        chosen = {key: graph.get_collection(key) for key in listed if not keys or keys(key)}
+    if scope and not nodes:
+        raise NotFoundError(f"{graph!r} has no node under the export scope {scope!r}")
+    unbound = (name.removeprefix(UNBOUND) for node in nodes for name in node.unbound())
+    chosen[BaseKeys.UNBOUND_INPUTS] = list(dict.fromkeys(unbound))
+    collections = [
+        _Collection(key.name, **data)
+        for key, values in chosen.items()
+        if (data := key.create_collection_def(values, scope))["values"]
+    ]
+    encoded = [replace(n, attrs={k: encode_attr(v) for k, v in n.attrs.items()}) for n in nodes]
+    return GraphFile(ops, encoded, collections).encode()

@@ -3,78 +3,62 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterable
 from math import prod
-from typing import Any, cast
+from typing import Any
 
 from ...core import ExecutionEnvironment, OpwrightError, ShapeMismatchError, Variable
-from ..collections import Keys
-from ..collections.assets import ASSETS, Asset, unmatched
-from ..variables.late import Restores
-from .blocks import Block
+from ...core.dtypes import Array
+from ...execution.values import Holder, is_closed
+from ..keys import BaseKeys
+from .assets import ASSETS, Asset, unmatched
+from .blocks import Block, Part
 from .files import storage_errors
 from .reader import Reader
-from .saveables import Saveable, saveables
-from .shards import Part
-from .storage import Holder, load
+from .saveables import Saveables, part_of
+from .storage import load
 
 
 class Remainder:
     """What a restore left over. Its files are open, so they outlast being pruned or replaced."""
 
-    def __init__(self, reader: Reader, assets: list[Asset], reshape: bool) -> None:
+    def __init__(
+        self, reader: Reader, assets: list[Asset], restored: Iterable[Part] | None, reshape: bool
+    ) -> None:
+        """All tensors wait but what was `restored`. If that is None, only `assets` do."""
         self.assets = assets  # those that the model lacks so far
+        self.sizes: dict[str, int] = {}  # how many elements of each tensor still wait
         self._reader = reader
         self._reshape = reshape
-        self._sizes: dict[str, int] = {}  # how many elements of each tensor still wait
         self._taken: dict[str, list[Block]] = {}
-        self._filled: weakref.WeakSet[Variable[Any]] = weakref.WeakSet()
         self._close = weakref.finalize(self, reader.close)
-
-    @staticmethod
-    def of(env: ExecutionEnvironment, holder: Holder) -> Remainder | None:
-        return cast("Remainder | None", env._attachment(Restores).get(holder))
-
-    @property
-    def names(self) -> Iterable[str]:
-        return list(self._sizes)
-
-    def keep_all_but(self, restored: Iterable[Saveable]) -> None:
-        for name, slices in self._reader.index.tensors.items():
-            if size := sum(each.block.size for each in slices):
-                self._sizes[name] = size
-        for each in restored:
-            self._take(each)
-
-    def attach(self, env: ExecutionEnvironment, holder: Holder) -> None:
-        """Take the place of what an earlier restore left."""
-        self._reader.hold(self._sizes)
-        self._close_if_done()
-        env._attachment(Restores)[holder] = self
-        env._collections.before_add = partial(_before_add, env)
+        if restored is not None:
+            for name, slices in reader.index.tensors.items():
+                if size := sum(each.block.size for each in slices):
+                    self.sizes[name] = size
+        self._take(*restored or ())
+        reader.hold(self.sizes)
 
     def fill(self, holder: Holder, variable: Variable[Any]) -> None:
-        if not self._sizes or variable in self._filled:
-            return
-        (each,) = saveables([variable])
-        if holder._is_closed or not self._has(each):
+        """Give a new variable its entry, which goes on waiting if the variable is not made."""
+        if not self.sizes or not self._has(part := part_of(variable, variable.name)):
             return
         try:
             with storage_errors(f"restore {str(self._reader.prefix)!r}"):
-                load(self._reader, holder, [each], reshape=self._reshape, is_late=True)
+                load(self._reader, holder, {variable: part}, reshape=self._reshape, is_late=True)
         except OpwrightError as error:
             error.add_note(
                 f"{variable.name!r} is being made after a default Saver restored that checkpoint."
                 " To restore some variables alone, give the Saver a list of them."
             )
             raise
-        self._filled.add(variable)
+        variable.env._journal.on_success(self._take, part)
 
-    def parts(self, saved: Sequence[Saveable]) -> Iterator[Part]:
+    def arrays(self, saved: Saveables) -> dict[Part, Array]:
         """What still waits, mapped from its files, for a new checkpoint that has `saved` too."""
-        kinds = {each.name: (each.variable.dtype, each.full_shape) for each in saved}
-        for name in self.names:
+        kinds = {part.name: (variable.dtype, part.full_shape) for variable, part in saved.items()}
+        arrays = {}
+        for name in self.sizes:
             slices = self._reader.slices_of(name)
             dtype, shape = kinds.get(name, (slices[0].dtype, slices[0].full_shape))
             if shape != slices[0].full_shape:
@@ -86,37 +70,48 @@ class Remainder:
                     blocks = [rest for block in blocks for rest in block.without(taken)]
                 for block in blocks:
                     array = block.within(each.block).view(self._reader.mapped(each))
-                    yield Part(name, shape, block.offsets, array.astype(dtype, copy=False))
+                    arrays[Part(name, shape, *block)] = array.astype(dtype, copy=False)
+        return arrays
 
-    def _has(self, each: Saveable) -> bool:
-        slices = self._reader.overlapping(each.name, each.full_shape, each.block)
-        return any(each.name in self._sizes or found.name in self._sizes for found in slices)
+    def note(self, asset: Asset) -> None:
+        self.assets = unmatched(self.assets, [asset], str(self._reader.prefix))
 
-    def _take(self, each: Saveable) -> None:
-        name, slices = each.name, self._reader.slices_of(each.name)
-        if name not in self._taken:  # it may be joined from entries of other names
-            stored = sum(self._sizes.pop(key, 0) for key in {found.name for found in slices})
-            self._sizes[name] = min(stored, prod(each.full_shape))
-        self._taken.setdefault(name, []).append(each.block)
-        size = self._sizes.pop(name, 0) - each.block.size
-        if size > 0:
-            self._sizes[name] = size
+    def _has(self, part: Part) -> bool:
+        slices = (
+            [] if part.block in self._taken.get(part.name, ()) else self._reader.overlapping(part)
+        )
+        return any(part.name in self.sizes or each.name in self.sizes for each in slices)
 
-    def _see(self, holder: Holder, key: str, value: Any) -> None:
-        if key == ASSETS.name:
-            self.assets = unmatched(self.assets, [Asset.decode(value)], str(self._reader.prefix))
-        elif key == Keys.GLOBAL_VARIABLES.name:
-            self.fill(holder, value)
-            if value in self._filled:
-                self._take(*saveables([value]))
-                self._close_if_done()
-
-    def _close_if_done(self) -> None:
-        if not self._sizes:
+    def _take(self, *parts: Part) -> None:
+        for part in parts:
+            name, slices = part.name, self._reader.slices_of(part.name)
+            if name not in self._taken:  # it may be joined from entries of other names
+                stored = sum(self.sizes.pop(key, 0) for key in {each.name for each in slices})
+                self.sizes[name] = min(stored, prod(part.full_shape))
+            self._taken.setdefault(name, []).append(part.block)
+            if (size := self.sizes.pop(name, 0) - part.block.size) > 0:
+                self.sizes[name] = size
+        if not self.sizes:
             self._close()
 
 
-def _before_add(env: ExecutionEnvironment, key: str, value: object) -> None:
-    for holder, remainder in list(env._attachment(Restores).items()):
-        if not holder._is_closed:
-            cast(Remainder, remainder)._see(holder, key, value)
+class Remainders(weakref.WeakKeyDictionary[Holder, Remainder]):
+    """An environment's, by what holds the values: that EagerSession itself, or each Session."""
+
+    def before_add(self, key: str, value: Any) -> None:
+        for holder, remainder in list(self.items()):
+            if key == ASSETS.name and not is_closed(holder):
+                remainder.note(Asset.decode(value))
+            elif key == BaseKeys.GLOBAL_VARIABLES.name and not is_closed(holder):
+                remainder.fill(holder, value)
+
+
+def remainders(env: ExecutionEnvironment) -> Remainders:
+    """They hear of all that joins its collections from now on."""
+    found = env._attachment(Remainders)
+    env._collections.before_add = found.before_add
+    return found
+
+
+def waiting_names(env: ExecutionEnvironment) -> set[str]:
+    return {name for remainder in env._attachment(Remainders).values() for name in remainder.sizes}

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import accumulate
 
-from .blocks import Block
 from .index import Slice
 
 _OF_A_PART = re.compile(r"(.+)/part_(0|[1-9][0-9]{0,8})(/.+)")
@@ -16,7 +16,7 @@ def pieces_by_name(slices: Iterable[Slice]) -> dict[str, list[Slice]]:
     """The pieces of each `table/x`, in order."""
     groups: dict[str, dict[int, Slice]] = {}
     for each in slices:
-        if (found := _OF_A_PART.fullmatch(each.name)) and each.block.shape == each.full_shape:
+        if (found := _OF_A_PART.fullmatch(each.name)) and each.shape == each.full_shape:
             groups.setdefault(found[1] + found[3], {})[int(found[2])] = each
     return {
         name: [pieces[k] for k in range(len(pieces))]
@@ -43,6 +43,6 @@ def joined(pieces: list[Slice], shape: tuple[int, ...]) -> list[Slice]:
         return []
     corners = (tuple(start * (k == axis) for k in range(len(shape))) for start in starts)
     return [
-        each._replace(full_shape=shape, block=Block(corner, each.full_shape))
+        replace(each, full_shape=shape, offsets=corner)
         for each, corner in zip(pieces, corners, strict=True)
     ]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from importlib import import_module
 from itertools import product
 from types import ModuleType
@@ -21,53 +22,54 @@ from ...core import (
     op_class,
 )
 from ...core.dtypes import compute_dtype, dtype_name
-from .document import check
 from .unsummed import unsummed_kernel
 
-OP_SCHEMA = {
-    "type": str,
-    "pack": (str, type(None)),
-    "gradient_of": [str],
-    "inputs": {str: str},
-    "outputs": {str: str},
-    "attrs": {str: str},
-    "math": str,
-}
+
+@dataclass(frozen=True)
+class OpRecord:
+    type: str
+    pack: str | None  # None for a built-in op
+    gradient_of: tuple[str, ...]  # a backward kernel's op, and in one of release 0.1 its input
+    inputs: dict[str, str]
+    outputs: dict[str, str]
+    attrs: dict[str, str]
+    math: str
+    rounding: tuple[str, ...] = ()
+
+    @property
+    def is_unsummed(self) -> bool:
+        return len(self.gradient_of) == 2
 
 
-def describe(op_def: OpDef) -> dict[str, Any]:
-    """`pack` is None for a built-in op, and `gradient_of` is a backward kernel's op.
-
-    One that came from a graph of release 0.1 has its input there too.
-    """
+def describe(op_def: OpDef) -> OpRecord:
     pack = op_def.pack
     rounding = op_def.body.rounding if isinstance(op_def.body, RowKernel | Nest) else ()
     listed = op_def.forward or op_def
     if listed.name not in pack.ops or pack.op_class(listed.name).DEFINITION is not listed:
         raise InvalidArgumentError(f"{op_def!r} is not among its pack's ops, so cannot be exported")
-    return {
-        "type": op_def.name,
-        "pack": None if pack.is_builtin else pack.name,
-        "gradient_of": _origin(op_def),
-        **_signature(op_def),
-        "math": _math(op_def),
-        **({"rounding": list(rounding)} if rounding else {}),
-    }
+    kernel = op_def.forward and op_def.forward.backward
+    return OpRecord(
+        op_def.name,
+        None if pack.is_builtin else pack.name,
+        _origin(op_def),
+        {arg.name: _spelled(arg) for arg in op_def.inputs},
+        {arg.name: _spelled(arg) for arg in op_def.outputs},
+        {attr.name: attr.kind for attr in op_def.attrs},
+        op_def.math or " ".join(kernel.maths.values() if kernel else ()),
+        rounding,
+    )
 
 
-def warn_of_rounding(record: dict[str, Any], op_def: OpDef, attrs: Mapping[str, Any]) -> None:
+def warn_of_rounding(record: OpRecord, op_def: OpDef, attrs: Mapping[str, Any]) -> None:
     """Where a user's kernel now rounds its casts for these dtypes and did not, or the reverse."""
     kernel = op_def.body
     if op_def.pack.is_builtin or not isinstance(kernel, RowKernel | Nest):
         return
-    before = record.get("rounding", [])
-    check(before, [str], "rounding")
-
     # A float32 instance also serves the 16-bit floats, and one that rounds does so for them too.
     names = [{dtype_name(attrs[k]), dtype_name(compute_dtype(attrs[k]))} for k in kernel.type_attrs]
     instances = {"/".join(each) for each in product(*names)}
     now = not instances.isdisjoint(kernel.rounding)
-    if now == instances.isdisjoint(before):
+    if now == instances.isdisjoint(record.rounding):
         warnings.warn(
             f"{op_def.name} was exported when its casts to a 16-bit float "
             f"{'did not round' if now else 'rounded'}, so its results may differ; "
@@ -87,59 +89,49 @@ def as_packs(modules: Iterable[ModuleType]) -> list[Pack]:
     return packs
 
 
-def find(record: dict[str, Any], packs: list[Pack]) -> OpDef:
+def find(record: OpRecord, packs: Sequence[Pack]) -> OpDef:
     """The op that `record` describes. A user's is never a built-in one, nor the reverse."""
-    if len(record["gradient_of"]) > 2:
-        raise InvalidArgumentError(f"{record['type']} is the gradient of {record['gradient_of']}")
-    op_type, *target = record["gradient_of"] or [record["type"]]
-    if record["pack"] is None:
+    if len(record.gradient_of) > 2:
+        raise InvalidArgumentError(f"{record.type} is the gradient of {record.gradient_of}")
+    op_type, *target = record.gradient_of or [record.type]
+    if record.pack is None:
         candidates = [op_class(op_type).DEFINITION.pack]
     else:
         candidates = [pack for pack in packs if op_type in pack.ops and not pack.is_builtin]
-    label = f"the op {op_type} of the pack {record['pack'] or 'opwright'!r}"
+    label = f"the op {op_type} of the pack {record.pack or 'opwright'!r}"
     if not candidates:
         raise NotFoundError(f"it needs {label}; pass that pack in `packs`")
     reasons = []
-    for pack in sorted(candidates, key=lambda pack: pack.name != record["pack"]):
+    for pack in sorted(candidates, key=lambda pack: pack.name != record.pack):
         op_def = _definition(pack.op_class(op_type).DEFINITION, record)
         reason = next(_differences(record, op_def), None) if op_def else "it has no kernel now"
         if op_def and reason is None:
             return op_def
         reasons.append(f"in {pack.name!r} {reason}")
     whose = f" for {target[0]!r}" if target else ""
-    what = f"the gradient{whose} of {label}" if record["gradient_of"] else label
+    what = f"the gradient{whose} of {label}" if record.gradient_of else label
     raise InvalidArgumentError(f"it needs {what} as it was exported, but {'; '.join(reasons)}")
 
 
-def _differences(record: dict[str, Any], op_def: OpDef) -> Iterator[str]:
+def _differences(old: OpRecord, op_def: OpDef) -> Iterator[str]:
     """Built-in math may be improved, and a backward kernel may come to read other tensors."""
-    now = _signature(op_def)
-    if record["gradient_of"]:
-        gives = list(now["outputs"].items())[: len(record["outputs"])]
-        if gives != list(record["outputs"].items()):
-            yield f"its outputs are {now['outputs']}, and were {record['outputs']}"
+    now = describe(op_def)
+    if old.gradient_of:
+        if list(now.outputs.items())[: len(old.outputs)] != list(old.outputs.items()):
+            yield f"its outputs are {now.outputs}, and were {old.outputs}"
     else:
+        shown = dict.items if now.pack else dict.keys
         for side in ("inputs", "outputs"):
-            shown = dict.keys if op_def.pack.is_builtin else dict.items
-            if list(shown(now[side])) != list(shown(record[side])):
-                yield f"its {side} are {now[side]}, and were {record[side]}"
-        for name, kind in record["attrs"].items():
-            if now["attrs"].get(name) != kind:
+            if list(shown(getattr(now, side))) != list(shown(getattr(old, side))):
+                yield f"its {side} are {getattr(now, side)}, and were {getattr(old, side)}"
+        for name, kind in old.attrs.items():
+            if now.attrs.get(name) != kind:
                 yield f"it has no attribute {name} of kind {kind}"
-    if not op_def.pack.is_builtin:
-        if _math(op_def) != record["math"]:
-            yield "its math is different"
-        # The digest covers only the name of a host function, which means little in another pack.
-        if isinstance(op_def.body, PythonBody | None) and op_def.pack.name != record["pack"]:
-            yield "its body is that pack's own"
-
-
-def _signature(op_def: OpDef) -> dict[str, dict[str, str]]:
-    return {
-        "inputs": {arg.name: _spelled(arg) for arg in op_def.inputs},
-        "outputs": {arg.name: _spelled(arg) for arg in op_def.outputs},
-        "attrs": {attr.name: attr.kind for attr in op_def.attrs},
-    }
+    if now.pack and now.math != old.math:
+        yield "its math is different"
+    # The digest covers only the name of a host function, which means little in another pack.
+    if isinstance(op_def.body, PythonBody | None) and now.pack != old.pack:
+        yield "its body is that pack's own"
 
 
 def _spelled(arg: ArgDef) -> str:
@@ -147,24 +139,19 @@ def _spelled(arg: ArgDef) -> str:
     return f"list({text})" if arg.length_attr else f"ref {text}" if arg.is_ref else text
 
 
-def _origin(op_def: OpDef) -> list[str]:
+def _origin(op_def: OpDef) -> tuple[str, ...]:
     if op_def.forward is None or (kernel := op_def.forward.backward) is None:
-        return []
+        return ()
     if op_def is kernel.op_def:
-        return [op_def.forward.name]
+        return (op_def.forward.name,)
     inputs = {output: name for name, output in kernel.results.items()}
-    return [op_def.forward.name, inputs[op_def.outputs[0].name]]
+    return op_def.forward.name, inputs[op_def.outputs[0].name]
 
 
-def _definition(op_def: OpDef, record: dict[str, Any]) -> OpDef | None:
-    match record["gradient_of"]:
+def _definition(op_def: OpDef, record: OpRecord) -> OpDef | None:
+    match record.gradient_of:
         case [_, name]:
-            return unsummed_kernel(op_def, name, record["type"])
+            return unsummed_kernel(op_def, name, record.type)
         case [_]:
             return op_def.backward and op_def.backward.op_def
     return op_def
-
-
-def _math(op_def: OpDef) -> str:
-    kernel = op_def.forward and op_def.forward.backward
-    return op_def.math or " ".join(kernel.maths.values() if kernel else ())

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import mmap
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from math import prod
 from pathlib import Path
@@ -18,11 +18,11 @@ import numpy as np
 from ...core import InvalidDataTypeError, NotFoundError, ShapeMismatchError
 from ...core.dtypes import Array, DType, compute_dtype, dtype_name
 from ...core.locks import cached_property
-from .blocks import Block, BlockSearch, reshaped
+from .blocks import Block, BlockSearch, Part, reshaped
 from .document import damaged
 from .index import Slice, read_index
 from .migration import joined, pieces_by_name
-from .shards import CHUNK_BYTES, Part, checksum
+from .shards import CHUNK_BYTES, checksum
 
 _LONGEST_READ = 1 << 30  # macOS refuses 2 GiB
 
@@ -39,7 +39,7 @@ class Transfer(NamedTuple):
 
 
 class Reader:
-    """An open checkpoint: `plan`, `verify`, then `copy`. Only the last writes to any memory.
+    """An open checkpoint: `plan`, then `copy`. Only the latter writes to any memory.
 
     Files stay open from their first use, so a saver that prunes them meanwhile does no harm.
     """
@@ -69,34 +69,43 @@ class Reader:
     def slices_of(self, name: str) -> list[Slice]:
         return self._tensors.get(name, [])
 
-    def _find(self, name: str, full_shape: tuple[int, ...]) -> list[Slice]:
-        if name not in self._tensors:
-            self._tensors[name] = joined(self._pieces.get(name, []), full_shape)
-        return self._tensors[name]
+    def _find(self, part: Part) -> list[Slice]:
+        if part.name not in self._tensors:
+            self._tensors[part.name] = joined(self._pieces.get(part.name, []), part.full_shape)
+        return self._tensors[part.name]
 
     @cached_property
     def _pieces(self) -> dict[str, list[Slice]]:
         return pieces_by_name(self.index.slices)
 
-    def overlapping(self, name: str, full_shape: tuple[int, ...], block: Block) -> list[Slice]:
-        """The slices that a block may need. Of a tensor of another shape, that is all."""
-        slices = self._find(name, full_shape)
-        if not slices or slices[0].full_shape != full_shape:
+    def overlapping(self, part: Part) -> list[Slice]:
+        """The slices that a part may need. Of a tensor of another shape, that is all."""
+        slices = self._find(part)
+        if not slices or slices[0].full_shape != part.full_shape:
             return slices
+        return self._search(part.name, part.block)
+
+    def _search(self, name: str, block: Block) -> list[Slice]:
+        slices = self._tensors[name]
         if name not in self._searches:
             self._searches[name] = BlockSearch([each.block for each in slices])
         return [slices[k] for k in self._searches[name].overlapping(block)]
 
-    def plan(self, part: Part, *, reshape: bool = False) -> list[Transfer]:
-        """What fills `part`, however the tensor was partitioned when it was saved."""
+    def plan(self, arrays: Mapping[Part, Array], *, reshape: bool = False) -> list[Transfer]:
+        """What fills these, however their tensors were partitioned. All that it reads is sound."""
+        transfers = [each for pair in arrays.items() for each in self._plan(*pair, reshape)]
+        self.verify(each.source for each in transfers)
+        return transfers
+
+    def _plan(self, part: Part, array: Array, reshape: bool) -> list[Transfer]:
         where = f"{part.name!r} in the checkpoint {str(self.prefix)!r}"
-        slices = self._find(part.name, part.full_shape)
+        slices = self._find(part)
         if not slices:
             raise NotFoundError(f"there is no {where}")
         dtype, shape = slices[0].dtype, slices[0].full_shape
-        if dtype != part.array.dtype and not self._is_state(part.name, dtype, part.array.dtype):
+        if dtype != array.dtype and not self._is_state(part.name, dtype, array.dtype):
             raise InvalidDataTypeError(
-                f"{where} is {dtype_name(dtype)}, but its variable is {dtype_name(part.array.dtype)}"
+                f"{where} is {dtype_name(dtype)}, but its variable is {dtype_name(array.dtype)}"
             )
         if shape != part.full_shape and not (reshape and prod(shape) == prod(part.full_shape)):
             raise ShapeMismatchError(
@@ -104,13 +113,13 @@ class Reader:
             )
         transfers = [
             Transfer(each, common.within(each.block), common.within(block).view(view))
-            for view, block in reshaped(part.array, part.block, part.full_shape, shape)
-            for each in self.overlapping(part.name, shape, block)
+            for view, block in reshaped(array, part.block, part.full_shape, shape)
+            for each in self._search(part.name, block)
             if (common := block.overlap(each.block))
         ]
         if len(slices) > 1 and slices[0].block == slices[1].block:  # see `joined`
             return [each._replace(earlier=k) for k, each in enumerate(transfers)]
-        if sum(each.block.size for each in transfers) != part.array.size:
+        if sum(each.block.size for each in transfers) != array.size:
             raise NotFoundError(f"the slices of {where} leave a gap in {part.block}")
         return transfers
 
@@ -134,9 +143,9 @@ class Reader:
             for each in self.slices_of(name):
                 self.open(each.file)
 
-    def copy(self, *transfers: Transfer) -> None:
+    def copy(self, transfers: list[Transfer]) -> None:
         """Those that share the rows of a slice, as its column parts do, share one read of them."""
-        wanted: dict[Slice, list[tuple[Block, Array]]] = {}
+        wanted: dict[Slice, _Targets] = {}
         for source, block, target, earlier in transfers:
             if not earlier:
                 wanted.setdefault(source, []).append((block, target))
@@ -149,14 +158,14 @@ class Reader:
                 target += (read - target) / (earlier + 1)
 
     def _read(self, each: Slice, targets: _Targets) -> None:
-        _read_blocks(self.open(each.file), each.start, each.dtype, each.block.shape, targets)
+        _read_blocks(self.open(each.file), each.start, each.dtype, each.shape, targets)
 
     def mapped(self, each: Slice) -> Array:
         """A slice as a view of its file, which uses no memory but the system's cache."""
         if each.file not in self._maps:
             descriptor = self.open(each.file).fileno()
             self._maps[each.file] = mmap.mmap(descriptor, 0, mmap.MAP_PRIVATE, mmap.PROT_READ)
-        return np.ndarray(each.block.shape, each.dtype, self._maps[each.file], each.start)
+        return np.ndarray(each.shape, each.dtype, self._maps[each.file], each.start)
 
     def open(self, name: str) -> BinaryIO:
         """One of the index's files, whose size and header have been checked."""

@@ -4,82 +4,77 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from reprlib import repr as brief
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias, TypedDict
 
 from ...core import Graph, InvalidArgumentError, Variable
-from ...core.dtypes import Array
 from ...core.names import check_name
-from ..collections.records import variable_from_record, variable_record
+from ..records import VariableRecord, variable_from_record, variable_record
 from ..variables import PartitionedVariable
-from .blocks import Block, any_overlap
-from .shards import Part
+from .blocks import Part, any_overlap
 
 _Saved: TypeAlias = Variable[Any] | PartitionedVariable[Any]
 Variables: TypeAlias = Iterable[_Saved] | Mapping[str, _Saved | Iterable[Variable[Any]]]
+Saveables: TypeAlias = dict[Variable[Any], Part]
 
 
-class Saveable(NamedTuple):
-    """A variable, as the block `block` of the tensor `name`."""
+class SaveRecord(TypedDict):
+    """The name in checkpoints belongs to no scope."""
 
     name: str
     full_shape: tuple[int, ...]
-    block: Block
-    variable: Variable[Any]
-
-    def part(self, array: Array) -> Part:
-        return Part(self.name, self.full_shape, self.block.offsets, array)
-
-    def to_record(self, scope: str | None) -> dict[str, Any] | None:
-        """None outside `scope`. The name in checkpoints belongs to no scope, and stays."""
-        variable = variable_record(self.variable, scope)
-        return variable and {
-            "name": self.name,
-            "full_shape": list(self.full_shape),
-            "offsets": list(self.block.offsets),
-            "variable": variable,
-        }
-
-    @staticmethod
-    def from_record(record: dict[str, Any], graph: Graph, scope: str | None) -> Saveable:
-        variable = variable_from_record(record["variable"], graph, scope)
-        name = check_name(record["name"], allow_slashes=True)
-        block = Block(tuple(record["offsets"]), variable.shape)
-        return Saveable(name, tuple(record["full_shape"]), block, variable)
+    offsets: tuple[int, ...]
+    variable: VariableRecord
 
 
-def saveables(variables: Variables) -> list[Saveable]:
-    if isinstance(variables, Mapping):
-        found = [
-            _saveable(variable, check_name(name, allow_slashes=True))
-            for name, value in variables.items()
-            for variable in _flattened(value)
-        ]
-    else:
-        found = [_saveable(variable, variable.name) for variable in _flattened(variables)]
+def save_records(saved: Saveables, scope: str | None) -> list[SaveRecord]:
+    """Of those under `scope`."""
+    return [
+        SaveRecord(name=p.name, full_shape=p.full_shape, offsets=p.offsets, variable=record)
+        for variable, p in saved.items()
+        if (record := variable_record(variable, scope))
+    ]
+
+
+def from_save_records(records: list[SaveRecord], graph: Graph, scope: str | None) -> Saveables:
+    found = []
+    for each in records:
+        variable = variable_from_record(each["variable"], graph, scope)
+        name = check_name(each["name"], allow_slashes=True)
+        found.append((variable, Part(name, each["full_shape"], each["offsets"], variable.shape)))
     return checked(found)
 
 
-def checked(found: list[Saveable]) -> list[Saveable]:
-    """`found`, which must be of one environment, and share neither a variable nor an element."""
-    seen: set[Variable[Any]] = set()
-    tensors: dict[str, list[Saveable]] = {}
-    for each in found:
-        if each.variable in seen:
-            raise InvalidArgumentError(f"Saver: {each.variable!r} is listed twice")
-        if not each.block.lies_in(each.full_shape):
-            raise InvalidArgumentError(f"Saver: {each.variable!r} is no part of {each.full_shape}")
-        found[0].variable.env.check_input(each.variable)
-        seen.add(each.variable)
-        tensors.setdefault(each.name, []).append(each)
+def saveables(variables: Variables) -> Saveables:
+    if isinstance(variables, Mapping):
+        return checked(
+            (variable, part_of(variable, check_name(name, allow_slashes=True)))
+            for name, value in variables.items()
+            for variable in _flattened(value)
+        )
+    return checked((each, part_of(each, each.name)) for each in _flattened(variables))
+
+
+def checked(pairs: Iterable[tuple[Variable[Any], Part]]) -> Saveables:
+    """They must be of one environment, and share neither a variable nor an element."""
+    saved: Saveables = {}
+    tensors: dict[str, list[Variable[Any]]] = {}
+    for variable, part in pairs:
+        if variable in saved:
+            raise InvalidArgumentError(f"Saver: {variable!r} is listed twice")
+        if not part.is_within_bounds:
+            raise InvalidArgumentError(f"Saver: {variable!r} is no part of {part.full_shape}")
+        saved[variable] = part
+        next(iter(saved)).env.check_input(variable)
+        tensors.setdefault(part.name, []).append(variable)
     for name, group in tensors.items():
-        kinds = {(each.full_shape, each.variable.dtype) for each in group}
-        blocks = [each.block for each in group]
-        if len(kinds) > 1 or len(set(blocks)) < len(blocks) or any_overlap(blocks):
+        kinds = {(saved[variable].full_shape, variable.dtype) for variable in group}
+        parts = [saved[variable] for variable in group]
+        if len(kinds) > 1 or len(set(parts)) < len(parts) or any_overlap(parts):
             raise InvalidArgumentError(
-                f"Saver: {[each.variable for each in group]} would all be saved as {name!r},"
-                " but are not distinct parts of one variable"
+                f"Saver: {group} would all be saved as {name!r}, but are not distinct parts of one"
+                " variable"
             )
-    return found
+    return saved
 
 
 def _flattened(value: object) -> Iterator[Variable[Any]]:
@@ -93,10 +88,10 @@ def _flattened(value: object) -> Iterator[Variable[Any]]:
             raise InvalidArgumentError(f"Saver: {brief(item)} is not a variable")
 
 
-def _saveable(variable: Variable[Any], name: str) -> Saveable:
-    info = variable.partition_info
+def part_of(variable: Variable[Any], name: str) -> Part:
+    info, shape = variable.partition_info, variable.shape
     if info is None:
-        return Saveable(name, variable.shape, Block.whole(variable.shape), variable)
+        return Part(name, shape, (0,) * len(shape), shape)
     if f"{name}/".startswith(f"{variable.name}/"):  # its own name, or that of its slot or average
         name = info.full_name + name.removeprefix(variable.name)
-    return Saveable(name, info.full_shape, Block(info.offsets, variable.shape), variable)
+    return Part(name, info.full_shape, info.offsets, shape)

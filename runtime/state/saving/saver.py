@@ -6,10 +6,11 @@ import math
 import os
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 from reprlib import repr as brief
 from time import time
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias, TypedDict, cast
 
 import numpy as np
 
@@ -25,32 +26,43 @@ from ...core import (
 )
 from ...core.locks import new_lock
 from ...execution import Session
-from ..collections import Keys
-from ..collections.assets import assets_of, unmatched
-from ..variables.creation import InternalVariable
-from .document import check, refuse_foreign
+from ...execution.values import Holder, has_value, initialize_again, paused
+from ..keys import BaseKeys
+from ..kinds import Key
+from ..records import typed
+from ..variables.creation import InternalVariable, OptionalVariable
+from .assets import assets_of, unmatched
+from .document import refuse_foreign
 from .files import Draft, PathLike, as_path, as_target, locked, storage_errors
-from .folder import STATE_FILE, tidy, write_state
+from .folder import STATE_FILE, State, tidy
 from .graph_export import write_graph_file
-from .index import Index, Shard, index_path, read_index
-from .late import Remainder
+from .index import Index, index_path, read_index
+from .late import Remainder, remainders
 from .reader import Reader
 from .retention import Retention
-from .saveables import Saveable, Variables, checked, saveables
-from .shards import Part, write_shard
-from .storage import Holder, RemoteSession, has_value, load, memory, reset
+from .saveables import (
+    Saveables,
+    SaveRecord,
+    Variables,
+    checked,
+    from_save_records,
+    save_records,
+    saveables,
+)
+from .shards import write_shard
+from .storage import load, store
 
 _AnySession: TypeAlias = Session | EagerSession | None
 
 _WAITING_FILE = 99999  # the number of the data file for entries that no variable has taken yet
-_RECORD = {
-    "reshape": bool,
-    "sharded": bool,
-    "max_to_keep": (int, type(None)),
-    "keep_checkpoint_every_n_hours": (int, float, type(None)),
-    "pad_global_step": bool,
-    "saves": [{"name": str, "full_shape": [int], "offsets": [int], "variable": dict}],
-}
+
+
+class _Settings(TypedDict):
+    reshape: bool
+    sharded: bool
+    max_to_keep: int | None
+    keep_checkpoint_every_n_hours: int | float | None  # None for infinity
+    pad_global_step: bool
 
 
 class Saver:
@@ -76,7 +88,7 @@ class Saver:
         env = scope_of().env
         self._is_default = variables is None
         if variables is None:
-            variables = env.get_collection(Keys.GLOBAL_VARIABLES)
+            variables = env.get_collection(BaseKeys.GLOBAL_VARIABLES)
         self._listed = saveables(variables)  # a checkpoint must have these
         if not self._listed and not allow_empty:
             raise InvalidArgumentError(
@@ -88,12 +100,15 @@ class Saver:
             raise InvalidArgumentError(
                 f"Saver: keep_checkpoint_every_n_hours must be at least 0, but is {brief(hours)}"
             )
-        self._env = self._listed[0].variable.env if self._listed else env
-        self._reshape = bool(reshape)
-        self._sharded = bool(sharded)
-        self._max_to_keep = None if max_to_keep is None else _count(max_to_keep, "max_to_keep")
+        self._env = next((variable.env for variable in self._listed), env)
+        self._settings = _Settings(
+            reshape=bool(reshape),
+            sharded=bool(sharded),
+            max_to_keep=None if max_to_keep is None else _count(max_to_keep, "max_to_keep"),
+            keep_checkpoint_every_n_hours=None if hours == math.inf else hours,
+            pad_global_step=bool(pad_global_step),
+        )
         self._hours = hours
-        self._pad_global_step = bool(pad_global_step)
         self._created_at = time()
         self._folders: dict[Path, Retention] = {}
         self._lock = new_lock()
@@ -105,7 +120,7 @@ class Saver:
     @property
     def variables(self) -> tuple[Variable[Any], ...]:
         """What this covers now. A partitioned variable appears as its parts."""
-        return tuple(each.variable for each in self._covered())
+        return tuple(self._covered())
 
     @property
     def last_checkpoints(self) -> list[str]:
@@ -135,16 +150,18 @@ class Saver:
             refuse_foreign(folder / STATE_FILE)
             tidy(folder, [series.name])  # first too, since what a kill left may fill the disk
             try:
-                with holder._gate.paused("Saver.save"):
+                with paused(holder, "Saver.save"):
                     prefix = series.with_name(series.name + self._step_suffix(holder, global_step))
                     refuse_foreign(index_path(prefix))
                     draft = Draft(prefix.absolute())  # a shard has another working folder
-                    written = self._write_data(draft, holder)
-                index = self._index(draft, holder, written, write_graph)
+                    index = self._write_data(draft, holder)
+                if write_graph:
+                    file = write_graph_file(draft, cast(Graph, self._env))
+                    index = replace(index, graph=file.name, files=[*index.files, file])
                 draft.write(index_path(prefix), index.encode())
                 kept = self._retention(folder).adding(prefix.name, index.saved_at)
-                kept, pruned = kept.pruned(self._max_to_keep, self._hours)
-                write_state(draft, list(kept.recent))
+                kept, pruned = kept.pruned(self._settings["max_to_keep"], self._hours)
+                draft.write(folder / STATE_FILE, State(prefix.name, list(kept.recent)).encode())
                 self._folders[folder.resolve()] = kept
                 for name in pruned:
                     with suppress(OSError):
@@ -157,19 +174,22 @@ class Saver:
         """Set the variables from a checkpoint, once all of it has been checked."""
         holder = self._holder(session)
         path = as_path(prefix, "Saver.restore: prefix")
-        pause = holder._gate.paused("Saver.restore")
+        pause, reshape = paused(holder, "Saver.restore"), self._settings["reshape"]
         with storage_errors(f"restore {str(path)!r}"), pause, ExitStack() as on_failure:
             reader = on_failure.enter_context(Reader(path))
             assets = unmatched(reader.index.assets, assets_of(self._env), str(path))
-            wanted, outdated = self._split(reader)
-            load(reader, holder, wanted, reshape=self._reshape, is_late=False)
-            reset(holder, [variable for variable in outdated if has_value(holder, variable)])
-            earlier = Remainder.of(self._env, holder)
-            if self._is_default or not (earlier and earlier.names):
-                remainder = Remainder(reader, assets, self._reshape)
-                if self._is_default:
-                    remainder.keep_all_but(wanted)
-                remainder.attach(self._env, holder)
+            covered = self._covered()
+            wanted = {
+                variable: part
+                for variable, part in covered.items()
+                if self._needs(variable) or reader.overlapping(part)
+            }
+            load(reader, holder, wanted, reshape=reshape, is_late=False)
+            _reset(holder, [variable for variable in covered if variable not in wanted])
+            earlier = remainders(self._env).get(holder)
+            if self._is_default or not (earlier and earlier.sizes):
+                restored = wanted.values() if self._is_default else None
+                remainders(self._env)[holder] = Remainder(reader, assets, restored, reshape)
                 on_failure.pop_all()
 
     def recover_last_checkpoints(self, prefixes: Iterable[PathLike]) -> None:
@@ -190,38 +210,27 @@ class Saver:
 
     def to_record(self, export_scope: str | None = None) -> dict[str, Any] | None:
         """The settings and the variables under the scope, for JSON. None if all lie outside it."""
-        saves = list(filter(None, (each.to_record(export_scope) for each in self._covered())))
+        saves = save_records(self._covered(), export_scope)
         if self._listed and not saves:
             return None
         return {
             "is_default": self._is_default and not export_scope,
-            "reshape": self._reshape,
-            "sharded": self._sharded,
-            "max_to_keep": self._max_to_keep,
-            "keep_checkpoint_every_n_hours": None if self._hours == math.inf else self._hours,
-            "pad_global_step": self._pad_global_step,
+            **self._settings,
             "saves": saves,
         }
 
     @staticmethod
     def from_record(record: dict[str, Any], graph: Graph, import_scope: str | None = None) -> Saver:
         """The saver of imported variables. It reads and writes the names that the original did."""
-        check(record, _RECORD, "a saver's record")
-        hours = record["keep_checkpoint_every_n_hours"]
+        settings: Any = typed(record, _Settings, "a saver's record")
+        if settings["keep_checkpoint_every_n_hours"] is None:
+            settings["keep_checkpoint_every_n_hours"] = math.inf
         with graph.base_scope:
-            saver = Saver(
-                [],
-                reshape=record["reshape"],
-                sharded=record["sharded"],
-                max_to_keep=record["max_to_keep"],
-                keep_checkpoint_every_n_hours=math.inf if hours is None else hours,
-                allow_empty=True,
-                pad_global_step=record["pad_global_step"],
-            )
-        saves = [Saveable.from_record(each, graph, import_scope) for each in record["saves"]]
-        saver._listed = checked(saves)
+            saver = Saver([], allow_empty=True, **settings)
+        saves = typed(record.get("saves"), list[SaveRecord], "what a saver's record saves")
+        saver._listed = from_save_records(saves, graph, import_scope)
         # Release 0.1 did not say. Under a scope, new variables' names could clash with its own.
-        has_all = saveables(graph.get_collection(Keys.GLOBAL_VARIABLES)) == saves
+        has_all = saveables(graph.get_collection(BaseKeys.GLOBAL_VARIABLES)) == saver._listed
         saver._is_default = record.get("is_default", has_all) is True and not import_scope
         return saver
 
@@ -231,12 +240,11 @@ class Saver:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=new_lock())
         if self._is_default:  # the copies of its variables may have got other names
-            self._listed = saveables([each.variable for each in self._listed])
+            self._listed = saveables(list(self._listed))
 
     def _holder(self, session: _AnySession) -> Holder:
         self._env._check_open()
         if isinstance(session, Session) and session.graph is self._env:
-            session._check_open()
             return session
         if isinstance(self._env, EagerSession) and (session is None or session is self._env):
             return self._env
@@ -245,77 +253,73 @@ class Saver:
             f"Saver: session must be {wanted} {self._env!r}, but is {brief(session)}"
         )
 
-    def _covered(self) -> list[Saveable]:
+    def _covered(self) -> Saveables:
         """Those that were listed, and then any later ones."""
-        if not self._is_default:
-            return self._listed
-        listed = {each.variable for each in self._listed}
-        later = [v for v in self._env.get_collection(Keys.GLOBAL_VARIABLES) if v not in listed]
-        return checked([*self._listed, *saveables(later)]) if later else self._listed
+        found = self._env.get_collection(BaseKeys.GLOBAL_VARIABLES) if self._is_default else ()
+        later = saveables([variable for variable in found if variable not in self._listed])
+        return checked([*self._listed.items(), *later.items()]) if later else self._listed
 
-    def _split(self, reader: Reader) -> tuple[list[Saveable], list[InternalVariable[Any]]]:
-        """What to read, and the internal state that did not exist when the checkpoint was saved."""
-        wanted, outdated = [], []
-        for position, each in enumerate(self._covered()):
-            internal = each.variable if isinstance(each.variable, InternalVariable) else None
-            is_optional = internal is not None and internal.is_optional
-            is_needed = position < len(self._listed) and not is_optional
-            if is_needed or reader.overlapping(each.name, each.full_shape, each.block):
-                wanted.append(each)
-            elif internal is not None:
-                outdated.append(internal)
-        return wanted, outdated
+    def _needs(self, variable: Variable[Any]) -> bool:
+        return variable in self._listed and not isinstance(variable, OptionalVariable)
 
     def _step_suffix(self, holder: Holder, global_step: Any) -> str:
         if global_step is None:
             return ""
         if isinstance(global_step, Operand):
             self._env.check_input(global_step)
-            is_graph = isinstance(holder, Session)
-            global_step = (
-                cast(Session, holder).run(global_step) if is_graph else global_step.numpy()
-            )
-        return f"-{_count(global_step, 'global_step'):0{8 if self._pad_global_step else 1}}"
+            run = holder.run if isinstance(holder, Session) else np.asarray
+            global_step = run(global_step)
+        digits = 8 if self._settings["pad_global_step"] else 1
+        return f"-{_count(global_step, 'global_step'):0{digits}}"
 
-    def _write_data(self, draft: Draft, holder: Holder) -> list[Shard]:
-        saved = self._covered()
-        if isinstance(holder, Session) and not holder._auto_init:
-            later = saved[len(self._listed) :]  # which may not exist in this session yet
-            saved = [*self._listed, *(each for each in later if has_value(holder, each.variable))]
-        remainder = self._remainder(holder)
-        waiting = list(remainder.parts(saved)) if remainder else []
-        written = self._write_variables(draft, holder, saved)
-        return [*written, write_shard(draft, _WAITING_FILE, waiting)] if waiting else written
-
-    def _remainder(self, holder: Holder) -> Remainder | None:
-        return Remainder.of(self._env, holder) if self._is_default else None
-
-    def _index(
-        self, draft: Draft, holder: Holder, written: list[Shard], write_graph: bool
-    ) -> Index:
-        remainder = self._remainder(holder)
-        assets = assets_of(self._env) + (remainder.assets if remainder else [])
-        graph = [write_graph_file(draft, cast(Graph, self._env))] if write_graph else []
-        return Index(
-            files=(*(shard.file for shard in written), *graph),
-            slices=tuple(each for shard in written for each in shard.slices),
-            saved_at=time(),
-            graph=graph[0].name if graph else None,
-            assets=tuple(assets),
-        )
-
-    def _write_variables(self, draft: Draft, holder: Holder, saved: list[Saveable]) -> list[Shard]:
-        if isinstance(holder, RemoteSession):
-            return holder._write_files(draft, saved)
-        shards: dict[str, list[Part]] = {}
-        arrays = memory(holder, [each.variable for each in saved])
-        for each, array in zip(saved, arrays, strict=True):
-            device = each.variable.handle.op.device if self._sharded else ""
-            shards.setdefault(device, []).append(each.part(array))
-        return [write_shard(draft, k, shards[device]) for k, device in enumerate(sorted(shards))]
+    def _write_data(self, draft: Draft, holder: Holder) -> Index:
+        saved, assets = self._covered(), assets_of(self._env)
+        if isinstance(holder, Session) and not all(has_value(holder, each) for each in saved):
+            holder.run()  # the initializers that are due. A later variable may have none
+            saved = {
+                v: part for v, part in saved.items() if v in self._listed or has_value(holder, v)
+            }
+        remainder = remainders(self._env).get(holder) if self._is_default else None
+        waiting = remainder.arrays(saved) if remainder else {}
+        shards = store(draft, holder, saved, sharded=self._settings["sharded"])
+        if waiting:
+            shards.append(write_shard(draft, _WAITING_FILE, waiting))
+        files, slices = [each.file for each in shards], [s for each in shards for s in each.slices]
+        return Index(time(), None, files, slices, assets + (remainder.assets if remainder else []))
 
     def _retention(self, folder: Path) -> Retention:
         return self._folders.get(folder.resolve(), Retention({}, self._created_at))
+
+
+class SaverCollectionKey(Key[Saver, Saver]):
+    """Holds savers."""
+
+    _LIST_TYPE, _ITEMS = "bytes_list", list[dict[str, Any]]
+
+    def _element(self, value: Saver, env: ExecutionEnvironment) -> Saver:
+        self._check(value, Saver, "savers", env)
+        if value.env is not env:
+            raise InvalidArgumentError(f"{value!r} is of {value.env!r}, not of {env!r}")
+        return value
+
+    def _exported(self, value: Saver, scope: str | None) -> list[Any]:
+        return [value.to_record(scope)]
+
+    def _imported(self, items: list[Any], graph: Graph, scope: str | None) -> Iterable[Saver]:
+        return (Saver.from_record(record, graph, scope) for record in items)
+
+
+SAVERS = SaverCollectionKey("savers")
+
+
+def _reset(holder: Holder, variables: list[Variable[Any]]) -> None:
+    """Give internal state that a checkpoint predates its first values again."""
+    outdated = [v for v in variables if isinstance(v, InternalVariable) and has_value(holder, v)]
+    if not isinstance(holder, Session):
+        for variable in outdated:
+            variable.reset()
+    elif outdated:
+        initialize_again(holder, outdated)
 
 
 def _count(value: Any, name: str) -> int:

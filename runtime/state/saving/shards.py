@@ -6,66 +6,39 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 import numpy as np
 
 from ...core.dtypes import Array
-from .blocks import Block
+from .blocks import Part
 from .files import Draft, if_supported
 from .index import DataFile, Shard, Slice
 
 CHUNK_BYTES = 1 << 20  # the most that either direction holds outside the variables
 
 
-class Part(NamedTuple):
-    """The memory of a variable, which is the block at `offsets` of the tensor `name`."""
-
-    name: str
-    full_shape: tuple[int, ...]
-    offsets: tuple[int, ...]
-    array: Array
-
-    @property
-    def block(self) -> Block:
-        return Block(self.offsets, self.array.shape)
-
-    @property
-    def key(self) -> str:
-        """Its name in a safetensors file."""
-        return self.name if self.array.shape == self.full_shape else f"{self.name}{self.block}"
-
-
-def write_shard(draft: Draft, number: int, parts: Sequence[Part]) -> Shard:
+def write_shard(draft: Draft, number: int, arrays: Mapping[Part, Array]) -> Shard:
     """Durably write the data file `number`. It counts for nothing until an index lists it."""
     path = draft.shard_path(number)
     with draft.replacing(path) as staged:
-        _serialize({part.key: part.array for part in parts}, staged)
+        _serialize({_key(part): array for part, array in arrays.items()}, staged)
         with staged.open("r+b") as file:
             header_size, starts = _read_header(file)
             slices = []
-            for part in parts:
-                array, start = part.array, starts[part.key]
+            for part, array in arrays.items():
+                start = starts[_key(part)]
                 if not array.flags.c_contiguous:
                     _write_strided(file, start, array)
                 # Of the file and not of the memory, which another thread may be training.
                 digest = checksum(file, start, array.nbytes)
-                slices.append(
-                    Slice(
-                        part.name,
-                        array.dtype,
-                        part.full_shape,
-                        part.block,
-                        path.name,
-                        start,
-                        digest,
-                    )
-                )
+                place = (part.name, part.full_shape, part.offsets, part.shape)
+                slices.append(Slice(*place, array.dtype, path.name, start, digest))
             size = file.seek(0, os.SEEK_END)
             written = DataFile(path.name, size, header_size, checksum(file, 0, header_size))
-    return Shard(written, tuple(slices))
+    return Shard(written, slices)
 
 
 def checksum(file: BinaryIO, start: int, size: int) -> str:
@@ -77,6 +50,10 @@ def checksum(file: BinaryIO, start: int, size: int) -> str:
         digest.update(chunk)
         start, size = start + len(chunk), size - len(chunk)
     return digest.hexdigest()
+
+
+def _key(part: Part) -> str:
+    return part.name if part.shape == part.full_shape else f"{part.name}{part.block}"
 
 
 def _serialize(arrays: Mapping[str, Array], path: Path) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from functools import cache
 
-from ...core import ArgDef, OpDef, RowKernel
+from ...core import OpDef, RowKernel
 
 
 @cache
@@ -39,12 +39,12 @@ def unsummed_kernel(forward: OpDef, name: str, op_type: str) -> OpDef | None:
     return op_def
 
 
-def needless_inputs(op_def: OpDef, given: Collection[str]) -> list[ArgDef]:
+def needless_inputs(op_def: OpDef, given: Collection[str]) -> list[str]:
     """Those that only other gradients read, and that tell no size beyond what the `given` do."""
     known = {dim for arg in op_def.inputs if arg.name in given for dim in arg.shape or ()}
     known.update(given, (attr.name for attr in op_def.attrs))
     return [
-        arg
+        arg.name
         for arg in op_def.inputs
         if arg.name not in given
         and arg.default is not None

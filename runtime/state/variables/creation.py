@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 from reprlib import repr as brief
-from typing import Any, TypeVar
+from typing import Any
 
 from ...core import (
     InvalidArgumentError,
@@ -29,26 +29,28 @@ from ...core.names import NameTable, check_name
 from ...core.operand import T
 from ...core.shape_rules import as_shape, is_compatible
 from ...core.variable import enlist
-from ..collections import Keys, VariableCollectionKey
+from ..kinds import VariableCollectionKey
 from .initializers import Initializer
-from .late import fill_from_restores
-
-_Variable = TypeVar("_Variable", bound=Variable[Any])
 
 
 class InternalVariable(Variable[T]):
-    """One from `create_variable`. Restoring a checkpoint from before it was made resets it."""
+    """A slot or the like. Restoring a checkpoint from before it was made resets it."""
 
-    __slots__ = ("_start", "is_optional")
+    __slots__ = ("_start",)
 
     _start: Initializer
-    is_optional: bool
 
     def reset(self) -> None:
         """Give an eager variable its first value again."""
         with self.env.base_scope.with_init_scope():
             start = self._start(self.shape, self.dtype, self.partition_info)
             self.assign(start)  # type: ignore[arg-type]
+
+
+class OptionalVariable(InternalVariable[T]):
+    """One that any checkpoint may lack."""
+
+    __slots__ = ()
 
 
 def create_variable(
@@ -61,31 +63,49 @@ def create_variable(
     trainable: bool = False,
     collections: Iterable[VariableCollectionKey] = (),
     partition_info: PartitionInfo | None = None,
-    is_optional: bool = False,
+    kind: type[Variable[Any]] = InternalVariable,
 ) -> Variable[Any]:
-    """A variable for slots and other internal state. Only device and colocation come from `scope`.
+    """By default for slots and other internal state. Only device and colocation come from `scope`.
 
     It joins `collections`, and the global variables unless the local ones are listed. An eager one
     with no `collections` lasts only while the caller keeps it. A name that a node or a variable
-    has already is numbered. Any checkpoint may lack an optional one.
+    has already is numbered.
     """
-    names = collection_names(collections, full_name)
-    with scope.env._all_or_nothing():
-        parts = (scope, full_name, dtype, shape, initializer, trainable, partition_info, names)
-        variable = build_variable(InternalVariable, *parts)
-        variable._start, variable.is_optional = initializer, is_optional
-        enlist(variable, names)
-    return variable
-
-
-def collection_names(keys: Iterable[VariableCollectionKey], variable_name: str) -> list[str]:
-    listed = list(keys) if isinstance(keys, Iterable) else [None]
-    if not all(isinstance(key, VariableCollectionKey) for key in listed):
+    env, where = scope.env, f"variable {check_name(full_name, allow_slashes=True)!r}"
+    env._check_writable(f"the {where}")
+    keys = list(collections) if isinstance(collections, Iterable) else [collections]
+    if not all(isinstance(key, VariableCollectionKey) for key in keys):
         raise InvalidDataTypeError(
-            f"variable {variable_name!r}: collections must be a list of VariableCollectionKey, but"
-            f" is {brief(keys)}"
+            f"{where}: collections must be a list of VariableCollectionKey, not {brief(collections)}"
         )
-    return [key.name for key in listed if key is not None]
+    dtype = check_type(dtype, None, f"{where}: dtype")
+    sizes = variable_shape({"dtype": dtype, "shape": checked_shape(shape, where)})
+    if partition_info is not None and partition_info.shape != sizes:
+        raise ShapeMismatchError(
+            f"{where} has shape {sizes}, but its block has {partition_info.shape}"
+        )
+    if not callable(initializer) or isinstance(initializer, type):
+        raise InvalidDataTypeError(
+            f"{where}: an initializer is a function of (shape, dtype, partition_info), such as"
+            f" Zeros() or Constant(value), but got {brief(initializer)}"
+        )
+    with env._all_or_nothing():
+        name, scope = full_name, scope.with_init_scope()
+        while not env._is_name_free(name):
+            name = env._names.reserve(full_name)
+        with scope_under(scope, f"{name}/Initializer"):
+            # In a list, so that `adopted` can tell whether the initializer has kept its result.
+            held = [_initial_value(initializer(sizes, dtype, partition_info), sizes, dtype, where)]
+        if env.is_eager and isinstance(held[0], Operand):
+            held[0] = held[0]._live_array()
+        storage = adopted(held) if env.is_eager else None
+        initial = held[0] if storage is None else storage
+        ops = env._add_variable(scope._named(name), name, initial, sizes, copy=storage is None)
+        variable = kind(*ops, trainable=trainable, partition_info=partition_info)
+        if isinstance(variable, InternalVariable):
+            variable._start = initializer
+        enlist(variable, [key.name for key in keys])
+    return variable
 
 
 def checked_shape(shape: object, where: str) -> Shape:
@@ -95,49 +115,6 @@ def checked_shape(shape: object, where: str) -> Shape:
         raise InvalidArgumentError(
             f"{where}: shape must be a sequence of sizes, but is {brief(shape)}"
         ) from None
-
-
-def build_variable(
-    kind: type[_Variable],
-    scope: Scope,
-    full_name: str,
-    dtype: object,
-    shape: ShapeLike,
-    initializer: Initializer,
-    trainable: bool,
-    info: PartitionInfo | None,
-    collections: list[str],
-) -> _Variable:
-    """A variable that has yet to join `collections`."""
-    env, where = scope.env, f"variable {check_name(full_name, allow_slashes=True)!r}"
-    env._check_writable(f"the {where}")
-    checked_dtype = check_type(dtype, None, f"{where}: dtype")
-    sizes = variable_shape({"dtype": checked_dtype, "shape": checked_shape(shape, where)})
-    if info is not None and info.shape != sizes:
-        raise ShapeMismatchError(f"{where} has shape {sizes}, but its block has {info.shape}")
-    if not callable(initializer) or isinstance(initializer, type):
-        raise InvalidDataTypeError(
-            f"{where}: an initializer is a function of (shape, dtype, partition_info), such as"
-            f" Zeros() or Constant(value), but got {brief(initializer)}"
-        )
-    name = full_name
-    while not env._is_name_free(name):
-        name = env._names.reserve(full_name)
-    scope = scope.with_init_scope()
-    with scope_under(scope, f"{name}/Initializer"):
-        # In a list, so that `adopted` can tell whether the initializer has kept its result.
-        held = [
-            _initial_value(initializer(sizes, checked_dtype, info), sizes, checked_dtype, where)
-        ]
-    if env.is_eager and isinstance(held[0], Operand):
-        held[0] = held[0]._live_array()
-    storage = adopted(held) if env.is_eager else None
-    initial = held[0] if storage is None else storage
-    operations = env._add_variable(scope._named(name), name, initial, sizes, copy=storage is None)
-    variable = kind(*operations, trainable=trainable, partition_info=info)
-    if Keys.LOCAL_VARIABLES.name not in collections:
-        fill_from_restores(variable)  # now, since a getter may read it before it is listed
-    return variable
 
 
 def scope_under(scope: Scope, full_name: str) -> Scope:

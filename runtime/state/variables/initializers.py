@@ -24,8 +24,8 @@ from ...core.conversion import check_dtype, interpret, to_array
 from ...core.dtypes import DType, as_dtype, dtype_name
 from ...core.operand import build_operand
 from ...core.shape_rules import is_compatible
-from ..collections.seeds import op_seed
 from . import draws
+from .seeds import op_seed
 
 __all__ = [
     "Constant",

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from ...core import InvalidArgumentError
 from ...core.dtypes import DType, as_dtype
-from ..collections.kinds import as_int64
+from ..kinds import as_int64
 
 __all__ = [
     "Partitioner",

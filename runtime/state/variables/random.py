@@ -18,9 +18,9 @@ from ...core import (
     scope_of,
 )
 from ...core.operand import T, build_operand
-from ..collections.seeds import DEFAULT_STREAM, stream_start
 from . import draws
 from .creation import create_variable
+from .seeds import DEFAULT_STREAM, stream_start
 
 if TYPE_CHECKING:
     from ...core import DTypeLike, TensorLike

@@ -7,14 +7,21 @@ from dataclasses import dataclass
 from math import inf
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from ...core import InvalidArgumentError, Operand, Scope
 from ...core.operand import build_operand
-from ..collections.standard import sum_of_all
 from .partitioned import PartitionedVariable
 
 __all__ = ["L1", "L1L2", "L2", "Regularizer", "no_regularizer"]
 
 Regularizer: TypeAlias = Callable[[Operand[Any]], Operand[Any] | None]
+
+
+def sum_of_all(scope: Scope, tensor: Operand[Any]) -> Operand[Any]:
+    if tensor.rank is None:
+        return build_operand(scope, "Sum", build_operand(scope, "Reshape", tensor, [-1]), 0)
+    return build_operand(scope, "Sum", tensor, np.arange(tensor.rank))
 
 
 def no_regularizer(value: Operand[Any]) -> None:

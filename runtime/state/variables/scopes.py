@@ -23,7 +23,8 @@ from ...core import (
 from ...core.attributes import check_type
 from ...core.dtypes import FLOAT32, DType
 from ...core.names import check_name
-from ..collections import Keys, VariableCollectionKey
+from ..keys import BaseKeys
+from ..kinds import VariableCollectionKey
 from .initializers import Initializer
 from .partitioned import PartitionedVariable
 from .partitioners import Partitioner
@@ -222,7 +223,7 @@ def local_variable(name: str, **settings: Unpack[_Settings]) -> Variable[Any]:
     if settings.get("trainable"):
         raise InvalidArgumentError(f"the local variable {name!r} cannot be trainable")
     settings["trainable"] = False
-    settings["collections"] = (*settings.get("collections", ()), Keys.LOCAL_VARIABLES)
+    settings["collections"] = (*settings.get("collections", ()), BaseKeys.LOCAL_VARIABLES)
     return get_variable(name, **settings)
 
 

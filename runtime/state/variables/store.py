@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
 from enum import Enum
 from functools import partial
 from operator import is_
@@ -27,9 +26,8 @@ from ...core.attributes import check_type
 from ...core.dtypes import STRING, DType, dtype_name
 from ...core.operand import build_operand
 from ...core.shape_rules import is_compatible
-from ...core.variable import enlist
-from ..collections import Keys, VariableCollectionKey
-from .creation import build_variable, checked_shape, collection_names, scope_under
+from ..keys import BaseKeys
+from .creation import checked_shape, create_variable, scope_under
 from .initializers import Constant, GlorotUniform, Initializer, Zeros
 from .partitioned import PartitionedVariable, blocks_of, checked_partitions
 from .partitioners import Partitioner
@@ -55,7 +53,6 @@ class OpSpecification(NamedTuple):
 CachingDevice: TypeAlias = str | Callable[[OpSpecification], str]
 CustomGetter: TypeAlias = Callable[..., Any]  # (next_getter, name, **settings)
 _Stored: TypeAlias = Variable[Any] | PartitionedVariable[Any]
-_Publisher: TypeAlias = Callable[[], None]
 
 
 class VariableStore(Mapping[str, _Stored]):
@@ -68,8 +65,6 @@ class VariableStore(Mapping[str, _Stored]):
 
     def __init__(self) -> None:
         self._entries: dict[str, _Stored] = {}
-        # While a call runs, what puts each of its new variables in the collections.
-        self._unpublished: list[_Publisher] | None = None
 
     @staticmethod
     def current(env: ExecutionEnvironment | None = None) -> VariableStore:
@@ -87,7 +82,7 @@ class VariableStore(Mapping[str, _Stored]):
 
     def _get(self, name: str, getter: CustomGetter | None, **settings: Any) -> Any:
         """Carry out `get_variable`, with every setting resolved."""
-        with self._transaction():
+        with scope_of().env._all_or_nothing():
             get = self._find_or_create if getter is None else partial(getter, self._find_or_create)
             return get(name, partition_info=None, **settings)
 
@@ -98,7 +93,7 @@ class VariableStore(Mapping[str, _Stored]):
         partitioner: Partitioner | None,
         **settings: Any,
     ) -> PartitionedVariable[Any]:
-        with self._transaction():
+        with scope_of().env._all_or_nothing():
             known: Any = self._existing(name, PartitionedVariable)
             if not callable(partitioner):
                 raise InvalidArgumentError(
@@ -138,43 +133,18 @@ class VariableStore(Mapping[str, _Stored]):
             if known is not None and all(map(is_, parts, known)):
                 return cast("PartitionedVariable[Any]", known)
             result = PartitionedVariable(name, full_shape, partitions, parts)
-            stored = self._entries.setdefault(name, self._unwrapped(result))
-            self._regularize(stored, next(iter(regularizers), None))
+            if known is None:  # the store has the parts themselves, whatever a getter made of them
+                stored: list[Any] = [
+                    self.get(f"{name}/part_{k}", each) for k, each in enumerate(parts)
+                ]
+                known = PartitionedVariable(name, full_shape, partitions, stored)
+                self._add(name, result if all(map(is_, stored, parts)) else known)
+                _regularize(self[name], next(iter(regularizers), None))
             return result
 
-    def _unwrapped(self, variable: PartitionedVariable[Any]) -> PartitionedVariable[Any]:
-        """`variable` with the stored parts in place of whatever a getter made of them."""
-        name = variable.name
-        parts: list[Any] = [self.get(f"{name}/part_{k}", part) for k, part in enumerate(variable)]
-        if all(map(is_, parts, variable)):
-            return variable
-        return PartitionedVariable(name, variable.shape, variable.partitions, parts)
-
-    def _regularize(self, variable: _Stored, regularizer: Regularizer | None) -> None:
-        assert self._unpublished is not None
-        if regularizer is not None and (loss := _penalty(variable, regularizer)) is not None:
-            self._unpublished.append(partial(_list_penalty, variable, regularizer, loss))
-
-    @contextmanager
-    def _transaction(self) -> Iterator[None]:
-        """If the block fails, the store, the collections and the graph are as they were."""
-        with scope_of().env._all_or_nothing():
-            outer, count = self._unpublished, len(self._entries)
-            publishers: list[_Publisher] = []
-            self._unpublished = publishers
-            try:
-                yield
-            except BaseException:
-                while len(self._entries) > count:
-                    self._entries.popitem()
-                raise
-            finally:
-                self._unpublished = outer
-            if outer is not None:  # a getter or an initializer asked, and its call may yet fail
-                outer += publishers
-            else:
-                for publish in publishers:
-                    publish()
+    def _add(self, name: str, variable: _Stored) -> None:
+        self._entries[name] = variable
+        scope_of().env._journal.on_failure(self._entries.pop, name)
 
     def _find_or_create(
         self,
@@ -184,11 +154,10 @@ class VariableStore(Mapping[str, _Stored]):
         shape: ShapeLike,
         initializer: Initializer | None,
         regularizer: Regularizer | None,
-        trainable: bool,
         reuse: Reuse,
-        collections: Iterable[VariableCollectionKey],
         caching_device: CachingDevice | None,
         partition_info: PartitionInfo | None,
+        **others: Any,
     ) -> Variable[Any]:
         """The last of the getters."""
         scope, where = scope_of(), f"variable {name!r}"
@@ -206,16 +175,15 @@ class VariableStore(Mapping[str, _Stored]):
         sizes = _full_shape(name, sizes, initializer)
         if initializer is None:
             initializer = _default_initializer(name, checked_dtype)
-        names = collection_names(collections, name)
-        with self._transaction():
-            parts = (scope, name, checked_dtype, sizes, initializer, trainable, partition_info)
-            variable: Variable[Any] = build_variable(Variable, *parts, names)
+        with scope.env._all_or_nothing():  # a getter may go on after a failure
+            others |= {"dtype": dtype, "shape": sizes, "partition_info": partition_info}
+            variable = create_variable(
+                scope, name, initializer=initializer, kind=Variable, **others
+            )
             if caching_device is not None and scope.env.is_graph:
                 variable._cached_read = _cached_read(variable, caching_device)
-            assert self._unpublished is not None
-            self._unpublished.append(partial(enlist, variable, names))
-            self._entries[name] = variable
-            self._regularize(variable, regularizer)
+            self._add(name, variable)
+            _regularize(variable, regularizer)
         return variable
 
     def _existing(self, name: str, sort: type) -> _Stored | None:
@@ -309,9 +277,11 @@ def _penalty(variable: _Stored, regularizer: Regularizer) -> Output[Any] | None:
     return loss.as_output()
 
 
-def _list_penalty(variable: _Stored, regularizer: Regularizer, loss: Output[Any]) -> None:
-    collections, name = variable.env._collections, Keys.REGULARIZATION_LOSSES.name
-    if variable.env.is_eager:
-        collections.add_computed(name, partial(_penalty, variable, regularizer))
+def _regularize(variable: _Stored, regularizer: Regularizer | None) -> None:
+    if regularizer is None or (loss := _penalty(variable, regularizer)) is None:
+        return
+    env, key = variable.env, BaseKeys.REGULARIZATION_LOSSES
+    if env.is_eager:
+        env._collections.add_computed(key.name, partial(_penalty, variable, regularizer))
     else:
-        collections.add(name, loss)
+        env.add_to_collection(key, loss)

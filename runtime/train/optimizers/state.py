@@ -24,9 +24,9 @@ from ...core.dtypes import compute_dtype
 from ...core.names import NameTable, check_name
 from ...core.shape_rules import as_shape
 from ...state.collections import Keys
+from ...state.saving.late import waiting_names
 from ...state.variables import create_variable
 from ...state.variables.initializers import Initializer, Zeros
-from ...state.variables.late import waiting_names
 
 
 class _OptimizerNames(NameTable):

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core import ExecutionEnvironment, Variable, scope_of
 from ...state.collections import Keys, get_or_create_counter
-from ...state.variables import create_variable
+from ...state.variables.creation import InternalVariable, OptionalVariable, create_variable
 from ...state.variables.initializers import Zeros
 from .checksums import Mark
 from .passes import Passes
@@ -59,12 +59,15 @@ def global_step() -> Variable[Any]:
 def get_counters(env: ExecutionEnvironment) -> Counters:
     step = get_or_create_counter(Keys.GLOBAL_STEP, env=env)
     epoch = get_or_create_counter(Keys.GLOBAL_EPOCH, env=env)
-    batch, data = _beside(epoch, "batch", ()), _beside(epoch, "data", (3,), is_optional=True)
+    batch, data = _beside(epoch, "batch", ()), _beside(epoch, "data", (3,), kind=OptionalVariable)
     return Counters(step, epoch, batch, data)
 
 
 def _beside(
-    epoch: Variable[Any], name: str, shape: tuple[int, ...], *, is_optional: bool = False
+    epoch: Variable[Any],
+    name: str,
+    shape: tuple[int, ...],
+    kind: type[Variable[Any]] = InternalVariable,
 ) -> Variable[Any]:
     # Found by name: a key of its own would be unknown where this module has not been imported.
     name = f"{epoch.name}/{name}"
@@ -78,5 +81,5 @@ def _beside(
         shape=shape,
         initializer=Zeros(),
         collections=[Keys.GLOBAL_VARIABLES],  # named, so that an eager environment keeps it
-        is_optional=is_optional,
+        kind=kind,
     )

@@ -25,10 +25,10 @@ from ...core import (
 )
 from ...execution import Session
 from ...execution.session import Feeds
+from ...execution.values import has_value
 from ...state.collections import Keys, Resource
 from ...state.saving import Saver
-from ...state.saving.storage import has_value
-from ...state.variables.creation import InternalVariable
+from ...state.variables.creation import OptionalVariable
 from .summaries import merge_all_summaries
 
 State = Variable[Any] | Resource
@@ -169,7 +169,7 @@ def _initializers(state: Sequence[State]) -> list[Op]:
 
 def _optional(graph: Graph) -> list[Variable[Any]]:
     variables = graph.get_collection(Keys.GLOBAL_VARIABLES)
-    return [each for each in variables if isinstance(each, InternalVariable) and each.is_optional]
+    return [each for each in variables if isinstance(each, OptionalVariable)]
 
 
 def _report(tf: Ops, state: Sequence[State]) -> Operand[Any]:

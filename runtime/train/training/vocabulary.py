@@ -15,7 +15,7 @@ from ....ops import Ops
 from ...core import InvalidArgumentError, Op, Operand, StringLike, scope_of
 from ...core.operand import build_operand
 from ...state.collections import Keys, register_resource
-from ...state.collections.assets import ASSETS, Asset
+from ...state.saving.assets import ASSETS, Asset
 from ...state.saving.files import as_path
 
 _LONE_CR = re.compile("\r(?!\n)")

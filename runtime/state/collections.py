@@ -1,14 +1,17 @@
-"""Writers and readers of the standard collections. `env` defaults to the current environment."""
+"""The keys of collections, and their standard writers and readers.
+
+`env` defaults to the current environment.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
-from ...core import (
+from ..core import (
     ExecutionEnvironment,
     FailedPreconditionError,
     InvalidArgumentError,
@@ -17,16 +20,61 @@ from ...core import (
     Operand,
     Operation,
     OpsBase,
-    Scope,
     Variable,
     scope_of,
 )
-from ...core.dtypes import dtype_name
-from ...core.operand import build_operand
-from .keys import Keys
-from .kinds import Resource, VariableCollectionKey
+from ..core.dtypes import dtype_name
+from ..core.operand import build_operand
+from .keys import BaseKeys
+from .kinds import (
+    IntCollectionKey,
+    Key,
+    OpCollectionKey,
+    OutputCollectionKey,
+    Resource,
+    ResourceCollectionKey,
+    StringCollectionKey,
+    VariableCollectionKey,
+)
+from .saving.saver import SAVERS, SaverCollectionKey
+from .variables import create_variable, initializers
+from .variables.regularizers import sum_of_all
+from .variables.seeds import set_random_seed
+
+__all__ = [
+    "IntCollectionKey",
+    "Key",
+    "Keys",
+    "OpCollectionKey",
+    "OutputCollectionKey",
+    "Resource",
+    "ResourceCollectionKey",
+    "SaverCollectionKey",
+    "StringCollectionKey",
+    "VariableCollectionKey",
+    "get_or_create_counter",
+    "global_variables",
+    "global_variables_initializer",
+    "local_variables",
+    "local_variables_initializer",
+    "model_variables",
+    "model_variables_initializer",
+    "register_resource",
+    "set_random_seed",
+    "total_loss",
+    "train_ops",
+    "trainable_variables",
+    "variables_initializer",
+]
 
 Environment = ExecutionEnvironment | None
+
+
+class Keys(BaseKeys):
+    """The standard collection keys, the kinds of key, and the process-wide table of names."""
+
+    SaverCollectionKey = SaverCollectionKey
+    SAVERS: Final = SAVERS
 
 
 def global_variables(env: Environment = None) -> list[Variable[Any]]:
@@ -79,8 +127,6 @@ def get_or_create_counter(
     key: VariableCollectionKey, local: bool = False, *, env: Environment = None
 ) -> Variable[np.int64]:
     """The one variable of `key`. If there is none, an int64 zero named after it, in no scope."""
-    from ..variables import create_variable, initializers  # which import this package
-
     env = _resolved(env)
     if not isinstance(key, VariableCollectionKey):
         raise InvalidDataTypeError(f"a counter needs a VariableCollectionKey, but got {key!r}")
@@ -161,12 +207,6 @@ def _check_not_piling_up(env: ExecutionEnvironment) -> None:
             " clear_collection(Keys.LOSSES) at each eager step, or pass the losses as arguments"
         )
     last.losses = losses
-
-
-def sum_of_all(scope: Scope, tensor: Operand[Any]) -> Operand[Any]:
-    if tensor.rank is None:
-        return build_operand(scope, "Sum", build_operand(scope, "Reshape", tensor, [-1]), 0)
-    return build_operand(scope, "Sum", tensor, np.arange(tensor.rank))
 
 
 def _resolved(env: Environment) -> ExecutionEnvironment:

@@ -4,29 +4,31 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
+from dataclasses import astuple, dataclass
 from reprlib import repr as brief
-from typing import NamedTuple
 
 from ...core import ExecutionEnvironment, FailedPreconditionError, InvalidArgumentError
-from .kinds import StringCollectionKey
+from ..kinds import StringCollectionKey
+from ..records import typed
 
 ASSETS = StringCollectionKey("asset_digests")
 
 
-class Asset(NamedTuple):
+@dataclass(frozen=True)
+class Asset:
     name: str
     path: str
     digest: str  # of what was read from the file
 
     def encode(self) -> str:
         """As an element of `ASSETS`."""
-        return json.dumps(self)
+        return json.dumps(astuple(self))
 
     @staticmethod
     def decode(text: str) -> Asset:
         try:
-            return Asset(*json.loads(text))
-        except (TypeError, ValueError):
+            return Asset(*typed(json.loads(text), tuple[str, str, str], "an asset"))
+        except (ValueError, RecursionError):
             raise InvalidArgumentError(f"{brief(text)} is no record of an asset") from None
 
 

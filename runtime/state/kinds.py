@@ -1,16 +1,17 @@
-"""The seven kinds of key: what each holds, and how that is exported and imported."""
+"""The kinds of key: what each holds, and how that is exported and imported."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from reprlib import repr as brief
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
-from ...core import (
+from ..core import (
     ExecutionEnvironment,
+    Graph,
     InvalidArgumentError,
     InvalidDataTypeError,
     Op,
@@ -19,13 +20,16 @@ from ...core import (
     Output,
     Variable,
 )
-from ...core.collection import Element, Given
-from ...core.operand import CollectionKey
-from .records import prefixed, stripped, variable_from_record, variable_record
-
-if TYPE_CHECKING:
-    from ...core import Graph
-    from ..saving import Saver
+from ..core.collection import Element, Given
+from ..core.operand import CollectionKey
+from .records import (
+    VariableRecord,
+    prefixed,
+    stripped,
+    typed,
+    variable_from_record,
+    variable_record,
+)
 
 registered: dict[str, Key[Any, Any]] = {}
 
@@ -65,7 +69,7 @@ class Key(CollectionKey[Element, Given]):
     """Names a collection. That is exported as `{"kind": list type, "values": [...]}`."""
 
     _LIST_TYPE: ClassVar[str]
-    _ITEM_TYPE: ClassVar[type]
+    _ITEMS: ClassVar[type[list[Any]]]
 
     def __post_init__(self) -> None:
         register(self)
@@ -85,18 +89,14 @@ class Key(CollectionKey[Element, Given]):
         self, data: Mapping[str, Any], graph: Graph, import_scope: str | None = None
     ) -> list[Element]:
         """Add to `graph`'s collection the values that `data` names there, and return them."""
-        kind, items = map(data.get, ("kind", "values")) if isinstance(data, Mapping) else (0, 0)
-        is_list = kind == self._LIST_TYPE and isinstance(items, list)
-        if not is_list or not all(type(item) is self._ITEM_TYPE for item in data["values"]):
-            raise InvalidArgumentError(
-                f"{self} is stored as a {self._LIST_TYPE} of {self._ITEM_TYPE.__name__},"
-                f" but got {brief(data)}"
-            )
-        graph._check_writable(f"a change to the collection {self.name!r}")
-        imported = self._imported(data["values"], graph, import_scope)
-        values = [self._element(value, graph) for value in imported]
-        for value in values:
-            graph._collections.add(self.name, value)
+        where = f"{self} is stored as a {self._LIST_TYPE}"
+        if not isinstance(data, Mapping) or data.get("kind") != self._LIST_TYPE:
+            raise InvalidArgumentError(f"{where}, but got {brief(data)}")
+        items: list[Any] = typed(data.get("values"), self._ITEMS, where)
+        with graph._all_or_nothing():
+            values = [self._element(v, graph) for v in self._imported(items, graph, import_scope)]
+            for value in values:
+                graph.add_to_collection(self, value)
         return values
 
     def _exported(self, value: Element, scope: str | None) -> list[Any]:
@@ -107,27 +107,29 @@ class Key(CollectionKey[Element, Given]):
         """The values that `items` stand for."""
         return items
 
-    def _check(self, value: object, is_valid: bool, expected: str) -> None:
-        if not is_valid:
+    def _check(self, value: object, kind: type, plural: str, env: ExecutionEnvironment) -> None:
+        if not isinstance(value, kind):
             raise InvalidDataTypeError(
-                f"the collection {self.name!r} holds {expected}, but got {brief(value)}"
+                f"the collection {self.name!r} holds {plural}, but got {brief(value)}"
             )
+        if isinstance(value, Op):
+            env.check_input(value)
 
 
 class StringCollectionKey(Key[str, str]):
     """Holds strings, which no scope renames."""
 
-    _LIST_TYPE, _ITEM_TYPE = "bytes_list", str
+    _LIST_TYPE, _ITEMS = "bytes_list", list[str]
 
     def _element(self, value: str, env: ExecutionEnvironment) -> str:
-        self._check(value, isinstance(value, str), "strings")
+        self._check(value, str, "strings", env)
         return str(value)
 
 
 class IntCollectionKey(Key[int, int]):
     """Holds 64-bit integers."""
 
-    _LIST_TYPE, _ITEM_TYPE = "int64_list", int
+    _LIST_TYPE, _ITEMS = "int64_list", list[int]
 
     def _element(self, value: int, env: ExecutionEnvironment) -> int:
         return as_int64(value, f"a value of the collection {self.name!r}")
@@ -136,11 +138,10 @@ class IntCollectionKey(Key[int, int]):
 class OpCollectionKey(Key[Operation, Op]):
     """Holds operations. Any `Op` is unwrapped."""
 
-    _LIST_TYPE, _ITEM_TYPE = "node_list", str
+    _LIST_TYPE, _ITEMS = "node_list", list[str]
 
     def _element(self, value: Op, env: ExecutionEnvironment) -> Operation:
-        self._check(value, isinstance(value, Op), "ops")
-        env.check_input(value)
+        self._check(value, Op, "ops", env)
         return value.op
 
     def _exported(self, value: Operation, scope: str | None) -> list[Any]:
@@ -153,11 +154,10 @@ class OpCollectionKey(Key[Operation, Op]):
 class OutputCollectionKey(Key[Output[Any], Operand[Any]]):
     """Holds outputs. Any `Operand` is unwrapped."""
 
-    _LIST_TYPE, _ITEM_TYPE = "node_list", str
+    _LIST_TYPE, _ITEMS = "node_list", list[str]
 
     def _element(self, value: Operand[Any], env: ExecutionEnvironment) -> Output[Any]:
-        self._check(value, isinstance(value, Operand), "operands")
-        env.check_input(value)
+        self._check(value, Operand, "operands", env)
         return value.as_output()
 
     def _exported(self, value: Output[Any], scope: str | None) -> list[Any]:
@@ -170,11 +170,10 @@ class OutputCollectionKey(Key[Output[Any], Operand[Any]]):
 class VariableCollectionKey(Key[Variable[Any], Variable[Any]]):
     """Holds variables. One that several keys list is imported as one object."""
 
-    _LIST_TYPE, _ITEM_TYPE = "bytes_list", dict
+    _LIST_TYPE, _ITEMS = "bytes_list", list[VariableRecord]
 
     def _element(self, value: Variable[Any], env: ExecutionEnvironment) -> Variable[Any]:
-        self._check(value, isinstance(value, Variable), "variables")
-        env.check_input(value)
+        self._check(value, Variable, "variables", env)
         return value
 
     def _exported(self, value: Variable[Any], scope: str | None) -> list[Any]:
@@ -186,35 +185,13 @@ class VariableCollectionKey(Key[Variable[Any], Variable[Any]]):
         return (variable_from_record(record, graph, scope) for record in items)
 
 
-class SaverCollectionKey(Key["Saver", "Saver"]):
-    """Holds savers."""
-
-    _LIST_TYPE, _ITEM_TYPE = "bytes_list", dict
-
-    def _element(self, value: Saver, env: ExecutionEnvironment) -> Saver:
-        from ..saving import Saver  # which imports this module
-
-        self._check(value, isinstance(value, Saver), "savers")
-        if value.env is not env:
-            raise InvalidArgumentError(f"{value!r} is of {value.env!r}, not of {env!r}")
-        return value
-
-    def _exported(self, value: Saver, scope: str | None) -> list[Any]:
-        return [value.to_record(scope)]
-
-    def _imported(self, items: list[Any], graph: Graph, scope: str | None) -> Iterable[Saver]:
-        from ..saving import Saver
-
-        return (Saver.from_record(record, graph, scope) for record in items)
-
-
 class ResourceCollectionKey(Key[Resource, Resource]):
     """Holds resources. One is exported as three names, if all lie under the scope."""
 
-    _LIST_TYPE, _ITEM_TYPE = "node_list", str
+    _LIST_TYPE, _ITEMS = "node_list", list[str]
 
     def _element(self, value: Resource, env: ExecutionEnvironment) -> Resource:
-        self._check(value, isinstance(value, Resource), "resources")
+        self._check(value, Resource, "resources", env)
         for op in (value.handle, value.initialize_op, value.is_initialized):
             env.check_input(op)
         return value

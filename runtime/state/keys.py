@@ -1,26 +1,25 @@
-"""The standard keys."""
+"""The standard keys, but for that of savers: a `Saver` stands on these."""
 
 from __future__ import annotations
 
 from typing import Any, Final
 
-from ...core import NotFoundError
-from ...core.steps import LOCKED_STEPS
-from ...core.variable import GLOBAL, LOCAL, TRAINABLE
+from ..core import NotFoundError
+from ..core.steps import LOCKED_STEPS
+from ..core.variable import GLOBAL, LOCAL, TRAINABLE
 from . import kinds
 from .kinds import Key
 
 kinds.OpCollectionKey(LOCKED_STEPS)  # the runtime's own, known here so that it is exported
 
 
-class Keys:
-    """The standard collection keys, the kinds of key, and the process-wide table of names."""
+class BaseKeys:
+    """`Keys`, for the modules beneath it."""
 
     IntCollectionKey = kinds.IntCollectionKey
     OpCollectionKey = kinds.OpCollectionKey
     OutputCollectionKey = kinds.OutputCollectionKey
     ResourceCollectionKey = kinds.ResourceCollectionKey
-    SaverCollectionKey = kinds.SaverCollectionKey
     StringCollectionKey = kinds.StringCollectionKey
     VariableCollectionKey = kinds.VariableCollectionKey
 
@@ -53,7 +52,6 @@ class Keys:
 
     SHARED_RESOURCES: Final = ResourceCollectionKey("resources")
     LOCAL_RESOURCES: Final = ResourceCollectionKey("local_resources")
-    SAVERS: Final = SaverCollectionKey("savers")
     RANDOM_SEEDS: Final = IntCollectionKey("random_seeds")
     UNBOUND_INPUTS: Final = StringCollectionKey("unbound_inputs")
 

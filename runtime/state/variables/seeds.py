@@ -21,8 +21,8 @@ from ...core import (
 )
 from ...core.dtypes import Array
 from ...core.operand import build_operand
-from .keys import Keys
-from .kinds import as_int64
+from ..keys import BaseKeys
+from ..kinds import as_int64
 
 DEFAULT_STREAM = "random_state"  # the name of the default generator's variable
 
@@ -31,6 +31,9 @@ class _Positions:
     """Numbers the random ops since `set_random_seed`. The parts of a variable count as one."""
 
     def __init__(self) -> None:
+        self.restart()
+
+    def restart(self) -> None:
         self._numbers = count(1)
         self._calls: Counter[PartitionInfo] = Counter()
         self._of_wholes: dict[tuple[str, int], int] = {}
@@ -52,10 +55,10 @@ def set_random_seed(seed: int | None, env: ExecutionEnvironment | None = None) -
     """
     env = env or scope_of().env
     seeds = [] if seed is None else [as_int64(seed, "the random seed")]
-    env.clear_collection(Keys.RANDOM_SEEDS)
+    env.clear_collection(BaseKeys.RANDOM_SEEDS)
     for each in seeds:
-        env.add_to_collection(Keys.RANDOM_SEEDS, each)
-    env._attached[_Positions] = _Positions()
+        env.add_to_collection(BaseKeys.RANDOM_SEEDS, each)
+    env._attachment(_Positions).restart()
     if env.is_eager and (state := env._variables.get(DEFAULT_STREAM)) is not None:
         state.assign(stream_start(env.current_scope, None, position=0))
 
@@ -88,7 +91,7 @@ def _seed_pair(
     block: PartitionInfo | None = None,
 ) -> tuple[int, int] | None:
     """None where there is neither seed."""
-    shared = env.get_collection(Keys.RANDOM_SEEDS)
+    shared = env.get_collection(BaseKeys.RANDOM_SEEDS)
     if len(shared) > 1:
         raise FailedPreconditionError(f"{env!r} may have one random seed, but has {shared}")
     if seed is not None:

@@ -1,0 +1,106 @@
+"""A graph's nodes as data, and back: what a file holds, and what a cluster sends."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ...core import Graph, InvalidArgumentError, Op, OpDef, Operand, Operation, Pack
+from ...core.dtypes import dtype_name
+from ...core.names import check_name
+from ...core.operation import map_tensors
+from ..records import prefixed, stripped
+from .op_records import OpRecord, describe, find
+
+UNBOUND = "$"  # starts the full name of what lies outside the recorded scope
+
+
+@dataclass(frozen=True)
+class NodeRecord:
+    name: str
+    op: int  # a position in a list of ops
+    inputs: dict[str, str | tuple[str, ...]]  # by argument
+    outputs: list[str]  # their dtypes
+    attrs: dict[str, Any]
+    control_inputs: list[str]
+    device: str
+    colocation: list[str]
+    is_initializer: bool
+    forward: str | None  # the node that a backward kernel was built for
+
+    def unbound(self) -> Iterator[str]:
+        for group in (*self.inputs.values(), self.control_inputs):
+            names = [group] if isinstance(group, str) else group
+            yield from (name for name in names if name.startswith(UNBOUND))
+
+
+def to_records(graph: Graph, scope: str | None = None) -> tuple[list[OpRecord], list[NodeRecord]]:
+    """The nodes under `scope`, which is stripped. Attributes keep their values as they are."""
+    ops: dict[OpDef, int] = {}
+
+    def source(each: Any) -> str:
+        return stripped(each.name, scope) or UNBOUND + each.name
+
+    def record(node: Operation) -> NodeRecord:
+        inputs = map_tensors(source, node._grouped_inputs())
+        forward = graph._forward_of.get(node)
+        return NodeRecord(
+            source(node),
+            ops.setdefault(node.op_def, len(ops)),
+            dict(zip((arg.name for arg in node.op_def.inputs), inputs, strict=True)),
+            [dtype_name(output.dtype) for output in node.outputs],
+            dict(node.attrs),
+            list(map(source, node.control_inputs)),
+            node.device,
+            [name for each in node.colocation if (name := stripped(each.name, scope))],
+            graph.is_initializer(node),
+            stripped(forward.name, scope) if forward else None,
+        )
+
+    nodes = [record(node) for node in graph.operations if stripped(node.name, scope)]
+    return list(map(describe, ops)), nodes
+
+
+def from_records(
+    ops: Iterable[OpRecord], nodes: Iterable[NodeRecord], packs: Sequence[Pack]
+) -> Graph:
+    """A new graph of what `to_records` gave in this release."""
+    graph, op_defs, known = Graph(), [find(op, packs) for op in ops], dict[str, Op]()
+    for record in nodes:
+        add_node(graph, record, op_defs[record.op], known)
+    return graph
+
+
+def add_node(
+    graph: Graph, record: NodeRecord, op_def: OpDef, known: dict[str, Op], scope: str | None = None
+) -> Operation:
+    """`known` has what the records' names stand for, and gains those of this node that it lacks.
+
+    An input that the record leaves out takes its default.
+    """
+
+    def named(name: str, kind: type = Op) -> Any:
+        if not isinstance(known.get(name), kind):
+            what = "output" if kind is Operand else "node"
+            raise InvalidArgumentError(f"it names {name!r}, which is not an earlier {what}")
+        return known[name]
+
+    name = prefixed(check_name(record.name, allow_slashes=True), scope)
+    placed = replace(
+        graph.base_scope.with_device(record.device)._named(name),
+        control_inputs=tuple(named(each).op for each in record.control_inputs),
+        colocation=tuple(named(each).op for each in record.colocation),
+        is_init=record.is_initializer,
+    )
+    if placed.device != record.device:  # which came from a part of the group outside the scope
+        placed = replace(placed, colocation=())
+    groups = [record.inputs.get(arg.name) for arg in op_def.inputs]
+    inputs = map_tensors(lambda each: each if each is None else named(each, Operand), groups)
+    node = placed.apply(op_def, inputs, record.attrs)
+    if record.forward is not None:
+        graph._note_backward(node, named(record.forward).op)
+    known[record.name] = node
+    for output in node.outputs:
+        known.setdefault(f"{record.name}:{output.index}", output)
+    return node

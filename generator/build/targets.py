@@ -141,7 +141,7 @@ def _library_units(cache: Cache, isas: Sequence[InstructionSet]) -> dict[str, li
     return {
         _CFFI_MODULE: [
             Unit("binding", binding, python_flags),
-            *_once(sources - dispatch - per_isa, flags),
+            *_once([*sources - dispatch - per_isa, *_SPECS.rglob("*.c")], flags),
             *_once_per_isa([*per_isa, *_kernel_sources(_KERNELS)], isas, flags),
         ],
         _DISPATCH_MODULE: _once(dispatch, dispatch_flags),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from functools import cache
+from typing import Any
 
 from ...runtime.core.calls.library import library
 from ...runtime.core.calls.signature import Signature
@@ -15,18 +16,23 @@ from ...runtime.core.shape_rules import Shape
 # integers, where a plain cblas_sgemm could take either width.
 _SPELLINGS = ("scipy_cblas_{}64_", "cblas_{}64_", "cblas_{}$NEWLAPACK$ILP64")
 _PREFIXES = {"float32": "s", "float64": "d"}
+_NUMPY, _KERNELS = "numpy._core._multiarray_umath", "opwright.runtime.native._native"  # with blas.c
+
+
+@cache
+def _symbol(module: str, name: str) -> Any:
+    """In a loaded extension module, or in a library that it links to. False if there is none."""
+    native = library()
+    path = getattr(sys.modules.get(module), "__file__", None)
+    handle = path and native.lib.dlopen(os.fsencode(path), native.ffi.RTLD_LAZY)
+    return handle and native.lib.dlsym(handle, name.encode())
 
 
 @cache
 def _address(function: str) -> int:
-    """0 if there is none. A library's handle also finds the symbols of those that it links to."""
-    native = library()
-    path = getattr(sys.modules.get("numpy._core._multiarray_umath"), "__file__", None)
-    handle = path and native.lib.dlopen(os.fsencode(path), native.ffi.RTLD_LAZY)
-    if not handle:
-        return 0
-    symbols = (native.lib.dlsym(handle, name.format(function).encode()) for name in _SPELLINGS)
-    return next((native.address(symbol) for symbol in symbols if symbol), 0)
+    """0 if there is none."""
+    symbols = (_symbol(_NUMPY, name.format(function)) for name in _SPELLINGS)
+    return next((library().address(symbol) for symbol in symbols if symbol), 0)
 
 
 def is_one_matrix(shape: Shape) -> bool:
@@ -42,4 +48,4 @@ def product(signature: Signature, transposes: tuple[str, str]) -> StandIn | None
         return None
     functions = _address(f"{prefix}gemm"), _address(f"{prefix}gemv")
     integers = (*functions, *(attrs[name] for name in transposes))
-    return StandIn(library().lib.ow_product_entry(), integers) if all(functions) else None
+    return StandIn(_symbol(_KERNELS, "ow_product_entry"), integers) if all(functions) else None

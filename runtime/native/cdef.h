@@ -208,9 +208,6 @@ typedef struct {
   const int64_t *offsets;       /* by cell: its place in the arena, or 0 for none */
 } ow_plan;
 
-/* The ow_entry of a matrix product. blas.c lists its scalars. */
-const void *ow_product_entry(void);
-
 /* ---- Threads, instruction sets and tables ---- */
 
 void ow_set_thread_count(int count);

@@ -1,14 +1,17 @@
-/* Copies between two strided views: all of slicing, joining, repeating and transposing. The last
- * two axes are cut into tiles, and a tile is one item for the pool. */
+/* Copies between two strided views: all of slicing, joining, repeating, transposing and staging.
+ * The last two axes are cut into tiles, and a tile is one item for the pool. */
 #include "copy.h"
 
 #include "include/ow_body.h"
+#include "isa.h"
 #include "pool.h"
 
 #define TILE_BYTES 16384
 #define EDGE 64         /* of a transposed tile */
 #define SHORT_RUN 32    /* bytes: a contiguous run up to this long is moved as one unit */
 #define FAR_STRIDE 256  /* bytes: lines this far apart crowd into a few sets of the cache */
+#define PICKS_AHEAD 8
+#define WORK_PER_PICK 500
 
 typedef struct {
   int64_t size, to, from; /* the strides are in bytes */
@@ -20,7 +23,10 @@ typedef struct {
   int64_t unit; /* the bytes that move together */
   int rank;     /* of `outer` */
   axis outer[OW_MAX_RANK], rows, columns;
-  int64_t tile_rows, tile_columns;
+  int64_t tile_rows, tile_columns, down, across;
+  void (*stager)(const ow_transfer *tile); /* moves each tile, either way; NULL for a plain copy */
+  const int64_t *picks; /* unless NULL, the position in `from` of each along `picked` */
+  axis picked;
 } job;
 
 OW_INLINE void move_units(char *restrict to, const char *restrict from, axis rows, axis columns,
@@ -70,26 +76,31 @@ static void move_tile(const job *self, char *to, const char *from, axis rows, ax
   move(to, from, rows, columns, unit);
 }
 
-static void move_tiles(void *context, ow_share *share) {
+static void move_tiles(void *context, int thread OW_UNUSED, int64_t item, int64_t end) {
   const job *self = context;
-  const int64_t across = ow_divide_up(self->columns.size, self->tile_columns);
-  const int64_t down = ow_divide_up(self->rows.size, self->tile_rows);
-  for (int64_t item, end; ow_take(share, &item, &end);) {
-    for (; item < end; item++) {
-      axis rows = self->rows, columns = self->columns;
-      const int64_t column = item % across * self->tile_columns;
-      const int64_t row = item / across % down * self->tile_rows;
-      char *to = self->to + row * rows.to + column * columns.to;
-      const char *from = self->from + row * rows.from + column * columns.from;
-      int64_t rest = item / across / down;
-      for (int i = self->rank - 1; i >= 0; rest /= self->outer[i--].size) {
-        to += rest % self->outer[i].size * self->outer[i].to;
-        from += rest % self->outer[i].size * self->outer[i].from;
-      }
-      rows.size = ow_smaller(self->tile_rows, rows.size - row);
-      columns.size = ow_smaller(self->tile_columns, columns.size - column);
-      move_tile(self, to, from, rows, columns);
+  for (; item < end; item++) {
+    axis rows = self->rows, columns = self->columns;
+    int64_t rest = item;
+    const int64_t column = ow_next_digit(&rest, self->across) * self->tile_columns;
+    const int64_t row = ow_next_digit(&rest, self->down) * self->tile_rows;
+    char *to = self->to + row * rows.to + column * columns.to;
+    const char *from = self->from + row * rows.from + column * columns.from;
+    for (int i = self->rank - 1; i >= 0; i--) {
+      const int64_t index = ow_next_digit(&rest, self->outer[i].size);
+      to += index * self->outer[i].to, from += index * self->outer[i].from;
     }
+    if (self->picks) {
+      const axis picked = self->picked;
+      const int64_t coming = self->picks[ow_smaller(rest + PICKS_AHEAD, picked.size - 1)];
+      __builtin_prefetch(from + coming * picked.from);
+      to += rest * picked.to, from += self->picks[rest] * picked.from;
+    }
+    rows.size = ow_smaller(self->tile_rows, rows.size - row);
+    columns.size = ow_smaller(self->tile_columns, columns.size - column);
+    const ow_transfer tile = {rows.size,    columns.size, (char *)from, rows.from,
+                              columns.from, to,           rows.to};
+    if (self->stager) self->stager(&tile);
+    else move_tile(self, to, from, rows, columns);
   }
 }
 
@@ -115,7 +126,7 @@ static axis take_axis(job *self, int i) {
 static void choose_tiles(job *self) {
   axis columns = take_axis(self, self->rank - 1);
   const bool is_run = columns.to == self->unit && columns.from == self->unit;
-  if (is_run && columns.size * self->unit <= SHORT_RUN) {
+  if (is_run && !self->stager && columns.size * self->unit <= SHORT_RUN) {
     self->unit *= columns.size;
     columns = take_axis(self, self->rank - 1);
   }
@@ -127,6 +138,21 @@ static void choose_tiles(job *self) {
   const int64_t units = TILE_BYTES / self->unit;
   self->tile_columns = is_transposed(self) ? EDGE : ow_smaller(columns.size, units);
   self->tile_rows = is_transposed(self) ? EDGE : units / self->tile_columns;
+  self->down = ow_divide_up(self->rows.size, self->tile_rows);
+  self->across = ow_divide_up(columns.size, self->tile_columns);
+}
+
+static void run(job *self, double work) {
+  choose_tiles(self);
+  int64_t tiles = self->down * self->across * (self->picks ? self->picked.size : 1);
+  for (int i = 0; i < self->rank; i++) tiles *= self->outer[i].size;
+  ow_parallel(ow_threads_for(tiles, work), tiles, move_tiles, self);
+}
+
+/* Without clearing `outer`, which would take longer than a small copy does. */
+static void start(job *self, char *to, const char *from, int64_t unit) {
+  self->to = to, self->from = from, self->unit = unit;
+  self->rank = 0, self->stager = NULL, self->picks = NULL;
 }
 
 static bool is_inside(ow_view view, int64_t rank, const int64_t *shape) {
@@ -152,18 +178,29 @@ int ow_copy(ow_frame *ow_call, int64_t rank, const int64_t *shape, ow_view to, o
 
   const int64_t itemsize = ow_itemsize(to.tensor->dtype);
   job self;
-  self.to = (char *)to.tensor->data + to.offset * itemsize;
-  self.from = (const char *)from.tensor->data + from.offset * itemsize;
-  self.unit = itemsize;
-  self.rank = 0;
+  start(&self, (char *)to.tensor->data + to.offset * itemsize,
+        (const char *)from.tensor->data + from.offset * itemsize, itemsize);
   for (int64_t i = 0; i < rank; i++)
     add_axis(&self, (axis){shape[i], to.strides[i] * itemsize, from.strides[i] * itemsize});
-  choose_tiles(&self);
-
-  int64_t tiles = ow_divide_up(self.rows.size, self.tile_rows) *
-                  ow_divide_up(self.columns.size, self.tile_columns);
-  for (int i = 0; i < self.rank; i++) tiles *= self.outer[i].size;
-  const double work = (double)count * 2 * OW_WORK_PER_ACCESS;
-  ow_parallel(ow_threads_for(tiles, work), tiles, move_tiles, &self);
+  run(&self, (double)count * 2 * OW_WORK_PER_ACCESS);
   return OW_BODY_OK;
+}
+
+void ow_stage_tensor(const ow_staging *staging, char *stored, char *staged, bool stores) {
+  const ow_stager *stager = &ow_isa_routines(staging->isa)->stagers[staging->dtype];
+  int64_t strides[OW_MAX_RANK];
+  ow_set_contiguous(strides, staging->rank, staging->shape,
+                    ow_itemsize(ow_compute_dtype(staging->dtype)));
+  job self;
+  start(&self, staged, stored, ow_itemsize(staging->dtype));
+  self.stager = stores ? stager->store : stager->load, self.picks = staging->rows;
+  double work = 3 * OW_WORK_PER_ACCESS;
+  for (int i = staging->rank - 1; i >= 0; i--)
+    work = (work + (self.picks && i == 0) * WORK_PER_PICK) * (double)staging->shape[i];
+  for (int i = 0; i < staging->rank; i++) {
+    const axis next = {staging->shape[i], strides[i], staging->strides[i]};
+    if (self.picks && i == 0) self.picked = next;
+    else add_axis(&self, next);
+  }
+  run(&self, work);
 }

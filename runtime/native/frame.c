@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "copy.h"
+#include "include/ow_loop.h"
 #include "isa.h"
 #include "pool.h"
 #include "run.h"
@@ -36,10 +37,9 @@ typedef struct {
   void *shared;
 } range_job;
 
-static void range_task(void *context, ow_share *share) {
+static void range_task(void *context, int thread OW_UNUSED, int64_t begin, int64_t end) {
   const range_job *job = context;
-  for (int64_t begin, end; ow_take(share, &begin, &end);)
-    job->range(job->frame, job->shared, begin, end);
+  job->range(job->frame, job->shared, begin, end);
 }
 
 static void parallel(const ow_frame *frame, ow_range range, void *shared, int64_t count,
@@ -58,6 +58,15 @@ static void *scratch(ow_frame *frame, int64_t bytes) {
   block->next = self->scratch;
   self->scratch = block;
   return block->bytes;
+}
+
+/* Releases all that was taken after `kept`. */
+static void release_scratch(activation *self, const scratch_block *kept) {
+  while (self->scratch != kept) {
+    scratch_block *next = self->scratch->next;
+    ow_release_buffer(self->scratch, self->scratch->size);
+    self->scratch = next;
+  }
 }
 
 /* A second call for the same output resizes it, and keeps its leading bytes. */
@@ -87,7 +96,7 @@ static int reduce(ow_frame *frame, ow_reduction reduction, const ow_tensor *inpu
 }
 
 #ifdef OW_SMALL_TILES /* for the sanitizers: even a small stage has many tiles, groups and threads */
-static int run_stage(const ow_frame *frame, const ow_stage *stage) {
+static int run_stage(ow_frame *frame, const ow_stage *stage) {
   ow_tiled_axis axes[OW_MAX_TILED];
   for (int k = 0; k < stage->axis_count; k++) {
     axes[k] = stage->axes[k];
@@ -103,11 +112,17 @@ static int run_stage(const ow_frame *frame, const ow_stage *stage) {
 #endif
 
 static int tiles(const ow_frame *frame, const ow_stage *stage) {
-  if (stage->work < ENDLESS_WORK) return run_stage(frame, stage);
-  snprintf(((activation *)frame)->frame.message, OW_MESSAGE_BYTES,
-           "these sizes would take about %.0e additions; the limit is %.0e", stage->work,
-           ENDLESS_WORK);
-  return OW_BODY_FAILED;
+  activation *self = (activation *)frame;
+  if (stage->work >= ENDLESS_WORK) {
+    snprintf(self->frame.message, OW_MESSAGE_BYTES,
+             "these sizes would take about %.0e additions; the limit is %.0e", stage->work,
+             ENDLESS_WORK);
+    return OW_BODY_FAILED;
+  }
+  const scratch_block *kept = self->scratch;
+  const int result = run_stage(&self->frame, stage);
+  release_scratch(self, kept);
+  return result;
 }
 
 static void contract(const ow_frame *frame, const ow_contraction *contraction) {
@@ -132,36 +147,24 @@ static void start_frame(activation *self, const ow_call *call, const ow_function
 
 static bool enter(activation *self, const ow_call *call, const ow_function *function,
                   char *const *data) {
-  ow_tensor *tensors = self->few_tensors;
-  if (call->slot_count > FEW_TENSORS) tensors = malloc(call->slot_count * sizeof *tensors);
+  start_frame(self, call, function, data, self->few_tensors);
+  if (call->slot_count > FEW_TENSORS)
+    self->frame.tensors = scratch(&self->frame, call->slot_count * (int64_t)sizeof(ow_tensor));
+  ow_tensor *tensors = self->frame.tensors;
   if (!tensors) return false;
   for (int i = 0; i < call->slot_count; i++) {
     const ow_slot *slot = &call->slots[i];
     tensors[i] = (ow_tensor){data[i], slot->shape, slot->rank, slot->size, (ow_dtype)slot->dtype};
     if (slot->role == OW_SIZED_OUTPUT) tensors[i] = (ow_tensor){.dtype = tensors[i].dtype};
   }
-  start_frame(self, call, function, data, tensors);
   return true;
-}
-
-static void release_scratch(activation *self) {
-  while (self->scratch) {
-    scratch_block *next = self->scratch->next;
-    ow_release_buffer(self->scratch, self->scratch->size);
-    self->scratch = next;
-  }
-}
-
-static void leave(activation *self) {
-  release_scratch(self);
-  if (self->frame.tensors != self->few_tensors) free(self->frame.tensors);
 }
 
 ow_status ow_run_check(const ow_call *call, char *const *data, ow_error *error) {
   activation self;
   if (!enter(&self, call, &call->check, data)) return OW_NO_MEMORY;
   const int result = ((const ow_entry *)call->check.entry)->body(&self.frame);
-  leave(&self);
+  release_scratch(&self, NULL);
   error->index = result - 1;
   error->position = self.frame.position;
   return result ? OW_CONDITION_FALSE : OW_OK;
@@ -209,17 +212,12 @@ ow_status ow_run_body(const ow_call *call, char *const *data, ow_error *error) {
   if (!enter(&self, call, &call->body, data)) return OW_NO_MEMORY;
   for (int i = call->input_count; i < call->slot_count; i++)
     if (sized_output(&self, i)) *sized_output(&self, i) = (ow_sized_output){0};
-
-  ow_lock lock = {.call = call, .data = data};
-  if (call->use_locking) ow_acquire(&lock);
   const int result = ((const ow_entry *)call->body.entry)->body(&self.frame);
-  if (call->use_locking) ow_release(&lock);
-
   const ow_status status = outcome(&self, result, error);
   for (int i = call->input_count; status != OW_OK && i < call->slot_count; i++)
     if (sized_output(&self, i))
       ow_release_buffer(sized_output(&self, i)->data, (size_t)sized_output(&self, i)->bytes);
-  leave(&self);
+  release_scratch(&self, NULL);
   return status;
 }
 
@@ -229,6 +227,6 @@ ow_status ow_run_nest_body(const ow_call *call, char *const *data, ow_tensor *te
   start_frame(&self, call, &call->body, data, tensors);
   if (call->nest->count_scalar >= 0) self.scalars[call->nest->count_scalar].as_int64 = positions;
   const int result = ((const ow_entry *)call->body.entry)->body(&self.frame);
-  release_scratch(&self);
+  release_scratch(&self, NULL);
   return outcome(&self, result, error);
 }

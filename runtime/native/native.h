@@ -56,6 +56,14 @@ static inline int64_t ow_smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t ow_larger(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t ow_divide_up(int64_t a, int64_t b) { return a / b + (a % b != 0); }
 
+/* Takes the next digit off a number in a mixed radix, sparing the division where it can. */
+static inline int64_t ow_next_digit(int64_t *number, int64_t radix) {
+  if (radix == 1 || *number == 0) return 0;
+  const int64_t digit = *number % radix;
+  *number /= radix;
+  return digit;
+}
+
 static inline ow_dtype ow_compute_dtype(ow_dtype dtype) {
   return dtype == OW_FLOAT16 || dtype == OW_BFLOAT16 ? OW_FLOAT32 : dtype;
 }

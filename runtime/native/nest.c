@@ -65,9 +65,5 @@ ow_status ow_run_nest(const ow_call *call, char *const *data, ow_error *error) {
   }
   if (!must_run) return OW_OK; /* the other axes of empty tensors may be vast */
   const ow_nest_call self = {call, data, error, leading, parts};
-  ow_lock lock = {.call = call, .data = data};
-  if (call->use_locking) ow_acquire(&lock);
-  const ow_status status = (nest->ids_slot < 0 ? ow_run_dense_nest : ow_run_sparse_nest)(&self);
-  if (call->use_locking) ow_release(&lock);
-  return status;
+  return (nest->ids_slot < 0 ? ow_run_dense_nest : ow_run_sparse_nest)(&self);
 }

@@ -3,8 +3,8 @@
  * that occur most often go first, so each round is a dense update of the first so many. */
 #include <string.h>
 
+#include "copy.h"
 #include "nest.h"
-#include "staging.h"
 
 #define FIBONACCI 0x9e3779b97f4a7c15u
 

@@ -1,7 +1,7 @@
 /* Chooses the pieces, fills the buffers before each, and stores or sums what it leaves in them. */
 #include "pieces.h"
 
-#include "staging.h"
+#include "copy.h"
 
 #define PIECE_BYTES (2 << 20) /* of all the buffers: they stay in the caches */
 #define MOST_BYTES (32 << 20) /* where that is too little work to share out */

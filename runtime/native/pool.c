@@ -65,20 +65,13 @@ int ow_threads_for(int64_t count, double work) {
   return (int)ow_larger(1, worthwhile < (double)most ? (int64_t)worthwhile : most);
 }
 
-bool ow_take(ow_share *share, int64_t *begin, int64_t *end) {
-  if (share->is_alone) {
-    *begin = 0;
-    *end = share->pending;
-    share->pending = 0;
-    return *end > 0;
+static void take_part(int thread) {
+  for (int finished = 0; finished < job.threads;) {
+    range *source = &job.ranges[(thread + finished) % job.threads];
+    const int64_t begin = atomic_fetch_add_explicit(&source->next, job.chunk, memory_order_relaxed);
+    if (begin >= source->end) finished++;
+    else job.task(job.context, thread, begin, ow_smaller(begin + job.chunk, source->end));
   }
-  for (; share->finished < job.threads; share->finished++) {
-    range *source = &job.ranges[(share->thread + share->finished) % job.threads];
-    *begin = atomic_fetch_add_explicit(&source->next, job.chunk, memory_order_relaxed);
-    *end = ow_smaller(*begin + job.chunk, source->end);
-    if (*begin < *end) return true;
-  }
-  return false;
 }
 
 /* Yields now and then, since the thread being waited for may need this core. */
@@ -137,7 +130,7 @@ static void *serve(void *argument) {
     if (!enter_job()) continue;
     if (thread < job.threads) { /* a late worker may have entered a later, smaller job */
       ow_set_fp_mode(job.fp_mode);
-      job.task(job.context, &(ow_share){.thread = thread});
+      take_part(thread);
     }
     gate--;
   }
@@ -181,13 +174,13 @@ static void serve_in_team(void *team) {
   if (thread >= job.threads) return;
   const ow_fp_mode own_mode = ow_get_fp_mode();
   ow_set_fp_mode(job.fp_mode);
-  job.task(job.context, &(ow_share){.thread = thread});
+  take_part(thread);
   ow_set_fp_mode(own_mode);
 }
 
 void ow_parallel(int threads, int64_t count, ow_task task, void *context) {
   if (threads == 1 || atomic_exchange(&is_busy, true)) {
-    task(context, &(ow_share){.is_alone = true, .pending = count});
+    if (count > 0) task(context, 0, 0, count);
     return;
   }
   divide(borrowed ? threads : start_workers(threads), count);
@@ -201,7 +194,7 @@ void ow_parallel(int threads, int64_t count, ow_task task, void *context) {
   }
   gate = GATE_OPEN;
   for (int thread = 1; thread < job.threads; thread++) invite(&workers[thread]);
-  task(context, &(ow_share){.thread = 0});
+  take_part(0);
   gate &= ~GATE_OPEN;
   for (unsigned turn = 1; gate != 0; turn++) spin(turn);
   is_busy = false;

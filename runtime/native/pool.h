@@ -8,16 +8,8 @@
 #define OW_WORK_PER_MICROSECOND 1e5
 #define OW_WORK_PER_ACCESS 4 /* loading or storing an element */
 
-/* One thread's part in a job. */
-typedef struct {
-  int thread;      /* from 0, which is the caller */
-  int finished;    /* how many ranges it has found used up */
-  bool is_alone;   /* the pool is not involved */
-  int64_t pending; /* when alone, the items that it has yet to take */
-} ow_share;
-
-/* Runs once on each thread that joins a job, and calls ow_take until that returns false. */
-typedef void (*ow_task)(void *context, ow_share *share);
+/* Covers the items [begin, end). Threads are numbered from 0, which is the caller. */
+typedef void (*ow_task)(void *context, int thread, int64_t begin, int64_t end);
 
 /* How many threads are worth using on `count` items that come to `work` in all. */
 int ow_threads_for(int64_t count, double work);
@@ -25,7 +17,5 @@ int ow_threads_for(int64_t count, double work);
 /* Covers the items [0, count) on at most `threads` threads, all in the caller's floating-point
  * mode. A caller that finds the pool in use does all the work itself. */
 void ow_parallel(int threads, int64_t count, ow_task task, void *context);
-
-bool ow_take(ow_share *share, int64_t *begin, int64_t *end);
 
 #endif

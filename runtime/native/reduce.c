@@ -46,20 +46,18 @@ static void store(const pass *self, ow_partial *partials, int64_t position, int6
 }
 
 /* An item is a part of a row. Short rows are taken many at a time. */
-static void reduce_rows(void *context, ow_share *share) {
+static void reduce_rows(void *context, int thread OW_UNUSED, int64_t item, int64_t end) {
   const pass *self = context;
   const ow_reducer *reducer = &self->reducers[self->from_dtype];
   const int64_t batch = self->parts == 1 ? ow_smaller(TILE, STAGE / self->n) : 1;
   ow_partial partials[TILE], staged[STAGE];
-  for (int64_t item, end; ow_take(share, &item, &end);) {
-    for (; item < end; item += batch) {
-      const int64_t row = item / self->parts, first = item % self->parts * STAGE;
-      const int64_t rows = ow_smaller(batch, end - item), n = ow_smaller(STAGE, self->n - first);
-      const void *terms = self->from + (row * self->n + first) * ow_itemsize(self->from_dtype);
-      if (reducer->widen) reducer->widen(staged, terms, rows * n);
-      reducer->folds[self->reduction].rows(partials, reducer->widen ? staged : terms, rows, n);
-      store(self, partials, item, rows);
-    }
+  for (; item < end; item += batch) {
+    const int64_t row = item / self->parts, first = item % self->parts * STAGE;
+    const int64_t rows = ow_smaller(batch, end - item), n = ow_smaller(STAGE, self->n - first);
+    const void *terms = self->from + (row * self->n + first) * ow_itemsize(self->from_dtype);
+    if (reducer->widen) reducer->widen(staged, terms, rows * n);
+    reducer->folds[self->reduction].rows(partials, reducer->widen ? staged : terms, rows, n);
+    store(self, partials, item, rows);
   }
 }
 
@@ -95,21 +93,19 @@ static void add_narrow_columns(const pass *self, ow_partial *partials, int64_t o
 }
 
 /* An item is a part of up to TILE columns. */
-static void reduce_columns(void *context, ow_share *share) {
+static void reduce_columns(void *context, int thread OW_UNUSED, int64_t item, int64_t end) {
   const pass *self = context;
   ow_partial partials[TILE];
-  for (int64_t item, end; ow_take(share, &item, &end);) {
-    for (; item < end; item++) {
-      const int64_t part = item / self->tiles, column = item % self->tiles * TILE;
-      const int64_t first = part % self->parts * self->part_length;
-      const int64_t rows = ow_smaller(self->part_length, self->n - first);
-      const int64_t width = ow_smaller(TILE, self->inner - column);
-      const int64_t offset = (part / self->parts * self->n + first) * self->inner + column;
-      fill(partials, width, self->identity);
-      if (self->merged > 1) add_narrow_columns(self, partials, offset, rows);
-      else add_columns(self, partials, offset, rows, width, self->inner);
-      store(self, partials, part * self->inner + column, width);
-    }
+  for (; item < end; item++) {
+    const int64_t part = item / self->tiles, column = item % self->tiles * TILE;
+    const int64_t first = part % self->parts * self->part_length;
+    const int64_t rows = ow_smaller(self->part_length, self->n - first);
+    const int64_t width = ow_smaller(TILE, self->inner - column);
+    const int64_t offset = (part / self->parts * self->n + first) * self->inner + column;
+    fill(partials, width, self->identity);
+    if (self->merged > 1) add_narrow_columns(self, partials, offset, rows);
+    else add_columns(self, partials, offset, rows, width, self->inner);
+    store(self, partials, part * self->inner + column, width);
   }
 }
 

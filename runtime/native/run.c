@@ -58,8 +58,8 @@ static bool state_may_overlap(const ow_call *call, char *const *data) {
   return false;
 }
 
-static ow_status run_passes(const ow_call *call, ow_pass *pass, ow_error *error) {
-  void (*const traverse)(ow_pass *) = call->walk->is_sparse ? ow_sparse_pass : ow_dense_pass;
+static ow_status run_passes(ow_pass *pass, ow_error *error) {
+  void (*const traverse)(ow_pass *) = pass->walk->is_sparse ? ow_sparse_pass : ow_dense_pass;
   if (pass->entry->precheck) {
     pass->is_precheck = true;
     traverse(pass);
@@ -67,10 +67,7 @@ static ow_status run_passes(const ow_call *call, ow_pass *pass, ow_error *error)
     error->index = pass->faults;
     if (error->index) return OW_KERNEL_FAULT;
   }
-  ow_lock lock = {.call = call, .data = pass->data};
-  if (call->use_locking) ow_acquire(&lock);
   traverse(pass);
-  if (call->use_locking) ow_release(&lock);
   return OW_OK;
 }
 
@@ -95,7 +92,7 @@ ow_status ow_run_walk(const ow_call *call, const ow_walk *walk, const void *para
   pass.workspace =
       walk->workspace_bytes ? ow_allocate_workspace(walk, pass.threads) : &no_workspace;
   if (!pass.workspace) return OW_NO_MEMORY;
-  const ow_status status = run_passes(call, &pass, error);
+  const ow_status status = run_passes(&pass, error);
   if (walk->workspace_bytes) free(pass.workspace);
   return status;
 }
@@ -130,7 +127,11 @@ static ow_status check_and_run(const ow_call *call, char *const *data, ow_error 
   /* Decaying state ends up denormal, where arithmetic can be a hundred times slower. */
   const ow_fp_mode callers_mode = ow_get_fp_mode();
   ow_set_fp_mode(callers_mode | OW_FLUSH_DENORMALS);
+  ow_lock lock = {.call = call, .data = data};
+  const bool locks = call->use_locking && call->body.entry; /* a Python body's caller does that */
+  if (locks) ow_acquire(&lock);
   const ow_status status = run_checked(call, data, error);
+  if (locks) ow_release(&lock);
   ow_set_fp_mode(callers_mode);
   return status;
 }

@@ -171,13 +171,10 @@ static void apply_part(ow_walker *walker, part mine) {
   apply(walker, &found, found.count);
 }
 
-static void sparse_task(void *context, ow_share *share) {
-  ow_pass *pass = context;
+static void sparse_task(void *pass, int thread, int64_t number, int64_t end) {
   ow_walker walker;
-  ow_start_walker(&walker, pass, share->thread);
-  for (int64_t begin, end; ow_take(share, &begin, &end);)
-    for (int64_t number = begin; number < end; number++)
-      apply_part(&walker, describe_part(pass, number));
+  ow_start_walker(&walker, pass, thread);
+  for (; number < end; number++) apply_part(&walker, describe_part(pass, number));
 }
 
 void ow_sparse_pass(ow_pass *pass) { ow_parallel(pass->threads, pass->threads, sparse_task, pass); }

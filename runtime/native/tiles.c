@@ -5,6 +5,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "include/ow_loop.h"
 #include "pool.h"
 
 #define NEAR_BYTES (24 << 10)        /* a tile's footprints, to stay in a first-level cache */
@@ -23,13 +24,12 @@
 #define MERGED_AT_ONCE 4096
 
 typedef struct {
-  const ow_frame *frame;
+  ow_frame *frame;
   const ow_stage *stage;
   int64_t extent[OW_MAX_TILED];
   int64_t groups;
   void **buffers;  /* those of each thread in turn */
   void **partials; /* those of each group in turn */
-  int64_t *pitches; /* by total */
 } plan;
 
 /* A subscript out of range reads the first element, so there must be one. */
@@ -204,25 +204,24 @@ static void poison(const plan *self, const ow_tile *tile) {
     memset(tile->buffers[k], 0xff, (size_t)buffer_bytes(self, &self->stage->buffers[k]));
 }
 
-static void run_tiles(void *context, ow_share *share) {
+static void run_tiles(void *context, int thread, int64_t task, int64_t end) {
   const plan *self = context;
   const ow_stage *stage = self->stage;
   const int64_t summed = (int64_t)tile_count(self, OW_SUMMED);
-  ow_tile tile = {.buffers = self->buffers + share->thread * stage->buffer_count};
+  ow_tile tile = {.buffers = self->buffers + thread * stage->buffer_count};
   for (int axis = 0; axis < stage->axis_count; axis++)
     tile.extent[axis] = pitch_of(self, axis), tile.end[axis] = stage->axes[axis].size;
-  for (int64_t task, end; ow_take(share, &task, &end);)
-    for (; task < end; task++) {
-      const int64_t group = task % self->groups;
-      tile.partials = self->partials + group * stage->total_count;
-      locate(self, OW_APART, task / self->groups, &tile);
-      /* Dealt in turn, since the work of a masked tile may grow with its position. */
-      for (int64_t number = group; number < summed; number += self->groups) {
-        locate(self, OW_SUMMED, number, &tile);
-        poison(self, &tile);
-        stage->run(self->frame, stage->stored, &tile);
-      }
+  for (; task < end; task++) {
+    const int64_t group = task % self->groups;
+    tile.partials = self->partials + group * stage->total_count;
+    locate(self, OW_APART, task / self->groups, &tile);
+    /* Dealt in turn, since the work of a masked tile may grow with its position. */
+    for (int64_t number = group; number < summed; number += self->groups) {
+      locate(self, OW_SUMMED, number, &tile);
+      poison(self, &tile);
+      stage->run(self->frame, stage->stored, &tile);
     }
+  }
 }
 
 typedef struct {
@@ -231,24 +230,23 @@ typedef struct {
   bool merges;
 } total_job;
 
-static void total_task(void *context, ow_share *share) {
+static void total_task(void *context, int thread OW_UNUSED, int64_t block, int64_t last) {
   const total_job *job = context;
   const plan *self = job->plan;
   const ow_total *total = &self->stage->totals[job->total];
   void *const *partials = self->partials + job->total;
   /* The first group of all but a wide sum works in the result itself. */
   const int64_t step = self->stage->total_count, first = !total->is_wide;
-  for (int64_t block, last; ow_take(share, &block, &last);)
-    for (; block < last; block++) {
-      const int64_t begin = block * MERGED_AT_ONCE;
-      const int64_t end = ow_smaller(begin + MERGED_AT_ONCE, (int64_t)total->count);
-      if (!job->merges)
-        for (int64_t group = 0; group < self->groups; group++)
-          ow_start_total(total, partials[group * step], begin, end);
-      else if (first < self->groups)
-        ow_merge_total(total, partials[first * step], self->pitches[job->total],
-                       self->groups - first, begin, end);
-    }
+  for (; block < last; block++) {
+    const int64_t begin = block * MERGED_AT_ONCE;
+    const int64_t end = ow_smaller(begin + MERGED_AT_ONCE, (int64_t)total->count);
+    if (!job->merges)
+      for (int64_t group = 0; group < self->groups; group++)
+        ow_start_total(total, partials[group * step], begin, end);
+    else if (first < self->groups)
+      ow_merge_total(total, partials[first * step], (int64_t)partial_bytes(total),
+                     self->groups - first, begin, end);
+  }
 }
 
 static void visit_totals(const plan *self, bool merges) {
@@ -261,45 +259,37 @@ static void visit_totals(const plan *self, bool merges) {
   }
 }
 
-/* The memory of one stage, so that it can all be released. */
-typedef struct {
-  int count;
-  bool has_failed;
-  struct block { void *data; size_t bytes; } *blocks;
-} memory;
-
-static void *take(memory *held, double bytes) {
-  void *data = bytes < UNALLOCATABLE ? ow_take_buffer((size_t)bytes) : NULL;
-  if (data) held->blocks[held->count++] = (struct block){data, (size_t)bytes};
-  held->has_failed |= !data;
-  return data;
+static void *take(const plan *self, double bytes) {
+  return bytes < UNALLOCATABLE ? self->frame->services->scratch(self->frame, (int64_t)bytes) : NULL;
 }
 
-static void take_buffers(plan *self, int threads, memory *held) {
+static bool take_buffers(plan *self, int threads) {
   const ow_stage *stage = self->stage;
   /* Apart under AddressSanitizer, which would otherwise miss an overrun. */
-  char *next = OW_EXACT_MEMORY ? NULL : take(held, scratch_bytes(self, 0, true) * threads);
-  for (int k = 0; k < threads * stage->buffer_count && !held->has_failed; k++) {
+  char *next = OW_EXACT_MEMORY ? NULL : take(self, scratch_bytes(self, 0, true) * threads);
+  if (!next && !OW_EXACT_MEMORY) return false;
+  for (int k = 0; k < threads * stage->buffer_count; k++) {
     const double bytes = buffer_bytes(self, &stage->buffers[k % stage->buffer_count]);
-    self->buffers[k] = next ? next : take(held, bytes);
+    if (!(self->buffers[k] = next ? next : take(self, bytes))) return false;
     if (next) next += (size_t)bytes;
   }
+  return true;
 }
 
-static void take_partials(plan *self, memory *held) {
+static bool take_partials(plan *self) {
   for (int k = 0; k < self->stage->total_count; k++) {
     const ow_total *total = &self->stage->totals[k];
     const int64_t first = !total->is_wide;
-    char *const data = take(held, partial_bytes(total) * (double)(self->groups - first));
-    if (!data) return;
-    self->pitches[k] = (int64_t)partial_bytes(total);
+    char *const data = take(self, partial_bytes(total) * (double)(self->groups - first));
+    if (!data) return false;
     for (int64_t group = 0; group < self->groups; group++)
       self->partials[group * self->stage->total_count + k] =
-          group < first ? total->result : data + (group - first) * self->pitches[k];
+          group < first ? total->result : data + (group - first) * (int64_t)partial_bytes(total);
   }
+  return true;
 }
 
-int ow_run_stage(const ow_frame *frame, const ow_stage *stage) {
+int ow_run_stage(ow_frame *frame, const ow_stage *stage) {
   plan self = {.frame = frame, .stage = stage};
   choose_tiles(&self);
   const double tasks = tile_count(&self, OW_APART) * (double)self.groups;
@@ -307,22 +297,13 @@ int ow_run_stage(const ow_frame *frame, const ow_stage *stage) {
   const double affordable = fmax(2, MOST_BYTES_IN_ALL / (scratch_bytes(&self, 0, true) + 1));
   const int threads = ow_threads_for((int64_t)fmin(tasks, affordable), stage->work);
 
-  const size_t buffers = (size_t)threads * (size_t)stage->buffer_count;
-  const size_t totals = (size_t)stage->total_count, partials = totals * (size_t)self.groups;
-  const size_t blocks = 1 + buffers + totals;
-  memory held = {.blocks = malloc(blocks * sizeof(struct block) + (buffers + partials + totals) * 8)};
-  if (!held.blocks) return OW_BODY_NO_MEMORY;
-  self.pitches = (int64_t *)(held.blocks + blocks);
-  self.buffers = (void **)(self.pitches + totals);
+  const int64_t buffers = threads * stage->buffer_count;
+  self.buffers = take(&self, (double)(buffers + self.groups * stage->total_count) * sizeof(void *));
+  if (!self.buffers) return OW_BODY_NO_MEMORY;
   self.partials = self.buffers + buffers;
-  if (buffers) take_buffers(&self, threads, &held);
-  take_partials(&self, &held);
-  if (!held.has_failed) {
-    visit_totals(&self, false);
-    ow_parallel(threads, (int64_t)tasks, run_tiles, &self);
-    visit_totals(&self, true);
-  }
-  while (held.count--) ow_release_buffer(held.blocks[held.count].data, held.blocks[held.count].bytes);
-  free(held.blocks);
-  return held.has_failed ? OW_BODY_NO_MEMORY : OW_BODY_OK;
+  if ((buffers && !take_buffers(&self, threads)) || !take_partials(&self)) return OW_BODY_NO_MEMORY;
+  visit_totals(&self, false);
+  ow_parallel(threads, (int64_t)tasks, run_tiles, &self);
+  visit_totals(&self, true);
+  return OW_BODY_OK;
 }

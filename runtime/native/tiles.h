@@ -5,8 +5,8 @@
 #include "include/ow_stage.h"
 #include "native.h"
 
-/* The `tiles` service. */
-int ow_run_stage(const ow_frame *frame, const ow_stage *stage);
+/* The `tiles` service. Its memory is scratch of the frame, which the caller may then release. */
+int ow_run_stage(ow_frame *frame, const ow_stage *stage);
 
 /* Both cover the elements [begin, end). The partial results lie `pitch` bytes apart. */
 void ow_start_total(const ow_total *total, void *partial, int64_t begin, int64_t end);

@@ -21,19 +21,11 @@ void ow_visit_block(ow_walker *walker) {
   if (faults) pass->faults |= faults;
 }
 
-/* Takes the next digit off a number in a mixed radix, sparing the division where it can. */
-static int64_t next_digit(int64_t *number, int64_t radix) {
-  if (radix == 1 || *number == 0) return 0;
-  const int64_t digit = *number % radix;
-  *number /= radix;
-  return digit;
-}
-
-inline void ow_locate_tile(const ow_walk *walk, char *const *origins, int64_t tile,
-                           ow_block *block) {
+/* Points the block at a tile where it is stored. */
+static void locate(const ow_walk *walk, char *const *origins, int64_t tile, ow_block *block) {
   const int along = walk->rank - 1, across = along - 1;
-  const int64_t column = next_digit(&tile, walk->column_tiles) * walk->tile_n;
-  const int64_t row = next_digit(&tile, walk->row_tiles) * walk->tile_rows;
+  const int64_t column = ow_next_digit(&tile, walk->column_tiles) * walk->tile_n;
+  const int64_t row = ow_next_digit(&tile, walk->row_tiles) * walk->tile_rows;
   block->rows = ow_smaller(walk->tile_rows, walk->shape[across] - row);
   block->n = ow_smaller(walk->tile_n, walk->shape[along] - column);
   for (int k = 0; k < walk->operand_count; k++) {
@@ -42,7 +34,7 @@ inline void ow_locate_tile(const ow_walk *walk, char *const *origins, int64_t ti
     block->step[k] = strides[across];
   }
   for (int axis = across - 1; tile > 0; axis--) {
-    const int64_t index = next_digit(&tile, walk->shape[axis]);
+    const int64_t index = ow_next_digit(&tile, walk->shape[axis]);
     for (int k = 0; k < walk->operand_count; k++)
       block->data[k] += index * walk->operands[k].strides[axis];
   }
@@ -94,7 +86,7 @@ void ow_walk_tiles(ow_walker *walker, char *const *origins, int64_t begin, int64
   const ow_walk *walk = walker->pass->walk;
   ow_transfer transfers[OW_MAX_OPERANDS];
   for (int64_t tile = begin; tile < end; tile++) {
-    ow_locate_tile(walk, origins, tile, &walker->block);
+    locate(walk, origins, tile, &walker->block);
     if (walk->is_staged) stage(walker, transfers);
     if (walk->joins_rows) {
       walker->block.n *= walker->block.rows;
@@ -105,15 +97,14 @@ void ow_walk_tiles(ow_walker *walker, char *const *origins, int64_t begin, int64
   }
 }
 
-static void dense_task(void *context, ow_share *share) {
+static void dense_task(void *context, int thread, int64_t begin, int64_t end) {
   ow_pass *pass = context;
   ow_walker walker;
   char *origins[OW_MAX_OPERANDS];
-  ow_start_walker(&walker, pass, share->thread);
+  ow_start_walker(&walker, pass, thread);
   for (int k = 0; k < pass->walk->operand_count; k++)
     origins[k] = pass->data[pass->walk->operands[k].slot];
-  for (int64_t begin, end; ow_take(share, &begin, &end);)
-    ow_walk_tiles(&walker, origins, begin, end);
+  ow_walk_tiles(&walker, origins, begin, end);
 }
 
 void ow_dense_pass(ow_pass *pass) {

@@ -42,12 +42,6 @@ struct ow_walk {
   ow_walk_operand operands[];
 };
 
-/* Plans a walk in memory that is all zeros. */
-void ow_fill_walk(ow_walk *walk, const ow_slot *slots, const ow_iteration *iteration);
-
-/* Points the block at a tile where it is stored. */
-void ow_locate_tile(const ow_walk *walk, char *const *origins, int64_t tile, ow_block *block);
-
 /* The elements of a tile, rounded up so that buffers of that many are whole cache lines. */
 static inline int64_t ow_tile_capacity(const ow_walk *walk) {
   return ow_divide_up(walk->tile_rows * walk->tile_n, OW_CACHE_LINE) * OW_CACHE_LINE;

@@ -189,7 +189,9 @@ static double estimate_work(ow_walk *walk, int64_t work_per_element) {
   return work * (double)walk->id_count;
 }
 
-void ow_fill_walk(ow_walk *walk, const ow_slot *slots, const ow_iteration *iteration) {
+ow_walk *ow_plan_walk(const ow_slot *slots, const ow_iteration *iteration) {
+  ow_walk *walk = calloc(1, sizeof *walk + iteration->operand_count * sizeof *walk->operands);
+  if (!walk) return NULL;
   walk->iteration = *iteration;
   walk->routines = ow_isa_routines(iteration->isa);
   walk->operand_count = iteration->operand_count;
@@ -211,11 +213,6 @@ void ow_fill_walk(ow_walk *walk, const ow_slot *slots, const ow_iteration *itera
   choose_tiles(walk, iteration->whole_rows, elements);
   lay_out_workspace(walk, iteration);
   walk->work = estimate_work(walk, work_per_element);
-}
-
-ow_walk *ow_plan_walk(const ow_slot *slots, const ow_iteration *iteration) {
-  ow_walk *walk = calloc(1, sizeof *walk + iteration->operand_count * sizeof *walk->operands);
-  if (walk) ow_fill_walk(walk, slots, iteration);
   return walk;
 }
 

@@ -1,7 +1,8 @@
 /* A matrix product through a CBLAS with 64-bit integers, whose functions the caller has found. */
+#include <stdbool.h>
 #include <string.h>
 
-#include "native.h"
+#include "ow_abi.h"
 
 enum { GEMM, GEMV, TRANSPOSE_A, TRANSPOSE_B };        /* the scalars; the first two are addresses */
 enum { ROW_MAJOR = 101, AS_IT_IS = 111, TRANSPOSED }; /* CBLAS's constants */
@@ -53,7 +54,4 @@ static int multiply(ow_frame *frame) {
   return OW_BODY_OK;
 }
 
-const void *ow_product_entry(void) {
-  static const ow_entry entry = {.body = multiply};
-  return &entry;
-}
+__attribute__((visibility("default"))) const ow_entry ow_product_entry = {.body = multiply};

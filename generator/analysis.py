@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from .c_uses import types_used
@@ -74,6 +74,19 @@ def analyse_op(op: Op, ops: Collection[Op], builtin_ops: Callable[[], Collection
         family = _family(forms, lambda name: own if name in own else {*own, *builtin_ops()}, report)
     report.raise_if_any()
     return family
+
+
+def next_order(family: Family) -> Family:
+    """The backward kernel of `family` as an op in its own right, with its gradients."""
+    assert family.backward is not None
+    program, blocked = family.backward.program, family.gradients.items()
+    constants = {name for name, gradient in blocked if gradient is None}
+    read = {name for target in family.backward.results for name in family.backward.reads(target)}
+    floats = [arg for arg in program.signature.inputs if program.signature.can_be_float(arg)]
+    targets = [arg for arg in floats if arg.name in read - constants]
+    gradients: dict[str, Gradient] = {arg.name: None for arg in floats}
+    gradients |= lower_backward(program, targets)
+    return replace(family, checks={}, program=program, gradients=gradients)
 
 
 def _family(ops: list[Op], op_types: Callable[[str], Collection[str]], report: Report) -> Family:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 from .errors import OpwrightError
@@ -32,6 +33,9 @@ def generator_digest(templates: Path | None = None) -> str:
             with open(path, "rb", buffering=0) as file:
                 contents.update(os.fsencode(f"{path[len(str(root)) :]}\0") + file.read())
     return contents.hexdigest()
+
+
+first_generator_digest = cache(generator_digest)  # that of the code which this process runs
 
 
 def files_under(folder: str | Path) -> Iterator[str]:

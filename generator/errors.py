@@ -7,3 +7,7 @@ class OpwrightError(Exception):
 
 class FailedPreconditionError(OpwrightError, RuntimeError):
     """The object is in no state for the call: closed, frozen or uninitialised, for example."""
+
+
+class NotFoundError(OpwrightError, LookupError):
+    """Nothing has the name that was asked for."""

@@ -60,6 +60,7 @@ if TYPE_CHECKING:
     )
     from .runtime.train import optimizers, training
     from .runtime.transforms.autodiff import Aggregation, Gating, IndexedSlices, gradients
+    from .runtime.transforms.tangents import jvp
     from .runtime.transforms.tracing import function
 
 __all__ = [
@@ -105,6 +106,7 @@ __all__ = [
     "gradients",
     "initializers",
     "import_graph",
+    "jvp",
     "latest_checkpoint",
     "load",
     "local_variable",
@@ -131,6 +133,7 @@ _MODULES = {
     "OpwrightError": ".generator.errors",
     "SpecError": ".generator.diagnostics",
     "function": ".runtime.transforms.tracing",
+    "jvp": ".runtime.transforms.tangents",
     "load": ".packs.loading",
     "gradients": ".runtime.transforms.autodiff",
     "ops": ".ops",

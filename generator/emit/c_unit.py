@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from ..analysis import Family
 from ..digests import digest
@@ -19,12 +20,14 @@ from .c_kernel import InstanceView, kernel_views
 from .c_nest import NestView, nest_views
 from .page import Page, notice
 
+_View = TypeVar("_View", InstanceView, NestView)
+
 
 @dataclass(frozen=True)
 class Entry:
     name: str
     members: str
-    nest: NestView | None = None  # that it runs
+    kernel: InstanceView | NestView | None = None  # that it runs
 
 
 @dataclass
@@ -35,7 +38,6 @@ class Unit:
     stem: str
     notice: str
     includes: list[str] = field(default_factory=list)
-    kernels: list[InstanceView] = field(default_factory=list)
     checks: dict[str, tuple[CheckView, ...]] = field(default_factory=dict)
     body: BodyView | None = None
     entries: list[Entry] = field(default_factory=list)
@@ -44,10 +46,16 @@ class Unit:
     check_symbols: dict[str, str] = field(default_factory=dict)  # by op type
 
     @property
+    def kernels(self) -> list[InstanceView]:
+        return self._kernels(InstanceView)
+
+    @property
     def nests(self) -> list[NestView]:
-        return list(
-            {entry.nest.prefix: entry.nest for entry in self.entries if entry.nest}.values()
-        )
+        return self._kernels(NestView)
+
+    def _kernels(self, kind: type[_View]) -> list[_View]:
+        found = (entry.kernel for entry in self.entries if isinstance(entry.kernel, kind))
+        return list({view.prefix: view for view in found}.values())
 
     def add_kernel(self, program: Program, *, sparse: bool) -> None:
         stem = snake_case(program.name)
@@ -65,11 +73,10 @@ class Unit:
         views = kernel_views(program, stem, sparse=sparse)
         symbol = self.symbols[program.name] = _symbol(stem, views)
         self.scratch_rows[program.name] = max(view.scratch_rows for view in views)
-        self.kernels += views
         for dtypes, view in ((dtypes, views[k]) for dtypes, k in entries.items()):
             members = [f".prologue = {view.prefix}_prologue"] if view.fields else []
             members += [f".{f.name.rpartition('_')[2]} = {f.name}" for f in view.functions]
-            self.add_entry(symbol, dtypes, *members)
+            self.add_entry(symbol, dtypes, *members, kernel=view)
 
     def _add_nest(
         self, program: Program, stem: str, entries: Mapping[tuple[str, ...], int]
@@ -78,17 +85,18 @@ class Unit:
         symbol = self.symbols[program.name] = _symbol(stem, views)
         self.includes = sorted({*self.includes, "ow_nest.h"})
         for dtypes, k in entries.items():
-            self.add_entry(symbol, dtypes, f".body = {views[k].prefix}", nest=views[k])
+            self.add_entry(symbol, dtypes, f".body = {views[k].prefix}", kernel=views[k])
+
+    def alone(self, entry: Entry) -> Page:
+        """A file that is a library of just this entry, and is named after it."""
+        unit = Unit(self.stem, self.notice, self.includes, entries=[entry])
+        view = {"unit": unit, "table": _table([unit])}
+        return Page(f"deferred/{entry.name.replace('/', '.')}.c", "c/alone.c.j2", view)
 
     def take_nests(self) -> list[Page]:
-        """Moves each to a file that is a library by itself, and is named after its entry."""
-        pages = []
-        for entry in (entry for entry in self.entries if entry.nest):
-            alone = Unit(self.stem, self.notice, self.includes, entries=[entry])
-            view = {"unit": alone, "table": _table([alone])}
-            pages.append(Page(f"deferred/{entry.name.replace('/', '.')}.c", "c/alone.c.j2", view))
-        self.entries = [entry for entry in self.entries if not entry.nest]
-        return pages
+        nests = [entry for entry in self.entries if isinstance(entry.kernel, NestView)]
+        self.entries = [entry for entry in self.entries if not isinstance(entry.kernel, NestView)]
+        return list(map(self.alone, nests))
 
     def add_check(self, op_type: str, views: tuple[CheckView, ...]) -> None:
         twin = next((name for name, others in self.checks.items() if others == views), None)
@@ -100,9 +108,13 @@ class Unit:
                 self.add_entry(symbol, view.dtypes, f".body = {name}{view.suffix}")
 
     def add_entry(
-        self, symbol: str, dtypes: tuple[str, ...], *members: str, nest: NestView | None = None
+        self,
+        symbol: str,
+        dtypes: tuple[str, ...],
+        *members: str,
+        kernel: InstanceView | NestView | None = None,
     ) -> None:
-        self.entries.append(Entry("/".join([symbol, *dtypes]), ", ".join(members), nest))
+        self.entries.append(Entry("/".join([symbol, *dtypes]), ", ".join(members), kernel))
 
     def include_for(self, operations: Iterable[str]) -> None:
         used = set(operations)

@@ -26,7 +26,7 @@ class GradientsView:
 
 def gradients_view(family: Family, unit: Unit) -> GradientsView:
     functions, table = {}, {}
-    for arg in family.rule.signature.inputs:
+    for arg in (family.program or family.rule).signature.inputs:
         function = Source(f"_gradient_of_{arg.name}")
         match gradient := family.gradients.get(arg.name):
             case Backward():
@@ -54,7 +54,7 @@ def _record(backward: Backward, family: Family, unit: Unit) -> Source:
         results=backward.results,
         reads={name: backward.reads(name) for name in backward.results},
         maths={name: backward_math_of(family.rule, name) for name in backward.results},
-        needs_forward=bool(family.program and family.program.is_nest and family.program.faults),
+        needs_forward=backward.needs_forward,
     )
 
 

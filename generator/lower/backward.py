@@ -11,7 +11,7 @@ from ..ir.builder import Builder, Invalid
 from ..ir.derive import Differentiator
 from ..ir.dtypes import BOOL
 from ..ir.guards import Term, nonzero, summed
-from ..ir.nodes import CONST, LEADING, READ, REDUCE, Axis, Node, names_read, reachable
+from ..ir.nodes import CONST, LEADING, READ, REDUCE, SELECT, Axis, Node, names_read, reachable
 from ..names import avoiding
 from ..spec.model import Arg, Attr, Signature
 from .composite import Step
@@ -29,6 +29,7 @@ class Backward:
     program: Program
     seeds: Mapping[str, str]  # the name of each gradient that it takes, and of its output
     results: Mapping[str, str]  # by forward input: the output that is its gradient
+    needs_forward: bool  # to have run, since only that finds a position out of range
 
     def reads(self, name: str) -> tuple[str, ...]:
         """The inputs whose elements the gradient of the forward input `name` needs."""
@@ -66,10 +67,16 @@ class _Lowering:
         self.forward, self.targets = forward, targets
         signature, layout = forward.signature, forward.layout
         self.taken = {item.name for item in signature.declarations}.union(signature.dims)
-        # The gradient of an optional input may be a scalar, as that input may.
-        defaults = {arg.name: 0 for arg in signature.inputs if arg.default is not None}
+        # The gradient of an optional input may be a scalar, as that input may. So is the seed of
+        # an output that was not wanted.
+        defaults = {arg.name for arg in signature.inputs if arg.default is not None}
         self.outputs = [
-            replace(arg, shape_of=None, wanted_by=None, default=defaults.get(arg.shape_of or ""))
+            replace(
+                arg,
+                shape_of=None,
+                wanted_by=None,
+                default=0 if arg.wanted_by or arg.shape_of in defaults else None,
+            )
             for arg in signature.outputs
             if signature.can_be_float(arg)
         ]
@@ -115,7 +122,7 @@ class _Lowering:
         tensors = tensors_of(forward.signature, forward.layout)
         differentiator = Differentiator(builder, tensors, self.unsummed)
         seeds = [
-            (instance.results[arg.name], self.seeded(arg, instance))
+            (self.as_wanted(arg.name, instance), self.seeded(arg, instance))
             for arg in self.outputs
             if _is_float(arg, instance)
         ]
@@ -148,6 +155,13 @@ class _Lowering:
         }
         results_by_input = dict(zip(inputs, results, strict=True))
         return replace(instance, results=results_by_input, labels=labels | {**instance.labels})
+
+    def as_wanted(self, output: str, instance: Instance) -> Node:
+        """A backward kernel's result without the test of its flag: one that is off has no seed."""
+        flag = next(arg.wanted_by for arg in self.forward.signature.outputs if arg.name == output)
+        node = instance.results[output]
+        is_tested = flag and node.op == SELECT and node.args[0].value == flag
+        return node.args[1] if is_tested else node
 
     def seeded(self, output: Arg, instance: Instance) -> Term:
         """One of several outputs may be unused. It gets zeros, and must not leak NaN to the others."""
@@ -194,6 +208,8 @@ class _Lowering:
     def may_pass(self, seed: Arg) -> bool:
         """In any other case the graphs of release 0.1 have a kernel, and so need one."""
         forward, axes = self.forward, self.forward.layout.axes
+        if forward.is_backward:  # whose seeds may have been summed
+            return False
         is_whole = seed.shape == (None if axes == (LEADING,) else axes)
         return forward.is_nest or (is_whole and all(a.name not in axes for a in self.available))
 
@@ -237,6 +253,7 @@ class _Lowering:
             ),
             {seed.name: output for output, seed in self.seeds.items() if seed in inputs},
             {name: result.name for name, result in results.items()},
+            forward.is_nest and bool(forward.faults or forward.is_backward),
         )
 
     def result_shape(self, target: str) -> tuple[Axis, ...]:
@@ -270,7 +287,7 @@ class _Lowering:
         """The tensors that are read, and enough others to give every axis its size."""
         forward = self.forward.signature
         chosen = {arg.name for arg in self.available if arg.name in read}
-        if self.forward.is_nest or forward.dim_entries:
+        if self.forward.is_nest or self.forward.is_backward or forward.dim_entries:
             chosen.update(arg.name for arg in forward.inputs)
         if chosen.issubset(arg.name for arg in forward.inputs):
             chosen.add(self.seeds[self.outputs[0].name].name)

@@ -58,6 +58,7 @@ class Program:
     cost: int  # of one element of a row
     is_nest: bool  # or else a row kernel
     mixed_axes: tuple[Axis, ...]  # along these a position matters, or positions meet
+    is_backward: bool = False
 
     @property
     def optional(self) -> frozenset[str]:
@@ -131,6 +132,7 @@ def assemble(
         cost=max(1, sum(cost_of(node.op) for node in per_element if node.op != READ)),
         is_nest=is_nest,
         mixed_axes=tuple(sorted(mixed)),
+        is_backward=forward is not None,
     )
 
 

@@ -7,7 +7,6 @@ from importlib import import_module
 from pathlib import Path
 
 from ..generator.errors import OpwrightError
-from ..generator.spec.files import SUFFIXES, Specs
 
 SPECS = Path(__file__).absolute().parents[1] / "opdefs"
 
@@ -15,15 +14,6 @@ SPECS = Path(__file__).absolute().parents[1] / "opdefs"
 def pack_folder(path: Path) -> Path:
     """Where the modules and headers of the pack at `path` lie."""
     return (path if path.is_dir() else path.parent).resolve()
-
-
-def keep_specs(specs: Specs, folder: Path) -> None:
-    """Copies them into a built pack, where an `OpDef` finds its kernel."""
-    for source in specs.sources:
-        name = source.name.lstrip(".") + ".yaml" * (not source.name.endswith(SUFFIXES))
-        copy = folder / name
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        copy.write_text(source.text, encoding="utf-8")
 
 
 def builtin_ops() -> Collection[str]:

@@ -12,13 +12,13 @@ from types import ModuleType
 
 from .. import _START_NS
 from ..generator.build import cache as build_cache
+from ..generator.build.deferred import Tools, library
 from ..generator.digests import digest
 from ..runtime.core import Pack, calls
 from ..runtime.core.hosts import Hosts
 from ..runtime.core.locks import new_lock
-from ..runtime.core.registry import HOST_PACKAGE, SPECS_IN_PACK
-from .builtin import builtin_ops, keep_specs
-from .deferred import deferred_libraries
+from ..runtime.core.registry import HOST_PACKAGE
+from .builtin import builtin_ops
 from .pickling import make_picklable
 from .recipe import Recipe
 
@@ -64,7 +64,6 @@ def _build(recipe: Recipe, isa: str, target: Path) -> None:
     generate(
         recipe.specs, target, Settings(builtin_ops=builtin_ops, formats=False, defers_nests=True)
     )
-    keep_specs(recipe.specs, target / SPECS_IN_PACK)
     recipe.compile(target, isa)
     # Bytecode that Python wrote later would escape the entry's checksums.
     unchecked = py_compile.PycInvalidationMode.UNCHECKED_HASH
@@ -85,7 +84,13 @@ def _import(name: str, entry: Path, recipe: Recipe, isa: str) -> Pack:
     pack.name, pack.digest = recipe.label, recipe.digest
     pack.loader = partial(_load_again, name, recipe)
     pack.hosts = Hosts(f"{name}.{HOST_PACKAGE}", recipe.folder, recipe.modules, _START_NS)
-    pack.deferred = deferred_libraries(entry, recipe, isa)
+    pack.specs = recipe.specs
+    tools = Tools.find(recipe.variables, recipe.inputs)
+    for file in entry.glob("deferred/*.c"):
+        what = f"A kernel of {recipe.label}"
+        pack.deferred[file.stem.replace(".", "/")] = partial(
+            library, what, file.read_bytes(), tools
+        )
     import_module(f"{name}._ops")
     for op_type in pack.ops:
         pack.op_class(op_type)

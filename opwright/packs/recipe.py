@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import re
 import sys
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from ..generator.build import cache as build_cache
 from ..generator.build.toolchain import BuildError, build_variables, compiler_identity
-from ..generator.digests import checksum, digest, generator_digest
+from ..generator.digests import checksum, digest, first_generator_digest
 from ..generator.spec.files import Specs, read_specs
 from ..runtime.core.host_files import File, read_modules
 from .builtin import builtin_ops, pack_folder
@@ -24,7 +24,6 @@ _SHARED_LIBRARY = re.compile(r"\.(so[.\d]*|dylib)$")
 # Where each machine has its own version of a header or a library.
 _SYSTEM = re.compile(r"/usr/(include|lib(64)?)/|^/lib(64)?/|/lib/(gcc|clang)/|\.sdk/")
 
-first_generator_digest = cache(generator_digest)
 _opened: dict[str, str | None] = {}  # the checksum of each shared library that a pack here uses
 
 

@@ -15,9 +15,9 @@ from ..generator.c_errors import blaming
 from ..generator.errors import OpwrightError
 from ..generator.output import MANIFEST, OutputFolder
 from ..generator.pipeline import Settings, generate
-from ..generator.spec.files import read_specs
+from ..generator.spec.files import SUFFIXES, read_specs
 from ..runtime.core.registry import HOST_PACKAGE, SPECS_IN_PACK
-from .builtin import builtin_ops, keep_specs, pack_folder
+from .builtin import builtin_ops, pack_folder
 
 
 def pack_options(package: str, specs: str) -> dict[str, Any]:
@@ -65,7 +65,11 @@ def _build(folder: Path, package: Path) -> None:
     with blaming(specs.sources):
         build_pack(package, [isa.name for isa in compiler.instruction_sets], compiler)
     _remove_copies(package)
-    keep_specs(specs, package / SPECS_IN_PACK)
+    for source in specs.sources:  # where an `OpDef` finds its math
+        name = source.name.lstrip(".") + ".yaml" * (not source.name.endswith(SUFFIXES))
+        copy = package / SPECS_IN_PACK / name
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_text(source.text, encoding="utf-8")
     for module in folder.rglob("*.py"):
         copy = package / HOST_PACKAGE / module.relative_to(folder)
         copy.parent.mkdir(parents=True, exist_ok=True)

@@ -12,12 +12,12 @@ from ..generator.loops.levels import Level, tensor_levels
 from ..generator.lower.checks import Check
 from ..generator.lower.instances import best_fit
 from ..generator.lower.program import Program
+from ..generator.lowered import Lowered
 from ..generator.spec.model import Arg, Extent
 from ..generator.spec.variants import INDICES
 from ..runtime.core import ArgDef, Operation, RowKernel
 from ..runtime.core.dtypes import dtype_name
 from ..runtime.core.locks import cached_property
-from ..runtime.core.lowering import Lowered
 from . import primitives
 from .nodes import Attr, Nodes, Tensor
 from .recipes import sum_like

@@ -1,6 +1,6 @@
 """The runtime's errors. Each is an `OpwrightError` and the builtin that a caller would expect."""
 
-from ...generator.errors import FailedPreconditionError, OpwrightError
+from ...generator.errors import FailedPreconditionError, NotFoundError, OpwrightError
 
 __all__ = [
     "FailedPreconditionError",
@@ -22,7 +22,3 @@ class ShapeMismatchError(OpwrightError, ValueError):
 
 class InvalidDataTypeError(OpwrightError, TypeError):
     """A dtype or type disagrees with the op's spec or with another dtype."""
-
-
-class NotFoundError(OpwrightError, LookupError):
-    """Nothing has the name that was asked for."""

@@ -10,7 +10,7 @@ from .locks import cached_property
 
 if TYPE_CHECKING:
     from ...generator.ir.dim import Dim
-    from .lowering import Lowered
+    from ...generator.lowered import Lowered, Origin
     from .registry import Pack
 
 # A size, the name of one, or "..." (first only) for any number of leading axes. A name that is
@@ -225,13 +225,9 @@ class OpDef:
         self.dims = dims  # further sizes; each may use those before it
         self.body = body  # None: bindings only
         self.requires = requires
-        self.gradients = gradients or {}  # by input; that of any other is not available
-        kernels = (each for each in self.gradients.values() if isinstance(each, BackwardKernel))
-        self.backward = next(kernels, None)
         self.forward: OpDef | None = None  # the op whose backward kernel this is
-        if self.backward is not None:
-            self.backward.op_def.forward = self
         self.facts = facts
+        self._given = self._adopted(gradients or {})
         self.nonlinear_surrogates = nonlinear_surrogates  # inputs, by name
         self.other_form = other_form
         self.math = math  # a digest of the spec's body, the same in every release
@@ -245,11 +241,53 @@ class OpDef:
         )
 
     @cached_property
-    def lowered(self) -> Lowered | None:
-        """Its kernel and conditions as IR. None if its pack does not have its specs."""
-        from .lowering import lower
+    def gradients(self) -> Mapping[str, Gradient]:
+        """By input; that of any other is not available. A backward kernel's are derived here."""
+        if self.forward is None:
+            return self._given
+        if self is not (self.forward.backward and self.forward.backward.op_def):
+            return {}  # it stands for a kernel in a graph that release 0.1 exported
+        from ...generator.on_demand import gradients_of
 
-        return lower(self.pack, (self.forward or self).name, backward=self.forward is not None)
+        names = [arg.name for arg in self.inputs], [arg.name for arg in self.outputs]
+        gradients, entries = gradients_of(self.origin, names, self.pack)
+        self.pack.deferred |= entries
+        return self._adopted(gradients)
+
+    @cached_property
+    def backward(self) -> BackwardKernel | None:
+        kernels = (each for each in self.gradients.values() if isinstance(each, BackwardKernel))
+        return next(kernels, None)
+
+    def _adopted(self, gradients: Mapping[str, Gradient]) -> Mapping[str, Gradient]:
+        for each in gradients.values():
+            if isinstance(each, BackwardKernel):
+                each.op_def.forward = self
+        return gradients
+
+    @property
+    def root(self) -> OpDef:
+        """The op of a spec that this is, or is a backward kernel of."""
+        return self.forward.root if self.forward else self
+
+    @property
+    def order(self) -> int:
+        """How many times `root` was differentiated to give this."""
+        return self.forward.order + 1 if self.forward else 0
+
+    @property
+    def origin(self) -> Origin:
+        from ...generator.lowered import Origin
+
+        pack, root = self.pack, self.root
+        return Origin(pack.specs, pack.callable_ops, root.name, root.math, self.order)
+
+    @cached_property
+    def lowered(self) -> Lowered | None:
+        """Its kernel and conditions as IR. None if its pack does not have its spec."""
+        from ...generator.lowered import lower
+
+        return lower(self.origin)
 
     @property
     def indexed_axis(self) -> Extent:
@@ -280,7 +318,8 @@ class OpDef:
 
     def lets_gradient_flow(self, arg: ArgDef) -> bool:
         """False for an input whose gradient the spec gives as `none`."""
-        return arg.name not in self.gradients or self.gradients[arg.name] is not None
+        given = self.root._given
+        return arg.name not in given or given[arg.name] is not None
 
     def __repr__(self) -> str:
         return f"<OpDef {self.name} of {self.pack.name}>"

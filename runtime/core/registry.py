@@ -14,9 +14,10 @@ from .errors import FailedPreconditionError, NotFoundError
 from .locks import cached_property
 
 if TYPE_CHECKING:
-    from contextlib import AbstractContextManager
     from pathlib import Path
 
+    from ...generator.build.deferred import Library
+    from ...generator.spec.files import Specs
     from .hosts import Hosts
     from .raw_op import RawOp
 
@@ -41,8 +42,7 @@ class Pack:
         self.ops = ops
         # Imports the package in another process, to which it is pickled.
         self.loader: Callable[[], ModuleType] = partial(import_module, package)
-        # For each entry that the package's library lacks: compiles it, and lends its folder.
-        self.deferred: Mapping[str, Callable[[Constants], AbstractContextManager[Path]]] = {}
+        self.deferred: dict[str, Library] = {}  # the entries that the package's library lacks
         if abi_version != ABI_VERSION:
             raise FailedPreconditionError(
                 f"{self.name} was generated for ABI version {abi_version}, but this opwright has "
@@ -96,15 +96,25 @@ class Pack:
 
         files, contents = sorted(Path(self._folder()).rglob("*")), sha256()
         if self.is_builtin:  # whose Python bodies lie beside the specs
-            files += sorted(self.spec_folder.rglob("*.py"))
+            files += sorted(self._spec_folder().rglob("*.py"))
         for file in files:
             if file.suffix in (".py", ".so"):
                 contents.update(file.read_bytes())
         return contents.hexdigest()[:16]
 
-    @property
-    def spec_folder(self) -> Path:
-        """A pack that `opwright generate` wrote has no such folder."""
+    @cached_property
+    def specs(self) -> Specs:
+        """Those of the library or a wheel. `ow.load` puts those that it has read here instead."""
+        from ...generator.spec.files import Specs, read_specs
+
+        folder = self._spec_folder()
+        return read_specs(folder) if folder.is_dir() else Specs(())
+
+    def callable_ops(self) -> set[str]:
+        """The op types that its gradients may call."""
+        return {*self.ops, *builtin_pack().ops}
+
+    def _spec_folder(self) -> Path:
         from pathlib import Path
 
         folder = Path(self._folder())

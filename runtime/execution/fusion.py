@@ -108,7 +108,7 @@ def _groups(calls: Sequence[Call], uses: Counter[int]) -> Iterator[list[Call]]:
 
 
 class Fused:
-    """Owns the `ow_call` and the `ow_member`s of a group.
+    """Owns the `ow_call` and the `ow_group` of some calls.
 
     Its walk covers what the members take from outside, and the results that have `uses` outside.
     """
@@ -125,7 +125,8 @@ class Fused:
         self._free: defaultdict[int, list[int]] = defaultdict(list)  # offsets, by size
         self._temporary_bytes = 0
 
-        self.members = ffi.new("ow_member[]", [self._member(call) for call in calls])
+        members = self._new("ow_member[]", [self._member(call) for call in calls])
+        self.group = ffi.new("ow_group *", (members, len(calls)))
         self.call = ffi.new("ow_call *")
         self.call.input_count, self.call.slot_count = len(self.inputs), len(self._slots)
         self.call.slots = self._layouts()

@@ -62,7 +62,7 @@ class Table:
             if step.is_open:
                 row.resizing = self._resizing(step)
             if isinstance(step.native, Fused):
-                row.members, row.member_count = step.native.members, len(step.calls)
+                row.group = step.native.group
         return rows
 
     def _resizing(self, step: Step) -> Any:

@@ -179,6 +179,14 @@ typedef struct {
   const ow_port *ports;
 } ow_member;
 
+/* Element-wise kernels that run as one step. */
+typedef struct {
+  const ow_member *members;
+  int member_count;
+  const void *entry; /* once it is compiled, the ow_entry of one loop that does all their work */
+  double work;       /* that the members' own loops have done so far, in additions */
+} ow_group;
+
 /* Makes a call that was prepared for one leading size serve any. */
 typedef struct {
   const bool *is_open;           /* by slot: axis 0 has that size */
@@ -188,8 +196,8 @@ typedef struct {
 typedef struct {
   const ow_call *call;         /* NULL for a step that only Python can run */
   const ow_resizing *resizing; /* NULL if all its sizes are fixed */
-  const ow_member *members;    /* a fused step runs these in place of the call's body */
-  int member_count, release_count;
+  ow_group *group;             /* a fused step runs this in place of the call's body */
+  int release_count;
   const int *cells; /* one for each slot of the call, then those that nothing later needs */
 } ow_step;
 

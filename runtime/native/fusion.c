@@ -1,20 +1,21 @@
 /* Runs several element-wise kernels as one. The dense walker brings tiles that fit the first-level
  * cache to a loop, which here applies each member's own loop in turn. What only members read
- * stays in the thread's scratch. */
+ * stays in the thread's scratch. Once the group is compiled, the tiles go to that one loop. */
 #include <stdalign.h>
 
 #include "run.h"
 #include "walk.h"
 
 #define ROUNDING_RUN 256
+#define WORK_PER_RUN 65536 /* so that a small group is compiled after some thousands of runs */
 
 typedef struct {
   alignas(OW_CACHE_LINE) char params[OW_MAX_MEMBERS][OW_PARAMS_BYTES];
-  const ow_step *step;
+  const ow_group *group;
   const ow_walk *walk;
   int64_t tile_capacity;
   int64_t prefetched; /* the elements of the next tile that each member fetches */
-} group;
+} run;
 
 /* A 16-bit result reaches the next member as if it had been stored and loaded. */
 static void round_rows(const ow_stager *stager, const ow_block *block, int k) {
@@ -29,8 +30,8 @@ static void round_rows(const ow_stager *stager, const ow_block *block, int k) {
     }
 }
 
-static void aim_block(const group *self, int number, const ow_block *tile, ow_block *block) {
-  const ow_member *member = &self->step->members[number];
+static void aim_block(const run *self, int number, const ow_block *tile, ow_block *block) {
+  const ow_member *member = &self->group->members[number];
   const int64_t capacity = self->tile_capacity, n = tile->n;
   block->params = self->params[number];
   block->rows = tile->rows;
@@ -55,7 +56,7 @@ typedef struct {
   } of[OW_MAX_FUSED_OPERANDS];
 } streams;
 
-static void find_streams(const group *self, const ow_block *tile, streams *found) {
+static void find_streams(const run *self, const ow_block *tile, streams *found) {
   const ow_walk *walk = self->walk;
   found->count = 0;
   for (int k = 0; walk->tile_count > 1 && k < walk->operand_count; k++) {
@@ -78,14 +79,14 @@ static void prefetch_share(streams *ahead) {
 
 /* The blocks are all written first: a loop that reads one just written waits for every store. */
 static void run_members(const ow_block *tile) {
-  const group *self = tile->params;
-  const int count = self->step->member_count;
+  const run *self = tile->params;
+  const int count = self->group->member_count;
   ow_block blocks[OW_MAX_MEMBERS];
   streams ahead;
   find_streams(self, tile, &ahead);
   for (int number = 0; number < count; number++) aim_block(self, number, tile, &blocks[number]);
   for (int number = 0; number < count; number++) {
-    const ow_member *member = &self->step->members[number];
+    const ow_member *member = &self->group->members[number];
     prefetch_share(&ahead);
     ((const ow_entry *)member->call->body.entry)->loop(&blocks[number]);
     for (int k = 0; k < member->port_count; k++) {
@@ -95,38 +96,57 @@ static void run_members(const ow_block *tile) {
   }
 }
 
-/* Checks a member's `requires`, which mention only scalars, and runs its prologue. */
-static bool start_member(const ow_member *member, char *const *group_data, void *params) {
+/* Checks a member's `requires`, which mention only scalars, and reads its kernel's scalars. */
+static bool start_member(const ow_member *member, char *const *group_data, ow_value *scalars) {
   const ow_call *call = member->call;
   char *data[OW_MAX_FUSED_OPERANDS] = {0};
   for (int i = 0; i < call->input_count; i++)
     if (member->slots[i] >= 0) data[i] = group_data[member->slots[i]];
   ow_error error;
   if (call->check.entry && ow_run_check(call, data, &error) != OW_OK) return false;
-  const ow_entry *entry = call->body.entry;
-  ow_value scalars[OW_MAX_SCALARS];
   ow_read_scalars(call, &call->body, data, scalars);
-  if (entry->prologue) entry->prologue(scalars, params);
   return true;
 }
 
-bool ow_run_fused(const ow_step *step, const ow_call *call, char *const *data) {
-  static const ow_entry entry = {.loop = run_members};
+/* Threads that count at once may lose a run, which only puts the compiling off. */
+static void count_work(ow_group *group, const ow_walk *walk) {
+  double work;
+  __atomic_load(&group->work, &work, __ATOMIC_RELAXED);
+  work += walk->work + WORK_PER_RUN;
+  __atomic_store(&group->work, &work, __ATOMIC_RELAXED);
+}
+
+bool ow_run_fused(ow_group *group, const ow_call *call, char *const *data) {
+  static const ow_entry in_turn = {.loop = run_members};
+  const ow_entry *compiled = __atomic_load_n(&group->entry, __ATOMIC_ACQUIRE);
   const ow_walk *walk = call->walk;
-  group self;
-  self.step = step;
-  self.walk = walk;
-  self.tile_capacity = ow_tile_capacity(walk);
-  self.prefetched = self.tile_capacity / step->member_count;
-  for (int number = 0; number < step->member_count; number++)
-    if (!start_member(&step->members[number], data, self.params[number])) return false;
+  run self;
+  ow_value scalars[OW_MAX_SCALARS], *next = scalars; /* a compiled kernel takes all, in order */
+  for (int number = 0; number < group->member_count; number++) {
+    const ow_function *body = &group->members[number].call->body;
+    const ow_entry *entry = body->entry;
+    if (!start_member(&group->members[number], data, next)) return false;
+    if (compiled)
+      next += body->scalar_count;
+    else if (entry->prologue)
+      entry->prologue(scalars, self.params[number]);
+  }
   ow_pass pass = {
       .walk = walk,
-      .entry = &entry,
+      .entry = compiled ? compiled : &in_turn,
       .data = data,
-      .params = &self,
+      .params = compiled ? (void *)self.params[0] : &self,
       .threads = ow_threads_for(walk->tile_count, walk->work),
   };
+  if (!compiled) {
+    self.group = group;
+    self.walk = walk;
+    self.tile_capacity = ow_tile_capacity(walk);
+    self.prefetched = self.tile_capacity / group->member_count;
+    count_work(group, walk);
+  } else if (compiled->prologue) {
+    compiled->prologue(scalars, self.params[0]);
+  }
   pass.workspace = ow_allocate_workspace(walk, pass.threads);
   if (!pass.workspace) return false;
   ow_dense_pass(&pass);

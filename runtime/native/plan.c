@@ -56,7 +56,7 @@ static bool run_call(const ow_step *step, const ow_call *call, ow_cell *cells, c
   ow_error error;
   const bool succeeded =
       find_data(step, call, cells, data, &sized) &&
-      (step->members ? ow_run_fused(step, call, data) : ow_run(call, data, &error) == OW_OK);
+      (step->group ? ow_run_fused(step->group, call, data) : ow_run(call, data, &error) == OW_OK);
   if (succeeded && sized) keep_sized_outputs(step, call, cells, sized);
   free(sized);
   return succeeded;

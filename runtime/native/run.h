@@ -18,7 +18,7 @@ ow_status ow_run_nest_body(const ow_call *call, char *const *data, ow_tensor *te
 /* For `free`. NULL when memory has run out. */
 char *ow_allocate_workspace(const ow_walk *walk, int threads);
 
-/* Runs a fused step's members on the walk of `call`. After a failure nothing was written. */
-bool ow_run_fused(const ow_step *step, const ow_call *call, char *const *data);
+/* Runs a group on the walk of `call`. After a failure nothing was written. */
+bool ow_run_fused(ow_group *group, const ow_call *call, char *const *data);
 
 #endif

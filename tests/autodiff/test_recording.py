@@ -83,7 +83,7 @@ def test_a_gradient_built_outside_the_recording_is_not_a_constant(eager):
     with eager.env.record():
         penalised = y + slope * slope
     for second in (slope, penalised):
-        with pytest.raises(ow.NotFoundError, match=r"SquareGrad.*second-order"):
+        with pytest.raises(ow.FailedPreconditionError, match=r"SquareGrad.*not recorded"):
             ow.gradients(second, x)
 
 

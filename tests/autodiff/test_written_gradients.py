@@ -97,10 +97,10 @@ def test_a_refusal_builds_nothing(graph):
     assert graph.gradient_types() == []
 
 
-def test_a_backward_kernel_has_no_gradient(mode):
+def test_a_pack_without_its_specs_has_no_second_order(mode):
     x = mode.input([3])
     slope = ow.gradients(mode.pack.square(x), x)
-    with pytest.raises(ow.NotFoundError, match=r"SquareGrad.* input 'x'.*second-order"):
+    with pytest.raises(ow.NotFoundError, match=r"Square has no gradient of order 2.*its spec"):
         ow.gradients(slope, x)
 
 

@@ -179,8 +179,10 @@ def test_a_nest_needs_nothing_that_it_was_loaded_from(tmp_path, cache, monkeypat
 def test_a_nest_is_not_compiled_with_the_headers_of_another_version(tmp_path, monkeypatch):
     pack = ow.load(saved(tmp_path, total(6)))
     with monkeypatch.context() as patch:
-        patch.setattr("opwright.packs.deferred.generator_digest", lambda: "upgraded")
-        with pytest.raises(ow.OpwrightError, match=r"changed since ops was loaded.*restart"):
+        patch.setattr("opwright.generator.build.deferred.generator_digest", lambda: "upgraded")
+        with pytest.raises(
+            ow.OpwrightError, match=r"of ops .*changed since it was loaded.*restart"
+        ):
             pack.total(np.float32([[1]]))
     assert float(pack.total(np.float32([[1]]))) == 6
 

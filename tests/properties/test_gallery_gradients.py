@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 from gallery_calls import GALLERY, UPDATES, calls
+from orders import check_order, of_floats
 
 import opwright as ow
-from opwright.generator import analysis
-from opwright.generator.lower.backward import lower_backward
 
 CALLS = {name: call for name, call in calls(3, "float64").items() if name not in UPDATES}
 
@@ -16,59 +15,14 @@ def gallery():
     return ow.load(GALLERY)
 
 
-@pytest.fixture(scope="module")
-def derived_twice(tmp_path_factory):
-    """The gallery, with the backward kernel of each backward kernel in that one's place."""
-
-    def twice(program, targets):
-        if not targets:
-            return {}
-        first = lower_backward(program, targets)[targets[0].name].program
-        floats = [arg for arg in first.signature.inputs if first.signature.can_be_float(arg)]
-        second = lower_backward(first, floats)[targets[0].name]
-        return {arg.name: second for arg in targets}
-
-    path = tmp_path_factory.mktemp("twice") / "twice.yaml"
-    path.write_text(f"{GALLERY.read_text()}# Another text, so that it is cached by itself.\n")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(analysis, "lower_backward", twice)
-        return ow.load(path)
-
-
-def applied(op_def, values):
-    """`values` has inputs and attributes by name. Every output is wanted."""
-    values = values | {arg.wanted_by: True for arg in op_def.outputs}
-    attrs = {attr.name: values[attr.name] for attr in op_def.attrs}
-    inputs = [values[arg.name] for arg in op_def.inputs]
-    outputs = ow.Ops.create().scope.apply(op_def, inputs, attrs).outputs
-    return {arg.name: y.numpy() for arg, y in zip(op_def.outputs, outputs, strict=True)}
-
-
 @pytest.mark.parametrize("name", CALLS)
-def test_the_second_order_compiles_and_is_the_finite_differences(gallery, derived_twice, name):
-    (inputs, attrs), random = CALLS[name], np.random.default_rng(0)
-    with ow.EagerSession.default().record():
-        forward, other = (getattr(p, name)(*inputs, **attrs).op for p in (gallery, derived_twice))
-    op_def = forward.op_def
-    first, second = op_def.backward, other.op_def.backward
-    values = {arg.name: x.numpy() for arg, x in zip(op_def.inputs, forward.inputs, strict=True)}
-    values |= forward.attrs
-    values |= applied(op_def, values)
-    values |= {seed: random.normal(size=values[y].shape) for seed, y in first.seeds.items()}
-    values |= applied(first.op_def, values)
-    values |= {seed: random.normal(size=values[y].shape) for seed, y in second.seeds.items()}
-    found = applied(second.op_def, values)
+def test_the_second_order_is_the_finite_differences(gallery, name):
+    check_order(*of_floats(getattr(gallery, name), *CALLS[name]), order=2)
 
-    def weighted(change):
-        gradients = applied(first.op_def, values | change)
-        return sum((gradients[y] * values[seed]).sum() for seed, y in second.seeds.items())
 
-    assert first.seeds.keys() <= second.results.keys()
-    for target, result in second.results.items():
-        way = random.normal(size=values[target].shape)
-        ahead, behind = (weighted({target: values[target] + h * way}) for h in (1e-6, -1e-6))
-        slope = (ahead - behind) / 2e-6
-        assert (found[result] * way).sum() == pytest.approx(slope, 1e-5, 1e-6), target
+@pytest.mark.parametrize("name", ["gated_scan", "cross_entropy", "messages"])
+def test_the_third_order_is_too(gallery, name):
+    check_order(*of_floats(getattr(gallery, name), *CALLS[name]), order=3)
 
 
 def gradients(function, inputs, attrs):

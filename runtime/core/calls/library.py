@@ -107,7 +107,7 @@ def _table(pack: Pack, isa: int) -> Any:
 
 @cache
 def _deferred_table(pack: Pack, isa: int, name: str, constants: Constants) -> Any:
-    with pack.deferred[name](constants) as folder:
+    with pack.deferred[name](library().isas[isa], constants) as folder:
         return _open_table(pack, isa, str(folder))
 
 

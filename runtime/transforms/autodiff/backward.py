@@ -129,8 +129,10 @@ class BackwardView:
         if arg.name not in kernel.seeds:
             return self[arg.name] if is_read else self._same_shaped(kernel, arg)
         name = kernel.seeds[arg.name]
-        is_needed = is_read or self._output(name) in self._incoming
-        return self.grad(name) if is_needed else self._output(name)
+        is_given = self._output(name) in self._incoming
+        if not is_given and arg.default is not None:
+            return None
+        return self.grad(name) if is_given or is_read else self._output(name)
 
     def _same_shaped(self, kernel: BackwardKernel, arg: ArgDef) -> Any:
         """A seed in place of an input that only gives its shape, so that nothing need keep that."""

@@ -11,6 +11,7 @@ from ...core.eager_operation import EagerOperation
 from ...core.graph import variable_of
 from ...core.lineage import Lineage, ancestors
 from ...core.operation import intrinsic_kind, spans
+from .backward import shape_only_inputs
 
 
 class Edge(NamedTuple):
@@ -71,8 +72,9 @@ def _behind(ys: Sequence[Output[Any]]) -> tuple[dict[Operation, list[Edge]], set
 
 def _edges(operation: Operation) -> Iterator[Edge]:
     op_def, inputs = operation.op_def, operation.inputs
+    unread = shape_only_inputs(op_def, operation.attrs) if op_def.forward else ()
     for arg, span in spans(op_def.inputs, operation.attrs):
-        if op_def.lets_gradient_flow(arg):
+        if op_def.lets_gradient_flow(arg) and arg.name not in unread:
             for position, index in enumerate(span):
                 if is_float(inputs[index]):
                     yield Edge(arg, position, inputs[index])
@@ -91,7 +93,7 @@ def _not_available(operation: Operation, inputs: str) -> NotFoundError:
     if op_def.is_update:
         reason = "an update has none"
     elif op_def.forward is not None:
-        reason = "it is a backward kernel, which has no second-order gradient"
+        reason = "it was exported by release 0.1; call gradients again on the imported graph"
     else:
         reason = "its spec lists none under `gradient`"
     return NotFoundError(f"{operation} has no gradient for {inputs}: {reason}")
@@ -119,7 +121,9 @@ def _check_recorded(
 
 def _left_recording(operation: Operation, x: Output[Any]) -> Exception:
     op_def = operation.op_def
-    if not op_def.gradients and intrinsic_kind(op_def) is None:  # recording would not have helped
+    if (
+        not op_def.root.gradients and intrinsic_kind(op_def) is None
+    ):  # recording would not have helped
         names = ", ".join(repr(arg.name) for arg in op_def.inputs)
         return _not_available(operation, f"its inputs {names}")
     return FailedPreconditionError(

@@ -2,6 +2,20 @@
 #include "ow_loop.h"
 #include "ow_round.h"
 
+OW_INLINE void cast_u32_u32_loop_row(
+    const uint32_t *restrict x,
+    uint32_t *restrict y,
+    const int64_t n) {
+  OW_INDEPENDENT
+  for (int64_t i = 0; i < n; i++) {
+    y[i] = x[i];
+  }
+}
+
+static void cast_u32_u32_loop(const ow_block *block) {
+  OW_EACH_ROW(2, cast_u32_u32_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
+}
+
 OW_INLINE void cast_f32_f64_loop_row(
     const float *restrict x,
     double *restrict y,
@@ -179,6 +193,20 @@ OW_INLINE void cast_f64_f32_loop_row(
 
 static void cast_f64_f32_loop(const ow_block *block) {
   OW_EACH_ROW(2, cast_f64_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
+}
+
+OW_INLINE void cast_u64_u64_loop_row(
+    const uint64_t *restrict x,
+    uint64_t *restrict y,
+    const int64_t n) {
+  OW_INDEPENDENT
+  for (int64_t i = 0; i < n; i++) {
+    y[i] = x[i];
+  }
+}
+
+static void cast_u64_u64_loop(const ow_block *block) {
+  OW_EACH_ROW(2, cast_u64_u64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
 OW_INLINE void cast_f64_f16_loop_row(
@@ -779,6 +807,20 @@ static void cast_i8_i64_loop(const ow_block *block) {
   OW_EACH_ROW(2, cast_i8_i64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
+OW_INLINE void cast_u8_u8_loop_row(
+    const uint8_t *restrict x,
+    uint8_t *restrict y,
+    const int64_t n) {
+  OW_INDEPENDENT
+  for (int64_t i = 0; i < n; i++) {
+    y[i] = x[i];
+  }
+}
+
+static void cast_u8_u8_loop(const ow_block *block) {
+  OW_EACH_ROW(2, cast_u8_u8_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
+}
+
 OW_INLINE void cast_i8_i16_loop_row(
     const int8_t *restrict x,
     int16_t *restrict y,
@@ -956,6 +998,20 @@ OW_INLINE void cast_i16_i8_loop_row(
 
 static void cast_i16_i8_loop(const ow_block *block) {
   OW_EACH_ROW(2, cast_i16_i8_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
+}
+
+OW_INLINE void cast_u16_u16_loop_row(
+    const uint16_t *restrict x,
+    uint16_t *restrict y,
+    const int64_t n) {
+  OW_INDEPENDENT
+  for (int64_t i = 0; i < n; i++) {
+    y[i] = x[i];
+  }
+}
+
+static void cast_u16_u16_loop(const ow_block *block) {
+  OW_EACH_ROW(2, cast_u16_u16_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
 OW_INLINE void cast_i16_u8_loop_row(
@@ -1138,20 +1194,6 @@ static void cast_u8_i16_loop(const ow_block *block) {
   OW_EACH_ROW(2, cast_u8_i16_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void cast_u8_u8_loop_row(
-    const uint8_t *restrict x,
-    uint8_t *restrict y,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    y[i] = x[i];
-  }
-}
-
-static void cast_u8_u8_loop(const ow_block *block) {
-  OW_EACH_ROW(2, cast_u8_u8_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
-}
-
 OW_INLINE void cast_u8_u16_loop_row(
     const uint8_t *restrict x,
     uint16_t *restrict y,
@@ -1329,20 +1371,6 @@ OW_INLINE void cast_u16_u8_loop_row(
 
 static void cast_u16_u8_loop(const ow_block *block) {
   OW_EACH_ROW(2, cast_u16_u8_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
-}
-
-OW_INLINE void cast_u16_u16_loop_row(
-    const uint16_t *restrict x,
-    uint16_t *restrict y,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    y[i] = x[i];
-  }
-}
-
-static void cast_u16_u16_loop(const ow_block *block) {
-  OW_EACH_ROW(2, cast_u16_u16_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
 OW_INLINE void cast_u16_u32_loop_row(
@@ -1539,20 +1567,6 @@ static void cast_u32_u16_loop(const ow_block *block) {
   OW_EACH_ROW(2, cast_u32_u16_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void cast_u32_u32_loop_row(
-    const uint32_t *restrict x,
-    uint32_t *restrict y,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    y[i] = x[i];
-  }
-}
-
-static void cast_u32_u32_loop(const ow_block *block) {
-  OW_EACH_ROW(2, cast_u32_u32_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
-}
-
 OW_INLINE void cast_u32_u64_loop_row(
     const uint32_t *restrict x,
     uint64_t *restrict y,
@@ -1745,20 +1759,6 @@ OW_INLINE void cast_u64_u32_loop_row(
 
 static void cast_u64_u32_loop(const ow_block *block) {
   OW_EACH_ROW(2, cast_u64_u32_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
-}
-
-OW_INLINE void cast_u64_u64_loop_row(
-    const uint64_t *restrict x,
-    uint64_t *restrict y,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    y[i] = x[i];
-  }
-}
-
-static void cast_u64_u64_loop(const ow_block *block) {
-  OW_EACH_ROW(2, cast_u64_u64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
 OW_INLINE void cast_u64_bool_loop_row(

@@ -205,3 +205,19 @@ def test_a_newer_version_is_refused_as_such(small, tmp_path):
     refused(ow.FailedPreconditionError, "version 2.*up to version 1")
     with pytest.raises(ow.FailedPreconditionError, match="upgrade"):
         ow.latest_checkpoint(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("member", "message"),
+    [
+        ({"start": "8"}, r"Expected `int`, got `str` - at `\$.slices\[1\].start`"),
+        ({"shape": [True]}, r"got `bool` - at `\$.slices\[1\].shape\[0\]`"),
+        ({"dtype": "float7"}, r"float7.* at `\$.slices\[1\].dtype`"),
+        ({"dtype": ["int8"]}, r"name of a dtype - at `\$.slices\[1\].dtype`"),
+        ({"\ud800": 1}, "surrogates"),
+    ],
+)
+def test_a_member_of_the_wrong_type_is_named(member, message, small):
+    prefix, refused = small
+    rewrite(f"{prefix}.index", lambda index: index["slices"][1].update(member))
+    refused(ow.InvalidArgumentError, rf"m\.index' is damaged: .*{message}")

@@ -279,3 +279,12 @@ def test_a_mutant_with_a_right_checksum_imports_whole_or_not_at_all(path):
             refusals += 1
             assert contents(graph) == ((), (), {})
     assert refusals > 600
+
+
+def test_a_count_of_outputs_that_the_node_lacks_is_refused_before_it_is_built(path):
+    model = Model("graph")
+    model.tf.split(0, model.tf.placeholder("float32", [None]), 2)
+    ow.export_graph(model.env, path)
+    rewrite(path, lambda file: file["nodes"][-1]["attrs"].update(num_split=2**40))
+    with pytest.raises(ow.InvalidArgumentError, match="Split does not give"):
+        ow.import_graph(path)

@@ -214,3 +214,14 @@ def test_half_of_a_reshaped_slot_cannot_be_saved(tmp_path):
     optimizer.create_slots([first])
     with pytest.raises(ow.ShapeMismatchError, match="make all its parts"):
         saver.save(None, prefix)
+
+
+@both_modes
+def test_an_entry_goes_on_waiting_when_its_variable_is_taken_back(mode, tmp_path):
+    model = Late(mode).restore(saved(tmp_path / "m", table=TABLE, head=np.ones(2, "float32")))
+    for path in tmp_path.iterdir():
+        path.unlink()
+    with model.tf:
+        with pytest.raises(ow.ShapeMismatchError, match="must give a scalar"):
+            ow.get_variable("head", shape=[2], regularizer=lambda w: w)
+        assert model.value(ow.get_variable("head", shape=[2])).tolist() == [1, 1]

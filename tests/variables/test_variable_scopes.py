@@ -251,3 +251,20 @@ def test_the_example_in_the_docs_runs(eager):
     page = (Path(__file__).parents[2] / "docs/variables.md").read_text(encoding="utf-8")
     exec(page.partition("```python")[2].partition("```")[0], {})
     assert "model/table/part_2" in VariableStore.current()
+
+
+def test_a_getter_that_fails_takes_back_all_that_it_did(env, value):
+    def getter(next_getter, name, **settings):
+        made = next_getter(name, **settings)
+        env.add_to_collection(Keys.LOSSES, ow.random.dropout(made, 0.5))
+        ow.set_random_seed(2)
+        raise KeyError
+
+    ow.set_random_seed(1)
+    with pytest.raises(KeyError), variable_scope("a", custom_getter=getter, is_pure=True):
+        get_variable("w", shape=[2], regularizer=L2())
+    assert env.collection_names == ["random_seeds"] and env.get_collection(Keys.RANDOM_SEEDS) == [1]
+    assert not VariableStore.current() and not getattr(env, "operations", ())
+    assert get_variable("a/w", shape=[2]).name == "a/w"
+    assert value(ow.random.uniform([2])).shape == (2,)
+    assert [each.name for each in ow.collections.global_variables()] == ["a/w", "random_state"]

@@ -20,10 +20,6 @@ class Block(NamedTuple):
     offsets: tuple[int, ...]
     shape: tuple[int, ...]
 
-    @staticmethod
-    def whole(shape: tuple[int, ...]) -> Block:
-        return Block((0,) * len(shape), shape)
-
     @property
     def size(self) -> int:
         return prod(self.shape)
@@ -125,7 +121,9 @@ def reshaped(
     if shape == new_shape:
         yield array, block
     elif array.ndim < 2 or (array.flags.c_contiguous and block.shape[1:] == shape[1:]):
-        yield from _run(array.reshape(-1), _flat_position(block.offsets, shape), new_shape)
+        flat, first = array.reshape(-1), flat_position(block.offsets, shape)
+        for start, run in runs(new_shape, first, first + flat.size, flat.size):
+            yield flat[start - first :][: run.size].reshape(run.shape), run
     else:
         for row in range(len(array)):
             inner = Block(block.offsets[1:], block.shape[1:])
@@ -134,26 +132,19 @@ def reshaped(
             yield from reshaped(array[row], merged, (shape[0] * shape[1], *shape[2:]), new_shape)
 
 
-def _run(flat: Array, start: int, shape: tuple[int, ...]) -> Iterator[tuple[Array, Block]]:
-    """Consecutive elements as blocks, each as large as its starting point allows."""
-    if not shape:
-        yield flat.reshape(()), Block.whole(())
-        return
-    while len(flat):
-        offsets = tuple(map(int, np.unravel_index(start, shape)))
-        strides = (prod(shape[axis + 1 :]) for axis in range(len(shape)))
-        axis, stride = next(
-            (axis, stride)
-            for axis, stride in enumerate(strides)
-            if start % stride == 0 and stride <= len(flat)
-        )
-        count = min(len(flat) // stride, shape[axis] - offsets[axis])
-        block = Block(offsets, (*[1] * axis, count, *shape[axis + 1 :]))
-        yield flat[: block.size].reshape(block.shape), block
-        flat, start = flat[block.size :], start + block.size
+def runs(shape: tuple[int, ...], start: int, stop: int, most: int) -> Iterator[tuple[int, Block]]:
+    """Consecutive elements as the largest blocks of at most `most`, each with where it starts."""
+    while start < stop:
+        offsets, sizes = tuple(map(int, np.unravel_index(start, shape))), [1] * len(shape)
+        for axis in reversed(range(len(shape))):
+            sizes[axis] = min(shape[axis] - offsets[axis], min(stop - start, most) // prod(sizes))
+            if sizes[axis] < shape[axis]:
+                break
+        yield start, Block(offsets, tuple(sizes))
+        start += prod(sizes)
 
 
-def _flat_position(offsets: tuple[int, ...], shape: tuple[int, ...]) -> int:
+def flat_position(offsets: tuple[int, ...], shape: tuple[int, ...]) -> int:
     return sum(offset * prod(shape[axis + 1 :]) for axis, offset in enumerate(offsets))
 
 

@@ -11,22 +11,20 @@ from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from math import prod
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, Self, TypeAlias
+from typing import BinaryIO, NamedTuple, Self, cast
 
 import numpy as np
 
 from ...core import InvalidDataTypeError, NotFoundError, ShapeMismatchError
 from ...core.dtypes import Array, DType, compute_dtype, dtype_name
 from ...core.locks import cached_property
-from .blocks import Block, BlockSearch, Part, reshaped
+from .blocks import Block, BlockSearch, Part, flat_position, reshaped, runs
 from .document import damaged
 from .index import Slice, read_index
 from .migration import joined, pieces_by_name
 from .shards import CHUNK_BYTES, checksum
 
 _LONGEST_READ = 1 << 30  # macOS refuses 2 GiB
-
-_Targets: TypeAlias = list[tuple[Block, Array]]
 
 
 class Transfer(NamedTuple):
@@ -144,21 +142,11 @@ class Reader:
                 self.open(each.file)
 
     def copy(self, transfers: list[Transfer]) -> None:
-        """Those that share the rows of a slice, as its column parts do, share one read of them."""
-        wanted: dict[Slice, _Targets] = {}
-        for source, block, target, earlier in transfers:
-            if not earlier:
-                wanted.setdefault(source, []).append((block, target))
-        for source, targets in wanted.items():
-            self._read(source, targets)
-        for source, block, target, earlier in transfers:
-            if earlier:
-                read = np.empty_like(target)
-                self._read(source, [(block, read)])
-                target += (read - target) / (earlier + 1)
-
-    def _read(self, each: Slice, targets: _Targets) -> None:
-        _read_blocks(self.open(each.file), each.start, each.dtype, each.shape, targets)
+        wanted: dict[tuple[Slice, int], list[Transfer]] = {}
+        for each in sorted(transfers, key=lambda each: each.earlier):
+            wanted.setdefault((each.source, each.earlier), []).append(each)
+        for (source, _), group in wanted.items():
+            _read(self.open(source.file), source, group)
 
     def mapped(self, each: Slice) -> Array:
         """A slice as a view of its file, which uses no memory but the system's cache."""
@@ -192,41 +180,29 @@ class Reader:
         return any(each.dtype == wanted for each in self.slices_of(name.rpartition("/")[0])[:1])
 
 
-def _read_blocks(
-    file: BinaryIO, start: int, dtype: DType, shape: tuple[int, ...], targets: _Targets
-) -> None:
-    """Fill each target with its block of the array of `dtype` and `shape` stored at `start`."""
-    if not shape:
-        shape, targets = (1,), [(Block.whole((1,)), target[None]) for _, target in targets]
-    by_rows: dict[tuple[int, int], _Targets] = {}
-    for (offsets, sizes), target in targets:
-        by_rows.setdefault((offsets[0], sizes[0]), []).append(
-            (Block(offsets[1:], sizes[1:]), target)
-        )
-    row_bytes = prod(shape[1:]) * dtype.itemsize
-    for (first, count), group in by_rows.items():
-        _read_rows(file, start + first * row_bytes, dtype, (count, *shape[1:]), group)
-
-
-def _read_rows(
-    file: BinaryIO, start: int, dtype: DType, shape: tuple[int, ...], targets: _Targets
-) -> None:
-    """The same, where each target takes a block of every row."""
-    row_bytes, only = prod(shape[1:]) * dtype.itemsize, targets[0][1]
-    if len(targets) == 1 and (only.shape, only.dtype) == (shape, dtype) and only.flags.c_contiguous:
-        _read_into(file, start, only)
-    elif row_bytes > CHUNK_BYTES:
-        for row in range(shape[0]):
-            inner = [(block, target[row, ...]) for block, target in targets]
-            _read_blocks(file, start + row * row_bytes, dtype, shape[1:], inner)
-    else:
-        step = min(CHUNK_BYTES // row_bytes, shape[0])
-        buffer = np.empty((step, *shape[1:]), dtype)
-        views = [Block((0, *b.offsets), (step, *b.shape)).view(buffer) for b, _ in targets]
-        for first in range(0, shape[0], step):
-            _read_into(file, start + first * row_bytes, buffer[: shape[0] - first])
-            for view, (_, target) in zip(views, targets, strict=True):
-                target[first : first + step] = view[: shape[0] - first]
+def _read(file: BinaryIO, source: Slice, transfers: list[Transfer]) -> None:
+    """Whole rows go straight to their place. The rest, such as column parts, share one pass."""
+    shape, size, rest = source.shape, source.dtype.itemsize, []
+    for each in transfers:
+        is_alike = (each.block.shape[1:], each.target.dtype) == (shape[1:], source.dtype)
+        if is_alike and each.target.flags.c_contiguous and not each.earlier:
+            _read_into(
+                file, source.start + flat_position(each.block.offsets, shape) * size, each.target
+            )
+        else:
+            rest.append(each)
+    if not rest:
+        return
+    search = BlockSearch([each.block for each in rest])
+    buffer = np.empty(min(prod(shape), CHUNK_BYTES // size), source.dtype)
+    for start, run in runs(shape, 0, prod(shape), buffer.size):
+        read, found = buffer[: run.size].reshape(run.shape), search.overlapping(run)
+        if found:
+            _read_into(file, source.start + start * size, read)
+        for _, block, target, earlier in map(rest.__getitem__, found):
+            common = cast(Block, run.overlap(block))
+            new, old = common.within(run).view(read), common.within(block).view(target)
+            old[...] = old + (new - old) / (earlier + 1) if earlier else new
 
 
 def _read_into(file: BinaryIO, start: int, array: Array) -> None:

@@ -12,13 +12,12 @@ class Retention(NamedTuple):
     recent: Mapping[str, float]
     last_spared: float  # when the last one that stays for good was saved, else when saving began
 
-    def adding(self, name: str, saved_at: float) -> Retention:
-        others = {key: value for key, value in self.recent.items() if key != name}
-        return self._replace(recent={**others, name: saved_at})
-
-    def pruned(self, max_to_keep: int | None, every_n_hours: float) -> tuple[Retention, list[str]]:
+    def adding(
+        self, newest: str, now: float, max_to_keep: int | None, every_n_hours: float
+    ) -> tuple[Retention, list[str]]:
         """What remains to be pruned later, and the names to delete now."""
-        listed, last_spared, doomed = list(self.recent.items()), self.last_spared, []
+        listed = [*(each for each in self.recent.items() if each[0] != newest), (newest, now)]
+        last_spared, doomed = self.last_spared, []
         excess = max(len(listed) - max_to_keep, 0) if max_to_keep else 0
         for name, saved_at in listed[:excess]:
             if saved_at - last_spared >= every_n_hours * 3600:

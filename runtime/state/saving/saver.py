@@ -159,8 +159,8 @@ class Saver:
                     file = write_graph_file(draft, cast(Graph, self._env))
                     index = replace(index, graph=file.name, files=[*index.files, file])
                 draft.write(index_path(prefix), index.encode())
-                kept = self._retention(folder).adding(prefix.name, index.saved_at)
-                kept, pruned = kept.pruned(self._settings["max_to_keep"], self._hours)
+                limits = self._settings["max_to_keep"], self._hours
+                kept, pruned = self._retention(folder).adding(prefix.name, index.saved_at, *limits)
                 draft.write(folder / STATE_FILE, State(prefix.name, list(kept.recent)).encode())
                 self._folders[folder.resolve()] = kept
                 for name in pruned:

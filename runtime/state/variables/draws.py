@@ -1,7 +1,4 @@
-"""The stateless op for each distribution, with its parameters checked.
-
-With a `block`, the result is that block of what its whole variable would get.
-"""
+"""The stateless op for each distribution, with its parameters checked."""
 
 from __future__ import annotations
 
@@ -16,71 +13,39 @@ from ...core.dtypes import as_dtype, dtype_name
 from ...core.operand import build_operand
 
 
-def uniform(
+def draw(
     scope: Scope,
-    shape: object,
-    seed: object,
-    minval: float,
-    maxval: float,
-    dtype: object,
-    block: PartitionInfo | None = None,
-) -> Operand[Any]:
-    if not -inf < minval <= maxval < inf:
-        raise InvalidArgumentError(
-            f"uniform: minval is {minval} and maxval is {maxval}, but they must be finite and in"
-            " order"
-        )
-    if "int" in dtype_name(as_dtype(dtype)):
-        limits = (
-            to_array(x, as_dtype(dtype), "uniform: a limit", copy=False) for x in (minval, maxval)
-        )
-        return _draw(scope, "StatelessRandomUniformInt", shape, seed, block, *limits)
-    return _scaled(scope, shape, seed, "uniform", maxval - minval, minval, dtype, block)
-
-
-def normal(
-    scope: Scope,
-    shape: object,
-    seed: object,
-    mean: float,
-    stddev: float,
-    dtype: object,
     distribution: str,
+    parameters: tuple[float, float],
+    shape: object,
+    dtype: object,
+    seed: object,
     block: PartitionInfo | None = None,
 ) -> Operand[Any]:
-    if not isfinite(mean) or not 0 <= stddev < inf:
+    """With a `block`, the result is that block of what its whole variable would get."""
+    shift, scale = _shift_and_scale(distribution, *parameters)
+    suffix, inputs = "", [shape, seed]
+    if block is not None and block.shape != block.full_shape:
+        sizes, *place = (np.array(x, np.int64) for x in (shape, block.full_shape, block.offsets))
+        suffix, inputs = "Block", [sizes, seed, *place]
+    if distribution == "uniform" and "int" in dtype_name(as_dtype(dtype)):
+        inputs += (to_array(x, as_dtype(dtype), "uniform: a limit", copy=False) for x in parameters)
+        return build_operand(scope, f"StatelessRandomUniformInt{suffix}", *inputs)
+    options = {"distribution": distribution, "scale": float(scale), "shift": float(shift)}
+    return build_operand(scope, f"StatelessScaledRandom{suffix}", *inputs, dtype=dtype, **options)
+
+
+def _shift_and_scale(distribution: str, first: float, second: float) -> tuple[float, float]:
+    if distribution == "uniform":
+        if not -inf < first <= second < inf:
+            raise InvalidArgumentError(
+                f"uniform: minval is {first} and maxval is {second}, but they must be finite and"
+                " in order"
+            )
+        return first, second - first
+    if not isfinite(first) or not 0 <= second < inf:
         raise InvalidArgumentError(
-            f"{distribution}: mean is {mean} and stddev is {stddev}, but both must be finite, and"
+            f"{distribution}: mean is {first} and stddev is {second}, but both must be finite, and"
             " stddev not negative"
         )
-    return _scaled(scope, shape, seed, distribution, stddev, mean, dtype, block)
-
-
-def _scaled(
-    scope: Scope,
-    shape: object,
-    seed: object,
-    distribution: str,
-    scale: float,
-    shift: float,
-    dtype: object,
-    block: PartitionInfo | None,
-) -> Operand[Any]:
-    options = {"distribution": distribution, "scale": float(scale), "shift": float(shift)}
-    return _draw(scope, "StatelessScaledRandom", shape, seed, block, dtype=dtype, **options)
-
-
-def _draw(
-    scope: Scope,
-    op_type: str,
-    shape: object,
-    seed: object,
-    block: PartitionInfo | None,
-    *limits: object,
-    **options: Any,
-) -> Operand[Any]:
-    """`op_type`, or its twin for a block."""
-    if block is None or block.shape == block.full_shape:
-        return build_operand(scope, op_type, shape, seed, *limits, **options)
-    sizes, *place = (np.array(x, np.int64) for x in (shape, block.full_shape, block.offsets))
-    return build_operand(scope, f"{op_type}Block", sizes, seed, *place, *limits, **options)
+    return first, second

@@ -24,7 +24,7 @@ from ...core.conversion import check_dtype, interpret, to_array
 from ...core.dtypes import DType, as_dtype, dtype_name
 from ...core.operand import build_operand
 from ...core.shape_rules import is_compatible
-from . import draws
+from .draws import draw
 from .seeds import op_seed
 
 __all__ = [
@@ -113,8 +113,8 @@ class RandomUniform:
     seed: int | None = None
 
     def __call__(self, shape: _Sizes, dtype: DType, partition_info: _Block = None) -> Operand[Any]:
-        seed, block = _seed_and_block(self.seed, shape, partition_info)
-        return draws.uniform(scope_of(), shape, seed, self.minval, self.maxval, dtype, block)
+        limits = self.minval, self.maxval
+        return _draw("uniform", limits, self.seed, shape, dtype, partition_info)
 
 
 @dataclass(frozen=True)
@@ -127,10 +127,8 @@ class RandomNormal:
     _DISTRIBUTION: ClassVar[str] = "normal"
 
     def __call__(self, shape: _Sizes, dtype: DType, partition_info: _Block = None) -> Operand[Any]:
-        seed, block = _seed_and_block(self.seed, shape, partition_info)
-        return draws.normal(
-            scope_of(), shape, seed, self.mean, self.stddev, dtype, self._DISTRIBUTION, block
-        )
+        moments = self.mean, self.stddev
+        return _draw(self._DISTRIBUTION, moments, self.seed, shape, dtype, partition_info)
 
 
 class TruncatedNormal(RandomNormal):
@@ -182,11 +180,19 @@ class GlorotNormal(VarianceScaling):
         super().__init__(1, "fan_avg", "normal", seed=seed)
 
 
-def _seed_and_block(seed: int | None, shape: _Sizes, info: _Block) -> tuple[object, _Block]:
+def _draw(
+    name: str,
+    pair: tuple[float, float],
+    seed: int | None,
+    shape: _Sizes,
+    dtype: DType,
+    info: _Block,
+) -> Operand[Any]:
+    scope = scope_of()
     # A user's initializer may pass its part on with another shape, and then means no block of it.
     if info and info.shape != tuple(shape):
-        return op_seed(scope_of(), seed, offsets=info.offsets), None
-    return op_seed(scope_of(), seed, info), info
+        return draw(scope, name, pair, shape, dtype, op_seed(scope, seed, offsets=info.offsets))
+    return draw(scope, name, pair, shape, dtype, op_seed(scope, seed, info), info)
 
 
 def _fans(shape: _Sizes) -> tuple[int, int]:

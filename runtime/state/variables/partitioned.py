@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from reprlib import repr as brief
-from typing import TYPE_CHECKING, Any, Literal, NoReturn
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 
@@ -14,15 +14,13 @@ from ...core import (
     Operand,
     Output,
     PartitionInfo,
+    TensorLike,
     Variable,
 )
+from ...core.aliases import IndexLike
 from ...core.dtypes import dtype_name
 from ...core.operand import Composite, T, build, build_operand
 from ...core.variable import refuse_augmented
-
-if TYPE_CHECKING:
-    from ...core import TensorLike
-    from ...core.aliases import IndexLike
 
 
 class PartitionedVariable(Operand[T], Composite):

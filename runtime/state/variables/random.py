@@ -5,26 +5,25 @@ The functions use the current environment's default generator.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ...core import (
+    DTypeLike,
     ExecutionEnvironment,
     FailedPreconditionError,
     Operand,
     Scope,
+    TensorLike,
     Variable,
     scope_of,
 )
+from ...core.aliases import IndexLike
 from ...core.operand import T, build_operand
-from . import draws
 from .creation import create_variable
+from .draws import draw
 from .seeds import DEFAULT_STREAM, stream_start
-
-if TYPE_CHECKING:
-    from ...core import DTypeLike, TensorLike
-    from ...core.aliases import IndexLike
 
 __all__ = [
     "Generator",
@@ -67,7 +66,7 @@ class Generator:
         dtype: DTypeLike[Any] = "float32",
     ) -> Operand[Any]:
         """From `minval` up to `maxval`: floats, or int32 or int64."""
-        return draws.uniform(self._scope, shape, self.next_seed(), minval, maxval, dtype)
+        return draw(self._scope, "uniform", (minval, maxval), shape, dtype, self.next_seed())
 
     def normal(
         self,
@@ -76,7 +75,7 @@ class Generator:
         stddev: float = 1,
         dtype: DTypeLike[Any] = "float32",
     ) -> Operand[Any]:
-        return draws.normal(self._scope, shape, self.next_seed(), mean, stddev, dtype, "normal")
+        return draw(self._scope, "normal", (mean, stddev), shape, dtype, self.next_seed())
 
     def truncated_normal(
         self,
@@ -86,8 +85,7 @@ class Generator:
         dtype: DTypeLike[Any] = "float32",
     ) -> Operand[Any]:
         """Normal, with what lies beyond two standard deviations drawn again."""
-        seed = self.next_seed()
-        return draws.normal(self._scope, shape, seed, mean, stddev, dtype, "truncated_normal")
+        return draw(self._scope, "truncated_normal", (mean, stddev), shape, dtype, self.next_seed())
 
     def dropout(self, x: TensorLike[T], rate: TensorLike[T]) -> Operand[T]:
         """`nn.dropout` with a new mask each time."""

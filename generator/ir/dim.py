@@ -5,11 +5,13 @@ from __future__ import annotations
 import ast
 import operator
 import re
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import reduce
 from itertools import count, product
 from math import gcd
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 MAX_POSITIONS = 2**48  # along an axis that a kernel names: an empty tensor or a view could pass it
 
@@ -17,6 +19,7 @@ MAX_TERMS = 100  # numbers, names and operations in one expression
 _INT64 = range(-(2**63), 2**63)
 _MAX_TEXT = 400  # a longer formula is forgotten, so that none grows with the graph
 _NAME = re.compile(r"\b[^\W\d]\w*\b(?!\()")
+_UNKNOWN = re.compile(r"\b_\d+\b")
 _serials = count()
 
 Size: TypeAlias = "int | Dim"
@@ -57,6 +60,29 @@ class SymbolicSize:
     def extreme(self, other: Any, *, greatest: bool) -> Any:
         """The greater or the lesser of the two, without having to know which that is."""
         raise NotImplementedError
+
+
+Guard: TypeAlias = "tuple[Dim, Literal['zero', 'nonzero', 'negative']]"
+_guards: ContextVar[set[Guard] | None] = ContextVar("guards", default=None)
+
+
+@contextmanager
+def collecting_guards() -> Iterator[set[Guard]]:
+    """What the block takes for granted where its comparisons depend on the sizes.
+
+    For sizes that pass these guards, it would have done the same with ints.
+    """
+    token = _guards.set(guards := set())
+    try:
+        yield guards
+    finally:
+        _guards.reset(token)
+
+
+def assume(a: Any, b: Any, gap: Literal["zero", "nonzero", "negative"]) -> None:
+    """Take for granted what `a - b` is."""
+    if (guards := _guards.get()) is not None and isinstance(difference := a - b, Dim):
+        guards.add((difference, gap))
 
 
 def _binary(function: Callable[[_Terms, _Terms], Any]) -> tuple[Any, Any]:
@@ -107,8 +133,12 @@ def _divided(a: _Terms, b: _Terms) -> tuple[Size, Size]:
 
 def _is_above(a: _Terms, b: _Terms, least: int) -> bool:
     """Whether `a - b >= least`, whatever sizes the names stand for."""
-    excess = _terms(_sum(a, b, -1) - least)
-    return all(k > 0 and all(map(str.isidentifier, factors)) for factors, k in excess.items())
+    excess = _sum(a, b, -1) - least
+    terms = _terms(excess).items()
+    if all(k > 0 and all(map(str.isidentifier, factors)) for factors, k in terms):
+        return True
+    assume(excess, 0, "negative")
+    return False
 
 
 class Dim(SymbolicSize):
@@ -150,7 +180,12 @@ class Dim(SymbolicSize):
     @property
     def is_named(self) -> bool:
         """Whether it involves no `unknown` size."""
-        return not any(name[0] == "_" and name[1:].isdecimal() for name in self.names)
+        return not _UNKNOWN.search(self._text)
+
+    @property
+    def is_name(self) -> bool:
+        """Whether it is one symbol, and no formula."""
+        return self.names == (self._text,)
 
     @property
     def is_polynomial(self) -> bool:
@@ -183,11 +218,14 @@ class Dim(SymbolicSize):
         return 0 - self
 
     def extreme(self, other: Any, *, greatest: bool) -> Any:
-        if self >= other or self <= other:
-            return self if (self >= other) == greatest else other
+        with collecting_guards():  # and dropping them, since each result holds for all sizes
+            if self >= other or self <= other:
+                return self if (self >= other) == greatest else other
         return _call("max" if greatest else "min", self, other)
 
     def __eq__(self, other: object) -> bool:
+        if type(other) is int:
+            assume(self, other, "nonzero")
         return isinstance(other, Dim) and self._text == other._text
 
     def __hash__(self) -> int:

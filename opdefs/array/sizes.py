@@ -15,6 +15,7 @@ import numpy as np
 from ...generator.ir import dim
 from ...runtime.core import TensorInfo
 from ...runtime.core.dtypes import Array
+from ...runtime.core.shape_rules import is_fixed
 
 
 def _elements(tensor: TensorInfo) -> Array:
@@ -30,7 +31,7 @@ def _integers(tensor: TensorInfo) -> Any:
 
 
 def _is_fixed(*tensors: TensorInfo) -> bool:
-    return all(type(tensor.shape) is tuple for tensor in tensors)
+    return all(is_fixed(tensor.shape) for tensor in tensors)
 
 
 def _if_known(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:

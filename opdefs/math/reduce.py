@@ -52,7 +52,7 @@ def _located(op: str, input: TensorInfo, dimension: TensorInfo, output_type: DTy
         where = f"{op}: input has shape {input.shape}, so the axes {axes} have"
         if count == 0:
             raise InvalidArgumentError(f"{where} no elements to choose from")
-        if isinstance(count, int) and count - 1 > np.iinfo(output_type).max:
+        if count - 1 > np.iinfo(output_type).max:
             raise InvalidArgumentError(f"{where} too many elements for {output_type}")
     return shape
 

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from .conversion import frozen, to_array
+from .declared_shapes import as_declared_shape
 from .dtypes import DType, as_any_dtype, dtype_name
 from .errors import InvalidArgumentError, InvalidDataTypeError
 from .op_def import AttrDef, OpDef
 from .operation import intrinsic_kind
-from .shape_rules import as_named_shape, as_shape
+from .shape_rules import as_shape
 
 
 def check_attrs(op_def: OpDef, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -35,7 +36,7 @@ def check_attrs(op_def: OpDef, given: Mapping[str, Any]) -> dict[str, Any]:
         value = attr.default if value is None else value
         where = f"{op_def.name}: {attr.name}"
         if attr.kind == "shape" and intrinsic_kind(op_def) == "placeholder":
-            attrs[attr.name] = as_named_shape(value, where)
+            attrs[attr.name] = as_declared_shape(value, where)
         else:
             attrs[attr.name] = None if value is None else _normalise(attr, value, dtype, where)
     return attrs

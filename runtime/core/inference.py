@@ -13,7 +13,7 @@ from .dtypes import Array
 from .intrinsics import intrinsic_outputs
 from .op_def import CBody, OpDef
 from .operation import intrinsic_kind, spans
-from .shape_rules import MAX_RANK, InputInfos, TensorInfo, infer_shapes, with_symbols
+from .shape_rules import MAX_RANK, InputInfos, TensorInfo, infer_shapes, is_fixed, with_symbols
 
 
 def infer_outputs(
@@ -23,25 +23,32 @@ def infer_outputs(
     if (kind := intrinsic_kind(op_def)) is not None:
         return intrinsic_outputs(kind, inputs, attrs)
     shapes = infer_shapes(op_def, inputs, attrs).outputs
-    outputs: list[TensorInfo] = []
+    outputs = [
+        TensorInfo(dtype_of(arg, attrs, index - span.start), with_symbols(shapes[index]))
+        for arg, span in spans(op_def.outputs, attrs)
+        for index in span
+    ]
+    return with_sizes(op_def, inputs, attrs, outputs)
+
+
+def with_sizes(
+    op_def: OpDef, inputs: InputInfos, attrs: Mapping[str, Any], outputs: list[TensorInfo]
+) -> tuple[TensorInfo, ...]:
+    """`outputs`, with the values of those that are computed from shapes."""
     for arg, span in spans(op_def.outputs, attrs):
-        infos = [
-            TensorInfo(dtype_of(arg, attrs, index - span.start), with_symbols(shapes[index]))
-            for index in span
-        ]
+        infos = outputs[span.start : span.stop]
         if arg.value_function and all(map(_may_be_sizes, infos)) and _has_sizes(op_def, inputs):
             given = {attr.name: attrs[attr.name] for attr in op_def.explicit_attrs}
             values = op_def.pack.resolve(arg.value_function)(*inputs, **given)
             if values is not None:
-                infos = list(map(_with_value, infos, values if arg.length_attr else [values]))
-        outputs += infos
+                listed = values if arg.length_attr else [values]
+                outputs[span.start : span.stop] = map(_with_value, infos, listed)
     return tuple(outputs)
 
 
 def _may_be_sizes(info: TensorInfo) -> bool:
-    count = None if info.shape is None else prod(info.shape)
-    is_small = isinstance(count, int) and count <= 2 * MAX_RANK
-    return is_small and info.dtype.kind == "i" and info.dtype.itemsize >= 4
+    is_index = info.dtype.kind == "i" and info.dtype.itemsize >= 4
+    return is_index and is_fixed(info.shape) and prod(info.shape) <= 2 * MAX_RANK
 
 
 def _has_sizes(op_def: OpDef, inputs: InputInfos) -> bool:

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import zip_longest
-from keyword import iskeyword
 from operator import index
-from reprlib import repr as brief
 from typing import Any, NamedTuple, TypeAlias
 
-from ...generator.ir.dim import MAX_POSITIONS, Dim, SymbolicSize, stretched
+from ...generator.ir.dim import MAX_POSITIONS, Dim, SymbolicSize, assume, stretched
 from .dtypes import Array, DType, dtype_name
 from .errors import InvalidArgumentError, ShapeMismatchError
 from .op_def import ArgDef, Extent, Nest, OpDef, RowKernel
@@ -23,7 +20,6 @@ Dims: TypeAlias = tuple[Any, ...]
 
 MAX_RANK = 64  # NumPy's
 MAX_FREE_SIZE = 2**32  # of a nest's axis that no tensor has, so that no memory bounds it
-_NAME = "[A-Za-z][A-Za-z0-9_]{0,63}"
 
 
 class SymbolicShape(tuple[Any, ...]):
@@ -53,6 +49,11 @@ def plain(shape: Dims | None) -> Shape:
     """With None for each `Dim`."""
     shape = symbolic(shape)
     return shape.plain if type(shape) is SymbolicShape else shape
+
+
+def is_fixed(shape: Dims | None) -> bool:
+    """Whether every size is a number."""
+    return shape is not None and all(type(size) is int for size in shape)
 
 
 def names_in(shapes: Iterable[Iterable[Any] | None]) -> set[str]:
@@ -143,6 +144,7 @@ def differ(a: Any, b: Any) -> bool:
         return False
     if type(a) is not Dim and type(b) is not Dim:
         return bool(a != b)
+    assume(a, b, "zero")
     if type(a) is not type(b) or a == b or not (a.is_named and b.is_named):
         return False
     gap = a - b  # one that rounds may be 0 for all the sizes that get this far
@@ -265,12 +267,12 @@ class _Inference:
 
     def check_free_sizes(self, nest: Nest) -> None:
         held = {dim for arg in self.op_def.inputs + self.op_def.outputs for dim in arg.shape or ()}
-        leading = math.prod(size for size in self.leading or () if isinstance(size, int))
+        leading = math.prod(size for size in self.leading or () if isinstance(size, int | Dim))
         for name in nest.mixed_axes:
             size = leading if name == "..." else self.dims.get(name)
             is_held = name in held or name == "..."
             most = MAX_POSITIONS if is_held else MAX_FREE_SIZE
-            if isinstance(size, int) and size > most:
+            if isinstance(size, int | Dim) and size > most:
                 axis = "the kernel names" if is_held else "no tensor has"
                 raise self.invalid(
                     f"the size {name} is {size}, but an axis that {axis} may have at most"
@@ -475,32 +477,6 @@ def as_shape(value: Any) -> Shape:
     if any(size is not None and size < 0 for size in shape):
         raise ValueError(f"{shape} has a negative size")
     return tuple(shape)
-
-
-def as_named_shape(value: Any, where: str) -> Any:
-    """The shape that a user declares, in which a size may also be a name or a `Dim`."""
-    try:
-        if isinstance(value, str):
-            raise TypeError
-        return None if value is None else symbolic(tuple(_declared(n, where) for n in value))
-    except InvalidArgumentError:
-        raise
-    except (TypeError, ValueError):
-        raise InvalidArgumentError(
-            f"{where} must be a sequence of sizes, each at least 0, a name or None, but is"
-            f" {brief(value)}"
-        ) from None
-
-
-def _declared(size: Any, where: str) -> Any:
-    if not isinstance(size, str):
-        return size if isinstance(size, Dim) and size.names else (as_shape([size]) or ())[0]
-    if not re.fullmatch(_NAME, size) or iskeyword(size):
-        raise InvalidArgumentError(
-            f"{where} has the size {brief(size)}, but a size's name is a letter and then at most"
-            " 63 letters, digits or underscores, and is no keyword of Python"
-        )
-    return Dim(size)
 
 
 def _is_foreign(size: object) -> bool:

@@ -4,24 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Container, Sequence
 from math import prod
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...generator.ir.dim import Dim
 from ..core.calls import run_op
 from ..core.dtypes import Array, DType, as_dtype, compute_dtype
+from ..core.errors import OpwrightError
 from ..core.graph import Node
+from ..core.inference import with_sizes
 from ..core.intrinsics import variable_shape
 from ..core.registry import op_class
-from ..core.shape_rules import Shape
-from .prepare import Prepared, Preparer, Tensor, is_fixed, is_open
-from .program import SMALL_BYTES, Instruction, Program
+from ..core.shape_rules import Dims, TensorInfo, is_fixed, names_in, plain
+from .prepare import Prepared, Preparer, Tensor
+from .program import SMALL_BYTES, Form, Instruction, Program
 
-# Where the result of one of these has as many elements as its first input, it has the same ones.
-_VIEWS = (
-    *("Reshape", "ReshapeLike", "ExpandDims", "Squeeze", "Identity", "StopGradient"),
-    *("BroadcastTo", "BroadcastLike", "SumLike"),
-)
 _MOST_SPLIT_TERMS = 8
 
 
@@ -35,26 +33,21 @@ class Call(NamedTuple):
 
     @property
     def type(self) -> str:
-        form = self.instruction.form
-        is_copy = (
-            form.op_def.is_builtin("ReshapeLike")
-            and form.op_def is not self.instruction.node.op_def
-        )
-        return "(copy)" if is_copy else form.op_def.name
+        instruction = self.instruction
+        return "(copy)" if instruction.is_copy else instruction.form.op_def.name
 
 
 class Binding:
     """The calls of a program, for feeds of `shapes`, given which feeds and variables are `awkward`.
 
-    Open feeds with equal `origins` have one length. It takes every variable to be initialised.
-    Without a `preparer` it assumes and decides nothing: each instruction becomes a call for Python.
+    It takes every variable to be initialised. Without a `preparer` it assumes and decides nothing:
+    each instruction becomes a call for Python.
     """
 
     def __init__(
         self,
         program: Program,
-        shapes: Sequence[Shape],
-        origins: Sequence[int],
+        shapes: Sequence[Dims | None],
         awkward: Container[int],
         preparer: Preparer | None,
     ) -> None:
@@ -62,6 +55,8 @@ class Binding:
         self.calls: list[Call] = []
         self.folded: list[Node] = []
         self.views: list[Node] = []
+        self.sources: dict[str, int] = {}  # for each symbol, the cell whose length it is
+        self._preparer = preparer
         self._fetched = set(program.results)
         self._tensors: dict[int, Tensor] = {}
         self._dtypes = list(program.dtypes)  # by cell
@@ -69,9 +64,10 @@ class Binding:
 
         stored = [variable_shape(handle.attrs) for handle in program.variables]
         for value, shape in enumerate([*shapes, *stored]):
-            origin = origins[value] if is_open(shape) else None
-            dtype = program.dtypes[value]
-            self._tensors[value] = Tensor(value, dtype, shape, None, origin, value in awkward)
+            tensor = Tensor(value, program.dtypes[value], shape, None, value in awkward)
+            self._tensors[value] = tensor
+            if tensor.length is not None:
+                self.sources.setdefault(tensor.length.names[0], value)
         for value, array in program.constants.items():
             self._set_constant(value, array)
         for instruction in program.instructions:
@@ -98,7 +94,7 @@ class Binding:
         if form.kind == "is_initialized":
             self._set_constant(outputs[0], np.array(True))
             return
-        if form.op_def.is_builtin("AddN") and _is_sum_of_pairs(inputs):
+        if form.op_def.facts.adds and _is_sum_of_pairs(inputs):
             self._bind_in_pairs(instruction, preparer)
             return
         prepared = preparer.prepare(form, inputs, len(outputs))
@@ -107,11 +103,18 @@ class Binding:
                 self._blank(tensor) if slot in prepared.unread_slots else tensor
                 for slot, tensor in enumerate(inputs)
             )
+        if self.sources and not self._has_sources(prepared):
+            prepared = Prepared(tuple(map(plain, prepared.shapes)))
         if any(tensor.is_awkward for tensor in inputs):
             prepared = Prepared(prepared.shapes)
         call = (instruction, inputs, prepared)
         if not (prepared.record and form.is_pure and (self._fold(*call) or self._view(*call))):
             self._add_call(*call)
+
+    def _has_sources(self, prepared: Prepared) -> bool:
+        """A formula that grew too long has become a new symbol, which no cell gives."""
+        guarded = [dim for dim, _ in prepared.guards]
+        return self.sources.keys() >= names_in([*prepared.shapes, guarded])
 
     def _bind_in_pairs(self, instruction: Instruction, preparer: Preparer) -> None:
         """Gradients are summed by AddN, which is no kernel and so would end a fused group."""
@@ -125,13 +128,13 @@ class Binding:
 
     def _set_constant(self, value: int, array: Array) -> None:
         is_awkward = not (array.flags.c_contiguous and array.flags.aligned)
-        self._tensors[value] = Tensor(value, array.dtype, array.shape, array, None, is_awkward)
+        self._tensors[value] = Tensor(value, array.dtype, array.shape, array, is_awkward)
 
     def _blank(self, tensor: Tensor) -> Tensor:
         """A constant of the same shape, so that the tensor itself need not be kept, or stored."""
         if not is_fixed(tensor.shape):
             return tensor
-        shape = cast("tuple[int, ...]", tensor.shape)
+        shape: Any = tensor.shape
         zeros = np.ndarray(shape, tensor.dtype, bytes(8), strides=(0,) * len(shape))
         return Tensor(self._blank_cell, tensor.dtype, shape, zeros)
 
@@ -139,12 +142,15 @@ class Binding:
         if any(tensor.value is None for tensor in inputs):
             return False
         for value, shape in zip(instruction.outputs, prepared.shapes, strict=True):
-            if not is_fixed(shape) or size_of(shape) * self._dtypes[value].itemsize > SMALL_BYTES:
+            if not is_fixed(shape) or prod(shape) * self._dtypes[value].itemsize > SMALL_BYTES:
                 return False
         form = instruction.form
         try:
             arrays = run_op(form.op_def, form.grouped([t.value for t in inputs]), form.attrs)
-        except Exception:  # a run meets it in its turn, after the effects of earlier nodes
+        except (
+            OpwrightError,
+            MemoryError,
+        ):  # a run meets it in its turn, after the effects of earlier nodes
             return False
         for value, array in zip(instruction.outputs, arrays, strict=True):
             self._set_constant(value, array)
@@ -152,44 +158,69 @@ class Binding:
         return True
 
     def _view(self, instruction: Instruction, inputs: Sequence[Tensor], prepared: Prepared) -> bool:
-        if not instruction.form.op_def.is_builtin(*_VIEWS):
+        """Where the op gives as many elements as it copies from, it gives the same ones."""
+        form = instruction.form
+        if form.op_def.facts.copies is None:
             return False
-        source, (value,), (shape,) = inputs[0], instruction.outputs, prepared.shapes
+        names = [arg.name for arg in form.op_def.inputs]
+        source = form.grouped(inputs)[names.index(form.op_def.facts.copies)]
+        value, shape = instruction.outputs[0], prepared.shapes[0] or ()
         # A variable may change while the view is in use.
         if value in self._fetched or self.program.variable_at(source.cell) is not None:
             return False
-        if is_fixed(source.shape) and is_fixed(shape):
-            is_same = size_of(source.shape) == size_of(shape) and not prepared.is_open
-        else:
-            is_same = source.shape == shape and _origin(inputs) is not None
-        if not is_same:
+        view = source._replace(shape=shape)
+        can_fail = form.op_def.requires or any(gap == "zero" for _, gap in prepared.guards)
+        if can_fail or None in shape or view.length != source.length:
             return False
-        elements = (
-            None if source.value is None else source.value.reshape(cast("tuple[int, ...]", shape))
-        )
-        self._tensors[value] = source._replace(shape=shape, value=elements)
+        if prod(shape) != prod(source.shape):
+            return False
+        elements, sizes = (x if x is None else x.reshape(shape) for x in (view.value, view.sizes))
+        self._tensors[value] = view._replace(value=elements, sizes=sizes)
         self.views.append(instruction.node)
         return True
 
     def _add_call(
         self, instruction: Instruction, inputs: tuple[Tensor, ...], prepared: Prepared
     ) -> None:
-        for index, value in enumerate(instruction.outputs):
-            if value in self._tensors:  # a reference
-                continue
-            shape, origin = prepared.shapes[index], None
-            if prepared.is_open and prepared.is_open[len(inputs) + index]:
-                origin = _origin(inputs)
-            if origin is None and is_open(shape):
-                origin = value
-            self._tensors[value] = Tensor(value, self._dtypes[value], shape, None, origin)
-        outputs = tuple([self._tensors[value] for value in instruction.outputs])
+        outputs = tuple(map(self._result, instruction.outputs, prepared.shapes))
+        if prepared.record and any(x.length is not None or x.sizes is not None for x in inputs):
+            outputs = _with_sizes(instruction.form, inputs, outputs)
+        self._tensors.update(zip(instruction.outputs, outputs, strict=True))
         self.calls.append(Call(instruction, inputs, outputs, prepared))
 
+    def _result(self, value: int, shape: Dims | None) -> Tensor:
+        if value in self._tensors:  # a reference
+            return self._tensors[value]
+        if shape and not is_fixed(shape[1:]):
+            shape = plain(shape)
+        elif shape and shape[0] is None and self._preparer is not None:
+            length = self._preparer.lengths[value]
+            self.sources[length.names[0]] = value
+            shape = (length, *shape[1:])
+        return Tensor(value, self._dtypes[value], shape)
 
-def size_of(shape: Shape) -> int:
-    """The elements of a tensor whose shape is fixed."""
-    return prod(cast("tuple[int, ...]", shape))
+
+def _with_sizes(
+    form: Form, inputs: Sequence[Tensor], outputs: tuple[Tensor, ...]
+) -> tuple[Tensor, ...]:
+    """Sizes that may be negative are left out: a shape rule would miss that -1 means the rest."""
+    if not any(arg.value_function for arg in form.op_def.outputs):
+        return outputs
+    given = form.grouped([TensorInfo(x.dtype, x.shape, x.known) for x in inputs])
+    infos = [TensorInfo(x.dtype, x.shape) for x in outputs]
+    values = (info.value for info in with_sizes(form.op_def, given, form.attrs, infos))
+    return tuple(
+        (
+            tensor._replace(sizes=value)
+            if value is not None and all(map(_is_sure, value.flat))
+            else tensor
+        )
+        for tensor, value in zip(outputs, values, strict=True)
+    )
+
+
+def _is_sure(size: Any) -> bool:
+    return size >= 0 if type(size) is Dim else size is not None
 
 
 def _is_sum_of_pairs(terms: Sequence[Tensor]) -> bool:
@@ -198,12 +229,6 @@ def _is_sum_of_pairs(terms: Sequence[Tensor]) -> bool:
     most = _MOST_SPLIT_TERMS if compute_dtype(first.dtype) == first.dtype else 2
     return (
         2 <= len(terms) <= most
-        and (is_fixed(first.shape) or is_open(first.shape))
-        and all((term.shape, term.origin) == (first.shape, first.origin) for term in terms)
+        and (is_fixed(first.shape) or first.length is not None)
+        and all(term.shape == first.shape for term in terms)
     )
-
-
-def _origin(tensors: Sequence[Tensor]) -> int | None:
-    """The origin that all the open ones share, if they do."""
-    origins = {tensor.origin for tensor in tensors} - {None}
-    return origins.pop() if len(origins) == 1 else None

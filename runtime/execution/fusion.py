@@ -43,7 +43,7 @@ def _iteration_of(call: Call) -> Hashable | None:
     made = [tensor for tensor in call.outputs if tensor.shape != (0,)]  # all but the unwanted
     if not made or library().lib.ow_walk_sums(record.call.walk):
         return None
-    return (record.shape, made[0].origin)
+    return (record.shape, call.prepared.length)
 
 
 class _Group:
@@ -135,8 +135,7 @@ class Fused:
         self.call.walk = walk
 
     def step(self) -> Step:
-        is_open = tuple(tensor.origin is not None for tensor in self.inputs + self.outputs)
-        return Step(self._calls, self.inputs, self.outputs, self, is_open if any(is_open) else None)
+        return Step(self._calls, self.inputs, self.outputs, self)
 
     def _layouts(self) -> Any:
         """Each `ow_slot` as the first member to touch it has it: a result is written first."""

@@ -5,11 +5,12 @@ from __future__ import annotations
 from bisect import bisect_left, insort
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
+from math import prod
 
 from ..core.conversion import CACHE_LINE
 from ..core.op_def import CBody
-from .binding import size_of
-from .prepare import Tensor, is_fixed
+from ..core.shape_rules import is_fixed
+from .prepare import Tensor
 from .step import Step
 
 
@@ -38,7 +39,7 @@ class Memory:
             if _has_fixed_outputs(step):
                 for tensor in step.outputs:
                     if tensor.cell not in exposed and is_fixed(tensor.shape):
-                        size = size_of(tensor.shape) * tensor.dtype.itemsize
+                        size = prod(tensor.shape or ()) * tensor.dtype.itemsize
                         self.buffers[tensor.cell] = self._take(_whole_lines(size))
             for cell in self.ending_at(position, step):
                 if (buffer := self.buffers.get(cell)) is not None:

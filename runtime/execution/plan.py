@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..core.calls.library import library
+from ..core.declared_shapes import check_declared
 from ..core.dtypes import Array
-from ..core.errors import ShapeMismatchError
 from ..core.locks import cached_property, new_lock
 from ..core.operand import Operation, Output
-from ..core.shape_rules import Shape, is_compatible
+from ..core.shape_rules import Dims
 from .binding import Binding
 from .prepare import Preparer
 from .program import Program
@@ -25,9 +25,8 @@ _shape_of = attrgetter("shape")
 _CAPACITY = 32  # tables
 _SETTLED = 4  # with more tables than this, sizes are taken to keep changing
 
-# The feeds' shapes, the awkward feeds and variables, the instruction set, and the open feeds'
-# origins.
-_Key: TypeAlias = tuple[tuple[Shape, ...], tuple[int, ...], int, tuple[int, ...]]
+# The feeds' shapes, the awkward feeds and variables, and the instruction set.
+_Key: TypeAlias = tuple[tuple[Dims, ...], tuple[int, ...], int]
 
 
 class Plan:
@@ -48,7 +47,8 @@ class Plan:
         self._preparer = Preparer()
         self._tables: dict[_Key, Table] = {}
         self._lock = new_lock()
-        self._history = _History(len(feeds))
+        self._lengths: list[Any] = []  # of each feed: a number until it changes, then a symbol
+        self._last: Sequence[Dims] = ()  # the shapes that last found no table
         self._python_steps = 0  # of the last table for exact shapes
         self._is_ready = False  # its initializers have all run
         # Such a plan seldom runs twice, and must leave no arena of its variables' size behind.
@@ -105,16 +105,16 @@ class Plan:
     @cached_property
     def _careful_table(self) -> Table:
         unknown = [None] * len(self._program.feeds)
-        return Table(Binding(self._program, unknown, (), (), None), is_fused=False)
+        return Table(Binding(self._program, unknown, (), None), is_fused=False)
 
     def _table(self, feeds: list[Array], arrays: list[Array]) -> Table:
         awkward = self._native.dispatch.find_awkward(arrays, len(feeds))
-        key = (tuple(map(_shape_of, feeds)), awkward, self._native.isa, ())
+        key = (tuple(map(_shape_of, feeds)), awkward, self._native.isa)
         table = self._tables.get(key)
         if table is None:
             self.check_shapes(feeds)
             with self._lock:
-                table = self._open_table(key) or self._exact_table(key)
+                table = self._resizable_table(key) or self._exact_table(key)
         return table
 
     def _exact_table(self, key: _Key) -> Table:
@@ -122,53 +122,38 @@ class Plan:
         self._python_steps = table.python_steps
         return table
 
-    def _open_table(self, key: _Key) -> Table | None:
-        """A table for any length of the feeds whose length changes, if it is as good."""
-        shapes, history = key[0], self._history
-        just_changed = history.note(shapes)
-        if len(self._tables) < _SETTLED:
+    def _resizable_table(self, key: _Key) -> Table | None:
+        """A table for any length of the feeds whose length changes, if it is as good.
+
+        Even a worse one beats binding anew at every run.
+        """
+        shapes, last, self._last = key[0], self._last, key[0]
+        # Feeds whose lengths have always been equal share a symbol.
+        symbols: dict[object, Any] = {}
+        lengths = [shape[0] if shape else None for shape in shapes]
+        self._lengths = [
+            old if old == new else symbols.setdefault((old, new), self._preparer.lengths[at])
+            for at, (old, new) in enumerate(zip(self._lengths or lengths, lengths, strict=True))
+        ]
+        if len(self._tables) < _SETTLED or not symbols:
             return None
-        for changed in filter(None, (history.ever_changed, just_changed)):
-            opened = [(None, *s[1:]) if s and i in changed else s for i, s in enumerate(shapes)]
-            table = self._bound((tuple(opened), key[1], key[2], history.origins))
-            if table.python_steps <= self._python_steps:
-                return table
-        return None
+        general = [s and (n, *s[1:]) for n, s in zip(self._lengths, shapes, strict=True)]
+        table = self._bound((tuple(general), *key[1:]))
+        is_changing = len(self._tables) >= _CAPACITY and shapes != last
+        return table if table.python_steps <= self._python_steps or is_changing else None
 
     def _bound(self, key: _Key) -> Table:
-        if key not in self._tables:
-            shapes, awkward, _, origins = key
-            binding = Binding(self._program, shapes, origins, awkward, self._preparer)
+        table = self._tables.get(key)
+        if table is None:
+            binding = Binding(self._program, key[0], key[1], self._preparer)
             if len(self._tables) >= _CAPACITY:
                 del self._tables[next(iter(self._tables))]
-            self._tables[key] = Table(binding, is_fused=self._fuse)
-        return self._tables[key]
-
-
-class _History:
-    """How the feeds' shapes have varied, over the runs that found no table."""
-
-    def __init__(self, count: int) -> None:
-        self.ever_changed: set[int] = set()
-        self.origins = (-1,) * count  # equal for the feeds whose lengths have always been
-        self._last: Sequence[Shape] = ()
-
-    def note(self, shapes: Sequence[Shape]) -> set[int]:
-        """The feeds whose shapes differ from the last ones noted."""
-        changed = {i for i, last in enumerate(self._last) if shapes[i] != last}
-        self.ever_changed |= changed
-        self._last = shapes
-        kinds = zip(self.origins, [shape and shape[0] for shape in shapes], strict=True)
-        known: dict[object, int] = {}
-        # Negative, since any other origin is the number of a value.
-        self.origins = tuple([known.setdefault(kind, -1 - len(known)) for kind in kinds])
-        return changed
+            table = self._tables[key] = Table(binding, is_fused=self._fuse)
+        return table
 
 
 def check_feed_shapes(feeds: Sequence[Output[Any]], arrays: Sequence[Array]) -> None:
-    for output, array in zip(feeds, arrays, strict=True):
-        if not is_compatible(array.shape, output.shape):
-            raise ShapeMismatchError(
-                f"the feed for {output.name!r} has shape {array.shape}, "
-                f"but must have shape {output.shape}"
-            )
+    declared = [feed.symbolic_shape for feed in feeds]
+    check_declared(
+        [*map(_shape_of, arrays)], declared, lambda at: f"the feed for {feeds[at].name!r}"
+    )

@@ -1,24 +1,28 @@
 """Makes the `ow_call` of one instruction from the shapes of its inputs, before there is data.
 
-A tensor is *open* if only its leading size is unknown. C fills that in as it runs.
+A tensor is *resizable* if its leading size, its *length*, is a `Dim` and the others are numbers.
+The shape rule then runs on that symbol, and C checks what it took for granted.
 """
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from copy import copy
 from typing import Any, NamedTuple
 
+from ...generator.ir.dim import Dim, Guard, collecting_guards
 from ..core.calls.library import library
 from ..core.calls.record import Record
 from ..core.calls.signature import Signature
 from ..core.dtypes import Array, DType
-from ..core.op_def import CBody, Nest, RowKernel
-from ..core.shape_rules import Shape, TensorInfo
+from ..core.errors import OpwrightError
+from ..core.op_def import CBody, Nest, OpDef, RowKernel
+from ..core.shape_rules import Dims, TensorInfo, is_fixed, names_in
 from .program import Form
 
 _CAPACITY = 2048
-# The ends of the range of lengths that plan.c accepts.
-_SHORTEST, _LONGEST = 2, 2**31 - 1
+_TYPICAL_LENGTH = 2**20  # what a record holds where C will put a length
 
 
 class Tensor(NamedTuple):
@@ -26,42 +30,46 @@ class Tensor(NamedTuple):
 
     cell: int  # where a run keeps it; views share their source's
     dtype: DType
-    shape: Shape
+    shape: Dims | None
     value: Array | None = None  # of a constant
-    origin: int | None = None  # open tensors with one origin have one length
     is_awkward: bool = False  # strided or unaligned, which is left to Python
+    sizes: Array | None = None  # its elements, where they are computed from lengths
+
+    @property
+    def length(self) -> Dim | None:
+        """None unless it is resizable."""
+        return self.shape[0] if self.shape and type(self.shape[0]) is Dim else None
+
+    @property
+    def known(self) -> Array | None:
+        """Its elements, as a shape rule may read them."""
+        return self.sizes if self.value is None else self.value
 
 
 class Prepared(NamedTuple):
     """How an op runs on inputs of given shapes. Slots are its inputs, then its outputs."""
 
-    shapes: tuple[Shape, ...]  # of the outputs
+    shapes: tuple[Dims | None, ...]  # of the outputs
     value_slots: Sequence[int] = ()  # the inputs whose elements those depend on
     unread_slots: Sequence[int] = ()  # the inputs of which only the shape matters
     record: Record | None = None  # None: Python must run it
-    is_open: tuple[bool, ...] | None = None  # by slot, whether it has the open inputs' length
-
-
-def is_fixed(shape: Shape) -> bool:
-    return shape is not None and None not in shape
-
-
-def is_open(shape: Shape) -> bool:
-    return shape is not None and shape[:1] == (None,) and None not in shape[1:]
+    guards: frozenset[Guard] = frozenset()  # for lengths that fail one, Python must run it too
+    length: Dim | None = None  # of a kernel's iteration, if that is resizable
 
 
 class Preparer:
     """Remembers its results, so like steps share a record, within a binding and between them."""
 
     def __init__(self) -> None:
+        self.lengths: defaultdict[int, Dim] = defaultdict(Dim.unknown)  # a symbol for each cell
         self._known: dict[Hashable, Prepared] = {}
 
     def prepare(self, form: Form, inputs: Sequence[Tensor], output_count: int) -> Prepared:
-        """Constants are shown only once asked for, so that most are no part of the key."""
+        """Elements are shown only once asked for, so that most are no part of the key."""
         layout = (form, library().isa, *[(tensor.dtype, tensor.shape) for tensor in inputs])
         shown: dict[int, Array] = {}
         while True:
-            key = (layout, *[(slot, value.tobytes()) for slot, value in shown.items()])
+            key = (layout, *[(slot, _elements(value)) for slot, value in shown.items()])
             prepared = self._known.get(key)
             if prepared is None:
                 if len(self._known) >= _CAPACITY:
@@ -70,76 +78,76 @@ class Preparer:
             wanted = {
                 slot: value
                 for slot in prepared.value_slots
-                if slot not in shown and (value := inputs[slot].value) is not None
+                if slot not in shown and (value := inputs[slot].known) is not None
             }
             if not wanted:
                 return prepared
             shown |= wanted
 
 
+def _elements(value: Array) -> Hashable:
+    return tuple(value.flat) if value.dtype == object else value.tobytes()
+
+
 def _prepare(
     form: Form, inputs: Sequence[Tensor], shown: dict[int, Array], output_count: int
 ) -> Prepared:
-    """Whatever goes wrong here is left for Python to meet, if a run gets as far as this op."""
-
-    def signature_at(length: int | None) -> Signature:
-        infos = [
-            TensorInfo(tensor.dtype, _with_length(tensor.shape, length), shown.get(slot))
-            for slot, tensor in enumerate(inputs)
-        ]
-        return Signature(form.op_def, form.grouped(infos), form.attrs)
-
+    """An error is left for Python to meet, if a run gets as far as this op."""
+    op_def = form.op_def
+    infos = [TensorInfo(x.dtype, x.shape, shown.get(slot)) for slot, x in enumerate(inputs)]
+    prepared = Prepared((None,) * output_count)
+    errors = Exception if _has_own_rule(op_def) else OpwrightError
     try:
-        signature = signature_at(None)
-    except Exception:
-        return Prepared((None,) * output_count)
-    prepared = Prepared(signature.shapes.outputs, signature.value_slots)
-    shapes = [slot.shape for slot in signature.slots]
-    if not all(is_fixed(shape) or is_open(shape) for shape in shapes):
+        with collecting_guards() as guards:
+            signature = Signature(op_def, form.grouped(infos), form.attrs)
+        prepared = Prepared(signature.shapes.outputs, signature.value_slots)
+        record = _record(signature, infos) if shown.keys() >= {*signature.value_slots} else None
+    except (errors, MemoryError):
         return prepared
-    try:
-        if any(is_open(tensor.shape) for tensor in inputs):
-            signature, shortest = signature_at(_LONGEST), signature_at(_SHORTEST)
-            prepared = _resizable(prepared, shortest, signature)
-        else:
-            prepared = prepared._replace(record=Record(signature))
-    except Exception:
+    if record is None or not record.has_body:
         return prepared
-    value_slots = sorted({*prepared.value_slots, *signature.value_slots})
-    if not prepared.record or not prepared.record.has_body or set(value_slots) - shown.keys():
-        return Prepared(prepared.shapes, value_slots)
-    return prepared._replace(unread_slots=_unread_slots(signature))
+    first = (signature.shapes.iteration or (None,))[0]
+    length = first if isinstance(op_def.body, RowKernel) and type(first) is Dim else None
+    return Prepared(*prepared[:2], _unread_slots(signature), record, frozenset(guards), length)
 
 
-def _with_length(shape: Shape, length: int | None) -> Shape:
-    return (length, *shape[1:]) if shape and is_open(shape) else shape
+def _has_own_rule(op_def: OpDef) -> bool:
+    """A pack's shape function may raise anything, and is shown no symbol."""
+    return not op_def.pack.is_builtin and any(arg.shape_function for arg in op_def.outputs)
 
 
-def _resizable(prepared: Prepared, shortest: Signature, longest: Signature) -> Prepared:
-    """Add a record for any length, if each size is the length itself or does not depend on it.
+def _record(signature: Signature, infos: Sequence[TensorInfo]) -> Record | None:
+    """One that serves any lengths, if C can find each size that depends on them."""
+    op_def, shapes = signature.op_def, signature.shapes
+    slots: list[Any] = [slot.shape for slot in signature.slots]
+    if any(shape is None or not is_fixed(shape[1:]) for shape in slots):
+        return None
+    if not all(is_fixed(info.shape) or type(info.shape[0]) is Dim for info in infos):
+        return None
+    given = names_in(info.value.flat for info in infos if info.has_sizes and info.value is not None)
+    if not given and not names_in(slots):
+        return Record(signature)
+    # A value that reaches no shape may be an axis, which the rule could not check.
+    if _has_own_rule(op_def) or not given <= names_in(shapes.outputs):
+        return None
+    if isinstance(op_def.body, RowKernel) and not is_fixed((shapes.iteration or ())[1:]):
+        return None
+    holders = {shape[0]: slot for slot, shape in reversed([*enumerate(slots)]) if shape}
+    dims = {name: size for name, size in shapes.dims.items() if type(size) is Dim}
+    if any(name not in shapes.dims for name, _ in op_def.dims) or {*dims.values()} - {*holders}:
+        return None
+    typical = copy(signature)
+    typical.slots = [slot._replace(shape=_typical(slot.shape)) for slot in signature.slots]
+    typical.shapes = shapes._replace(
+        dims=shapes.dims | dict.fromkeys(dims, _TYPICAL_LENGTH),
+        iteration=_typical(shapes.iteration),
+        leading=_typical(shapes.leading),
+    )
+    return Record(typical, lengths={name: holders[size] for name, size in dims.items()})
 
-    Shape functions are arbitrary code, so this is judged from both ends of the range.
-    """
-    slots = [(a.shape, b.shape) for a, b in zip(shortest.slots, longest.slots, strict=True)]
-    dims = {
-        name: ((size,), (longest.shapes.dims[name],)) for name, size in shortest.shapes.dims.items()
-    }
-    iteration = (shortest.shapes.iteration, longest.shapes.iteration)
-    if not all(a == b or _is_lengthened(a, b) for a, b in [*slots, *dims.values()]):
-        return prepared
-    if isinstance(longest.op_def.body, RowKernel) and not _is_lengthened(*iteration):
-        return prepared
-    is_open = tuple(a != b for a, b in slots)
-    lengths = {name: is_open.index(True) for name, (a, b) in dims.items() if a != b}
-    # A computed size such as `n % 5` can agree at the two ends, and differ between them.
-    for _, dim in longest.op_def.dims:
-        if str(dim) not in lengths and lengths.keys() & dim.names:
-            return prepared
-    return prepared._replace(record=Record(longest, lengths=lengths), is_open=is_open)
 
-
-def _is_lengthened(short: Any, long: Any) -> bool:
-    return bool(short) and short[0] == _SHORTEST and long == (_LONGEST, *short[1:])
+def _typical(shape: Dims | None) -> Any:
+    return shape and tuple([_TYPICAL_LENGTH if type(size) is Dim else size for size in shape])
 
 
 def _unread_slots(signature: Signature) -> list[int]:

@@ -47,6 +47,7 @@ class Instruction(NamedTuple):
     form: Form
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
+    is_copy: bool = False  # of a variable, in place of a read
 
 
 class Program:
@@ -218,7 +219,9 @@ class _Translation:
             if is_outlived or value in results:
                 dtype = self.program.dtypes[value]
                 copy = self.form(op_class("ReshapeLike").DEFINITION, {"T": dtype})
-                instructions[at] = read._replace(form=copy, inputs=(variable, variable))
+                instructions[at] = read._replace(
+                    form=copy, inputs=(variable, variable), is_copy=True
+                )
 
     def value_of(self, output: Output[Any]) -> int:
         return self.storage[variable_of(output)] if output.is_reference else self.values[output]

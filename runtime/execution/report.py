@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...generator.ir.dim import Dim
 from ..core.dtypes import Array
-from ..core.shape_rules import describe_tensor
+from ..core.shape_rules import Dims, describe_tensor
+from .binding import Call
 from .prepare import Tensor
 from .step import Step
 from .table import Table
@@ -41,7 +43,7 @@ def _step_rows(table: Table) -> Iterator[tuple[str, ...]]:
         lead = (str(position), _executor(step))
         for call in step.calls:
             node = call.instruction.node
-            results = [_result(table, tensor) for tensor in call.outputs]
+            results = [_result(table, x, _shape(call, at)) for at, x in enumerate(call.outputs)]
             yield (*lead, call.type, node.name, ", ".join(results))
             lead = ("", "")
 
@@ -49,10 +51,22 @@ def _step_rows(table: Table) -> Iterator[tuple[str, ...]]:
 def _executor(step: Step) -> str:
     if step.native is None:
         return "Python"
-    return "C" + ", fused" * (len(step.calls) > 1) + ", any length" * bool(step.is_open)
+    return "C" + ", fused" * (len(step.calls) > 1) + ", any length" * step.is_resizable
 
 
-def _result(table: Table, tensor: Tensor) -> str:
+def _shape(call: Call, index: int) -> Dims | None:
+    """With the graph's names for the sizes that have them."""
+    shape = call.outputs[index].shape
+    declared = (
+        None if call.instruction.is_copy else call.instruction.node.output(index).symbolic_shape
+    )
+    if shape is None or declared is None or len(shape) != len(declared) or shape == (0,):
+        return shape
+    pairs = zip(shape, declared, strict=True)
+    return tuple(dim if isinstance(dim, Dim) and dim.is_named else size for size, dim in pairs)
+
+
+def _result(table: Table, tensor: Tensor, shape: Dims | None) -> str:
     memory, variable = table.memory, table.binding.program.variable_at(tensor.cell)
     if variable is not None:
         place = f"variable {variable.name}"
@@ -60,7 +74,7 @@ def _result(table: Table, tensor: Tensor) -> str:
         place = f"buffer {memory.buffers[tensor.cell]}"
     else:
         place = "its own array" if tensor.cell in memory.last_use else "the cache"
-    return f"{describe_tensor(tensor.dtype, tensor.shape)} in {place}"
+    return f"{describe_tensor(tensor.dtype, shape)} in {place}"
 
 
 def _columns(rows: Sequence[Sequence[str]]) -> list[str]:

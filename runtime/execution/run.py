@@ -16,8 +16,9 @@ from ..core.errors import FailedPreconditionError, OpwrightError
 from ..core.intrinsics import variable_shape
 from ..core.op_def import RowKernel
 from ..core.operand import Operation
+from ..core.shape_rules import is_fixed, plain
 from .binding import Call
-from .prepare import Tensor, is_fixed
+from .prepare import Tensor
 from .report import Profile
 from .table import Table
 
@@ -166,9 +167,11 @@ class Run:
         elif (handle := program.variable_at(cell)) is not None:
             return fresh[handle] if fresh and handle in fresh else self._state.storage(handle)
         else:
-            array = self._dispatch.take(self._cells, cell, tensor.dtype, tensor.shape or ())
+            array = self._dispatch.take(self._cells, cell, tensor.dtype, plain(tensor.shape) or ())
             self._hold(cell, array)
-        shape: Any = tensor.shape
+        shape: Any = tensor.shape  # a view's differs from the cell's
+        if tensor.length is not None:
+            shape = (len(array), *shape[1:])
         return array.reshape(shape) if shape != array.shape and is_fixed(shape) else array
 
     def _hold(self, cell: int, array: Array) -> None:
@@ -185,13 +188,15 @@ class Run:
 
     def _adopts_value(self, call: Call) -> bool:
         """Make a variable's first assignment by taking over a value that nothing else has."""
-        if not call.instruction.form.op_def.is_builtin("AssignVariableOp"):
+        op_def = call.instruction.form.op_def
+        if not (op_def.is_update and op_def.facts.copies) or op_def.outputs or op_def.requires:
             return False
         handle, cell = self._unset_variable(call.inputs[0]), call.inputs[1].cell
         if handle is None or cell not in self._held:
             return False
         is_last_use = self._table.memory.last_use[cell] == self.position
-        if not is_last_use or self._held[cell].shape != handle.attrs["shape"]:
+        layout = handle.attrs["shape"], handle.attrs["dtype"]
+        if not is_last_use or (self._held[cell].shape, self._held[cell].dtype) != layout:
             return False
         storage = adopted(self._held, cell)
         return storage is not None and self._state.variables.setdefault(handle, storage) is storage

@@ -16,7 +16,10 @@ class Step(NamedTuple):
     inputs: Sequence[Tensor]
     outputs: Sequence[Tensor]
     native: Any = None  # has an `ow_call` as `call`, with a slot for each input and output
-    is_open: tuple[bool, ...] | None = None  # by slot, as in `Prepared`
+
+    @property
+    def is_resizable(self) -> bool:
+        return any(x.length is not None or x.sizes is not None for x in self.inputs)
 
     @property
     def name(self) -> str:
@@ -29,4 +32,4 @@ class Step(NamedTuple):
 
 
 def step_of(call: Call) -> Step:
-    return Step((call,), call.inputs, call.outputs, call.prepared.record, call.prepared.is_open)
+    return Step((call,), call.inputs, call.outputs, call.prepared.record)

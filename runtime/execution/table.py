@@ -6,9 +6,11 @@ from typing import Any
 
 from ..core.calls.library import library
 from ..core.dtypes import DType
+from ..core.shape_rules import plain
 from .binding import Binding
 from .fusion import Fused, fuse
 from .memory import Memory
+from .resizing import resizing_code
 from .step import Step, step_of
 
 
@@ -59,16 +61,16 @@ class Table:
             row.call = step.native.call
             row.cells = self._new("int[]", [*cells, *released])
             row.release_count = len(released)
-            if step.is_open:
+            if step.is_resizable:
                 row.resizing = self._resizing(step)
             if isinstance(step.native, Fused):
                 row.group = step.native.group
         return rows
 
     def _resizing(self, step: Step) -> Any:
-        return self._new(
-            "ow_resizing *", (self._new("bool[]", step.is_open), step.native.iteration)
-        )
+        code = resizing_code(step, self.binding.sources)
+        resizing = (self._new("ow_size_op[]", code), len(code), step.native.iteration)
+        return self._new("ow_resizing *", resizing)
 
 
 def _own_results(binding: Binding) -> list[tuple[int, DType, tuple[int | None, ...]]] | None:
@@ -77,4 +79,4 @@ def _own_results(binding: Binding) -> list[tuple[int, DType, tuple[int | None, .
     own = {each.cell: each for each in binding.results if each.value is None and each.cell >= first}
     if len(own) < len(binding.results):
         return None
-    return [(cell, tensor.dtype, tensor.shape or ()) for cell, tensor in own.items()]
+    return [(cell, tensor.dtype, plain(tensor.shape) or ()) for cell, tensor in own.items()]

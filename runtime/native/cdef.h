@@ -160,6 +160,24 @@ void ow_release(ow_lock *lock); /* does nothing to a lock that is not held */
 
 /* ---- Plans ---- */
 
+/* The operations of a stack machine that computes lengths. */
+typedef enum {
+  OW_SIZE_NUMBER, /* pushes `operand` */
+  OW_SIZE_LENGTH, /* pushes the length of that cell */
+  /* These replace the top two by their result. */
+  OW_SIZE_ADD, OW_SIZE_SUBTRACT, OW_SIZE_MULTIPLY, OW_SIZE_DIVIDE, OW_SIZE_MODULO,
+  OW_SIZE_MIN, OW_SIZE_MAX, OW_SIZE_BROADCAST,
+  /* These pop one, which must be so for C to run the step, */
+  OW_SIZE_ZERO, OW_SIZE_NONZERO, OW_SIZE_NEGATIVE,
+  /* or which becomes the size of axis 0 of the slot `operand`, or of the iteration. */
+  OW_SIZE_SLOT, OW_SIZE_ITERATION
+} ow_size_kind;
+
+typedef struct {
+  ow_size_kind kind;
+  int64_t operand;
+} ow_size_op;
+
 #define OW_MAX_FUSED_OPERANDS 32
 #define OW_MAX_MEMBERS 24
 
@@ -189,8 +207,9 @@ typedef struct {
 
 /* Makes a call that was prepared for one leading size serve any. */
 typedef struct {
-  const bool *is_open;           /* by slot: axis 0 has that size */
-  const ow_iteration *iteration; /* of a kernel, whose axis 0 has it too */
+  const ow_size_op *code;
+  int64_t count;
+  const ow_iteration *iteration; /* of a kernel */
 } ow_resizing;
 
 typedef struct {
@@ -204,7 +223,7 @@ typedef struct {
 /* Where one tensor of a run is. An output whose `data` is NULL gets a buffer from its step. */
 typedef struct {
   char *data;
-  int64_t length; /* of axis 0, where the plan leaves that open */
+  int64_t length; /* of axis 0, of a resizable tensor. It outlasts the data */
   int64_t bytes;  /* of a buffer that is the run's to release, else -1 */
 } ow_cell;
 

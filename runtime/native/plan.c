@@ -6,7 +6,6 @@
 
 #define PAUSE_NANOSECONDS 50000000 /* so that Ctrl-C is noticed */
 #define SHORTEST_LENGTH 2          /* below it, an axis broadcasts and many ops make exceptions */
-#define LONGEST_LENGTH INT32_MAX
 
 void ow_start_plan(const ow_plan *plan, ow_cell *cells) {
   for (int64_t i = 0; i < plan->cell_count; i++) {
@@ -19,7 +18,7 @@ void ow_start_plan(const ow_plan *plan, ow_cell *cells) {
 void ow_release_cell(ow_cell *cell) {
   if (cell->bytes < 0) return;
   ow_release_buffer(cell->data, (size_t)cell->bytes);
-  *cell = (ow_cell){.bytes = -1};
+  *cell = (ow_cell){.length = cell->length, .bytes = -1};
 }
 
 /* Fills in `data` for the slots of `call`, and gives buffers to the outputs that lack them. */
@@ -62,16 +61,21 @@ static bool run_call(const ow_step *step, const ow_call *call, ow_cell *cells, c
   return succeeded;
 }
 
-/* The length that all the open inputs have, or -1 if they differ. */
-static int64_t common_length(const ow_step *step, const ow_cell *cells) {
-  int64_t length = -1;
-  for (int i = 0; i < step->call->input_count; i++) {
-    if (!step->resizing->is_open[i]) continue;
-    const int64_t own = cells[step->cells[i]].length;
-    if (length >= 0 && own != length) return -1;
-    length = own;
+/* As Python computes them. False if there is no result in int64. */
+static bool combine(ow_size_kind kind, int64_t *a, int64_t b) {
+  switch (kind) {
+    case OW_SIZE_ADD: return !__builtin_add_overflow(*a, b, a);
+    case OW_SIZE_SUBTRACT: return !__builtin_sub_overflow(*a, b, a);
+    case OW_SIZE_MULTIPLY: return !__builtin_mul_overflow(*a, b, a);
+    case OW_SIZE_MIN: *a = *a < b ? *a : b; return true;
+    case OW_SIZE_MAX: *a = *a > b ? *a : b; return true;
+    case OW_SIZE_BROADCAST: *a = *a == 1 ? b : *a; return true;
+    default: break;
   }
-  return length;
+  if (b <= 0) return false;
+  const int64_t rest = *a % b;
+  *a = kind == OW_SIZE_DIVIDE ? *a / b - (rest < 0) : rest + (rest < 0 ? b : 0);
+  return true;
 }
 
 static const int64_t *with_length(int64_t *copy, const int64_t *shape, int64_t rank,
@@ -81,33 +85,59 @@ static const int64_t *with_length(int64_t *copy, const int64_t *shape, int64_t r
   return copy;
 }
 
-/* Runs a copy of the call that has the real length. Open tensors are contiguous, so their strides
- * stay as they were prepared. */
+/* Resizable tensors are contiguous, so their strides stay as they were prepared. */
+static bool resize(ow_slot *slot, int64_t *shape, int64_t length) {
+  const int64_t row = slot->size / slot->shape[0];
+  slot->shape = with_length(shape, slot->shape, slot->rank, length);
+  return !__builtin_mul_overflow(row, length, &slot->size) &&
+         !__builtin_mul_overflow(slot->size, slot->itemsize, &slot->high);
+}
+
+/* False if Python must run the step. `shapes` has room for the iteration's and each slot's. */
+static bool find_lengths(const ow_step *step, const ow_cell *cells, ow_slot *slots,
+                         ow_iteration *iteration, int64_t (*shapes)[OW_MAX_RANK], int64_t *stack) {
+  for (int64_t i = 0; i < step->resizing->count; i++) {
+    const ow_size_op op = step->resizing->code[i];
+    if (op.kind <= OW_SIZE_LENGTH) {
+      *stack++ = op.kind == OW_SIZE_NUMBER ? op.operand : cells[op.operand].length;
+      continue;
+    }
+    const int64_t top = *--stack;
+    bool holds = top >= SHORTEST_LENGTH;
+    switch (op.kind) {
+      case OW_SIZE_ZERO: holds = top == 0; break;
+      case OW_SIZE_NONZERO: holds = top != 0; break;
+      case OW_SIZE_NEGATIVE: holds = top < 0; break;
+      case OW_SIZE_SLOT:
+        if (op.operand < step->call->input_count)
+          holds = holds && top == cells[step->cells[op.operand]].length;
+        holds = holds && resize(&slots[op.operand], shapes[1 + op.operand], top);
+        break;
+      case OW_SIZE_ITERATION:
+        iteration->shape = with_length(shapes[0], iteration->shape, iteration->rank, top);
+        break;
+      default: holds = combine(op.kind, stack - 1, top);
+    }
+    if (!holds) return false;
+  }
+  return true;
+}
+
+/* Runs a copy of the call that has the real lengths. */
 static bool run_resized(const ow_step *step, ow_cell *cells, char **data) {
-  const int64_t length = common_length(step, cells);
-  if (length < SHORTEST_LENGTH || length > LONGEST_LENGTH) return false;
   ow_call call = *step->call;
-  ow_slot *slots = malloc((size_t)call.slot_count * (sizeof *slots + sizeof(int64_t[OW_MAX_RANK])));
+  const size_t count = (size_t)call.slot_count;
+  const size_t numbers = (count + 1) * OW_MAX_RANK + (size_t)step->resizing->count;
+  ow_slot *slots = malloc(count * sizeof *slots + numbers * sizeof(int64_t));
   if (!slots) return false;
-  int64_t *shapes = (int64_t *)(slots + call.slot_count);
-  for (int i = 0; i < call.slot_count; i++) {
-    ow_slot *slot = &slots[i];
-    *slot = call.slots[i];
-    if (!step->resizing->is_open[i]) continue;
-    slot->size = slot->size / slot->shape[0] * length;
-    slot->high = slot->size * slot->itemsize;
-    slot->shape = with_length(shapes, slot->shape, slot->rank, length);
-    shapes += slot->rank;
-  }
-  call.slots = slots;
+  call.slots = memcpy(slots, call.slots, count * sizeof *slots);
+  int64_t(*shapes)[OW_MAX_RANK] = (void *)(slots + count);
+  ow_iteration iteration = call.walk ? *step->resizing->iteration : (ow_iteration){0};
   ow_walk *walk = NULL;
-  if (call.walk) {
-    int64_t shape[OW_MAX_RANK];
-    ow_iteration iteration = *step->resizing->iteration;
-    iteration.shape = with_length(shape, iteration.shape, iteration.rank, length);
-    call.walk = walk = ow_plan_walk(slots, &iteration);
-  }
-  const bool succeeded = (walk || !step->call->walk) && run_call(step, &call, cells, data);
+  const bool succeeded =
+      find_lengths(step, cells, slots, &iteration, shapes, (int64_t *)(shapes + count + 1)) &&
+      (!call.walk || (call.walk = walk = ow_plan_walk(slots, &iteration))) &&
+      run_call(step, &call, cells, data);
   free(walk);
   free(slots);
   return succeeded;

@@ -1,5 +1,7 @@
 """Sizes that change from run to run."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from plan_helpers import assert_same_bits, explained, normal
@@ -51,7 +53,7 @@ def test_unrelated_lengths_broadcast_or_are_refused(tf, session):
         session.run(total, {x: [1, 1, 2], y: [4, 5, 6]})
 
 
-def test_shapes_that_are_not_just_the_length_are_left_to_python(tf, session):
+def test_shapes_that_follow_from_a_length_or_from_a_feed(tf, session):
     x, shape = tf.placeholder("int32"), tf.placeholder("int32")
     distinct = tf.unique(x).y
     fetches = [-tf.concat([distinct, distinct], 0), tf.slice(distinct, [1], [2])]
@@ -111,3 +113,44 @@ def test_a_pooled_step_builds_no_row_for_each_id(tf, session, optimizer, python_
     python_work.clear()
     session.run(feeds={ids: np.arange(4000) % 77}, targets=step)
     assert python_work == []
+
+
+def length_of(tf, x):
+    return tf.gather(tf.shape(x), 0, 0)
+
+
+RESIZED = {
+    "concat": lambda tf, x, y: tf.concat([x, y, x], 0),
+    "rest": lambda tf, x, y: tf.slice(x, [3, 1], [-1, 2]),
+    "box": lambda tf, x, y: tf.slice(x, [2, 0], [4, 4]),
+    "halves": lambda tf, x, y: tf.split(0, x, 2)[1],
+    "rows": lambda tf, x, y: tf.reshape(x, [-1, 6]),
+    "view": lambda tf, x, y: tf.sum(tf.expand_dims(-x, 1), 2),
+    "pad": lambda tf, x, y: tf.pad(x, [[1, 2], [0, 1]]),
+    "sum": lambda tf, x, y: tf.math.tanh(x) * y + x,
+    "fixed": lambda tf, x, y: x * normal(6, 4),
+    "product": lambda tf, x, y: tf.linalg.mat_mul(x, y, transpose_a=True),
+    "measured": lambda tf, x, y: tf.fill(tf.stack([2 * length_of(tf, x), 3]), 1.0),
+    "like": lambda tf, x, y: tf.reshape(y, tf.shape(x)),
+    "counted": lambda tf, x, y: tf.gather(y, tf.range(1, length_of(tf, x), 2), 0),
+    "axis": lambda tf, x, y: tf.sum(tf.sum(x, 1), length_of(tf, y) - 6),
+}
+
+
+@pytest.mark.parametrize("name", RESIZED)
+def test_a_resizable_table_gives_the_eager_result_or_error(tf, session, python_work, name):
+    eager = ow.Ops.create(ow.EagerSession())
+    feeds = [tf.placeholder("float32", [None, 4]) for _ in range(2)]
+    run = session.make_callable(-RESIZED[name](tf, *feeds), feeds)
+    for lengths in [(n, n) for n in range(12, 42, 6)] + list(product(range(9), (0, 1, 6, 8))):
+        arrays = [normal(n, 4, seed=seed) for seed, n in enumerate(lengths)]
+        python_work.clear()
+        try:
+            expected = -RESIZED[name](eager, *map(eager.constant, arrays))
+        except ow.OpwrightError as error:
+            with pytest.raises(type(error)):
+                run(*arrays)
+            continue
+        python_work.clear()
+        assert_same_bits([run(*arrays)], [expected])
+        assert python_work == [] or lengths != (6, 6) or name == "axis"

@@ -42,6 +42,7 @@ if typing.TYPE_CHECKING:
     from ._ungrouped._placeholder import Placeholder
     from ._ungrouped._prod import Prod, prod
     from ._ungrouped._prod_of_others import ProdOfOthers, prod_of_others
+    from ._ungrouped._prod_of_others_grad import ProdOfOthersGrad, prod_of_others_grad
     from ._ungrouped._range import Range, range
     from ._ungrouped._read_variable_op import ReadVariableOp
     from ._ungrouped._report_uninitialized import ReportUninitialized, report_uninitialized
@@ -152,6 +153,8 @@ else:
             "prod": "._ungrouped._prod",
             "ProdOfOthers": "._ungrouped._prod_of_others",
             "prod_of_others": "._ungrouped._prod_of_others",
+            "ProdOfOthersGrad": "._ungrouped._prod_of_others_grad",
+            "prod_of_others_grad": "._ungrouped._prod_of_others_grad",
             "Range": "._ungrouped._range",
             "range": "._ungrouped._range",
             "ReadVariableOp": "._ungrouped._read_variable_op",
@@ -294,6 +297,8 @@ __all__ = [
     "prod",
     "ProdOfOthers",
     "prod_of_others",
+    "ProdOfOthersGrad",
+    "prod_of_others_grad",
     "Range",
     "range",
     "ReadVariableOp",

@@ -517,6 +517,22 @@ class Ops(core.OpsBase):
         """
         return _ungrouped.ProdOfOthers.create(self.scope, input, reduction_indices)
 
+    def prod_of_others_grad(
+        self,
+        input: core.TensorLike[FloatT],
+        directions: Sequence[core.TensorLike[FloatT]],
+        reduction_indices: core.IntLike[IndexT],
+    ) -> _ungrouped.ProdOfOthersGrad[FloatT]:
+        """Differentiate `ProdOfOthers` once along each of some directions.
+
+        Args:
+            input: The factors.
+            directions: Tensors with the shape of `input`.
+            reduction_indices: An axis, or a vector of distinct axes. Negative ones count from
+                the end.
+        """
+        return _ungrouped.ProdOfOthersGrad.create(self.scope, input, directions, reduction_indices)
+
     def range(
         self,
         start: core.TensorLike[FloatOrIndexT],

@@ -149,6 +149,7 @@ PACK = core.Pack(
         "Pow": "math.Pow",
         "Prod": "Prod",
         "ProdOfOthers": "ProdOfOthers",
+        "ProdOfOthersGrad": "ProdOfOthersGrad",
         "RandomSeed": "random.RandomSeed",
         "Range": "Range",
         "ReadVariableOp": "ReadVariableOp",

@@ -38,6 +38,7 @@ if typing.TYPE_CHECKING:
     from ._placeholder import Placeholder
     from ._prod import Prod, prod
     from ._prod_of_others import ProdOfOthers, prod_of_others
+    from ._prod_of_others_grad import ProdOfOthersGrad, prod_of_others_grad
     from ._range import Range, range
     from ._read_variable_op import ReadVariableOp
     from ._report_uninitialized import ReportUninitialized, report_uninitialized
@@ -138,6 +139,8 @@ else:
             "prod": "._prod",
             "ProdOfOthers": "._prod_of_others",
             "prod_of_others": "._prod_of_others",
+            "ProdOfOthersGrad": "._prod_of_others_grad",
+            "prod_of_others_grad": "._prod_of_others_grad",
             "Range": "._range",
             "range": "._range",
             "ReadVariableOp": "._read_variable_op",
@@ -270,6 +273,8 @@ __all__ = [
     "prod",
     "ProdOfOthers",
     "prod_of_others",
+    "ProdOfOthersGrad",
+    "prod_of_others_grad",
     "Range",
     "range",
     "ReadVariableOp",

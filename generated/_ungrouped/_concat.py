@@ -62,6 +62,10 @@ def concat(values: Sequence[core.TensorLike[AnyT]], axis: core.IntLike[IndexT]) 
     return Concat.create(scope, values, axis)
 
 
+def _gradient_of_values(op: core.Backward) -> object:
+    return op.call("SplitLike", op.grad("output"), op["values"], op["axis"])
+
+
 Concat.DEFINITION = _DEFINITION = core.OpDef(
     PACK,
     "ConcatV2",
@@ -81,7 +85,7 @@ Concat.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("N", "int", "inferred"),
     ),
     body=core.CBody("concat_v2@cdff6bcd", ("Tidx",), ("N",)),
-    gradients={"values": "opwright.opdefs.array.gradients:concat"},
+    gradients={"values": _gradient_of_values},
     facts=core.Facts(apart=("...",)),
     math="5969ddd2251c07da",
 )

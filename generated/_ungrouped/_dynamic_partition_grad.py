@@ -64,6 +64,10 @@ def dynamic_partition_grad(
     return DynamicPartitionGrad.create(scope, parts, partitions)
 
 
+def _gradient_of_parts(op: core.Backward) -> object:
+    return op.call("DynamicPartition", op.grad("output"), op["partitions"], op["N"])
+
+
 DynamicPartitionGrad.DEFINITION = _DEFINITION = core.OpDef(
     PACK,
     "DynamicPartitionGrad",
@@ -82,6 +86,6 @@ DynamicPartitionGrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("N", "int", "inferred"),
     ),
     body=core.CBody("dynamic_partition_grad@c8f3cfcd", (), ("N",)),
-    gradients={"parts": "opwright.opdefs.sparse.gradients:dynamic_partition_grad"},
+    gradients={"parts": _gradient_of_parts},
     math="064c876500d04b34",
 )

@@ -71,6 +71,10 @@ def dynamic_stitch(
     return DynamicStitch.create(scope, indices, data)
 
 
+def _gradient_of_data(op: core.Backward) -> object:
+    return op.call("DynamicStitchGrad", op.grad("merged"), op["indices"])
+
+
 DynamicStitch.DEFINITION = _DEFINITION = core.OpDef(
     PACK,
     "DynamicStitch",
@@ -90,6 +94,6 @@ DynamicStitch.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("N", "int", "inferred"),
     ),
     body=core.CBody("dynamic_stitch@f191d1b8", (), ("N",), allocates=("merged",)),
-    gradients={"data": "opwright.opdefs.sparse.gradients:dynamic_stitch"},
+    gradients={"data": _gradient_of_data},
     math="af3f8132794edd75",
 )

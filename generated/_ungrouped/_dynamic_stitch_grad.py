@@ -80,5 +80,6 @@ DynamicStitchGrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("N", "int", "inferred"),
     ),
     body=core.CBody("dynamic_stitch_grad@67c4490c", (), ("N",)),
+    gradients={"grad": "opwright.opdefs.sparse.gradients:dynamic_stitch_grad"},
     math="cc4ba8699d07f152",
 )

@@ -98,6 +98,6 @@ Gather.DEFINITION = _DEFINITION = core.OpDef(
     ),
     body=core.CBody("gather_v2@3d8a23cc", ("Taxis",), ()),
     gradients={"params": "opwright.opdefs.sparse.gradients:gather"},
-    facts=core.Facts(apart=("...",)),
+    facts=core.Facts(apart=("...",), looks_up=("params", "indices", "axis")),
     math="3a7f64439072ad62",
 )

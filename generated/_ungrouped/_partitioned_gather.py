@@ -85,6 +85,6 @@ PartitionedGather.DEFINITION = _DEFINITION = core.OpDef(
     ),
     body=core.CBody("partitioned_gather@cb6f47c2", (), ("N",)),
     gradients={"parts": "opwright.opdefs.sparse.gradients:partitioned_gather"},
-    facts=core.Facts(apart=("...",)),
+    facts=core.Facts(apart=("...",), looks_up=("parts", "ids")),
     math="dad03f0320d0d602",
 )

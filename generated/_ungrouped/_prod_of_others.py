@@ -16,7 +16,6 @@ class ProdOfOthers(core.RawOp, core.Operand[FloatT]):
     """Multiply, for each element, all the others along some axes.
 
     This is the derivative of `Prod`. Nothing is divided, so it is right where factors are zero.
-    Its own gradient is not available.
     """
 
     OP_NAME = "ProdOfOthers"
@@ -68,6 +67,10 @@ def prod_of_others(
     return ProdOfOthers.create(scope, input, reduction_indices)
 
 
+def _gradient_of_input(op: core.Backward) -> object:
+    return op.call("ProdOfOthersGrad", op["input"], [op.grad("output")], op["reduction_indices"])
+
+
 ProdOfOthers.DEFINITION = _DEFINITION = core.OpDef(
     PACK,
     "ProdOfOthers",
@@ -82,6 +85,7 @@ ProdOfOthers.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("prod_of_others@b566b61a", ("T",), ()),
+    body=core.CBody("prod_of_others@5a39936c", ("T",), ()),
+    gradients={"input": _gradient_of_input},
     math="932f4944661d014e",
 )

@@ -86,6 +86,10 @@ def stack(
     return Stack.create(scope, values, *options, axis=axis)
 
 
+def _gradient_of_values(op: core.Backward) -> object:
+    return op.call("Unpack", op.grad("output"), op["N"], axis=op["axis"])
+
+
 Stack.DEFINITION = _DEFINITION = core.OpDef(
     PACK,
     "Pack",
@@ -105,7 +109,7 @@ Stack.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("N", "int", "inferred"),
     ),
     body=core.CBody("pack@0b86ff3e", (), ("axis", "N")),
-    gradients={"values": "opwright.opdefs.array.gradients:stack"},
+    gradients={"values": _gradient_of_values},
     facts=core.Facts(apart=("...",)),
     math="43aba56f9a396e96",
 )

@@ -4,7 +4,7 @@
 #define T_store OW_STORE(OW_GIVEN_T)
 #ifndef OW_HAS_HELPERS
 #define OW_HAS_HELPERS
-#line 303 "math/reduce.yaml"
+#line 302 "math/reduce.yaml"
       #include "array/ow_array.h"
 
       /* Says which product each element belongs to, and returns how many there are. */
@@ -31,7 +31,7 @@ static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {
   const ow_tensor *const reduction_indices_tensor OW_UNUSED = OW_TENSOR(1);
   T *output OW_UNUSED = OW_TENSOR(2)->data;
   {
-#line 318 "math/reduce.yaml"
+#line 317 "math/reduce.yaml"
       if (input_size == 0) return OW_BODY_OK;
       uint64_t axes;
       TRY(ow_read_axes(ow_call, reduction_indices_tensor, input_rank, &axes));

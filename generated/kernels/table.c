@@ -136,6 +136,7 @@ extern const ow_entry OW_PER_ISA(ow_unit_partitioned_gather)[];
 extern const ow_entry OW_PER_ISA(ow_unit_pow)[];
 extern const ow_entry OW_PER_ISA(ow_unit_prod)[];
 extern const ow_entry OW_PER_ISA(ow_unit_prod_of_others)[];
+extern const ow_entry OW_PER_ISA(ow_unit_prod_of_others_grad)[];
 extern const ow_entry OW_PER_ISA(ow_unit_range)[];
 extern const ow_entry OW_PER_ISA(ow_unit_real_div)[];
 extern const ow_entry OW_PER_ISA(ow_unit_reciprocal)[];
@@ -344,6 +345,7 @@ static const ow_entry *const units[] = {
     OW_PER_ISA(ow_unit_pow),
     OW_PER_ISA(ow_unit_prod),
     OW_PER_ISA(ow_unit_prod_of_others),
+    OW_PER_ISA(ow_unit_prod_of_others_grad),
     OW_PER_ISA(ow_unit_range),
     OW_PER_ISA(ow_unit_real_div),
     OW_PER_ISA(ow_unit_reciprocal),

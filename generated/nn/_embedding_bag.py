@@ -155,6 +155,6 @@ EmbeddingBag.DEFINITION = _DEFINITION = core.OpDef(
         "embedding_bag@d56be312", (), ("mode", "include_last_offset", "n", "offset_count")
     ),
     gradients={"table": "opwright.opdefs.sparse.gradients:embedding_bag"},
-    facts=core.Facts(offsets="offsets"),
+    facts=core.Facts(offsets="offsets", looks_up=("table", "ids")),
     math="34238245948e6f1e",
 )

@@ -188,5 +188,9 @@ EmbeddingBagGrad.DEFINITION = _DEFINITION = core.OpDef(
             core.Condition("weight_count == n or weight_count == 0", ("n", "weight_count")),
         ),
     ),
+    gradients={
+        "grad": "opwright.opdefs.sparse.gradients:embedding_bag_grad_of_grad",
+        "weights": "opwright.opdefs.sparse.gradients:embedding_bag_grad_of_weights",
+    },
     math="d74d6216365ecb5f",
 )

@@ -139,6 +139,18 @@ def embedding_bag_weights_grad(
     )
 
 
+def _gradient_of_grad(op: core.Backward) -> object:
+    return op.call(
+        "WeightedEmbeddingBag",
+        op["table"],
+        op["ids"],
+        op["offsets"],
+        op.grad("output"),
+        mode=op["mode"],
+        include_last_offset=op["include_last_offset"],
+    )
+
+
 EmbeddingBagWeightsGrad.DEFINITION = _DEFINITION = core.OpDef(
     PACK,
     "EmbeddingBagWeightsGrad",
@@ -164,9 +176,14 @@ EmbeddingBagWeightsGrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("include_last_offset", "bool", "option", default=False),
     ),
     body=core.CBody(
-        "embedding_bag_weights_grad@a9de6568",
+        "embedding_bag_weights_grad@c96afe93",
         (),
         ("mode", "include_last_offset", "n", "offset_count"),
     ),
+    gradients={
+        "grad": _gradient_of_grad,
+        "table": "opwright.opdefs.sparse.gradients:embedding_bag_weights_grad_of_table",
+    },
+    facts=core.Facts(looks_up=("table", "ids")),
     math="d43788be31082b83",
 )

@@ -184,6 +184,6 @@ WeightedEmbeddingBag.DEFINITION = _DEFINITION = core.OpDef(
         "table": "opwright.opdefs.sparse.gradients:weighted_embedding_bag",
         "weights": _gradient_of_weights,
     },
-    facts=core.Facts(offsets="offsets"),
+    facts=core.Facts(offsets="offsets", looks_up=("table", "ids")),
     math="f3a3cab68d76c7df",
 )

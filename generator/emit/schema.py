@@ -119,6 +119,7 @@ def _op() -> Schema:
         "distinct": (_NAME, "The input whose distinct values are the first result."),
         "offsets": (_NAME, "The input that says where each bag of ids starts."),
         "scatters": (pair, "The rows, and the ids by which they are added up."),
+        "looks_up": (pair, "A table, the ids of the rows that it reads, and perhaps their axis."),
         "counts": (pair, "The start and the step of an evenly spaced result."),
     }
     dtypes = _one_or_list({"enum": [*DTYPE_SETS, *DTYPES]})

@@ -22,6 +22,7 @@ class Facts(NamedTuple):
     distinct: str | None = None
     offsets: str | None = None
     scatters: tuple[str, ...] = ()  # the rows, and their ids
+    looks_up: tuple[str, ...] = ()  # a table or its parts, the ids, and perhaps their axis
     counts: tuple[str, ...] = ()  # the start, and the step
 
 

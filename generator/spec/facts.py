@@ -36,6 +36,10 @@ def read_facts(
             facts[key] = names(value, "axis")
         elif key == "linear":
             facts[key] = tuple(names(group, "input") for group in fields.items(value))
+        elif key == "looks_up":
+            facts[key] = names(value, "input")
+            if not 2 <= len(facts[key]) <= 3 or any(inputs[n].length_attr for n in facts[key][1:]):
+                raise mistake(value.span, "'looks_up' names a table, its ids, and perhaps an axis")
         else:
             found, is_pair = names(value, "input"), key in PAIR_FACTS
             is_right = [bool(inputs[name].length_attr) == (key == "adds") for name in found]

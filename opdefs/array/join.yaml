@@ -16,7 +16,7 @@
     helpers: '#include "array/ow_array.h"'
     main: TRY(ow_move_parts(ow_call, OW_INTO_WHOLE, output_tensor, *axis, values, values_count));
   gradient:
-    values: opwright.opdefs.array.gradients:concat
+    values: SplitLike(grad_output, values, axis)
   examples:
     - inputs: {values: [[[1], [4]], [[2, 3], [5, 6]]], axis: 1}
       outputs: {output: [[1, 2, 3], [4, 5, 6]]}
@@ -127,7 +127,7 @@
     helpers: '#include "array/ow_array.h"'
     main: TRY(ow_move_parts(ow_call, OW_INTO_WHOLE, output_tensor, axis, values, values_count));
   gradient:
-    values: opwright.opdefs.array.gradients:stack
+    values: Unpack(grad_output, N, axis=axis)
   examples:
     - inputs: {values: [[1, 4], [2, 5], [3, 6]]}
       options: {axis: 1}

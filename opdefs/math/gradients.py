@@ -28,3 +28,18 @@ def extreme(op: Backward) -> Any:
     ties = op.call("Sum", cast(is_tied, wide), axes, keep_dims=keep_dims)
     share = cast(op.call("RealDiv", cast(op.grad("output"), wide), ties), dtype)
     return op.call("SelectV2", is_tied, spread(share), 0)
+
+
+def prod_of_others_grad_of_input(op: Backward) -> Any:
+    return _along(op, op["directions"])
+
+
+def prod_of_others_grad_of_directions(op: Backward) -> list[Any]:
+    given = op["directions"]
+    return [_along(op, given[:k] + given[k + 1 :]) for k in range(len(given))]
+
+
+def _along(op: Backward, directions: tuple[Any, ...]) -> Any:
+    """Derivatives commute, so the output's gradient is one more direction."""
+    every = [*directions, op.grad("output")]
+    return op.call("ProdOfOthersGrad", op["input"], every, op["reduction_indices"])

@@ -78,5 +78,14 @@ def prod_of_others_shape(input: TensorInfo, axes: TensorInfo) -> Shape:
     return input.shape
 
 
+def prod_of_others_grad_shape(
+    input: TensorInfo, directions: tuple[TensorInfo, ...], axes: TensorInfo
+) -> Shape:
+    _reduced("ProdOfOthersGrad", input, axes, False)
+    shape = common_shape("ProdOfOthersGrad", "directions", directions)
+    check_shape("ProdOfOthersGrad", "each of directions", shape, input.shape)
+    return input.shape
+
+
 def add_n_shape(inputs: tuple[TensorInfo, ...]) -> Shape:
     return common_shape("AddN", "inputs", inputs)

@@ -286,7 +286,6 @@
   summary: Multiply, for each element, all the others along some axes.
   description: >-
     This is the derivative of `Prod`. Nothing is divided, so it is right where factors are zero.
-    Its own gradient is not available.
   attrs: {T: float, Tidx: index}
   inputs:
     input: {type: T, doc: The factors.}
@@ -299,7 +298,7 @@
       doc: The products, in the shape of `input`.
       shape: opwright.opdefs.math.reduce:prod_of_others_shape
   c:
-    helpers: |
+    helpers: &groups |
       #include "array/ow_array.h"
 
       /* Says which product each element belongs to, and returns how many there are. */
@@ -332,6 +331,60 @@
         output[i] = T_store((T_compute)(before[i] * running[group[i]]));
         running[group[i]] *= T_load(input[i]);
       }
+  gradient:
+    input: ProdOfOthersGrad(input, [grad_output], reduction_indices)
   examples:
     - inputs: {input: [[1, 2, 3], [4, 0, 6]], reduction_indices: 1}
       outputs: {output: [[6, 3, 2], [0, 24, 0]]}
+
+- op: ProdOfOthersGrad
+  summary: Differentiate `ProdOfOthers` once along each of some directions.
+  description: >-
+    These are the higher derivatives of `Prod`. Nothing is divided, so they are right where factors
+    are zero. Time and memory double with each direction, of which there may be 16.
+  attrs: {T: float, Tidx: index}
+  inputs:
+    input: {type: T, doc: The factors.}
+    directions: {type: list(T), doc: Tensors with the shape of `input`.}
+    reduction_indices:
+      type: Tidx
+      doc: An axis, or a vector of distinct axes. Negative ones count from the end.
+  outputs:
+    output:
+      type: T
+      doc: The derivatives, in the shape of `input`.
+      shape: opwright.opdefs.math.reduce:prod_of_others_grad_shape
+  requires: [N <= 16]
+  c:
+    helpers: *groups
+    main: |
+      if (input_size == 0) return OW_BODY_OK;
+      uint64_t axes;
+      TRY(ow_read_axes(ow_call, reduction_indices_tensor, input_rank, &axes));
+      SCRATCH(int64_t, group, input_size);
+      const int64_t groups = number_groups(input_tensor, axes, group);
+      /* A product is held as its derivatives along each subset of the directions. */
+      const int64_t sets = (int64_t)1 << directions_count;
+      SCRATCH(double, before, input_size * sets);
+      SCRATCH(double, running, groups * sets);
+      for (int64_t step = 0; step < 2 * input_size; step++) { /* forwards, and then back */
+        const int64_t i = ow_min_i64(step, 2 * input_size - 1 - step);
+        for (int64_t k = 0; step % input_size == 0 && k < groups * sets; k++)
+          running[k] = k % sets == 0;
+        double *product = running + group[i] * sets, *earlier = before + i * sets, total = 0;
+        if (step < input_size) memcpy(earlier, product, (size_t)sets * sizeof *product);
+        for (int64_t set = sets - 1; set >= 0; set--) {
+          total += product[set] * earlier[sets - 1 - set];
+          product[set] *= T_load(input[i]);
+          for (int64_t k = 0; k < directions_count; k++)
+            if (set >> k & 1)
+              product[set] += product[set ^ 1 << k] * T_load(((const T *)directions[k].data)[i]);
+        }
+        output[i] = T_store((T_compute)total);
+      }
+  gradient:
+    input: opwright.opdefs.math.gradients:prod_of_others_grad_of_input
+    directions: opwright.opdefs.math.gradients:prod_of_others_grad_of_directions
+  examples:
+    - inputs: {input: [0, 0, 5], directions: [[1, 2, 3]], reduction_indices: 0}
+      outputs: {output: [10, 5, 0]}

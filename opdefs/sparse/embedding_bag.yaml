@@ -27,7 +27,7 @@
       type: T
       shape: opwright.opdefs.sparse.bags:embedding_bag_shape
       doc: One row for each bag.
-  facts: {offsets: offsets}
+  facts: {looks_up: [table, ids], offsets: offsets}
   c:
     helpers: '#include "sparse/ow_bags.h"'
     main: |
@@ -61,7 +61,7 @@
       type: T
       shape: opwright.opdefs.sparse.bags:weighted_embedding_bag_shape
       doc: One row for each bag.
-  facts: {offsets: offsets}
+  facts: {looks_up: [table, ids], offsets: offsets}
   c:
     helpers: '#include "sparse/ow_bags.h"'
     main: |
@@ -115,6 +115,9 @@
       ALLOCATE_SHAPE(values, shape.rank, shape.sizes);
       ow_write_ids(indices_tensor, found.keys);
       return ow_unpool(ow_call, values_tensor, grad_tensor, &bags, &found);
+  gradient:
+    grad: opwright.opdefs.sparse.gradients:embedding_bag_grad_of_grad
+    weights: opwright.opdefs.sparse.gradients:embedding_bag_grad_of_weights
   examples:
     - inputs: {grad: [[1, 2], [3, 4]], ids: [7, 2, 7], offsets: [0, 2], weights: [1, 1, 2]}
       outputs: {indices: [7, 2], values: [[7, 10], [1, 2]]}
@@ -141,6 +144,12 @@
       TRY(ow_read_bags(ow_call, table_tensor, ids_tensor, offsets_tensor, NULL, mode,
                        include_last_offset, &bags));
       return ow_bag_dots(ow_call, output_tensor, table_tensor, grad_tensor, &bags);
+  facts: {looks_up: [table, ids]}
+  gradient:
+    grad: >
+      WeightedEmbeddingBag(table, ids, offsets, grad_output, mode=mode,
+      include_last_offset=include_last_offset)
+    table: opwright.opdefs.sparse.gradients:embedding_bag_weights_grad_of_table
   examples:
     - inputs:
         grad: [[1, 0], [1, 1]]

@@ -16,7 +16,7 @@
       shape: opwright.opdefs.sparse.shapes:gather_shape
       value: opwright.opdefs.array.sizes:gather
       doc: The slices, in the order of `indices`.
-  facts: {apart: [...]}
+  facts: {apart: [...], looks_up: [params, indices, axis]}
   c:
     helpers: '#include "sparse/ow_rows.h"'
     main: return ow_gather_along(ow_call, output_tensor, params_tensor, indices_tensor, *axis);

@@ -2,30 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Any, cast
-
-import numpy as np
+from typing import Any
 
 from ...runtime.core import Backward, Operand
-from ...runtime.core.dtypes import compute_dtype
 from ...runtime.core.operation import intrinsic_kind
 from ...runtime.transforms.autodiff import IndexedSlices
+from ...runtime.transforms.autodiff.slices import dense_shape_of, gathered
 
 
 def gather(op: Backward) -> object:
     params, indices, grad = op["params"], op["indices"], op.grad("output")
     axis = _known_integer(op["axis"])
     if axis is None or (axis != 0 and -axis != params.rank):
-        return op.call("GatherGrad", grad, indices, op["axis"], _sizes(op, params))
-    if indices.rank != 1:
-        flat = op.call("Reshape", indices, [-1])
-        grad, indices = op.call("Reshape", grad, _rows_shape(op, flat, params)), flat
-    return IndexedSlices(grad, indices, dense_shape_of(op, params))
+        return op.call("GatherGrad", grad, indices, op["axis"], dense_shape_of(op, params))
+    return gathered(op, params, indices, grad)
 
 
 def partitioned_gather(op: Backward) -> object:
     parts = op["parts"]
-    lengths = [length_of(op, part) for part in parts]
+    lengths = [_length_of(op, part) for part in parts]
     is_known = all(isinstance(length, int) for length in lengths)
     routes = op.call("RouteIds", op["ids"], lengths if is_known else op.call("Pack", lengths))
     grad = op.grad("output", rounded=False)
@@ -38,12 +33,12 @@ def partitioned_gather(op: Backward) -> object:
 def unique(op: Backward) -> object:
     """Equal elements share their gradient, as ties do elsewhere."""
     idx, ones = op["idx"], op.call("OnesLike", op["x"])
-    counts = op.call("UnsortedSegmentSum", ones, idx, length_of(op, op["y"]))
+    counts = op.call("UnsortedSegmentSum", ones, idx, _length_of(op, op["y"]))
     return op.call("GatherV2", op.call("RealDiv", op.grad("y"), counts), idx, 0)
 
 
 def unsorted_segment_sum_grad(op: Backward) -> object:
-    count = length_of(op, op["grad"])
+    count = _length_of(op, op["grad"])
     return op.call("UnsortedSegmentSum", op.grad("output"), op["segment_ids"], count)
 
 
@@ -52,26 +47,50 @@ def merge_slices(op: Backward) -> object:
     return op.call("UnsortedSegmentSumGrad", op.grad("merged_values"), numbers)
 
 
-def dynamic_partition_grad(op: Backward) -> object:
-    return list(op.call("DynamicPartition", op.grad("output"), op["partitions"], len(op["parts"])))
-
-
-def dynamic_stitch(op: Backward) -> object:
-    return list(op.call("DynamicStitchGrad", op.grad("merged"), op["indices"]))
+def dynamic_stitch_grad(op: Backward) -> object:
+    """The rows are stitched over zeros, since the indices may leave out the last ones."""
+    grad = op["grad"]
+    every = op.call("Cast", op.call("Range", 0, _length_of(op, grad), 1), op["Tindices"])
+    data = [op.call("ZerosLike", grad), *op.grad("outputs")]
+    return op.call("DynamicStitch", [every, *op["indices"]], data)
 
 
 def embedding_bag(op: Backward) -> object:
-    return _table_gradient(op, np.empty(0, compute_dtype(op["table"].dtype)))
+    return _table_gradient(op, op.grad("output"), None)
 
 
 def weighted_embedding_bag(op: Backward) -> object:
-    return _table_gradient(op, _widened(op, op["weights"]))
+    return _table_gradient(op, op.grad("output"), op["weights"])
 
 
-def _table_gradient(op: Backward, weights: object) -> IndexedSlices[Any]:
-    options = {name: op[name] for name in ("mode", "include_last_offset")}
-    bags = (op["ids"], op["offsets"], weights)
-    rows = op.call("EmbeddingBagGrad", _widened(op, op.grad("output")), *bags, **options)
+def embedding_bag_weights_grad_of_table(op: Backward) -> object:
+    return _table_gradient(op, op["grad"], op.grad("output"))
+
+
+def embedding_bag_grad_of_grad(op: Backward) -> object:
+    ones = op.call("OnesLike", op.call("Cast", op["ids"], op["grad"].dtype))
+    weights = op.call("SliceLike", op.call("ConcatV2", [op["weights"], ones], 0), ones, [0])
+    return _on_bags(op, "WeightedEmbeddingBag", *_renumbered(op), op["offsets"], weights)
+
+
+def embedding_bag_grad_of_weights(op: Backward) -> object:
+    dots = _on_bags(op, "EmbeddingBagWeightsGrad", op["grad"], *_renumbered(op), op["offsets"])
+    return op.call("SliceLike", dots, op["weights"], [0])  # which may be empty
+
+
+def _renumbered(op: Backward) -> tuple[object, object]:
+    """The gradient of the merged rows as a table, and the ids as places in that."""
+    return op.grad("values"), op.call("Unique", op["ids"]).idx
+
+
+def _on_bags(op: Backward, op_type: str, *inputs: object) -> Any:
+    return op.call(op_type, *inputs, mode=op["mode"], include_last_offset=op["include_last_offset"])
+
+
+def _table_gradient(op: Backward, grad: Any, weights: Any) -> IndexedSlices[Any]:
+    grad = _widened(op, grad)
+    weights = [] if weights is None else _widened(op, weights)
+    rows = _on_bags(op, "EmbeddingBagGrad", grad, op["ids"], op["offsets"], weights)
     return IndexedSlices(rows.values, rows.indices, dense_shape_of(op, op["table"]), is_merged=True)
 
 
@@ -87,26 +106,8 @@ def _known_integer(scalar: Operand[Any]) -> int | None:
     return int(scalar.op.attrs["value"]) if is_constant else None
 
 
-def dense_shape_of(op: Backward, tensor: Operand[Any]) -> tuple[int, ...] | Operand[Any]:
-    """A variable's shape is always known, so a table is never read for it."""
-    if tensor.size is not None:
-        return cast("tuple[int, ...]", tensor.shape)
-    return cast("Operand[Any]", op.call("Shape", tensor, out_type="int64"))
-
-
-def _sizes(op: Backward, tensor: Operand[Any]) -> object:
-    shape = dense_shape_of(op, tensor)
-    return np.array(shape, np.int64) if isinstance(shape, tuple) else shape
-
-
-def length_of(op: Backward, tensor: Operand[Any]) -> object:
-    known = tensor.shape[0] if tensor.shape else None
-    return op.call("GatherV2", _sizes(op, tensor), 0, 0) if known is None else known
-
-
-def _rows_shape(op: Backward, ids: Operand[Any], table: Operand[Any]) -> object:
-    """The shape of one row of `table` for each of `ids`."""
-    if table.shape is not None and all(table.shape[1:]):
-        return np.array([-1, *table.shape[1:]], np.int64)
-    row = op.call("Slice", _sizes(op, table), [1], [-1])
-    return op.call("ConcatV2", [_sizes(op, ids), row], 0)
+def _length_of(op: Backward, tensor: Operand[Any]) -> object:
+    known = (tensor.symbolic_shape or (None,))[0]
+    return (
+        known if isinstance(known, int) else op.call("GatherV2", dense_shape_of(op, tensor), 0, 0)
+    )

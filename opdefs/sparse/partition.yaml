@@ -83,7 +83,7 @@
         return OW_BODY_OK;
       }
     main: return collect(ow_call, output_tensor, parts, parts_count, partitions_tensor);
-  gradient: {parts: "opwright.opdefs.sparse.gradients:dynamic_partition_grad"}
+  gradient: {parts: "DynamicPartition(grad_output, partitions, N)"}
   examples:
     - inputs: {parts: [[20], [10, 30, 40]], partitions: [1, 0, 1, 1]}
       outputs: {output: [10, 20, 30, 40]}
@@ -135,7 +135,7 @@
       const ow_rows_shape shape = ow_shape_of_rows(row_count, &data[0], indices[0].rank);
       ALLOCATE_SHAPE(merged, shape.rank, shape.sizes);
       stitch(merged_tensor, data, indices, lists, indices_count);
-  gradient: {data: "opwright.opdefs.sparse.gradients:dynamic_stitch"}
+  gradient: {data: "DynamicStitchGrad(grad_merged, indices)"}
   examples:
     - inputs: {indices: [[1], [0, 2, 3]], data: [[20], [10, 30, 40]]}
       outputs: {merged: [10, 20, 30, 40]}
@@ -172,6 +172,7 @@
         return OW_BODY_OK;
       }
     main: return unstitch(ow_call, outputs, grad_tensor, indices, indices_count);
+  gradient: {grad: "opwright.opdefs.sparse.gradients:dynamic_stitch_grad"}
   examples:
     - inputs: {grad: [10, 20, 30], indices: [[1], [0, 2, 1]]}
       outputs: {outputs: [[0], [10, 30, 20]]}

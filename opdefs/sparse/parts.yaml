@@ -12,7 +12,7 @@
       type: T
       shape: opwright.opdefs.sparse.parts:partitioned_gather_shape
       doc: One row for each element of `ids`.
-  facts: {apart: [...]}
+  facts: {apart: [...], looks_up: [parts, ids]}
   c:
     helpers: |
       #include "sparse/ow_parts.h"

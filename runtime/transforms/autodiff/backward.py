@@ -7,8 +7,6 @@ from functools import cache
 from reprlib import repr as brief
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ...core import (
     ArgDef,
     BackwardKernel,
@@ -36,7 +34,6 @@ from ...core.dtypes import compute_dtype
 from ...core.operand import build_operand
 from ...core.operation import spans
 from ...core.shape_rules import is_compatible
-from .broadcast import broadcast_axes, has_shape
 from .casts import cast
 from .slices import IndexedSlices
 from .sums import Gradient
@@ -89,12 +86,19 @@ class BackwardView:
         if not isinstance(gradient, Operand):
             return gradient  # nothing to sum, or something that the check of the result refuses
         like = self._inputs[name]
-        summed = broadcast_axes(self._operation, name, like.shape, gradient.shape)
-        if summed == []:
-            return gradient
-        added = summed and gradient.rank - like.rank
-        if summed and added in (0, len(summed)):
-            return self.builtin("Sum", gradient, np.array(summed, np.int32), keep_dims=not added)
+        # An output's gradient has its shape, even where that came with other symbols.
+        whole = next((y for y, given in self._incoming.items() if given is gradient), gradient)
+        own, full = like.symbolic_shape, whole.symbolic_shape
+        if own is not None and full is not None:
+            if (added := len(full) - len(own)) < 0:
+                return gradient  # a wrong one, which the check of the result reports
+            apart = [(k, size) for k, size in enumerate(own, added) if full[k] not in (size, 1)]
+            axes = [*range(added), *(k for k, size in apart if size == 1)]
+            # An unknown size may be 1, and then only a run tells.
+            if all(isinstance(size, int) for _, size in apart) and added in (0, len(axes)):
+                return (
+                    self.builtin("Sum", gradient, axes, keep_dims=not added) if axes else gradient
+                )
         return self.builtin("SumLike", gradient, like)
 
     def gradients_of(self, names: Collection[str]) -> dict[str, tuple[Gradient | None, ...]]:
@@ -143,7 +147,7 @@ class BackwardView:
                 gradient = self._incoming.get(output)
                 if not isinstance(gradient, Operand) or gradient.dtype != like.dtype:
                     continue
-                if has_shape(self._operation, arg.name, like.shape, gradient.shape):
+                if like.rank is not None and like.symbolic_shape == output.symbolic_shape:
                     return gradient
         return _for_shape(like)
 
@@ -227,7 +231,7 @@ def _request(forward: OpDef, wanted: tuple[str, ...]) -> _Request:
     )
 
 
-def checked(gradient: object, tensor: Output[Any], where: str) -> Gradient | None:
+def checked(gradient: object, tensor: Gradient, where: str) -> Gradient | None:
     """`gradient`, which must be None or fit `tensor`. Slices of a 16-bit one may be float32."""
     if gradient is None:
         return None
@@ -237,7 +241,7 @@ def checked(gradient: object, tensor: Output[Any], where: str) -> Gradient | Non
             raise InvalidDataTypeError(
                 f"{where} must be an operand or IndexedSlices of operands, but has {brief(part)}"
             )
-        tensor.env.check_input(part)
+        (tensor.values if isinstance(tensor, IndexedSlices) else tensor).env.check_input(part)
     assert isinstance(gradient, Operand | IndexedSlices)
     if not (parts and gradient.dtype == compute_dtype(tensor.dtype)):
         check_dtype(gradient.dtype, tensor.dtype, where)
@@ -247,7 +251,7 @@ def checked(gradient: object, tensor: Output[Any], where: str) -> Gradient | Non
     return gradient
 
 
-def check_shape(shape: Shape, tensor: Output[Any], where: str) -> None:
+def check_shape(shape: Shape, tensor: Gradient, where: str) -> None:
     if not is_compatible(shape, tensor.shape):
         raise ShapeMismatchError(f"{where} has shape {shape}, but must have shape {tensor.shape}")
 

@@ -8,7 +8,7 @@ from typing import Any, Generic
 
 import numpy as np
 
-from ...core import Operand, Scope, Shape, Shaped, scope_of
+from ...core import Backward, Operand, Scope, Shape, Shaped, scope_of
 from ...core.operand import Composite, T, build_operand
 
 
@@ -52,3 +52,22 @@ class IndexedSlices(Composite, Shaped, Generic[T]):
         if isinstance(shape, np.ndarray):
             shape = tuple(shape.tolist())
         return replace(self, values=values, indices=indices, dense_shape=shape)
+
+
+def gathered(op: Backward, table: Operand[Any], ids: Any, grad: Any) -> IndexedSlices[Any]:
+    """The gradient of `table`, given that of its rows at `ids`, which have any rank."""
+    if ids.rank != 1:
+        ids, row = op.builtin("Reshape", ids, [-1]), (table.symbolic_shape or (0, 0))[1:]
+        sizes: Any = [-1, *row]
+        if not all(isinstance(size, int) and size for size in row):
+            count, whole = (op.builtin("Shape", each, out_type="int64") for each in (ids, table))
+            sizes = op.builtin("ConcatV2", [count, op.builtin("Slice", whole, [1], [-1])], 0)
+        grad = op.builtin("Reshape", grad, sizes)
+    return IndexedSlices(grad, ids, dense_shape_of(op, table))
+
+
+def dense_shape_of(op: Backward, tensor: Operand[Any]) -> Any:
+    """A tuple, or else an operand. A variable's is always known, so a table is never read for it."""
+    shape = tensor.symbolic_shape
+    is_known = shape is not None and all(isinstance(size, int) for size in shape)
+    return shape if is_known else op.builtin("Shape", tensor, out_type="int64")

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from enum import Enum
 from reprlib import repr as brief
-from typing import Any, Protocol, TypeVar, overload
+from typing import Any, Protocol, TypedDict, TypeVar, Unpack, overload
 
 from ...core import (
     InvalidArgumentError,
@@ -33,6 +33,7 @@ from .sums import Aggregation, Gradient, GradientSum
 
 _Choice = TypeVar("_Choice", bound=Enum)
 Operands = Operand[Any] | Iterable[Operand[Any]]
+_Ys = Gradient | Iterable[Gradient]
 
 _LEAST_TABLE = 1000  # elements; a dense step on fewer costs no more than a sparse one
 
@@ -50,41 +51,28 @@ class _Partitioned(Protocol):
     def partitions(self) -> tuple[int, ...]: ...
 
 
+class _Keywords(TypedDict, total=False):
+    output_gradients: object
+    gating: Gating
+    aggregation: Aggregation
+    colocate: bool
+    rounded: bool
+
+
 @overload
 def gradients(
-    ys: Operands,
-    xs: _Partitioned,
-    *,
-    output_gradients: object = None,
-    gating: Gating = Gating.NONE,
-    aggregation: Aggregation = Aggregation.ADD,
-    colocate: bool = False,
-    rounded: bool = True,
+    ys: _Ys, xs: _Partitioned, **keywords: Unpack[_Keywords]
 ) -> Sequence[Gradient | None]: ...
 @overload
 def gradients(
-    ys: Operands,
-    xs: Operand[T],
-    *,
-    output_gradients: object = None,
-    gating: Gating = Gating.NONE,
-    aggregation: Aggregation = Aggregation.ADD,
-    colocate: bool = False,
-    rounded: bool = True,
+    ys: _Ys, xs: Operand[T], **keywords: Unpack[_Keywords]
 ) -> Operand[T] | IndexedSlices[T] | None: ...
 @overload
 def gradients(
-    ys: Operands,
-    xs: Iterable[Operand[Any]],
-    *,
-    output_gradients: object = None,
-    gating: Gating = Gating.NONE,
-    aggregation: Aggregation = Aggregation.ADD,
-    colocate: bool = False,
-    rounded: bool = True,
+    ys: _Ys, xs: Iterable[Operand[Any]], **keywords: Unpack[_Keywords]
 ) -> Sequence[Gradient | None]: ...
 def gradients(
-    ys: Operands,
+    ys: _Ys,
     xs: Operands | _Partitioned,
     *,
     output_gradients: object = None,
@@ -97,22 +85,30 @@ def gradients(
 
     `output_gradients` is laid out as `ys` and weights their elements; `None` stands for ones.
     `colocate` puts each gradient op with its forward op. Eager `ys` must have been computed
-    inside `with env.record():`. A partitioned variable gets a list, with an entry for each part.
+    inside `with env.record():`, and so must this call be if its result is to have a gradient.
+    A partitioned variable gets a list, with an entry for each part.
     Unless `rounded`, the slices of a 16-bit tensor stay float32 where they were summed so.
     """
     wanted = _listed(xs)
     parts = [part for x in wanted for part in (x if _is_partitioned(x) else [x])]
-    y_list, x_list = _float_outputs(_listed(ys), "ys"), _float_outputs(parts, "xs")
+    wholes = _listed(ys)
+    y_list = _float_outputs([y.values if isinstance(y, IndexedSlices) else y for y in wholes], "ys")
+    x_list = _float_outputs(parts, "xs")
     if not y_list:
         raise InvalidArgumentError("gradients: ys is empty")
     env = y_list[0].env
     for tensor in (*y_list, *x_list):
         env.check_input(tensor)
-    seeds = _seeds([output_gradients] if isinstance(ys, Operand) else output_gradients, y_list)
+    is_one = isinstance(ys, Operand | IndexedSlices)
+    seeds = _seeds([output_gradients] if is_one else output_gradients, wholes, y_list)
     gating, aggregation = _member(Gating, gating), _member(Aggregation, aggregation)
     steps = find_paths(y_list, x_list)
 
     scope = env.current_scope.with_name_as_sub_scope("gradients")
+    for k, (y, seed) in enumerate(zip(wholes, seeds, strict=True)):
+        if isinstance(y, IndexedSlices) and seed is not None:
+            dense = seed.to_dense(scope) if isinstance(seed, IndexedSlices) else seed
+            seeds[k] = build_operand(scope, "GatherV2", dense, y.indices, 0)
     traversal = _Traversal(scope, x_list, gating, aggregation, colocate)
     found = traversal.run(zip(y_list, seeds, strict=True), steps)
     if rounded:
@@ -272,7 +268,7 @@ def _member(choices: type[_Choice], given: object) -> _Choice:
     return given
 
 
-def _seeds(given: object, ys: list[Output[Any]]) -> list[Any]:
+def _seeds(given: object, wholes: list[Gradient], ys: list[Output[Any]]) -> list[Any]:
     """For each of `ys` a checked gradient, an array or None. Builds nothing."""
     if given is None:
         return [None] * len(ys)
@@ -282,13 +278,14 @@ def _seeds(given: object, ys: list[Output[Any]]) -> list[Any]:
             f" but is {brief(given)}"
         )
     seeds: list[Any] = []
-    for seed, y in zip(given, ys, strict=True):
+    for seed, whole, y in zip(given, wholes, ys, strict=True):
         where = f"gradients: the output gradient of {y.name!r}"
+        like = whole if isinstance(whole, IndexedSlices) else y
         if seed is None or isinstance(seed, Operand | IndexedSlices):
-            seeds.append(checked(seed, y, where))
+            seeds.append(checked(seed, like, where))
         else:
             seeds.append(to_array(seed, y.dtype, where, copy=False))
-            check_shape(seeds[-1].shape, y, where)
+            check_shape(seeds[-1].shape, like, where)
     return seeds
 
 
@@ -297,6 +294,6 @@ def _built_seed(scope: Scope, y: Output[Any], seed: Any) -> Gradient:
         return build_operand(scope, "ReadVariableOp", seed)
     if isinstance(seed, Operand | IndexedSlices):
         return seed
-    if seed is None and y.shape != ():
+    if seed is None and y.rank != 0:
         return build_operand(scope, "OnesLike", y)
     return build_operand(scope, "Const", value=1 if seed is None else seed, dtype=y.dtype)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from ...generator.ir.facts import ONE
 from ..core import Graph, Operation, Output
 from ..core.graph import Node
 from ..core.operation import intrinsic_kind
@@ -12,10 +13,11 @@ from ..execution.program import needed_nodes
 from ..transforms.autodiff import IndexedSlices
 from ..transforms.autodiff.paths import find_paths
 from ..transforms.autodiff.records import Differentiation, differentiations
-from .batches import BatchFlow
-from .examples import Kind, unsplittable
+from .batches import unsplittable
+from .dependence import EXAMPLES
+from .examples import ExampleFlow
 from .lookups import as_lookup
-from .losses import LossTerms
+from .losses import LossTerms, factors
 
 
 class Gradient(NamedTuple):
@@ -28,7 +30,7 @@ class Gradient(NamedTuple):
 
 
 class BatchGradients:
-    def __init__(self, graph: Graph, flow: BatchFlow, fed: Container[Output[Any]]) -> None:
+    def __init__(self, graph: Graph, flow: ExampleFlow, fed: Container[Output[Any]]) -> None:
         self._flow = flow
         self._fed = fed
         self._terms: dict[Differentiation, LossTerms] = {}
@@ -48,7 +50,7 @@ class BatchGradients:
                 terms.summed.extend(inherited.summed)
                 continue
             if seed is not None and flow.is_batched(seed):
-                are_examples = flow.kind(seed) is flow.kind(y) is Kind.EXAMPLES
+                are_examples = flow[seed].dependence is flow[y].dependence is EXAMPLES
                 if not are_examples or flow[seed].axis != flow[y].axis:
                     raise unsplittable(f"the output gradient of {y.name!r} mixes the examples")
                 sources.append(seed)
@@ -89,11 +91,11 @@ class BatchGradients:
                 penalised.add(node)
                 if as_lookup(node, self._fed):
                     return node.name
-        for node in set(nodes) - terms.additions:
-            if any(map(self._flow.is_batched, node.inputs)):
-                for each in node.inputs:
-                    if each.op in penalised and intrinsic_kind(each.op.op_def) is None:
-                        return each.op.name
+        for node in nodes:
+            for each in node.inputs if any(map(self._flow.is_batched, node.inputs)) else ():
+                is_computed = each.op in penalised and intrinsic_kind(each.op.op_def) is None
+                if is_computed and (node, each) not in terms.added:
+                    return each.op.name
         return None
 
     def _find(self, graph: Graph) -> Iterator[tuple[Output[Any], Gradient]]:
@@ -105,17 +107,17 @@ class BatchGradients:
                         yield values, Gradient(origin, x, ids, gradient.is_merged)
                 elif gradient is not None:
                     for term in filter(self._flow.is_batched, self._addends(gradient.as_output())):
-                        if _is_densified(term.op):
-                            yield term.op.inputs[0], Gradient(origin, x, term.op.inputs[1])
-                        else:
-                            yield term, Gradient(origin, x)
+                        rows, row_ids = _densified(term) or (term, None)
+                        yield rows, Gradient(origin, x, row_ids)
 
     def _addends(self, gradient: Output[Any]) -> list[Output[Any]]:
         """Its terms, as far as some do not depend on the batch, or are as large as the variable."""
         node = gradient.op
-        if node.op_def.is_builtin("Identity", "AddN", "AddV2") and self._flow.is_batched(gradient):
+        is_linear = any(ONE not in x and not factors(node, x) for x in node.op_def.facts.linear)
+        is_map = node.op_def.can_split("...") and all(x.shape is None for x in node.op_def.inputs)
+        if is_linear and is_map and self._flow.is_batched(gradient):
             terms = [term for each in node.inputs for term in self._addends(each)]
-            is_apart = (_is_densified(t.op) or not self._flow.is_batched(t) for t in terms)
+            is_apart = (_densified(t) or not self._flow.is_batched(t) for t in terms)
             if any(is_apart):
                 return terms
         return [gradient]
@@ -129,10 +131,10 @@ class BatchGradients:
 
     def merged_by(self, node: Operation) -> Gradient | None:
         """The sparse gradient whose rows `node` merges, if any."""
-        gradient = (
-            self.by_values.get(node.inputs[1]) if node.op_def.is_builtin("MergeSlices") else None
-        )
-        return gradient if gradient and gradient.ids == node.inputs[0] else None
+        if not (node.op_def.facts.distinct and (scattered := _scattered(node))):
+            return None
+        gradient = self.by_values.get(scattered[0])
+        return gradient if gradient and gradient.ids == scattered[1] else None
 
 
 def _check_linear(origin: Differentiation) -> None:
@@ -145,6 +147,12 @@ def _check_linear(origin: Differentiation) -> None:
             )
 
 
-def _is_densified(node: Operation) -> bool:
-    """Whether `gradients` built it, beside a variable, to add sparse terms to dense ones."""
-    return node.op_def.is_builtin("UnsortedSegmentSum") and bool(node.colocation)
+def _scattered(node: Operation) -> list[Any]:
+    """The rows that it adds up by their ids, and those ids."""
+    names, inputs = [arg.name for arg in node.op_def.inputs], node._grouped_inputs()
+    return [inputs[names.index(name)] for name in node.op_def.facts.scatters]
+
+
+def _densified(term: Output[Any]) -> list[Any]:
+    """The same, if `gradients` built it beside a variable, to add sparse terms to dense ones."""
+    return _scattered(term.op) if term.op.colocation and not term.op.op_def.facts.distinct else []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,68 +11,63 @@ import numpy as np
 from ...ops import Ops
 from ..core import Graph, Operand, Operation, Output
 from ..core.dtypes import Array
-from . import op_facts
-from .batches import BatchFlow
-from .examples import Kind, Rows, unsplittable
+from .batches import Batch, BatchSizes, unsplittable
+from .dependence import EXAMPLES, FIXED
+from .examples import ExampleFlow
 from .schedule import Rewrite
 
 
 class Rewrites:
     """Each worker draws random numbers for the whole batch, and keeps those of its own rows."""
 
-    def __init__(self, flow: BatchFlow, nodes: Sequence[Operation]) -> None:
+    def __init__(self, flow: ExampleFlow, nodes: Sequence[Operation]) -> None:
         self.by_node: dict[Operation, Rewrite] = {}
-        self._counts: dict[Rows, Output[Any]] = {}  # a feed of the rows before, own and after
-        self._tf = Ops.create(Graph())
+        self.margins: dict[tuple[int, int, Any], Output[Any]] = (
+            {}
+        )  # feeds, by rank, axis and length
+        tf = Ops.create(Graph())
         # The gradient of a dropout is another, with the same rate and seed.
-        layouts: dict[tuple[Output[Any], ...], tuple[int, int, Rows] | None] = {}
-        for node in nodes:
-            if node.op_def.is_builtin("Squeeze") and flow.kind(node.output(0)) is Kind.EXAMPLES:
-                attrs = op_facts.explicit_attrs(node, flow[node.inputs[0]])
-                self.by_node[node] = Rewrite(node.inputs, attrs)
-            elif node.op_def.is_builtin(*op_facts.DRAWS):
-                result, key, own = flow[node.output(0)], node.inputs[1:], None
-                if result.kind is Kind.EXAMPLES:
-                    own = (result.rank, result.axis, result.length.source)
-                layout = layouts.setdefault(key, own)
-                if layout != own and result.kind in (Kind.FIXED, Kind.EXAMPLES):
+        layouts: dict[tuple[Output[Any], ...], tuple[int, int, Any] | None] = {}
+        for node in filter(lambda node: node.num_outputs == 1, nodes):
+            y, names = flow[node.output(0)], [arg.name for arg in node.op_def.inputs]
+            if y.is_squeezed and (source := node.op_def.facts.copies):
+                shape = [-1 if axis == y.axis else n for axis, n in enumerate(y.info.shape)]
+                self.by_node[node] = Rewrite(
+                    node.inputs, partial(_reshaped, names.index(source), shape)
+                )
+            elif node.op_def.facts.draws:
+                at = names.index(node.op_def.facts.draws)
+                own = (len(y.info.shape), y.axis, y.length) if y.dependence is EXAMPLES else None
+                layout = layouts.setdefault(node.inputs[:at] + node.inputs[at + 1 :], own)
+                if layout != own and y.dependence in (FIXED, EXAMPLES):
                     raise unsplittable(f"{node.name!r} shares its seed with draws of another shape")
                 if layout:
-                    self._draw_for_all(node, *layout)
+                    margins = self.margins.setdefault(
+                        layout, tf.placeholder("int64", [layout[0], 2]).as_output()
+                    )
+                    self.by_node[node] = Rewrite([margins, *node.inputs], partial(_own_draws, at))
 
-    def _draw_for_all(self, node: Operation, rank: int, axis: int, rows: Rows) -> None:
-        if rows not in self._counts:
-            self._counts[rows] = self._tf.placeholder("int64", [3]).as_output()
-        around = partial(_own_draws, np.arange(rank) == axis)
-        self.by_node[node] = Rewrite([self._counts[rows], *node.inputs], None, around)
+    def values(self, sizes: BatchSizes, batches: Sequence[Batch]) -> list[list[Array]]:
+        """Those of `margins` for each worker: on each axis, the others' rows before and after."""
+        values: list[list[Array]] = [[] for _ in batches]
+        for rank, axis, length in self.margins:
+            counts = [sizes.value(length, batch) for batch in batches]
+            for at, own in enumerate(values):
+                own.append(np.zeros((rank, 2), np.int64))
+                own[-1][axis] = sum(counts[:at]), sum(counts[at + 1 :])
+        return values
 
-    @property
-    def feeds(self) -> list[Output[Any]]:
-        return list(self._counts.values())
 
-    def values(self, batches: Sequence[Mapping[Output[Any], Array]]) -> list[list[Array]]:
-        """Those of `feeds`, for each worker."""
-        counts = [[rows.among(batch) for batch in batches] for rows in self._counts]
-        return [
-            [np.array([sum(n[:at]), n[at], sum(n[at + 1 :])], np.int64) for n in counts]
-            for at in range(len(batches))
-        ]
+def _reshaped(at: int, shape: list[int], tf: Ops, _: object, *inputs: Any) -> Operand[Any]:
+    return tf.reshape(inputs[at], shape)
 
 
 def _own_draws(
-    is_examples: Array,
-    tf: Ops,
-    draw: Callable[..., Operand[Any]],
-    counts: Operand[Any],
-    first: Operand[Any],
-    *others: Operand[Any],
+    at: int, tf: Ops, draw: Callable[..., Any], margins: Any, *inputs: Any
 ) -> Operand[Any]:
-    takes_shape = first.dtype.kind == "i"
-    sizes: Operand[Any]
-    sizes = tf.dtypes.cast(first, "int64") if takes_shape else tf.shape(first, out_type="int64")
-    earlier, own, later = tf.unstack(counts, 3).output
-    length, rows = sizes * is_examples.astype(np.int64), tf.math.maximum(own, 1)
-    margins: list[Operand[Any]] = [tf.math.floor_div(length * n, rows) for n in (earlier, later)]
-    before, after = margins
-    whole = before + sizes + after if takes_shape else tf.pad(first, tf.stack(margins, axis=1))
-    return tf.slice(draw(whole, *others), before, sizes)
+    own = inputs[at]
+    takes_shape = own.dtype.kind == "i"
+    sizes = tf.dtypes.cast(own, "int64") if takes_shape else tf.shape(own, out_type="int64")
+    before, after = tf.unstack(margins, 2, axis=1).output
+    whole = before + sizes + after if takes_shape else tf.pad(own, margins)
+    return tf.slice(draw(*inputs[:at], whole, *inputs[at + 1 :]), before, sizes)

@@ -33,7 +33,6 @@ class Rewrite(NamedTuple):
     """What to run in place of a node."""
 
     inputs: Sequence[Any]
-    attrs: Mapping[str, Any] | None = None  # those that differ
     around: Callable[..., Operand[Any]] | None = None  # takes `Ops`, the op as a function, `inputs`
 
 
@@ -132,9 +131,9 @@ class Schedule:
         if is_constant or (is_pure(node.op_def) and set(places.values()) <= {ANYWHERE}):
             return ANYWHERE
         pin = self._initial_pins.get(node, self.placement.pin(node))
-        # Colocation is for what leads to an update. MergeSlices does, but is there to send less.
+        # Colocation is for what leads to an update. Merging rows does, but is there to send less.
         is_idle = node.colocation and node not in self._before_updates
-        if pin is not None and not is_idle and not node.op_def.is_builtin("MergeSlices"):
+        if pin is not None and not is_idle and not node.op_def.facts.distinct:
             return pin
         tensors = [each for each in places if places[each] != ANYWHERE and each.shape != ()]
         found = {places[each] for each in tensors}
@@ -213,15 +212,14 @@ class Schedule:
         self,
         node: Operation,
         inputs: Sequence[Any],
-        changed: Mapping[str, Any] | None = None,
         around: Callable[..., Operand[Any]] | None = None,
     ) -> None:
-        """Give a node of one output other inputs and attributes. `Rewrite` explains `around`."""
+        """Give a node of one output other inputs. `Rewrite` explains `around`."""
         scope = self._scratch.base_scope._named(self._scratch._names.reserve(node.name))
         attrs = {attr.name: node.attrs[attr.name] for attr in node.op_def.explicit_attrs}
 
         def twin(*given: Any) -> Output[Any]:
-            return scope.apply(node.op_def, given, {**attrs, **(changed or {})}).output(0)
+            return scope.apply(node.op_def, given, attrs).output(0)
 
         with self._building(self.slots.pop(node)):
             given = map_tensors(self._stand_in, inputs)

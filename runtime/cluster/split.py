@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from ..core import Operation, Output
 from ..core.graph import Node, variable_of
-from ..core.operation import intrinsic_kind
+from ..core.operation import intrinsic_kind, spans
 from ..execution.program import is_pure, needed_nodes
-from . import op_facts
-from .batches import BatchFlow
-from .examples import Kind, unsplittable
+from .batches import BatchSizes, unsplittable
+from .dependence import EXAMPLES, FIXED, MEAN, SUM
+from .examples import ExampleFlow
 from .gradients import BatchGradients, Gradient
 from .placement import CLIENT, Placement
 from .pooling import How
@@ -45,7 +45,8 @@ class Split:
         self._placement = placement
         self._fed = set(feeds)
         self.nodes = nodes = needed_nodes(fetches, targets, self._fed)
-        self.flow = BatchFlow(placement.graph, nodes, feeds)
+        self.sizes = BatchSizes(feeds, set(nodes))
+        self.flow = ExampleFlow(placement.graph, self.sizes)
         self._gradients = BatchGradients(placement.graph, self.flow, self._fed)
         self._early = self._early_effects()
         self.given = self._early_results()
@@ -113,10 +114,12 @@ class Split:
         def is_late(value: Output[Any]) -> bool:
             if value.is_reference:
                 return variable_of(value) in updated
-            is_shared_out = (
-                value in self._gradients.by_values or self.flow.kind(value) is Kind.TOTAL
+            is_total = self.flow[value].dependence in (SUM, MEAN)
+            return (
+                is_total
+                or value in self._gradients.by_values
+                or (value.op in late and value not in self._fed)
             )
-            return is_shared_out or (value.op in late and value not in self._fed)
 
         for node in self.nodes:
             if node not in self._early:
@@ -141,12 +144,15 @@ class Split:
 
     def _check_joined(self, node: Node) -> None:
         """Refuse a node of the second half that joining does not give one process's inputs."""
-        kinds = [self.flow.kind(each) for each in node.inputs]
-        if node.op_def.is_builtin(*op_facts.BAGS) and kinds[2] is Kind.EXAMPLES:
-            raise unsplittable(f"{node.name!r} must see the whole batch, and bags cannot be joined")
-        for each, kind in zip(node.inputs, kinds, strict=True):
+        args = (arg for arg, span in spans(node.op_def.inputs, node.attrs) for _ in span)
+        for arg, each in zip(args, node.inputs, strict=True):
+            are_examples = self.flow[each].dependence is EXAMPLES
+            if are_examples and arg.name == node.op_def.facts.offsets:
+                raise unsplittable(
+                    f"{node.name!r} must see the whole batch, and bags cannot be joined"
+                )
             is_joined = each in self._gradients.values_by_ids and self.crossings[each].how == "join"
-            if is_joined and kind is not Kind.EXAMPLES and len(node.state_inputs()) > 1:
+            if is_joined and not are_examples and len(node.state_inputs()) > 1:
                 raise unsplittable(
                     f"{node.name!r} applies repeated ids one by one, and would get them in another"
                     " order; let the optimizer merge them"
@@ -154,7 +160,7 @@ class Split:
 
     def _cross(self, value: Output[Any]) -> bool:
         """Make `value` a crossing, unless the second half should compute it."""
-        kind, node, is_fed = self.flow.kind(value), value.op, value in self._fed
+        tracked, node, is_fed = self.flow[value], value.op, value in self._fed
         values = self._gradients.values_by_ids.get(value, value)
         if gradient := self._gradients.by_values.get(values):
             self._cross_gradient(values, gradient)
@@ -163,13 +169,13 @@ class Split:
             self._cross_gradient(values, gradient._replace(ids=ids, is_merged=True))
         elif not is_fed and (node in self._late or intrinsic_kind(node.op_def) == "constant"):
             return False
-        elif kind is Kind.TOTAL:
-            averaged = node.inputs[:1] if node.op_def.is_builtin(*op_facts.MEANS) else ()
+        elif tracked.dependence in (SUM, MEAN):
+            averaged = (tracked.source,) if tracked.dependence is MEAN else ()
             self.crossings[value] = Crossing("sum", averaged=averaged)
-        elif kind is Kind.FIXED and (is_fed or value.shape == ()):
+        elif tracked.dependence is FIXED and (is_fed or value.shape == ()):
             self.crossings[value] = Crossing("first")
-        elif kind is Kind.EXAMPLES:
-            self.crossings[value] = Crossing("join", axis=self.flow[value].axis)
+        elif tracked.dependence is EXAMPLES:
+            self.crossings[value] = Crossing("join", axis=tracked.axis)
         else:
             return False
         return True
@@ -178,7 +184,7 @@ class Split:
         origin, x, ids, is_merged = gradient
         averaged = tuple(self._gradients.terms_of(origin).averaged)
         is_per_example = self.flow.is_batched(x)
-        if is_per_example and (ids is not None or self.flow.kind(x) is not Kind.EXAMPLES):
+        if is_per_example and (ids is not None or self.flow[x].dependence is not EXAMPLES):
             raise unsplittable(f"the workers' gradients for {x.name!r} cannot be joined")
         place = self._placement.home(variable_of(x)) if x.is_reference else CLIENT
         if is_per_example:
@@ -196,4 +202,4 @@ class Split:
 def _is_opaque(node: Operation) -> bool:
     """Whether it may have effects, or give another result at each call."""
     op_def = node.op_def
-    return not (is_pure(op_def) or intrinsic_kind(op_def) or op_facts.moves_of(op_def))
+    return not (is_pure(op_def) or intrinsic_kind(op_def) or any(op_def.facts))

@@ -11,8 +11,8 @@ import numpy as np
 from ..core import Operation, Output
 from ..core.dtypes import Array
 from ..execution.plan import check_feed_shapes
+from .batches import unsplittable
 from .client import Delivery
-from .examples import unsplittable
 from .fleet import Fleet
 from .placement import CLIENT
 from .plan import ClusterPlan, Compiler
@@ -40,7 +40,7 @@ class SynchronousStep:
         crossings = split.crossings
         places = {value: crossing.place for value, crossing in crossings.items()}
         self._compiler, self._feeds = compiler, list(feeds)
-        self._flow, self._rewrites = split.flow, Rewrites(split.flow, split.nodes)
+        self._sizes, self._rewrites = split.sizes, Rewrites(split.flow, split.nodes)
         self._prologue = split.prologue and ClusterPlan(
             compiler, split.prologue, split.given, dict.fromkeys(feeds, CLIENT)
         )
@@ -68,7 +68,7 @@ class SynchronousStep:
             given = [n for n, pool in enumerate(pools) if is_first or pool.how != "first"]
             wanted = list(dict.fromkeys([*self._counted, *(values[number] for number in given)]))
             nodes = split.first_half(wanted)
-            fed = dict.fromkeys([*feeds, *split.given, *self._rewrites.feeds], CLIENT)
+            fed = dict.fromkeys([*feeds, *split.given, *self._rewrites.margins.values()], CLIENT)
             plan = ClusterPlan(compiler, nodes, wanted, fed, self._rewrites.by_node)
             plan.give_to(group)
             positions = {value: at for at, value in enumerate(wanted)}
@@ -83,14 +83,14 @@ class SynchronousStep:
         for batch in batches:
             check_feed_shapes(self._feeds, batch)
         by_feed = [dict(zip(self._feeds, batch, strict=True)) for batch in batches]
-        self._flow.check(by_feed)
+        self._sizes.check(by_feed)
         with fleet.watched():
             given = []
             if self._prologue:
                 given = self._compiler.client.travel(
                     self._prologue.trip, dict(enumerate(batches[0]))
                 )
-            positions = self._rewrites.values(by_feed)
+            positions = self._rewrites.values(self._sizes, by_feed)
             batches = [
                 [*batch, *given, *own] for batch, own in zip(batches, positions, strict=True)
             ]

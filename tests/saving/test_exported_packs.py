@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from saving_helpers import Model
+from saving_helpers import Model, rewrite
 
 import opwright as ow
 from opwright.generator.analysis import analyse
@@ -95,6 +95,28 @@ def test_another_gradient_matters_only_to_a_graph_that_has_it(exported, tmp_path
         ow.InvalidArgumentError, match=r"gradient of the op Square.*math is different"
     ):
         ow.import_graph(exported[1], packs=[other])
+
+
+def test_a_gradient_of_a_gradient_comes_back_and_needs_the_same_first_order(mine, tmp_path):
+    tf, path = Model("graph").tf, tmp_path / "graph.json"
+    x = tf.constant(np.float32([0.25, -0.5]))
+    (slope,) = ow.gradients(tf.math.tanh(mine.square(x)), [x])
+    bend = tf.with_name("bend").identity(*ow.gradients(slope, [x]))
+    ow.export_graph(x.env, path)
+    graph = ow.import_graph(path, packs=[mine])
+    assert [each.op_def for each in graph.operations] == [each.op_def for each in x.env.operations]
+    assert {"TanhGradGrad", "SquareGradGrad"} < {each.type for each in graph.operations}
+    assert ow.Session(graph).run("bend").tobytes() == ow.Session(x.env).run(bend).tobytes()
+
+    (digest,) = {
+        op_records.describe(n.op_def).math for n in graph.operations if n.type == "SquareGrad"
+    }
+    assert (
+        op_records.describe(mine.Square.DEFINITION.backward.op_def.backward.op_def).math == digest
+    )
+    rewrite(path, lambda file: file["ops"][-2].update(gradient_of=["Tanh"], order=2**31))
+    with pytest.raises(ow.InvalidArgumentError, match="no gradient of order 2147483648"):
+        ow.import_graph(path, packs=[mine])
 
 
 def test_every_kind_of_attribute_comes_back(mine, tmp_path):

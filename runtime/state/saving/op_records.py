@@ -35,6 +35,7 @@ class OpRecord:
     attrs: dict[str, str]
     math: str
     rounding: tuple[str, ...] = ()
+    order: int = 1  # of a backward kernel
 
     @property
     def is_unsummed(self) -> bool:
@@ -44,10 +45,10 @@ class OpRecord:
 def describe(op_def: OpDef) -> OpRecord:
     pack = op_def.pack
     rounding = op_def.body.rounding if isinstance(op_def.body, RowKernel | Nest) else ()
-    listed = op_def.forward or op_def
+    listed = op_def.root
     if listed.name not in pack.ops or pack.op_class(listed.name).DEFINITION is not listed:
         raise InvalidArgumentError(f"{op_def!r} is not among its pack's ops, so cannot be exported")
-    kernel = op_def.forward and op_def.forward.backward
+    kernel = op_def.forward and listed.backward  # from which the higher orders are derived
     return OpRecord(
         op_def.name,
         None if pack.is_builtin else pack.name,
@@ -57,6 +58,7 @@ def describe(op_def: OpDef) -> OpRecord:
         {attr.name: attr.kind for attr in op_def.attrs},
         op_def.math or " ".join(kernel.maths.values() if kernel else ()),
         rounding,
+        op_def.order,
     )
 
 
@@ -91,8 +93,12 @@ def as_packs(modules: Iterable[ModuleType]) -> list[Pack]:
 
 def find(record: OpRecord, packs: Sequence[Pack]) -> OpDef:
     """The op that `record` describes. A user's is never a built-in one, nor the reverse."""
-    if len(record.gradient_of) > 2:
-        raise InvalidArgumentError(f"{record.type} is the gradient of {record.gradient_of}")
+    # Deriving an order is slow, so one that the name belies is refused first.
+    orders = range(1, record.type.count("Grad") + 1)
+    if len(record.gradient_of) > 2 or (record.gradient_of and record.order not in orders):
+        raise InvalidArgumentError(
+            f"{record.type} is no gradient of order {record.order} of {record.gradient_of}"
+        )
     op_type, *target = record.gradient_of or [record.type]
     if record.pack is None:
         candidates = [op_class(op_type).DEFINITION.pack]
@@ -143,15 +149,16 @@ def _origin(op_def: OpDef) -> tuple[str, ...]:
     if op_def.forward is None or (kernel := op_def.forward.backward) is None:
         return ()
     if op_def is kernel.op_def:
-        return (op_def.forward.name,)
+        return (op_def.root.name,)
     inputs = {output: name for name, output in kernel.results.items()}
     return op_def.forward.name, inputs[op_def.outputs[0].name]
 
 
 def _definition(op_def: OpDef, record: OpRecord) -> OpDef | None:
-    match record.gradient_of:
-        case [_, name]:
-            return unsummed_kernel(op_def, name, record.type)
-        case [_]:
-            return op_def.backward and op_def.backward.op_def
+    if record.is_unsummed:
+        return unsummed_kernel(op_def, record.gradient_of[1], record.type)
+    for _ in range(record.order if record.gradient_of else 0):
+        if op_def.backward is None:
+            return None
+        op_def = op_def.backward.op_def
     return op_def

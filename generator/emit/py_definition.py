@@ -11,7 +11,7 @@ from ..identity import math_of
 from ..ir.dtypes import DTYPE_SETS
 from ..ir.nodes import REDUCE, names_read, reachable
 from ..ir.primitives import ROUNDINGS
-from ..loops.levels import Level, needs_whole_rows, tensor_levels
+from ..loops.schedule import needs_whole_rows, row_operands
 from ..lower.checks import Check
 from ..lower.instances import stored_types
 from ..lower.program import Program
@@ -149,10 +149,9 @@ def _kernel(program: Program, unit: Unit, op: Op | None = None) -> Source:
         scatters = any(node.op == REDUCE and node.value.into for node in computed)
         details.update(checks_destinations=scatters and bool(program.faults))
     else:
-        levels = tensor_levels(program)
         details.update(
             whole_rows=needs_whole_rows(program),
-            row_operands=own(tuple(name for name in operands if levels[name] is Level.ROW)),
+            row_operands=own(tuple(row_operands(program))),
             overwrites=own(program.overwrites),
             scratch_rows=unit.scratch_rows[program.name],
             cost=program.cost,

@@ -11,7 +11,6 @@ from ..ir.nodes import ARANGE, READ, Node, reachable
 from ..ir.primitives import cost_of
 from ..lower.instances import dtype_of
 from ..lower.program import Instance, Program
-from .levels import Level, tensor_levels
 from .memory import load, variable
 from .nest import (
     STRIP,
@@ -27,7 +26,7 @@ from .nest import (
     Store,
     Terms,
 )
-from .schedule import Pass, per_element, schedule
+from .schedule import Pass, per_element, row_operands, schedule
 
 _CHEAP = 4
 
@@ -82,8 +81,8 @@ class _Planner:
                 self.known[node] = load(builder, self.place(node.value, self.axis in node.axes))
 
     def run(self, results: Mapping[str, Node], faults: Mapping[int, Node]) -> Row:
-        builder, levels = self.builder, tensor_levels(self.program)
-        per_row = {name: node for name, node in results.items() if levels[name] is Level.ROW}
+        builder, by_row = self.builder, row_operands(self.program)
+        per_row = {name: node for name, node in results.items() if name in by_row}
         stores = [(self.place(k, True), node) for k, node in results.items() if k not in per_row]
         planned = schedule(
             [*(node for _, node in stores), *faults.values()], [*per_row.values()], self.axis

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
-from ..ir.nodes import CONST, REDUCE, SELECT, Axis, Node, reachable
+from ..ir.nodes import ARANGE, CONST, REDUCE, SELECT, Axis, Node, reachable
 from ..ir.primitives import cost_of
+from ..lower.program import Program
 
 MAX_BRANCHES = 3  # each one doubles the loops; further ones are tested inside them
 _WORTH_KEEPING = 8  # cheaper values are computed again, rather than stored for a later pass
@@ -25,6 +26,19 @@ class Pass:
 class Schedule:
     passes: tuple[Pass, ...]
     scratch: tuple[Node, ...]  # the values kept from one pass for another
+
+
+def row_operands(program: Program) -> list[str]:
+    """Those with one value for each row. What is written has that even if it has no axes."""
+    axis, shapes = program.layout.last_axis, program.layout.shapes
+    return [name for name in program.operands if axis and axis not in shapes[name]]
+
+
+def needs_whole_rows(program: Program) -> bool:
+    axis = program.layout.last_axis
+    nodes = (node for instance in program.instances for node in instance.nodes)
+    is_by_row = (node.op == ARANGE or not (node.is_per_call or axis in node.axes) for node in nodes)
+    return bool(row_operands(program)) or any(is_by_row)
 
 
 def call_values(roots: Sequence[Node]) -> list[Node]:

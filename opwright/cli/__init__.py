@@ -137,7 +137,7 @@ def command_parser() -> argparse.ArgumentParser:
     diff.add_argument("old", metavar="OLD", type=Path, help=_PACK_HELP)
     diff.add_argument("new", metavar="NEW", type=Path, help=_PACK_HELP)
 
-    imported = command("import", ".importing:import_ops", "turn a TensorFlow OpList into specs")
+    imported = command("import", ".specs:import_ops", "turn a TensorFlow OpList into specs")
     imported.add_argument(
         "file", metavar="FILE", type=Path, help="ops.pbtxt, or the same as binary"
     )

@@ -1,4 +1,4 @@
-"""The commands that read specs and run none of their code."""
+"""The commands that read or write specs, and run none of their code."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from ..generator import pipeline
+from ..generator.output import OutputFolder
 from ..generator.spec.files import read_specs
 from ..packs.builtin import builtin_ops, pack_folder
 
@@ -74,6 +75,17 @@ def diff(old: Path, new: Path) -> bool:
     breaking = sum(change.breaks for change in changes)
     print(f"{breaking or 'no'} breaking change{'s' * (breaking != 1)}")
     return not breaking
+
+
+def import_ops(file: Path, output: Path) -> bool:
+    from ..tensorflow.op_list import import_op_list
+
+    files, left_out = import_op_list(file)
+    OutputFolder(output).update(files)
+    for op_type, reason in left_out.items():
+        print(f"left out {op_type}: {reason}", file=sys.stderr)
+    print(f"{output}: imported {len(files):,} ops, left out {len(left_out):,}")
+    return bool(files)
 
 
 def schema() -> bool:

@@ -13,7 +13,7 @@ from ...generator.ir.dtypes import DTYPES
 from ...generator.ir.evaluate import Arithmetic, Array
 from ...generator.ir.nodes import READ, SCAN, Node
 from ...generator.ir.primitives import ROUNDINGS
-from ...generator.loops.levels import needs_whole_rows
+from ...generator.loops.schedule import needs_whole_rows
 from ...generator.lower.evaluate import RefusedError, evaluate
 from ...generator.spec.model import LEADING
 from .calls import Call, Tensors, finite_sizes, float_outputs, is_float

@@ -26,6 +26,7 @@ Size: TypeAlias = "int | Dim"
 # The normal form: a coefficient for each product of factors. A factor is a name, or the text of
 # what is no polynomial, such as `(n // 2)`.
 _Terms: TypeAlias = dict[tuple[str, ...], int]
+_Functions: TypeAlias = Mapping[str, Callable[[Any, Any], Any]]
 
 _OPERATORS: dict[type[ast.operator], Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
@@ -50,16 +51,6 @@ class DimSyntaxError(ValueError):
     def __init__(self, message: str, node: ast.expr) -> None:
         super().__init__(message)
         self.node = node
-
-
-class SymbolicSize:
-    """The base of `Dim` and of other libraries' sizes, which compare and compute as ints do."""
-
-    __slots__ = ()
-
-    def extreme(self, other: Any, *, greatest: bool) -> Any:
-        """The greater or the lesser of the two, without having to know which that is."""
-        raise NotImplementedError
 
 
 Guard: TypeAlias = "tuple[Dim, Literal['zero', 'nonzero', 'negative']]"
@@ -141,7 +132,7 @@ def _is_above(a: _Terms, b: _Terms, least: int) -> bool:
     return False
 
 
-class Dim(SymbolicSize):
+class Dim:
     """Integers and names, with `+ - * // %`, `min`, `max` and `if`.
 
     It computes as an int does, and gives an int where the names cancel. `==`, `<` and the like
@@ -191,12 +182,13 @@ class Dim(SymbolicSize):
     def is_polynomial(self) -> bool:
         return all(each.isidentifier() for factors in self._terms for each in factors)
 
-    def evaluate(self, sizes: Mapping[str, Any]) -> Any:
+    def evaluate(self, sizes: Mapping[str, Any], functions: _Functions | None = None) -> Any:
         """The value, or None if it needs a size that is None or missing. `sizes` may be symbolic.
 
+        Another library's symbols come with its `functions` for max, min and broadcast.
         Raises `ZeroDivisionError`, or `OverflowError` if any step leaves the range of int64.
         """
-        return _evaluate(self.tree, sizes)
+        return _evaluate(self.tree, sizes, functions or _FUNCTIONS)
 
     def substitute(self, sizes: Mapping[str, Any]) -> Any:
         """The same, but names that are missing stay."""
@@ -217,12 +209,6 @@ class Dim(SymbolicSize):
     def __neg__(self) -> Any:
         return 0 - self
 
-    def extreme(self, other: Any, *, greatest: bool) -> Any:
-        with collecting_guards():  # and dropping them, since each result holds for all sizes
-            if self >= other or self <= other:
-                return self if (self >= other) == greatest else other
-        return _call("max" if greatest else "min", self, other)
-
     def __eq__(self, other: object) -> bool:
         if type(other) is int:
             assume(self, other, "nonzero")
@@ -239,11 +225,12 @@ class Dim(SymbolicSize):
 
 def maximum(a: Any, b: Any, *, greatest: bool = True) -> Any:
     """Python's `max` would have to know which is the greater."""
-    if isinstance(a, SymbolicSize):
-        return a.extreme(b, greatest=greatest)
-    if isinstance(b, SymbolicSize):
-        return b.extreme(a, greatest=greatest)
-    return max(a, b) if greatest else min(a, b)
+    if not (isinstance(a, Dim) or isinstance(b, Dim)):
+        return max(a, b) if greatest else min(a, b)
+    with collecting_guards():  # and dropping them, since each result holds for all sizes
+        if a >= b or a <= b:
+            return a if (a >= b) == greatest else b
+    return _call("max" if greatest else "min", a, b)
 
 
 def minimum(a: Any, b: Any) -> Any:
@@ -259,7 +246,7 @@ def stretched(a: Any, b: Any) -> Any:
     return b if isinstance(a, Dim) else a
 
 
-_FUNCTIONS = {"max": maximum, "min": minimum, "broadcast": stretched}
+_FUNCTIONS: _Functions = {"max": maximum, "min": minimum, "broadcast": stretched}
 
 
 def _terms(size: Size) -> _Terms:
@@ -347,7 +334,7 @@ def _bound(node: ast.expr, axes: Container[str]) -> str | None:
     return None
 
 
-def _evaluate(node: Any, sizes: Mapping[str, Any]) -> Any:
+def _evaluate(node: Any, sizes: Mapping[str, Any], functions: _Functions) -> Any:
     function: Callable[[Any, Any], Any]
     match node:
         case ast.Constant():
@@ -361,11 +348,12 @@ def _evaluate(node: Any, sizes: Mapping[str, Any]) -> Any:
         case ast.Compare():
             function, operands = _COMPARISONS[type(node.ops[0])], [node.left, *node.comparators]
         case ast.IfExp():
-            holds = _evaluate(node.test, sizes)
-            return None if holds is None else _evaluate(node.body if holds else node.orelse, sizes)
+            holds = _evaluate(node.test, sizes, functions)
+            branch = node.body if holds else node.orelse
+            return None if holds is None else _evaluate(branch, sizes, functions)
         case _:
-            function, operands = _FUNCTIONS[node.func.id], node.args
-    values = [_evaluate(operand, sizes) for operand in operands]
+            function, operands = functions[node.func.id], node.args
+    values = [_evaluate(operand, sizes, functions) for operand in operands]
     if any(value is None for value in values):
         return None
     if isinstance(node, ast.Compare) and isinstance(gap := values[0] - values[1], Dim):

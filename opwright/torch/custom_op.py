@@ -18,6 +18,7 @@ from ..runtime.core import (
     FailedPreconditionError,
     NotFoundError,
     OpDef,
+    Operation,
     Pack,
     PythonBody,
 )
@@ -25,6 +26,7 @@ from ..runtime.core.calls.library import library as native_library
 from ..runtime.core.locks import new_lock
 from . import autograd
 from .autocast import run_promoted
+from .backward import Call
 from .fake import fake_outputs
 from .outputs import allocate, as_output
 from .schema import Schema, dtype_names, leaves
@@ -52,9 +54,11 @@ def custom_op(op_def: OpDef, sparse_grad: bool = False) -> CustomOp:
 class CustomOp:
     def __init__(self, op_def: OpDef, sparse_grad: bool) -> None:
         self.op_def = op_def
-        self.sparse_grad = sparse_grad
         self.schema = Schema(op_def)
-        self.flows = tuple(map(op_def.lets_gradient_flow, op_def.inputs))
+        self._recorder = autograd.Recorder(self.schema, sparse_grad, _call_of)
+        # The positions of the inputs that a derivative would depend on.
+        inputs = enumerate(op_def.inputs)
+        self._flows = [k for k, arg in inputs if op_def.is_update or op_def.lets_gradient_flow(arg)]
         self._state = [k for k, arg in enumerate(op_def.inputs) if arg.is_ref]
         # A `python` body could keep an array, or run ops of its own.
         self._allocator = None if isinstance(op_def.body, PythonBody) else allocate
@@ -104,24 +108,23 @@ class CustomOp:
 
     def _track(self, keys: Any, *arguments: Any) -> Any:
         if not self._has_slope:
-            return self.run_untracked(keys, arguments)
+            return self._run_untracked(keys, arguments)
         if forward_ad._current_level >= 0:
             self._refuse_tangents(arguments)
-        if not (torch.is_grad_enabled() and _requires_grad(arguments[: len(self.op_def.inputs)])):
-            return self.run_untracked(keys, arguments)
+        if not (torch.is_grad_enabled() and _requires_grad([arguments[k] for k in self._flows])):
+            return self._run_untracked(keys, arguments)
         if self._state:
             raise FailedPreconditionError(
                 f"{self.op_def.name} updates in place and has no gradient, but an input requires"
                 " one; call it under torch.no_grad()"
             )
-        return autograd.run_tracked(self, keys, arguments)
+        return self._recorder.record(partial(self._run_untracked, keys, arguments), arguments)
 
     def _refuse_tangents(self, arguments: Sequence[Any]) -> None:
         """The outputs would have none, which PyTorch reads as a slope of zero."""
-        for arg, flows, given in zip(self.op_def.inputs, self.flows, arguments, strict=False):
-            tensors = [x for x in leaves(given) if x is not None]
-            has_tangent = any(forward_ad.unpack_dual(x).tangent is not None for x in tensors)
-            if has_tangent and (self._state or flows):
+        for k in self._flows:
+            arg, tensors = self.op_def.inputs[k], [x for x in leaves(arguments[k]) if x is not None]
+            if any(forward_ad.unpack_dual(x).tangent is not None for x in tensors):
                 raise NotFoundError(
                     f"{self.op_def.name} has no forward-mode derivative, but {arg.name} has a"
                     " tangent; use backward() or torch.autograd.grad"
@@ -133,12 +136,18 @@ class CustomOp:
             " list of tensors; call it in a loop"
         )
 
-    def run_untracked(self, keys: Any, arguments: Sequence[Any]) -> Any:
+    def _run_untracked(self, keys: Any, arguments: Sequence[Any]) -> Any:
         """Carry on with what the dispatcher has below autograd."""
         if _leads_to_cpu(keys.raw_repr()):
             return self._run(*arguments)  # saves converting every argument twice more
         with torch._C._AutoDispatchBelowAutograd():
             return self.overload.redispatch(keys & torch._C._after_autograd_keyset, *arguments)
+
+
+def _call_of(node: Operation) -> Call:
+    op = custom_op(node.op_def)
+    overload, pack, attrs = op.overload, op.schema.pack, op.schema.packed_attrs(node.attrs)
+    return lambda inputs: leaves(overload(*pack(inputs, attrs)))
 
 
 # After a graph break, Dynamo would take each function that the dispatcher calls for the user's.

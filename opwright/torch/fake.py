@@ -3,65 +3,109 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from ..runtime.core import EagerSession, InvalidArgumentError, OpwrightError, Shape, TensorInfo
-from ..runtime.core.binding import Binding, bind, dtype_of
+from ..runtime.core import Dim, EagerSession, InvalidArgumentError, TensorInfo
+from ..runtime.core.binding import bind, dtype_of
 from ..runtime.core.operation import spans
-from ..runtime.core.shape_rules import infer_shapes
+from ..runtime.core.shape_rules import InputInfos, infer_shapes
 from .outputs import order_at_rank
 from .schema import Schema, leaves
-from .sizes import as_size, as_symbol
 from .tensors import check_tensor, torch_dtype
 
-_STAND_INS = {torch.SymInt: 0, torch.SymFloat: 0.0, torch.SymBool: False}
+_ZEROS = {torch.SymInt: 0, torch.SymFloat: 0.0, torch.SymBool: False}
+_FUNCTIONS = {
+    "max": torch.sym_max,
+    "min": torch.sym_min,
+    "broadcast": lambda a, b: torch.broadcast_shapes((a,), (b,))[0],
+}
 
 
 def is_symbolic(value: object) -> bool:
-    return type(value) in _STAND_INS
+    return type(value) in _ZEROS
 
 
-def bind_dtypes(schema: Schema, inputs: Sequence[Any], attrs: dict[str, Any]) -> Binding:
-    """Settles the dtypes without reading a tensor. Python numbers become arrays of their shape."""
+class Symbols:
+    """Converts the symbolic sizes of one call to `Dim`s, and what is computed from those back."""
 
-    def stand_in(given: Any, where: str) -> Any:
+    def __init__(self) -> None:
+        self._dims: dict[object, Dim] = {}
+        self._sizes: dict[str, torch.SymInt] = {}
+
+    def dim_of(self, size: Any) -> Any:
+        if not isinstance(size, torch.SymInt):
+            return size
+        if size.node.expr.is_number or (_has_value(size) and size < 0):  # a `Dim` is never negative
+            return int(size)
+        dim = self._dims.setdefault(size.node.expr, Dim.unknown())
+        self._sizes[dim.names[0]] = size
+        return dim
+
+    def size_of(self, dim: Any) -> Any:
+        """None if it does not follow from the call's."""
+        return dim.evaluate(self._sizes, _FUNCTIONS) if isinstance(dim, Dim) else dim
+
+
+def _has_value(size: Any) -> bool:
+    """Whether it can be compared, which guards the compiled code. One that data decides cannot."""
+    return not isinstance(size, torch.SymInt) or size.node.hint is not None
+
+
+def describe_call(
+    schema: Schema, inputs: Sequence[Any], attrs: dict[str, Any], size: Callable[[Any], Any]
+) -> tuple[InputInfos, dict[str, Any]]:
+    """What is known of the inputs without reading a tensor, and all the attributes."""
+
+    def zeroed(given: Any, where: str) -> Any:
         if isinstance(given, torch.Tensor):
             return np.empty((), check_tensor(given, where, may_be_meta=True))
         if isinstance(given, list | tuple):
-            return [stand_in(item, where) for item in given]
-        return _STAND_INS.get(type(given), given)
+            return [zeroed(item, where) for item in given]
+        return _ZEROS.get(type(given), given)
 
-    stand_ins = [stand_in(*pair) for pair in zip(inputs, schema.labels, strict=True)]
-    return bind(EagerSession.default(), schema.op_def, stand_ins, attrs)
+    arrays = list(map(zeroed, inputs, schema.labels))
+    binding = bind(EagerSession.default(), schema.op_def, arrays, attrs)
+    return [_info(*pair, size) for pair in zip(inputs, binding.inputs, strict=True)], binding.attrs
+
+
+def _output_shapes(
+    schema: Schema, inputs: Sequence[Any], given: dict[str, Any]
+) -> tuple[list[Any], dict[str, Any]]:
+    symbols = Symbols()
+    infos, attrs = describe_call(schema, inputs, given, symbols.dim_of)
+    outputs = infer_shapes(schema.op_def, infos, attrs).outputs
+    shapes = [shape and tuple(map(symbols.size_of, shape)) for shape in outputs]
+    if any(size is None for size in leaves(shapes)):
+        # A rule that branches on a size, as a user's function may, needs PyTorch's own symbols.
+        infos, _ = describe_call(schema, inputs, given, lambda n: n if _has_value(n) else None)
+        with suppress(TypeError):  # it does something that only an int can
+            guarded = infer_shapes(schema.op_def, infos, attrs).outputs
+            shapes = list(map(_filled, shapes, guarded))
+    return shapes, attrs
+
+
+def _filled(known: Any, other: Any) -> Any:
+    if isinstance(known, tuple) and other is not None:
+        return tuple(map(_filled, known, other))
+    return other if known is None else known
 
 
 def fake_outputs(schema: Schema, *arguments: Any) -> Any:
     op_def = schema.op_def
     inputs, attrs = schema.unpack(arguments)
-    binding = bind_dtypes(schema, inputs, attrs)
-
-    def infer(size: Callable[[Any], Any]) -> tuple[Shape, ...]:
-        infos = [_info(*pair, size) for pair in zip(inputs, binding.inputs, strict=True)]
-        return infer_shapes(op_def, infos, binding.attrs).outputs
-
-    try:
-        shapes = infer(as_size)
-    except OpwrightError:
-        raise
-    except TypeError:  # the rule does something that only an int can
-        shapes = infer(lambda size: None if is_symbolic(size) else size)
-
+    shapes, attrs = _output_shapes(schema, inputs, attrs)
     tensors = [x for x in leaves(inputs) if isinstance(x, torch.Tensor)]
     device = "meta" if any(x.is_meta for x in tensors) else "cpu"
     if device == "meta" and any(x.is_cpu and (x.ndim or op_def.is_update) for x in tensors):
         raise InvalidArgumentError(f"{op_def.name} has inputs on both the CPU and the meta device")
     order = schema.memory_format.traced_order(inputs)
     outputs = []
-    for arg, span in spans(schema.outputs, binding.attrs):
+    for arg, span in spans(schema.outputs, attrs):
         for position, index in enumerate(span):
             shape = shapes[index]
             if shape is None:
@@ -69,12 +113,12 @@ def fake_outputs(schema: Schema, *arguments: Any) -> Any:
                     f"{op_def.name}: the rank of {arg.name} depends on a tensor's elements, so it"
                     " cannot be traced; give axes and shapes as Python numbers"
                 )
-            dtype = torch_dtype(dtype_of(arg, binding.attrs, position))
+            dtype = torch_dtype(dtype_of(arg, attrs, position))
             where = f"{op_def.name}: {arg.name}"
-            sizes = [_unknown_size(device, where) if n is None else as_symbol(n) for n in shape]
+            sizes = [_unknown_size(device, where) if n is None else n for n in shape]
             axes = order_at_rank(order, len(shape))
             outputs.append(torch.empty_permuted(sizes, axes, dtype=dtype, device=device))
-    return schema.group_outputs(outputs, binding.attrs)
+    return schema.group_outputs(outputs, attrs)
 
 
 def _unknown_size(device: str, where: str) -> Any:
@@ -98,7 +142,7 @@ def _info(given: Any, bound: Any, size: Callable[[Any], Any]) -> Any:
     numbers = leaves(given)
     if not any(map(is_symbolic, numbers)):
         return TensorInfo(bound.dtype, bound.shape, bound)
-    sizes = list(map(size, numbers))
-    if any(each is None or is_symbolic(each) for each in sizes):
+    if bound.dtype.kind not in "iu":
         return TensorInfo(bound.dtype, bound.shape)
+    sizes = list(map(size, numbers))
     return TensorInfo(bound.dtype, bound.shape, np.array(sizes, object).reshape(bound.shape))

@@ -12,12 +12,13 @@ which hold backward graphs and shapes, differ once the op's pack or the built-in
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from keyword import iskeyword
 from reprlib import repr as brief
 from typing import Any
 
+import numpy as np
 import torch
 
 from ..ops._pack import PACK as BUILTINS
@@ -31,7 +32,7 @@ from ..runtime.core import (
 from ..runtime.core.binding import may_be_wide
 from ..runtime.core.op_def import Intrinsic
 from .outputs import MemoryFormat
-from .tensors import TORCH_DTYPES, numpy_dtype
+from .tensors import TORCH_DTYPES, numpy_dtype, torch_dtype
 
 _TENSORS = (torch.Tensor, torch.fx.Proxy)
 _FLOATS = (float, torch.SymFloat)
@@ -60,7 +61,7 @@ class Schema:
         _check_expressible(op_def)
         self.op_def = op_def
         self.labels = tuple(f"{op_def.name}: {arg.name}" for arg in op_def.inputs)
-        self.is_list = tuple(bool(arg.length_attr) for arg in op_def.inputs)
+        self._is_list = tuple(bool(arg.length_attr) for arg in op_def.inputs)
         self._defaults = tuple(arg.default for arg in op_def.inputs)
         # A list's length is known from the list.
         lengths = {arg.length_attr for arg in op_def.inputs}
@@ -107,7 +108,7 @@ class Schema:
         values: list[Any] = []
         for position, given in enumerate(inputs):
             where = self.labels[position]
-            if not self.is_list[position]:
+            if not self._is_list[position]:
                 given = self._defaults[position] if given is None else given
                 if isinstance(given, float) and _is_better_a_tensor(given):
                     given = self._as_tensor(given, position, inputs)
@@ -135,7 +136,7 @@ class Schema:
         count = len(self.labels)
         inputs = list(arguments[:count])
         literals = count + len(self.attrs)
-        if arguments[literals] or True in self.is_list:
+        if arguments[literals] or True in self._is_list:
             shapes, values = iter(arguments[literals]), iter(arguments[literals + 1] or ())
 
             def restore(given: Any) -> Any:
@@ -149,6 +150,16 @@ class Schema:
             if arguments[position] is not None:
                 attrs[name] = self._native(arguments[position], name)
         return inputs, attrs
+
+    def packed_attrs(self, attrs: Mapping[str, Any]) -> list[Any]:
+        """A node's attributes, as `pack` takes them."""
+
+        def packed(value: Any) -> Any:
+            if isinstance(value, tuple):
+                return list(map(packed, value))
+            return torch_dtype(value) if isinstance(value, np.dtype) else value
+
+        return [packed(attrs[attr.name]) for attr in self.attrs]
 
     def _native(self, value: Any, name: str) -> Any:
         if isinstance(value, torch.dtype):

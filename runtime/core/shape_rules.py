@@ -8,7 +8,7 @@ from itertools import zip_longest
 from operator import index
 from typing import Any, NamedTuple, TypeAlias
 
-from ...generator.ir.dim import MAX_POSITIONS, Dim, SymbolicSize, assume, stretched
+from ...generator.ir.dim import MAX_POSITIONS, Dim, assume, stretched
 from .dtypes import Array, DType, dtype_name
 from .errors import InvalidArgumentError, ShapeMismatchError
 from .op_def import ArgDef, Extent, Nest, OpDef, RowKernel
@@ -241,7 +241,7 @@ class _Inference:
         value, info = self.attrs.get(name), self.inputs.get(name)
         if isinstance(info, TensorInfo) and info.shape == () and info.dtype.kind in "iu":
             value = None if info.value is None else info.value.item()
-        return value if isinstance(value, int | SymbolicSize) else None
+        return value if isinstance(value, int | Dim) or _is_foreign(value) else None
 
     def bind_computed_dim(self, name: str, dim: Dim) -> None:
         values = {each: self.dims.get(each, self.given_integer(each)) for each in dim.names}
@@ -480,7 +480,8 @@ def as_shape(value: Any) -> Shape:
 
 
 def _is_foreign(size: object) -> bool:
-    return isinstance(size, SymbolicSize) and not isinstance(size, Dim)
+    """Whether it is one of PyTorch's symbols, which compare as ints do."""
+    return hasattr(size, "__sym_max__")
 
 
 def _describe(dims: tuple[Extent, ...]) -> str:

@@ -10,8 +10,8 @@ from torch.testing import assert_close
 import opwright as ow
 from opwright.runtime.core import Dim
 from opwright.torch import op, optim
+from opwright.torch.fake import Symbols
 from opwright.torch.schema import leaves
-from opwright.torch.sizes import Size
 
 PURE = [name for name in calls(1) if name not in UPDATES]
 
@@ -78,7 +78,8 @@ def test_a_size_may_be_computed_from_a_symbolic_number(mine):
 def test_min_and_max_of_symbols_stay_symbolic():
     dim = Dim("max(n - 4, 0) + min(3, n)")
     symbol = ShapeEnv().create_unbacked_symint()
-    expression = dim.evaluate({"n": Size(symbol)}).symbol.node.expr
+    symbols = Symbols()
+    expression = symbols.size_of(dim.evaluate({"n": symbols.dim_of(symbol)})).node.expr
     values = [expression.subs(symbol.node.expr, n) for n in range(7)]
     assert values == [dim.evaluate({"n": n}) for n in range(7)]
 

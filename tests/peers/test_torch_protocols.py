@@ -273,3 +273,39 @@ def test_transforms_pass_what_needs_no_derivative():
 
     assert along(function, x).tolist() == [0, 3]
     assert torch.func.grad(lambda t: function(t).sum())(x).tolist() == [0, 3]
+
+
+BRANCHING = """
+- op: Twice
+  summary: Has a shape function that compares and computes with sizes.
+  inputs: {x: float32}
+  outputs: {y: {type: float32, shape: 'rules:twice'}}
+  python: rules:repeat
+- op: Leading
+  summary: Has a size that is chosen by another.
+  inputs: {x: 'float32[n]'}
+  dims: {m: n - 2 if n > 4 else 1}
+  outputs: {y: 'float32[m]'}
+  python: rules:leading
+"""
+
+
+def test_a_shape_rule_that_branches_on_a_size_stays_symbolic(tmp_path):
+    (tmp_path / "rules.py").write_text(
+        "def twice(x): return (None if x.shape[0] is None else max(2 * x.shape[0], 1),)\n"
+        "def repeat(x): return x.repeat(2)\n"
+        "def leading(x): return x[: len(x) - 2 if len(x) > 4 else 1]\n"
+    )
+    (tmp_path / "ops.yaml").write_text(BRANCHING)
+    pack = ow.load(tmp_path / "ops.yaml")
+    twice, leading, squeeze = op(pack.twice), op(pack.leading), op("Squeeze")
+
+    def function(x, axis):
+        return total(squeeze(x[None]), axis) + torch.cat([x, x]) * twice(x), leading(x) * x[2:]
+
+    counter = CompileCounterWithBackend("aot_eager")
+    compiled = torch.compile(function, backend=counter, dynamic=True)
+    for size in (6, 7, 9):
+        x = torch.rand(size)
+        assert_close(compiled(x, -1), function(x, -1))
+    assert counter.frame_count == 1

@@ -89,7 +89,9 @@ class Ops(core.OpsBase):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _ungrouped.Assign.create(self.scope, ref, value, *options, use_locking=use_locking)
+        return core.create(
+            _ungrouped.Assign, self.scope, (ref, value), {"use_locking": use_locking}, options
+        )
 
     def assign_add(
         self,
@@ -109,8 +111,8 @@ class Ops(core.OpsBase):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _ungrouped.AssignAdd.create(
-            self.scope, ref, value, *options, use_locking=use_locking
+        return core.create(
+            _ungrouped.AssignAdd, self.scope, (ref, value), {"use_locking": use_locking}, options
         )
 
     def assign_add_variable_op(
@@ -131,8 +133,12 @@ class Ops(core.OpsBase):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _ungrouped.AssignAddVariableOp.create(
-            self.scope, resource, value, *options, use_locking=use_locking
+        return core.create(
+            _ungrouped.AssignAddVariableOp,
+            self.scope,
+            (resource, value),
+            {"use_locking": use_locking},
+            options,
         )
 
     def assign_mul(
@@ -153,8 +159,8 @@ class Ops(core.OpsBase):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _ungrouped.AssignMul.create(
-            self.scope, ref, value, *options, use_locking=use_locking
+        return core.create(
+            _ungrouped.AssignMul, self.scope, (ref, value), {"use_locking": use_locking}, options
         )
 
     def assign_sub(
@@ -175,8 +181,8 @@ class Ops(core.OpsBase):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _ungrouped.AssignSub.create(
-            self.scope, ref, value, *options, use_locking=use_locking
+        return core.create(
+            _ungrouped.AssignSub, self.scope, (ref, value), {"use_locking": use_locking}, options
         )
 
     def assign_sub_variable_op(
@@ -197,8 +203,12 @@ class Ops(core.OpsBase):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _ungrouped.AssignSubVariableOp.create(
-            self.scope, resource, value, *options, use_locking=use_locking
+        return core.create(
+            _ungrouped.AssignSubVariableOp,
+            self.scope,
+            (resource, value),
+            {"use_locking": use_locking},
+            options,
         )
 
     def assign_variable_op(
@@ -219,8 +229,12 @@ class Ops(core.OpsBase):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _ungrouped.AssignVariableOp.create(
-            self.scope, resource, value, *options, use_locking=use_locking
+        return core.create(
+            _ungrouped.AssignVariableOp,
+            self.scope,
+            (resource, value),
+            {"use_locking": use_locking},
+            options,
         )
 
     def broadcast_like(
@@ -232,7 +246,7 @@ class Ops(core.OpsBase):
             input: The tensor to repeat.
             like: A tensor with the shape of the result. Its elements are not read.
         """
-        return _ungrouped.BroadcastLike.create(self.scope, input, like)
+        return core.create(_ungrouped.BroadcastLike, self.scope, (input, like), {})
 
     def broadcast_to(
         self, input: core.TensorLike[AnyT], shape: core.IntLike[IndexT]
@@ -243,7 +257,7 @@ class Ops(core.OpsBase):
             input: The tensor to repeat.
             shape: The sizes of the result.
         """
-        return _ungrouped.BroadcastTo.create(self.scope, input, shape)
+        return core.create(_ungrouped.BroadcastTo, self.scope, (input, shape), {})
 
     def clip_by_value(
         self,
@@ -258,7 +272,9 @@ class Ops(core.OpsBase):
             clip_value_min: The lower limit. It broadcasts with `t`.
             clip_value_max: The upper limit. It broadcasts with `t`.
         """
-        return _ungrouped.ClipByValue.create(self.scope, t, clip_value_min, clip_value_max)
+        return core.create(
+            _ungrouped.ClipByValue, self.scope, (t, clip_value_min, clip_value_max), {}
+        )
 
     def concat(
         self, values: Sequence[core.TensorLike[AnyT]], axis: core.IntLike[IndexT]
@@ -269,7 +285,7 @@ class Ops(core.OpsBase):
             values: Tensors whose shapes differ only along `axis`.
             axis: A scalar: the axis to join along. A negative one counts from the end.
         """
-        return _ungrouped.Concat.create(self.scope, values, axis)
+        return core.create(_ungrouped.Concat, self.scope, (values, axis), {})
 
     def dynamic_partition(
         self, data: core.TensorLike[AnyT], partitions: core.IntLike[IndexT], num_partitions: int
@@ -281,7 +297,12 @@ class Ops(core.OpsBase):
             partitions: The part of each row, from 0 up to `num_partitions`.
             num_partitions: How many parts there are.
         """
-        return _ungrouped.DynamicPartition.create(self.scope, data, partitions, num_partitions)
+        return core.create(
+            _ungrouped.DynamicPartition,
+            self.scope,
+            (data, partitions),
+            {"num_partitions": num_partitions},
+        )
 
     def dynamic_partition_grad(
         self, parts: Sequence[core.TensorLike[AnyT]], partitions: core.IntLike[IndexT]
@@ -292,7 +313,7 @@ class Ops(core.OpsBase):
             parts: For each part, as many rows as `partitions` gives it.
             partitions: The part of each row.
         """
-        return _ungrouped.DynamicPartitionGrad.create(self.scope, parts, partitions)
+        return core.create(_ungrouped.DynamicPartitionGrad, self.scope, (parts, partitions), {})
 
     def dynamic_stitch(
         self, indices: Sequence[core.IntLike[IndexT]], data: Sequence[core.TensorLike[AnyT]]
@@ -303,7 +324,7 @@ class Ops(core.OpsBase):
             indices: Where each row goes. None may be negative.
             data: The rows. Each tensor's shape starts with that of its `indices`.
         """
-        return _ungrouped.DynamicStitch.create(self.scope, indices, data)
+        return core.create(_ungrouped.DynamicStitch, self.scope, (indices, data), {})
 
     def dynamic_stitch_grad(
         self, grad: core.TensorLike[FloatT], indices: Sequence[core.IntLike[IndexT]]
@@ -314,7 +335,7 @@ class Ops(core.OpsBase):
             grad: The gradient of the stitched tensor.
             indices: Where each row went.
         """
-        return _ungrouped.DynamicStitchGrad.create(self.scope, grad, indices)
+        return core.create(_ungrouped.DynamicStitchGrad, self.scope, (grad, indices), {})
 
     def expand_dims(
         self, input: core.TensorLike[AnyT], dim: core.IntLike[IndexT]
@@ -326,7 +347,7 @@ class Ops(core.OpsBase):
             dim: A scalar: where the new axis is in the result. A negative one counts from the
                 end.
         """
-        return _ungrouped.ExpandDims.create(self.scope, input, dim)
+        return core.create(_ungrouped.ExpandDims, self.scope, (input, dim), {})
 
     def fill(
         self, dims: core.IntLike[IndexT], value: core.TensorLike[AnyT]
@@ -337,7 +358,7 @@ class Ops(core.OpsBase):
             dims: The sizes of the result.
             value: The value.
         """
-        return _ungrouped.Fill.create(self.scope, dims, value)
+        return core.create(_ungrouped.Fill, self.scope, (dims, value), {})
 
     def gather(
         self,
@@ -352,7 +373,7 @@ class Ops(core.OpsBase):
             indices: Positions along `axis`, of any rank. None may be negative.
             axis: The axis to pick along. A negative one counts from the end.
         """
-        return _ungrouped.Gather.create(self.scope, params, indices, axis)
+        return core.create(_ungrouped.Gather, self.scope, (params, indices, axis), {})
 
     def gather_grad(
         self,
@@ -369,7 +390,9 @@ class Ops(core.OpsBase):
             axis: The axis that they were picked along.
             params_shape: The shape of the tensor that they were picked from.
         """
-        return _ungrouped.GatherGrad.create(self.scope, grad, indices, axis, params_shape)
+        return core.create(
+            _ungrouped.GatherGrad, self.scope, (grad, indices, axis, params_shape), {}
+        )
 
     def identity(self, input: core.TensorLike[AnyT]) -> _ungrouped.Identity[AnyT]:
         """Copy a tensor.
@@ -377,7 +400,7 @@ class Ops(core.OpsBase):
         Args:
             input: The tensor to copy.
         """
-        return _ungrouped.Identity.create(self.scope, input)
+        return core.create(_ungrouped.Identity, self.scope, (input,), {})
 
     def max(
         self,
@@ -395,8 +418,12 @@ class Ops(core.OpsBase):
             *options: Applied left to right, and before the keywords below.
             keep_dims: Whether the reduced axes stay, with size 1. Default: False.
         """
-        return _ungrouped.Max.create(
-            self.scope, input, reduction_indices, *options, keep_dims=keep_dims
+        return core.create(
+            _ungrouped.Max,
+            self.scope,
+            (input, reduction_indices),
+            {"keep_dims": keep_dims},
+            options,
         )
 
     def min(
@@ -415,8 +442,12 @@ class Ops(core.OpsBase):
             *options: Applied left to right, and before the keywords below.
             keep_dims: Whether the reduced axes stay, with size 1. Default: False.
         """
-        return _ungrouped.Min.create(
-            self.scope, input, reduction_indices, *options, keep_dims=keep_dims
+        return core.create(
+            _ungrouped.Min,
+            self.scope,
+            (input, reduction_indices),
+            {"keep_dims": keep_dims},
+            options,
         )
 
     def one_hot(
@@ -439,8 +470,12 @@ class Ops(core.OpsBase):
             axis: Where the new axis is in the result. A negative one counts from the end.
                 Default: -1.
         """
-        return _ungrouped.OneHot.create(
-            self.scope, indices, depth, on_value, off_value, *options, axis=axis
+        return core.create(
+            _ungrouped.OneHot,
+            self.scope,
+            (indices, depth, on_value, off_value),
+            {"axis": axis},
+            options,
         )
 
     def ones_like(self, x: core.TensorLike[AnyT]) -> _ungrouped.OnesLike[AnyT]:
@@ -449,7 +484,7 @@ class Ops(core.OpsBase):
         Args:
             x: The tensor to imitate. Its values are not read.
         """
-        return _ungrouped.OnesLike.create(self.scope, x)
+        return core.create(_ungrouped.OnesLike, self.scope, (x,), {})
 
     def pad(
         self, input: core.TensorLike[AnyT], paddings: core.IntLike[IndexT]
@@ -460,7 +495,7 @@ class Ops(core.OpsBase):
             input: The tensor to pad.
             paddings: For each axis, how many zeros go before and how many after.
         """
-        return _ungrouped.Pad.create(self.scope, input, paddings)
+        return core.create(_ungrouped.Pad, self.scope, (input, paddings), {})
 
     def pad_like(
         self, input: core.TensorLike[AnyT], like: core.TensorLike[AnyT], begin: core.IntLike[IndexT]
@@ -472,7 +507,7 @@ class Ops(core.OpsBase):
             like: A tensor with the shape of the result. Its elements are not read.
             begin: A vector with the number of zeros before `input` along each axis.
         """
-        return _ungrouped.PadLike.create(self.scope, input, like, begin)
+        return core.create(_ungrouped.PadLike, self.scope, (input, like, begin), {})
 
     def partitioned_gather(
         self, parts: Sequence[core.TensorLike[AnyT]], ids: core.IntLike[IndexT]
@@ -483,7 +518,7 @@ class Ops(core.OpsBase):
             parts: The blocks, in order.
             ids: The rows of the whole table to take.
         """
-        return _ungrouped.PartitionedGather.create(self.scope, parts, ids)
+        return core.create(_ungrouped.PartitionedGather, self.scope, (parts, ids), {})
 
     def prod(
         self,
@@ -501,8 +536,12 @@ class Ops(core.OpsBase):
             *options: Applied left to right, and before the keywords below.
             keep_dims: Whether the reduced axes stay, with size 1. Default: False.
         """
-        return _ungrouped.Prod.create(
-            self.scope, input, reduction_indices, *options, keep_dims=keep_dims
+        return core.create(
+            _ungrouped.Prod,
+            self.scope,
+            (input, reduction_indices),
+            {"keep_dims": keep_dims},
+            options,
         )
 
     def prod_of_others(
@@ -515,7 +554,7 @@ class Ops(core.OpsBase):
             reduction_indices: An axis, or a vector of distinct axes. Negative ones count from
                 the end.
         """
-        return _ungrouped.ProdOfOthers.create(self.scope, input, reduction_indices)
+        return core.create(_ungrouped.ProdOfOthers, self.scope, (input, reduction_indices), {})
 
     def prod_of_others_grad(
         self,
@@ -531,7 +570,9 @@ class Ops(core.OpsBase):
             reduction_indices: An axis, or a vector of distinct axes. Negative ones count from
                 the end.
         """
-        return _ungrouped.ProdOfOthersGrad.create(self.scope, input, directions, reduction_indices)
+        return core.create(
+            _ungrouped.ProdOfOthersGrad, self.scope, (input, directions, reduction_indices), {}
+        )
 
     def range(
         self,
@@ -546,7 +587,7 @@ class Ops(core.OpsBase):
             limit: The bound, which is left out.
             delta: The step. It is not zero, and leads from `start` towards `limit`.
         """
-        return _ungrouped.Range.create(self.scope, start, limit, delta)
+        return core.create(_ungrouped.Range, self.scope, (start, limit, delta), {})
 
     def report_uninitialized(
         self, names: core.StringLike, is_initialized: core.BoolLike
@@ -557,7 +598,7 @@ class Ops(core.OpsBase):
             names: Their names.
             is_initialized: Whether each is initialised.
         """
-        return _ungrouped.ReportUninitialized.create(self.scope, names, is_initialized)
+        return core.create(_ungrouped.ReportUninitialized, self.scope, (names, is_initialized), {})
 
     def reshape(
         self, tensor: core.TensorLike[AnyT], shape: core.IntLike[IndexT]
@@ -568,7 +609,7 @@ class Ops(core.OpsBase):
             tensor: The elements, taken in row-major order.
             shape: The new sizes. One may be -1, for whatever is left.
         """
-        return _ungrouped.Reshape.create(self.scope, tensor, shape)
+        return core.create(_ungrouped.Reshape, self.scope, (tensor, shape), {})
 
     def reshape_like(
         self, input: core.TensorLike[AnyT], like: core.TensorLike[AnyT]
@@ -579,7 +620,7 @@ class Ops(core.OpsBase):
             input: The elements, taken in row-major order.
             like: A tensor with the shape of the result. Its elements are not read.
         """
-        return _ungrouped.ReshapeLike.create(self.scope, input, like)
+        return core.create(_ungrouped.ReshapeLike, self.scope, (input, like), {})
 
     def route_ids(
         self, ids: core.IntLike[IndexT], sizes: core.IntLike[np.int64]
@@ -590,7 +631,7 @@ class Ops(core.OpsBase):
             ids: Rows of the whole table.
             sizes: How many rows each block has.
         """
-        return _ungrouped.RouteIds.create(self.scope, ids, sizes)
+        return core.create(_ungrouped.RouteIds, self.scope, (ids, sizes), {})
 
     def scatter_add(
         self,
@@ -613,8 +654,12 @@ class Ops(core.OpsBase):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _ungrouped.ScatterAdd.create(
-            self.scope, ref, indices, updates, *options, use_locking=use_locking
+        return core.create(
+            _ungrouped.ScatterAdd,
+            self.scope,
+            (ref, indices, updates),
+            {"use_locking": use_locking},
+            options,
         )
 
     def scatter_div(
@@ -638,8 +683,12 @@ class Ops(core.OpsBase):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _ungrouped.ScatterDiv.create(
-            self.scope, ref, indices, updates, *options, use_locking=use_locking
+        return core.create(
+            _ungrouped.ScatterDiv,
+            self.scope,
+            (ref, indices, updates),
+            {"use_locking": use_locking},
+            options,
         )
 
     def scatter_max(
@@ -663,8 +712,12 @@ class Ops(core.OpsBase):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _ungrouped.ScatterMax.create(
-            self.scope, ref, indices, updates, *options, use_locking=use_locking
+        return core.create(
+            _ungrouped.ScatterMax,
+            self.scope,
+            (ref, indices, updates),
+            {"use_locking": use_locking},
+            options,
         )
 
     def scatter_min(
@@ -688,8 +741,12 @@ class Ops(core.OpsBase):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _ungrouped.ScatterMin.create(
-            self.scope, ref, indices, updates, *options, use_locking=use_locking
+        return core.create(
+            _ungrouped.ScatterMin,
+            self.scope,
+            (ref, indices, updates),
+            {"use_locking": use_locking},
+            options,
         )
 
     def scatter_mul(
@@ -713,8 +770,12 @@ class Ops(core.OpsBase):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _ungrouped.ScatterMul.create(
-            self.scope, ref, indices, updates, *options, use_locking=use_locking
+        return core.create(
+            _ungrouped.ScatterMul,
+            self.scope,
+            (ref, indices, updates),
+            {"use_locking": use_locking},
+            options,
         )
 
     def scatter_sub(
@@ -738,8 +799,12 @@ class Ops(core.OpsBase):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _ungrouped.ScatterSub.create(
-            self.scope, ref, indices, updates, *options, use_locking=use_locking
+        return core.create(
+            _ungrouped.ScatterSub,
+            self.scope,
+            (ref, indices, updates),
+            {"use_locking": use_locking},
+            options,
         )
 
     def scatter_update(
@@ -763,8 +828,12 @@ class Ops(core.OpsBase):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _ungrouped.ScatterUpdate.create(
-            self.scope, ref, indices, updates, *options, use_locking=use_locking
+        return core.create(
+            _ungrouped.ScatterUpdate,
+            self.scope,
+            (ref, indices, updates),
+            {"use_locking": use_locking},
+            options,
         )
 
     def select(
@@ -777,7 +846,7 @@ class Ops(core.OpsBase):
             t: The values where `condition` is true.
             e: The values where `condition` is false.
         """
-        return _ungrouped.Select.create(self.scope, condition, t, e)
+        return core.create(_ungrouped.Select, self.scope, (condition, t, e), {})
 
     def shape(
         self,
@@ -792,7 +861,7 @@ class Ops(core.OpsBase):
             *options: Applied left to right, and before the keywords below.
             out_type: The dtype of the result. Default: 'int32'.
         """
-        return _ungrouped.Shape.create(self.scope, input, *options, out_type=out_type)
+        return core.create(_ungrouped.Shape, self.scope, (input,), {"out_type": out_type}, options)
 
     def size(
         self,
@@ -807,7 +876,7 @@ class Ops(core.OpsBase):
             *options: Applied left to right, and before the keywords below.
             out_type: The dtype of the result. Default: 'int32'.
         """
-        return _ungrouped.Size.create(self.scope, input, *options, out_type=out_type)
+        return core.create(_ungrouped.Size, self.scope, (input,), {"out_type": out_type}, options)
 
     def slice(
         self, input: core.TensorLike[AnyT], begin: core.IntLike[IndexT], size: core.IntLike[IndexT]
@@ -819,7 +888,7 @@ class Ops(core.OpsBase):
             begin: A vector with the box's first position along each axis.
             size: The box's size along each axis, or -1 to reach the end.
         """
-        return _ungrouped.Slice.create(self.scope, input, begin, size)
+        return core.create(_ungrouped.Slice, self.scope, (input, begin, size), {})
 
     def slice_like(
         self, input: core.TensorLike[AnyT], like: core.TensorLike[AnyT], begin: core.IntLike[IndexT]
@@ -831,7 +900,7 @@ class Ops(core.OpsBase):
             like: A tensor with the shape of the result. Its elements are not read.
             begin: A vector with the box's first position along each axis.
         """
-        return _ungrouped.SliceLike.create(self.scope, input, like, begin)
+        return core.create(_ungrouped.SliceLike, self.scope, (input, like, begin), {})
 
     def split(
         self, split_dim: core.IntLike[np.int32], value: core.TensorLike[AnyT], num_split: int
@@ -843,7 +912,9 @@ class Ops(core.OpsBase):
             value: The tensor to cut.
             num_split: The number of parts.
         """
-        return _ungrouped.Split.create(self.scope, split_dim, value, num_split)
+        return core.create(
+            _ungrouped.Split, self.scope, (split_dim, value), {"num_split": num_split}
+        )
 
     def split_like(
         self,
@@ -858,7 +929,7 @@ class Ops(core.OpsBase):
             like: Tensors with the shapes of the parts. Their elements are not read.
             axis: A scalar: the axis to cut along. A negative one counts from the end.
         """
-        return _ungrouped.SplitLike.create(self.scope, input, like, axis)
+        return core.create(_ungrouped.SplitLike, self.scope, (input, like, axis), {})
 
     def split_v(
         self,
@@ -875,7 +946,9 @@ class Ops(core.OpsBase):
             split_dim: A scalar: the axis to cut along. A negative one counts from the end.
             num_split: The number of parts.
         """
-        return _ungrouped.SplitV.create(self.scope, value, size_splits, split_dim, num_split)
+        return core.create(
+            _ungrouped.SplitV, self.scope, (value, size_splits, split_dim), {"num_split": num_split}
+        )
 
     def spread_like(
         self,
@@ -897,8 +970,12 @@ class Ops(core.OpsBase):
             keep_dims: Whether `input` still has the reduced axes, with size 1. Default: False.
             divide: Whether to divide each value by the number of its repeats. Default: False.
         """
-        return _ungrouped.SpreadLike.create(
-            self.scope, input, like, reduction_indices, *options, keep_dims=keep_dims, divide=divide
+        return core.create(
+            _ungrouped.SpreadLike,
+            self.scope,
+            (input, like, reduction_indices),
+            {"keep_dims": keep_dims, "divide": divide},
+            options,
         )
 
     def squeeze(
@@ -914,7 +991,9 @@ class Ops(core.OpsBase):
             *options: Applied left to right, and before the keywords below.
             squeeze_dims: The axes to remove. If it is empty, all of size 1 are. Default: [].
         """
-        return _ungrouped.Squeeze.create(self.scope, input, *options, squeeze_dims=squeeze_dims)
+        return core.create(
+            _ungrouped.Squeeze, self.scope, (input,), {"squeeze_dims": squeeze_dims}, options
+        )
 
     def stack(
         self,
@@ -930,7 +1009,7 @@ class Ops(core.OpsBase):
             axis: Where the new axis is in the result. A negative one counts from the end.
                 Default: 0.
         """
-        return _ungrouped.Stack.create(self.scope, values, *options, axis=axis)
+        return core.create(_ungrouped.Stack, self.scope, (values,), {"axis": axis}, options)
 
     def stop_gradient(self, input: core.TensorLike[AnyT]) -> _ungrouped.StopGradient[AnyT]:
         """Copy a tensor, and let no gradient flow back to it.
@@ -938,7 +1017,7 @@ class Ops(core.OpsBase):
         Args:
             input: The tensor to copy.
         """
-        return _ungrouped.StopGradient.create(self.scope, input)
+        return core.create(_ungrouped.StopGradient, self.scope, (input,), {})
 
     def sum(
         self,
@@ -956,8 +1035,12 @@ class Ops(core.OpsBase):
             *options: Applied left to right, and before the keywords below.
             keep_dims: Whether the reduced axes stay, with size 1. Default: False.
         """
-        return _ungrouped.Sum.create(
-            self.scope, input, reduction_indices, *options, keep_dims=keep_dims
+        return core.create(
+            _ungrouped.Sum,
+            self.scope,
+            (input, reduction_indices),
+            {"keep_dims": keep_dims},
+            options,
         )
 
     def sum_like(
@@ -969,7 +1052,7 @@ class Ops(core.OpsBase):
             input: The tensor to reduce.
             like: A tensor that broadcasts to the shape of `input`. Its elements are not read.
         """
-        return _ungrouped.SumLike.create(self.scope, input, like)
+        return core.create(_ungrouped.SumLike, self.scope, (input, like), {})
 
     def sum_tiles(
         self,
@@ -984,7 +1067,7 @@ class Ops(core.OpsBase):
             like: A tensor with the shape of the result. Its elements are not read.
             multiples: A vector with the number of copies along each axis.
         """
-        return _ungrouped.SumTiles.create(self.scope, input, like, multiples)
+        return core.create(_ungrouped.SumTiles, self.scope, (input, like, multiples), {})
 
     def tile(
         self, input: core.TensorLike[AnyT], multiples: core.IntLike[IndexT]
@@ -995,7 +1078,7 @@ class Ops(core.OpsBase):
             input: The tile.
             multiples: A vector with the number of copies along each axis.
         """
-        return _ungrouped.Tile.create(self.scope, input, multiples)
+        return core.create(_ungrouped.Tile, self.scope, (input, multiples), {})
 
     def unique(
         self,
@@ -1010,7 +1093,7 @@ class Ops(core.OpsBase):
             *options: Applied left to right, and before the keywords below.
             out_idx: The dtype of `idx`. Default: 'int32'.
         """
-        return _ungrouped.Unique.create(self.scope, x, *options, out_idx=out_idx)
+        return core.create(_ungrouped.Unique, self.scope, (x,), {"out_idx": out_idx}, options)
 
     def unstack(
         self,
@@ -1027,7 +1110,9 @@ class Ops(core.OpsBase):
             *options: Applied left to right, and before the keywords below.
             axis: The axis to remove. A negative one counts from the end. Default: 0.
         """
-        return _ungrouped.Unstack.create(self.scope, value, num, *options, axis=axis)
+        return core.create(
+            _ungrouped.Unstack, self.scope, (value,), {"num": num, "axis": axis}, options
+        )
 
     def zeros(
         self,
@@ -1042,7 +1127,7 @@ class Ops(core.OpsBase):
             *options: Applied left to right, and before the keywords below.
             dtype: The dtype of the result. Default: 'float32'.
         """
-        return _ungrouped.Zeros.create(self.scope, shape, *options, dtype=dtype)
+        return core.create(_ungrouped.Zeros, self.scope, (shape,), {"dtype": dtype}, options)
 
     def zeros_like(self, x: core.TensorLike[AnyT]) -> _ungrouped.ZerosLike[AnyT]:
         """Make zeros with the shape and dtype of a tensor.
@@ -1050,7 +1135,7 @@ class Ops(core.OpsBase):
         Args:
             x: The tensor to imitate. Its values are not read.
         """
-        return _ungrouped.ZerosLike.create(self.scope, x)
+        return core.create(_ungrouped.ZerosLike, self.scope, (x,), {})
 
 
 class DtypesOps(core.OpGroup["Ops"]):
@@ -1062,7 +1147,7 @@ class DtypesOps(core.OpGroup["Ops"]):
         Args:
             x: The values to convert.
         """
-        return _dtypes.Cast.create(self.scope, x, dst_t)
+        return core.create(_dtypes.Cast, self.scope, (x,), {"DstT": dst_t})
 
 
 class LinalgOps(core.OpGroup["Ops"]):
@@ -1077,7 +1162,7 @@ class LinalgOps(core.OpGroup["Ops"]):
             x: Any tensor.
             perm: A vector that lists every axis once. Negative ones count from the end.
         """
-        return _linalg.InverseTranspose.create(self.scope, x, perm)
+        return core.create(_linalg.InverseTranspose, self.scope, (x, perm), {})
 
     def mat_mul(
         self,
@@ -1096,8 +1181,12 @@ class LinalgOps(core.OpGroup["Ops"]):
             transpose_a: Whether to transpose `a` first. Default: False.
             transpose_b: Whether to transpose `b` first. Default: False.
         """
-        return _linalg.MatMul.create(
-            self.scope, a, b, *options, transpose_a=transpose_a, transpose_b=transpose_b
+        return core.create(
+            _linalg.MatMul,
+            self.scope,
+            (a, b),
+            {"transpose_a": transpose_a, "transpose_b": transpose_b},
+            options,
         )
 
     def transpose(
@@ -1109,7 +1198,7 @@ class LinalgOps(core.OpGroup["Ops"]):
             x: Any tensor.
             perm: A vector that lists every axis once. Negative ones count from the end.
         """
-        return _linalg.Transpose.create(self.scope, x, perm)
+        return core.create(_linalg.Transpose, self.scope, (x, perm), {})
 
 
 class LookupOps(core.OpGroup["Ops"]):
@@ -1121,7 +1210,7 @@ class LookupOps(core.OpGroup["Ops"]):
         Args:
             keys: The keys. One that is repeated has its first position.
         """
-        return _lookup.IndexVocabulary.create(self.scope, keys)
+        return core.create(_lookup.IndexVocabulary, self.scope, (keys,), {})
 
     def lookup_vocabulary(
         self,
@@ -1141,13 +1230,12 @@ class LookupOps(core.OpGroup["Ops"]):
             num_oov_buckets: If positive, an unknown key's id is `n` plus its `StringHashBucket`
                 among this many. Default: 0.
         """
-        return _lookup.LookupVocabulary.create(
+        return core.create(
+            _lookup.LookupVocabulary,
             self.scope,
-            table,
-            keys,
-            *options,
-            default_value=default_value,
-            num_oov_buckets=num_oov_buckets,
+            (table, keys),
+            {"default_value": default_value, "num_oov_buckets": num_oov_buckets},
+            options,
         )
 
     def read_vocabulary(
@@ -1169,8 +1257,12 @@ class LookupOps(core.OpGroup["Ops"]):
             verbatim: End lines only at LF, or at CRLF if every line does, so that a key can have
                 a CR. Default: False.
         """
-        return _lookup.ReadVocabulary.create(
-            self.scope, filename, size, *options, digest=digest, verbatim=verbatim
+        return core.create(
+            _lookup.ReadVocabulary,
+            self.scope,
+            (filename,),
+            {"size": size, "digest": digest, "verbatim": verbatim},
+            options,
         )
 
 
@@ -1183,7 +1275,7 @@ class MathOps(core.OpGroup["Ops"]):
         Args:
             x: The numbers that the function is applied to.
         """
-        return _math.Abs.create(self.scope, x)
+        return core.create(_math.Abs, self.scope, (x,), {})
 
     def add(self, x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> _math.Add[NumberT]:
         """Add two tensors.
@@ -1192,7 +1284,7 @@ class MathOps(core.OpGroup["Ops"]):
             x: The first operand.
             y: The second operand. It broadcasts with `x`.
         """
-        return _math.Add.create(self.scope, x, y)
+        return core.create(_math.Add, self.scope, (x, y), {})
 
     def add_n(self, inputs: Sequence[core.TensorLike[NumberT]]) -> _math.AddN[NumberT]:
         """Add tensors of one shape.
@@ -1200,7 +1292,7 @@ class MathOps(core.OpGroup["Ops"]):
         Args:
             inputs: The terms.
         """
-        return _math.AddN.create(self.scope, inputs)
+        return core.create(_math.AddN, self.scope, (inputs,), {})
 
     def arg_max(
         self,
@@ -1217,7 +1309,9 @@ class MathOps(core.OpGroup["Ops"]):
             *options: Applied left to right, and before the keywords below.
             output_type: The dtype of the positions. Default: 'int64'.
         """
-        return _math.ArgMax.create(self.scope, input, dimension, *options, output_type=output_type)
+        return core.create(
+            _math.ArgMax, self.scope, (input, dimension), {"output_type": output_type}, options
+        )
 
     def arg_min(
         self,
@@ -1234,7 +1328,9 @@ class MathOps(core.OpGroup["Ops"]):
             *options: Applied left to right, and before the keywords below.
             output_type: The dtype of the positions. Default: 'int64'.
         """
-        return _math.ArgMin.create(self.scope, input, dimension, *options, output_type=output_type)
+        return core.create(
+            _math.ArgMin, self.scope, (input, dimension), {"output_type": output_type}, options
+        )
 
     def ceil(self, x: core.TensorLike[FloatT]) -> _math.Ceil[FloatT]:
         """Round each element up.
@@ -1242,7 +1338,7 @@ class MathOps(core.OpGroup["Ops"]):
         Args:
             x: The floats that the function is applied to.
         """
-        return _math.Ceil.create(self.scope, x)
+        return core.create(_math.Ceil, self.scope, (x,), {})
 
     def cos(self, x: core.TensorLike[FloatT]) -> _math.Cos[FloatT]:
         """Take the cosine of angles in radians.
@@ -1250,7 +1346,7 @@ class MathOps(core.OpGroup["Ops"]):
         Args:
             x: The floats that the function is applied to.
         """
-        return _math.Cos.create(self.scope, x)
+        return core.create(_math.Cos, self.scope, (x,), {})
 
     def count_nonzero(self, x: core.TensorLike[FloatT]) -> _math.CountNonzero:
         """Count the elements that are not zero.
@@ -1258,7 +1354,7 @@ class MathOps(core.OpGroup["Ops"]):
         Args:
             x: The tensor to search. NaN counts.
         """
-        return _math.CountNonzero.create(self.scope, x)
+        return core.create(_math.CountNonzero, self.scope, (x,), {})
 
     def cumulative_sum(
         self,
@@ -1275,8 +1371,12 @@ class MathOps(core.OpGroup["Ops"]):
             exclusive: Whether a sum leaves out its own position. Default: False.
             reverse: Whether the sums start from the end. Default: False.
         """
-        return _math.CumulativeSum.create(
-            self.scope, x, *options, exclusive=exclusive, reverse=reverse
+        return core.create(
+            _math.CumulativeSum,
+            self.scope,
+            (x,),
+            {"exclusive": exclusive, "reverse": reverse},
+            options,
         )
 
     def div_no_nan(
@@ -1288,7 +1388,7 @@ class MathOps(core.OpGroup["Ops"]):
             x: The dividend.
             y: The divisor. It broadcasts with `x`.
         """
-        return _math.DivNoNan.create(self.scope, x, y)
+        return core.create(_math.DivNoNan, self.scope, (x, y), {})
 
     def equal(self, x: core.TensorLike[AnyT], y: core.TensorLike[AnyT]) -> _math.Equal:
         """Test where `x` equals `y`.
@@ -1297,7 +1397,7 @@ class MathOps(core.OpGroup["Ops"]):
             x: The left side.
             y: The right side. It broadcasts with `x`.
         """
-        return _math.Equal.create(self.scope, x, y)
+        return core.create(_math.Equal, self.scope, (x, y), {})
 
     def erf(self, x: core.TensorLike[FloatT]) -> _math.Erf[FloatT]:
         """Apply the Gauss error function.
@@ -1305,7 +1405,7 @@ class MathOps(core.OpGroup["Ops"]):
         Args:
             x: The floats that the function is applied to.
         """
-        return _math.Erf.create(self.scope, x)
+        return core.create(_math.Erf, self.scope, (x,), {})
 
     def exp(self, x: core.TensorLike[FloatT]) -> _math.Exp[FloatT]:
         """Raise e to each element.
@@ -1313,7 +1413,7 @@ class MathOps(core.OpGroup["Ops"]):
         Args:
             x: The floats that the function is applied to.
         """
-        return _math.Exp.create(self.scope, x)
+        return core.create(_math.Exp, self.scope, (x,), {})
 
     def expm1(self, x: core.TensorLike[FloatT]) -> _math.Expm1[FloatT]:
         """Compute `exp(x) - 1`, accurately even near zero.
@@ -1321,7 +1421,7 @@ class MathOps(core.OpGroup["Ops"]):
         Args:
             x: The floats that the function is applied to.
         """
-        return _math.Expm1.create(self.scope, x)
+        return core.create(_math.Expm1, self.scope, (x,), {})
 
     def floor(self, x: core.TensorLike[FloatT]) -> _math.Floor[FloatT]:
         """Round each element down.
@@ -1329,7 +1429,7 @@ class MathOps(core.OpGroup["Ops"]):
         Args:
             x: The floats that the function is applied to.
         """
-        return _math.Floor.create(self.scope, x)
+        return core.create(_math.Floor, self.scope, (x,), {})
 
     def floor_div(
         self, x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]
@@ -1340,7 +1440,7 @@ class MathOps(core.OpGroup["Ops"]):
             x: The dividend.
             y: The divisor. It broadcasts with `x`.
         """
-        return _math.FloorDiv.create(self.scope, x, y)
+        return core.create(_math.FloorDiv, self.scope, (x, y), {})
 
     def floor_mod(
         self, x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]
@@ -1351,7 +1451,7 @@ class MathOps(core.OpGroup["Ops"]):
             x: The dividend.
             y: The divisor. It broadcasts with `x`.
         """
-        return _math.FloorMod.create(self.scope, x, y)
+        return core.create(_math.FloorMod, self.scope, (x, y), {})
 
     def greater(self, x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> _math.Greater:
         """Test where `x` is greater than `y`.
@@ -1360,7 +1460,7 @@ class MathOps(core.OpGroup["Ops"]):
             x: The left side.
             y: The right side. It broadcasts with `x`.
         """
-        return _math.Greater.create(self.scope, x, y)
+        return core.create(_math.Greater, self.scope, (x, y), {})
 
     def greater_equal(
         self, x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]
@@ -1371,7 +1471,7 @@ class MathOps(core.OpGroup["Ops"]):
             x: The left side.
             y: The right side. It broadcasts with `x`.
         """
-        return _math.GreaterEqual.create(self.scope, x, y)
+        return core.create(_math.GreaterEqual, self.scope, (x, y), {})
 
     def is_finite(self, x: core.TensorLike[FloatT]) -> _math.IsFinite:
         """Test where `x` is neither infinite nor NaN.
@@ -1379,7 +1479,7 @@ class MathOps(core.OpGroup["Ops"]):
         Args:
             x: The values to test.
         """
-        return _math.IsFinite.create(self.scope, x)
+        return core.create(_math.IsFinite, self.scope, (x,), {})
 
     def is_inf(self, x: core.TensorLike[FloatT]) -> _math.IsInf:
         """Test where `x` is infinite.
@@ -1387,7 +1487,7 @@ class MathOps(core.OpGroup["Ops"]):
         Args:
             x: The values to test.
         """
-        return _math.IsInf.create(self.scope, x)
+        return core.create(_math.IsInf, self.scope, (x,), {})
 
     def is_nan(self, x: core.TensorLike[FloatT]) -> _math.IsNan:
         """Test where `x` is NaN.
@@ -1395,7 +1495,7 @@ class MathOps(core.OpGroup["Ops"]):
         Args:
             x: The values to test.
         """
-        return _math.IsNan.create(self.scope, x)
+        return core.create(_math.IsNan, self.scope, (x,), {})
 
     def less(self, x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> _math.Less:
         """Test where `x` is less than `y`.
@@ -1404,7 +1504,7 @@ class MathOps(core.OpGroup["Ops"]):
             x: The left side.
             y: The right side. It broadcasts with `x`.
         """
-        return _math.Less.create(self.scope, x, y)
+        return core.create(_math.Less, self.scope, (x, y), {})
 
     def less_equal(
         self, x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]
@@ -1415,7 +1515,7 @@ class MathOps(core.OpGroup["Ops"]):
             x: The left side.
             y: The right side. It broadcasts with `x`.
         """
-        return _math.LessEqual.create(self.scope, x, y)
+        return core.create(_math.LessEqual, self.scope, (x, y), {})
 
     def log(self, x: core.TensorLike[FloatT]) -> _math.Log[FloatT]:
         """Take each element's natural logarithm.
@@ -1423,7 +1523,7 @@ class MathOps(core.OpGroup["Ops"]):
         Args:
             x: The floats that the function is applied to.
         """
-        return _math.Log.create(self.scope, x)
+        return core.create(_math.Log, self.scope, (x,), {})
 
     def log1p(self, x: core.TensorLike[FloatT]) -> _math.Log1p[FloatT]:
         """Compute `log(1 + x)`, accurately even near zero.
@@ -1431,7 +1531,7 @@ class MathOps(core.OpGroup["Ops"]):
         Args:
             x: The floats that the function is applied to.
         """
-        return _math.Log1p.create(self.scope, x)
+        return core.create(_math.Log1p, self.scope, (x,), {})
 
     def logical_and(self, x: core.BoolLike, y: core.BoolLike) -> _math.LogicalAnd:
         """Test where both `x` and `y` are true.
@@ -1440,7 +1540,7 @@ class MathOps(core.OpGroup["Ops"]):
             x: The first condition.
             y: The second condition. It broadcasts with `x`.
         """
-        return _math.LogicalAnd.create(self.scope, x, y)
+        return core.create(_math.LogicalAnd, self.scope, (x, y), {})
 
     def logical_not(self, x: core.BoolLike) -> _math.LogicalNot:
         """Swap true and false.
@@ -1448,7 +1548,7 @@ class MathOps(core.OpGroup["Ops"]):
         Args:
             x: The condition.
         """
-        return _math.LogicalNot.create(self.scope, x)
+        return core.create(_math.LogicalNot, self.scope, (x,), {})
 
     def logical_or(self, x: core.BoolLike, y: core.BoolLike) -> _math.LogicalOr:
         """Test where at least one of `x` and `y` is true.
@@ -1457,7 +1557,7 @@ class MathOps(core.OpGroup["Ops"]):
             x: The first condition.
             y: The second condition. It broadcasts with `x`.
         """
-        return _math.LogicalOr.create(self.scope, x, y)
+        return core.create(_math.LogicalOr, self.scope, (x, y), {})
 
     def maximum(
         self, x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]
@@ -1468,7 +1568,7 @@ class MathOps(core.OpGroup["Ops"]):
             x: The first operand.
             y: The second operand. It broadcasts with `x`.
         """
-        return _math.Maximum.create(self.scope, x, y)
+        return core.create(_math.Maximum, self.scope, (x, y), {})
 
     def mean(
         self,
@@ -1486,8 +1586,8 @@ class MathOps(core.OpGroup["Ops"]):
             *options: Applied left to right, and before the keywords below.
             keep_dims: Whether the reduced axes stay, with size 1. Default: False.
         """
-        return _math.Mean.create(
-            self.scope, input, reduction_indices, *options, keep_dims=keep_dims
+        return core.create(
+            _math.Mean, self.scope, (input, reduction_indices), {"keep_dims": keep_dims}, options
         )
 
     def minimum(
@@ -1499,7 +1599,7 @@ class MathOps(core.OpGroup["Ops"]):
             x: The first operand.
             y: The second operand. It broadcasts with `x`.
         """
-        return _math.Minimum.create(self.scope, x, y)
+        return core.create(_math.Minimum, self.scope, (x, y), {})
 
     def mul(self, x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> _math.Mul[NumberT]:
         """Multiply two tensors, element by element.
@@ -1508,7 +1608,7 @@ class MathOps(core.OpGroup["Ops"]):
             x: The first operand.
             y: The second operand. It broadcasts with `x`.
         """
-        return _math.Mul.create(self.scope, x, y)
+        return core.create(_math.Mul, self.scope, (x, y), {})
 
     def neg(self, x: core.TensorLike[NumberT]) -> _math.Neg[NumberT]:
         """Negate each element.
@@ -1516,7 +1616,7 @@ class MathOps(core.OpGroup["Ops"]):
         Args:
             x: The numbers that the function is applied to.
         """
-        return _math.Neg.create(self.scope, x)
+        return core.create(_math.Neg, self.scope, (x,), {})
 
     def not_equal(self, x: core.TensorLike[AnyT], y: core.TensorLike[AnyT]) -> _math.NotEqual:
         """Test where `x` differs from `y`.
@@ -1525,7 +1625,7 @@ class MathOps(core.OpGroup["Ops"]):
             x: The left side.
             y: The right side. It broadcasts with `x`.
         """
-        return _math.NotEqual.create(self.scope, x, y)
+        return core.create(_math.NotEqual, self.scope, (x, y), {})
 
     def pow(self, x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> _math.Pow[NumberT]:
         """Raise `x` to the power `y`.
@@ -1534,7 +1634,7 @@ class MathOps(core.OpGroup["Ops"]):
             x: The base.
             y: The exponent. It broadcasts with `x`.
         """
-        return _math.Pow.create(self.scope, x, y)
+        return core.create(_math.Pow, self.scope, (x, y), {})
 
     def real_div(
         self, x: core.TensorLike[FloatT], y: core.TensorLike[FloatT]
@@ -1545,7 +1645,7 @@ class MathOps(core.OpGroup["Ops"]):
             x: The dividend.
             y: The divisor. It broadcasts with `x`.
         """
-        return _math.RealDiv.create(self.scope, x, y)
+        return core.create(_math.RealDiv, self.scope, (x, y), {})
 
     def reciprocal(self, x: core.TensorLike[FloatT]) -> _math.Reciprocal[FloatT]:
         """Divide 1 by each element.
@@ -1553,7 +1653,7 @@ class MathOps(core.OpGroup["Ops"]):
         Args:
             x: The floats that the function is applied to.
         """
-        return _math.Reciprocal.create(self.scope, x)
+        return core.create(_math.Reciprocal, self.scope, (x,), {})
 
     def round(self, x: core.TensorLike[FloatT]) -> _math.Round[FloatT]:
         """Round each element to the nearest whole number, and halves to the even one.
@@ -1561,7 +1661,7 @@ class MathOps(core.OpGroup["Ops"]):
         Args:
             x: The floats that the function is applied to.
         """
-        return _math.Round.create(self.scope, x)
+        return core.create(_math.Round, self.scope, (x,), {})
 
     def rsqrt(self, x: core.TensorLike[FloatT]) -> _math.Rsqrt[FloatT]:
         """Divide 1 by each element's square root.
@@ -1569,7 +1669,7 @@ class MathOps(core.OpGroup["Ops"]):
         Args:
             x: The floats that the function is applied to.
         """
-        return _math.Rsqrt.create(self.scope, x)
+        return core.create(_math.Rsqrt, self.scope, (x,), {})
 
     def segment_sum(
         self, data: core.TensorLike[NumberT], segment_ids: core.IntLike[IndexT]
@@ -1580,7 +1680,7 @@ class MathOps(core.OpGroup["Ops"]):
             data: The rows.
             segment_ids: The segment of each row: sorted, and not negative.
         """
-        return _math.SegmentSum.create(self.scope, data, segment_ids)
+        return core.create(_math.SegmentSum, self.scope, (data, segment_ids), {})
 
     def sigmoid(self, x: core.TensorLike[FloatT]) -> _math.Sigmoid[FloatT]:
         """Apply the logistic function, `1 / (1 + exp(-x))`.
@@ -1588,7 +1688,7 @@ class MathOps(core.OpGroup["Ops"]):
         Args:
             x: The floats that the function is applied to.
         """
-        return _math.Sigmoid.create(self.scope, x)
+        return core.create(_math.Sigmoid, self.scope, (x,), {})
 
     def sign(self, x: core.TensorLike[NumberT]) -> _math.Sign[NumberT]:
         """Take each element's sign.
@@ -1596,7 +1696,7 @@ class MathOps(core.OpGroup["Ops"]):
         Args:
             x: The numbers that the function is applied to.
         """
-        return _math.Sign.create(self.scope, x)
+        return core.create(_math.Sign, self.scope, (x,), {})
 
     def sin(self, x: core.TensorLike[FloatT]) -> _math.Sin[FloatT]:
         """Take the sine of angles in radians.
@@ -1604,7 +1704,7 @@ class MathOps(core.OpGroup["Ops"]):
         Args:
             x: The floats that the function is applied to.
         """
-        return _math.Sin.create(self.scope, x)
+        return core.create(_math.Sin, self.scope, (x,), {})
 
     def softplus(self, features: core.TensorLike[FloatT]) -> _math.Softplus[FloatT]:
         """Compute `log(1 + exp(x))`, a smooth rectifier, without overflow.
@@ -1612,7 +1712,7 @@ class MathOps(core.OpGroup["Ops"]):
         Args:
             features: The values to activate.
         """
-        return _math.Softplus.create(self.scope, features)
+        return core.create(_math.Softplus, self.scope, (features,), {})
 
     def sort(
         self,
@@ -1627,7 +1727,7 @@ class MathOps(core.OpGroup["Ops"]):
             *options: Applied left to right, and before the keywords below.
             descending: Whether the greatest value comes first. Default: False.
         """
-        return _math.Sort.create(self.scope, x, *options, descending=descending)
+        return core.create(_math.Sort, self.scope, (x,), {"descending": descending}, options)
 
     def sqrt(self, x: core.TensorLike[FloatT]) -> _math.Sqrt[FloatT]:
         """Take each element's square root.
@@ -1635,7 +1735,7 @@ class MathOps(core.OpGroup["Ops"]):
         Args:
             x: The floats that the function is applied to.
         """
-        return _math.Sqrt.create(self.scope, x)
+        return core.create(_math.Sqrt, self.scope, (x,), {})
 
     def square(self, x: core.TensorLike[NumberT]) -> _math.Square[NumberT]:
         """Square each element.
@@ -1643,7 +1743,7 @@ class MathOps(core.OpGroup["Ops"]):
         Args:
             x: The numbers that the function is applied to.
         """
-        return _math.Square.create(self.scope, x)
+        return core.create(_math.Square, self.scope, (x,), {})
 
     def squared_difference(
         self, x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]
@@ -1654,7 +1754,7 @@ class MathOps(core.OpGroup["Ops"]):
             x: The first operand.
             y: The second operand. It broadcasts with `x`.
         """
-        return _math.SquaredDifference.create(self.scope, x, y)
+        return core.create(_math.SquaredDifference, self.scope, (x, y), {})
 
     def sub(self, x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> _math.Sub[NumberT]:
         """Subtract `y` from `x`.
@@ -1663,7 +1763,7 @@ class MathOps(core.OpGroup["Ops"]):
             x: The first operand.
             y: The second operand. It broadcasts with `x`.
         """
-        return _math.Sub.create(self.scope, x, y)
+        return core.create(_math.Sub, self.scope, (x, y), {})
 
     def tanh(self, x: core.TensorLike[FloatT]) -> _math.Tanh[FloatT]:
         """Take each element's hyperbolic tangent.
@@ -1671,7 +1771,7 @@ class MathOps(core.OpGroup["Ops"]):
         Args:
             x: The floats that the function is applied to.
         """
-        return _math.Tanh.create(self.scope, x)
+        return core.create(_math.Tanh, self.scope, (x,), {})
 
     def unsorted_segment_sum(
         self,
@@ -1687,7 +1787,9 @@ class MathOps(core.OpGroup["Ops"]):
                 is dropped.
             num_segments: How many segments there are.
         """
-        return _math.UnsortedSegmentSum.create(self.scope, data, segment_ids, num_segments)
+        return core.create(
+            _math.UnsortedSegmentSum, self.scope, (data, segment_ids, num_segments), {}
+        )
 
     def unsorted_segment_sum_grad(
         self, grad: core.TensorLike[FloatT], segment_ids: core.IntLike[IndexT]
@@ -1698,7 +1800,7 @@ class MathOps(core.OpGroup["Ops"]):
             grad: The gradient of each segment's sum.
             segment_ids: The segment of each row. Negative for a dropped one.
         """
-        return _math.UnsortedSegmentSumGrad.create(self.scope, grad, segment_ids)
+        return core.create(_math.UnsortedSegmentSumGrad, self.scope, (grad, segment_ids), {})
 
 
 class NnOps(core.OpGroup["Ops"]):
@@ -1730,16 +1832,12 @@ class NnOps(core.OpGroup["Ops"]):
                 keys have been cached, it is `n - m`. Default: 0.
             scale: The factor of the products, or 0 for `1 / sqrt(d)`. Default: 0.0.
         """
-        return _nn.Attention.create(
+        return core.create(
+            _nn.Attention,
             self.scope,
-            query,
-            key,
-            value,
-            key_mask,
-            *options,
-            causal=causal,
-            offset=offset,
-            scale=scale,
+            (query, key, value, True if key_mask is None else key_mask),
+            {"causal": causal, "offset": offset, "scale": scale},
+            options,
         )
 
     def avg_pool2d(
@@ -1768,17 +1866,20 @@ class NnOps(core.OpGroup["Ops"]):
             stride_w: The stride along the width, or 0 for `stride`. Default: 0.
             padding_w: The padding of the width, or -1 for `padding`. Default: -1.
         """
-        return _nn.AvgPool2d.create(
+        return core.create(
+            _nn.AvgPool2d,
             self.scope,
-            x,
-            size,
-            *options,
-            stride=stride,
-            padding=padding,
-            count_include_pad=count_include_pad,
-            size_w=size_w,
-            stride_w=stride_w,
-            padding_w=padding_w,
+            (x,),
+            {
+                "size": size,
+                "stride": stride,
+                "padding": padding,
+                "count_include_pad": count_include_pad,
+                "size_w": size_w,
+                "stride_w": stride_w,
+                "padding_w": padding_w,
+            },
+            options,
         )
 
     def batch_norm(
@@ -1802,8 +1903,12 @@ class NnOps(core.OpGroup["Ops"]):
                 one that PyTorch averages does. It does not change `y`, nor the variance of a
                 single value. Default: False.
         """
-        return _nn.BatchNorm.create(
-            self.scope, x, gain, bias, *options, epsilon=epsilon, unbiased=unbiased
+        return core.create(
+            _nn.BatchNorm,
+            self.scope,
+            (x, gain, bias),
+            {"epsilon": epsilon, "unbiased": unbiased},
+            options,
         )
 
     def batch_norm_inference(
@@ -1827,8 +1932,12 @@ class NnOps(core.OpGroup["Ops"]):
             *options: Applied left to right, and before the keywords below.
             epsilon: Added to the variance to keep the divisor above zero. Default: 1e-05.
         """
-        return _nn.BatchNormInference.create(
-            self.scope, x, mean, variance, gain, bias, *options, epsilon=epsilon
+        return core.create(
+            _nn.BatchNormInference,
+            self.scope,
+            (x, mean, variance, gain, bias),
+            {"epsilon": epsilon},
+            options,
         )
 
     def bias_add(
@@ -1840,7 +1949,7 @@ class NnOps(core.OpGroup["Ops"]):
             value: The rows, with channels on the last axis.
             bias: The offset for each column.
         """
-        return _nn.BiasAdd.create(self.scope, value, bias)
+        return core.create(_nn.BiasAdd, self.scope, (value, bias), {})
 
     def causal_conv(
         self,
@@ -1859,7 +1968,13 @@ class NnOps(core.OpGroup["Ops"]):
             *options: Applied left to right, and before the keywords below.
             silu: Whether `Silu` follows, as in Mamba. Default: False.
         """
-        return _nn.CausalConv.create(self.scope, x, filters, bias, *options, silu=silu)
+        return core.create(
+            _nn.CausalConv,
+            self.scope,
+            (x, filters, 0.0 if bias is None else bias),
+            {"silu": silu},
+            options,
+        )
 
     def convolution2d(
         self,
@@ -1889,18 +2004,19 @@ class NnOps(core.OpGroup["Ops"]):
             padding_w: The padding of the width, or -1 for `padding`. Default: -1.
             dilation_w: The dilation along the width, or 0 for `dilation`. Default: 0.
         """
-        return _nn.Convolution2d.create(
+        return core.create(
+            _nn.Convolution2d,
             self.scope,
-            x,
-            filters,
-            bias,
-            *options,
-            stride=stride,
-            padding=padding,
-            dilation=dilation,
-            stride_w=stride_w,
-            padding_w=padding_w,
-            dilation_w=dilation_w,
+            (x, filters, 0.0 if bias is None else bias),
+            {
+                "stride": stride,
+                "padding": padding,
+                "dilation": dilation,
+                "stride_w": stride_w,
+                "padding_w": padding_w,
+                "dilation_w": dilation_w,
+            },
+            options,
         )
 
     def cross_entropy(
@@ -1921,13 +2037,12 @@ class NnOps(core.OpGroup["Ops"]):
             label_smoothing: The share of the target that is spread evenly over all classes.
                 Default: 0.0.
         """
-        return _nn.CrossEntropy.create(
+        return core.create(
+            _nn.CrossEntropy,
             self.scope,
-            logits,
-            labels,
-            *options,
-            ignore_index=ignore_index,
-            label_smoothing=label_smoothing,
+            (logits, labels),
+            {"ignore_index": ignore_index, "label_smoothing": label_smoothing},
+            options,
         )
 
     def dropout(
@@ -1940,7 +2055,7 @@ class NnOps(core.OpGroup["Ops"]):
             rate: The chance that an element is dropped.
             seed: Any two integers, such as a layer's seed and a step.
         """
-        return _nn.Dropout.create(self.scope, x, rate, seed)
+        return core.create(_nn.Dropout, self.scope, (x, rate, seed), {})
 
     def elu(self, features: core.TensorLike[FloatT]) -> _nn.Elu[FloatT]:
         """Bend negative values smoothly towards -1 (exponential linear unit).
@@ -1948,7 +2063,7 @@ class NnOps(core.OpGroup["Ops"]):
         Args:
             features: The values to activate.
         """
-        return _nn.Elu.create(self.scope, features)
+        return core.create(_nn.Elu, self.scope, (features,), {})
 
     def embedding_bag(
         self,
@@ -1972,14 +2087,12 @@ class NnOps(core.OpGroup["Ops"]):
             include_last_offset: Whether `offsets` ends with one more element, the number of ids.
                 Default: False.
         """
-        return _nn.EmbeddingBag.create(
+        return core.create(
+            _nn.EmbeddingBag,
             self.scope,
-            table,
-            ids,
-            offsets,
-            *options,
-            mode=mode,
-            include_last_offset=include_last_offset,
+            (table, ids, offsets),
+            {"mode": mode, "include_last_offset": include_last_offset},
+            options,
         )
 
     def embedding_bag_grad(
@@ -2006,15 +2119,12 @@ class NnOps(core.OpGroup["Ops"]):
             include_last_offset: Whether `offsets` ends with one more element, the number of ids.
                 Default: False.
         """
-        return _nn.EmbeddingBagGrad.create(
+        return core.create(
+            _nn.EmbeddingBagGrad,
             self.scope,
-            grad,
-            ids,
-            offsets,
-            weights,
-            *options,
-            mode=mode,
-            include_last_offset=include_last_offset,
+            (grad, ids, offsets, weights),
+            {"mode": mode, "include_last_offset": include_last_offset},
+            options,
         )
 
     def embedding_bag_weights_grad(
@@ -2041,15 +2151,12 @@ class NnOps(core.OpGroup["Ops"]):
             include_last_offset: Whether `offsets` ends with one more element, the number of ids.
                 Default: False.
         """
-        return _nn.EmbeddingBagWeightsGrad.create(
+        return core.create(
+            _nn.EmbeddingBagWeightsGrad,
             self.scope,
-            grad,
-            table,
-            ids,
-            offsets,
-            *options,
-            mode=mode,
-            include_last_offset=include_last_offset,
+            (grad, table, ids, offsets),
+            {"mode": mode, "include_last_offset": include_last_offset},
+            options,
         )
 
     def gelu(
@@ -2066,7 +2173,7 @@ class NnOps(core.OpGroup["Ops"]):
             approximate: Use the tanh approximation, which differs by less than 0.0005. Default:
                 False.
         """
-        return _nn.Gelu.create(self.scope, features, *options, approximate=approximate)
+        return core.create(_nn.Gelu, self.scope, (features,), {"approximate": approximate}, options)
 
     def layer_norm(
         self,
@@ -2085,7 +2192,9 @@ class NnOps(core.OpGroup["Ops"]):
             *options: Applied left to right, and before the keywords below.
             epsilon: Added to the variance to keep the divisor above zero. Default: 1e-05.
         """
-        return _nn.LayerNorm.create(self.scope, x, gain, bias, *options, epsilon=epsilon)
+        return core.create(
+            _nn.LayerNorm, self.scope, (x, gain, bias), {"epsilon": epsilon}, options
+        )
 
     def leaky_relu(
         self,
@@ -2100,7 +2209,7 @@ class NnOps(core.OpGroup["Ops"]):
             *options: Applied left to right, and before the keywords below.
             alpha: The slope at zero and below. Default: 0.2.
         """
-        return _nn.LeakyRelu.create(self.scope, features, *options, alpha=alpha)
+        return core.create(_nn.LeakyRelu, self.scope, (features,), {"alpha": alpha}, options)
 
     def log_softmax(self, logits: core.TensorLike[FloatT]) -> _nn.LogSoftmax[FloatT]:
         """Turn each row of scores into the logarithms of probabilities.
@@ -2108,7 +2217,7 @@ class NnOps(core.OpGroup["Ops"]):
         Args:
             logits: The scores, with one class at each position of the last axis.
         """
-        return _nn.LogSoftmax.create(self.scope, logits)
+        return core.create(_nn.LogSoftmax, self.scope, (logits,), {})
 
     def max_pool2d(
         self,
@@ -2137,18 +2246,21 @@ class NnOps(core.OpGroup["Ops"]):
             padding_w: The padding of the width, or -1 for `padding`. Default: -1.
             dilation_w: The dilation along the width, or 0 for `dilation`. Default: 0.
         """
-        return _nn.MaxPool2d.create(
+        return core.create(
+            _nn.MaxPool2d,
             self.scope,
-            x,
-            size,
-            *options,
-            stride=stride,
-            padding=padding,
-            dilation=dilation,
-            size_w=size_w,
-            stride_w=stride_w,
-            padding_w=padding_w,
-            dilation_w=dilation_w,
+            (x,),
+            {
+                "size": size,
+                "stride": stride,
+                "padding": padding,
+                "dilation": dilation,
+                "size_w": size_w,
+                "stride_w": stride_w,
+                "padding_w": padding_w,
+                "dilation_w": dilation_w,
+            },
+            options,
         )
 
     def mish(self, features: core.TensorLike[FloatT]) -> _nn.Mish[FloatT]:
@@ -2157,7 +2269,7 @@ class NnOps(core.OpGroup["Ops"]):
         Args:
             features: The values to activate.
         """
-        return _nn.Mish.create(self.scope, features)
+        return core.create(_nn.Mish, self.scope, (features,), {})
 
     def relu(self, features: core.TensorLike[NumberT]) -> _nn.Relu[NumberT]:
         """Replace negative values with zero.
@@ -2165,7 +2277,7 @@ class NnOps(core.OpGroup["Ops"]):
         Args:
             features: The values to activate.
         """
-        return _nn.Relu.create(self.scope, features)
+        return core.create(_nn.Relu, self.scope, (features,), {})
 
     def rms_norm(
         self,
@@ -2182,7 +2294,7 @@ class NnOps(core.OpGroup["Ops"]):
             *options: Applied left to right, and before the keywords below.
             epsilon: Added to the mean square to keep the divisor above zero. Default: 1e-06.
         """
-        return _nn.RmsNorm.create(self.scope, x, gain, *options, epsilon=epsilon)
+        return core.create(_nn.RmsNorm, self.scope, (x, gain), {"epsilon": epsilon}, options)
 
     def rope(
         self,
@@ -2197,7 +2309,7 @@ class NnOps(core.OpGroup["Ops"]):
             cosine: The cosine of the angle for each position and pair.
             sine: The sine of that angle.
         """
-        return _nn.Rope.create(self.scope, x, cosine, sine)
+        return core.create(_nn.Rope, self.scope, (x, cosine, sine), {})
 
     def selective_scan(
         self,
@@ -2220,7 +2332,12 @@ class NnOps(core.OpGroup["Ops"]):
             skip: How much of the input the output takes: Mamba's D. Default: 0.0.
             initial: The state before the first step. Default: 0.0.
         """
-        return _nn.SelectiveScan.create(self.scope, u, dt, a, b, c, skip, initial)
+        return core.create(
+            _nn.SelectiveScan,
+            self.scope,
+            (u, dt, a, b, c, 0.0 if skip is None else skip, 0.0 if initial is None else initial),
+            {},
+        )
 
     def selu(self, features: core.TensorLike[FloatT]) -> _nn.Selu[FloatT]:
         """Apply an exponential linear unit that is scaled to keep mean 0 and variance 1.
@@ -2228,7 +2345,7 @@ class NnOps(core.OpGroup["Ops"]):
         Args:
             features: The values to activate.
         """
-        return _nn.Selu.create(self.scope, features)
+        return core.create(_nn.Selu, self.scope, (features,), {})
 
     def sigmoid_cross_entropy_with_logits(
         self, labels: core.TensorLike[FloatT], logits: core.TensorLike[FloatT]
@@ -2239,7 +2356,7 @@ class NnOps(core.OpGroup["Ops"]):
             labels: The target probabilities, usually 0 or 1.
             logits: The log-odds.
         """
-        return _nn.SigmoidCrossEntropyWithLogits.create(self.scope, labels, logits)
+        return core.create(_nn.SigmoidCrossEntropyWithLogits, self.scope, (labels, logits), {})
 
     def silu(self, features: core.TensorLike[FloatT]) -> _nn.Silu[FloatT]:
         """Weight each value by its sigmoid (also called swish).
@@ -2247,7 +2364,7 @@ class NnOps(core.OpGroup["Ops"]):
         Args:
             features: The values to activate.
         """
-        return _nn.Silu.create(self.scope, features)
+        return core.create(_nn.Silu, self.scope, (features,), {})
 
     def softmax(self, logits: core.TensorLike[FloatT]) -> _nn.Softmax[FloatT]:
         """Turn each row of scores into probabilities.
@@ -2255,7 +2372,7 @@ class NnOps(core.OpGroup["Ops"]):
         Args:
             logits: The scores, with one class at each position of the last axis.
         """
-        return _nn.Softmax.create(self.scope, logits)
+        return core.create(_nn.Softmax, self.scope, (logits,), {})
 
     def softmax_cross_entropy_with_logits(
         self, features: core.TensorLike[FloatT], labels: core.TensorLike[FloatT]
@@ -2266,7 +2383,7 @@ class NnOps(core.OpGroup["Ops"]):
             features: The scores, with one class at each position of the last axis.
             labels: The target probability of each class.
         """
-        return _nn.SoftmaxCrossEntropyWithLogits.create(self.scope, features, labels)
+        return core.create(_nn.SoftmaxCrossEntropyWithLogits, self.scope, (features, labels), {})
 
     def sparse_softmax_cross_entropy_with_logits(
         self, features: core.TensorLike[FloatT], labels: core.IntLike[IndexT]
@@ -2277,7 +2394,9 @@ class NnOps(core.OpGroup["Ops"]):
             features: The scores, with one class at each position of the last axis.
             labels: The true class of each row, counting from 0.
         """
-        return _nn.SparseSoftmaxCrossEntropyWithLogits.create(self.scope, features, labels)
+        return core.create(
+            _nn.SparseSoftmaxCrossEntropyWithLogits, self.scope, (features, labels), {}
+        )
 
     def squared_error(
         self, labels: core.TensorLike[FloatT], predictions: core.TensorLike[FloatT]
@@ -2288,7 +2407,7 @@ class NnOps(core.OpGroup["Ops"]):
             labels: The targets.
             predictions: The model's values.
         """
-        return _nn.SquaredError.create(self.scope, labels, predictions)
+        return core.create(_nn.SquaredError, self.scope, (labels, predictions), {})
 
     def swi_glu(
         self, gate: core.TensorLike[FloatT], up: core.TensorLike[FloatT]
@@ -2299,7 +2418,7 @@ class NnOps(core.OpGroup["Ops"]):
             gate: The values to activate.
             up: The values to multiply by them.
         """
-        return _nn.SwiGlu.create(self.scope, gate, up)
+        return core.create(_nn.SwiGlu, self.scope, (gate, up), {})
 
     def top_k(
         self,
@@ -2318,7 +2437,9 @@ class NnOps(core.OpGroup["Ops"]):
             sorted: Whether the values must be in order. They always are. Default: True.
             index_type: The dtype of `indices`. Default: 'int32'.
         """
-        return _nn.TopK.create(self.scope, input, k, *options, sorted=sorted, index_type=index_type)
+        return core.create(
+            _nn.TopK, self.scope, (input, k), {"sorted": sorted, "index_type": index_type}, options
+        )
 
     def weighted_embedding_bag(
         self,
@@ -2344,15 +2465,12 @@ class NnOps(core.OpGroup["Ops"]):
             include_last_offset: Whether `offsets` ends with one more element, the number of ids.
                 Default: False.
         """
-        return _nn.WeightedEmbeddingBag.create(
+        return core.create(
+            _nn.WeightedEmbeddingBag,
             self.scope,
-            table,
-            ids,
-            offsets,
-            weights,
-            *options,
-            mode=mode,
-            include_last_offset=include_last_offset,
+            (table, ids, offsets, weights),
+            {"mode": mode, "include_last_offset": include_last_offset},
+            options,
         )
 
 
@@ -2361,7 +2479,7 @@ class RandomOps(core.OpGroup["Ops"]):
 
     def random_seed(self) -> _random.RandomSeed:
         """Draw a seed for the stateless ops from the operating system."""
-        return _random.RandomSeed.create(self.scope)
+        return core.create(_random.RandomSeed, self.scope, (), {})
 
     def stateless_random_normal(
         self,
@@ -2378,7 +2496,9 @@ class RandomOps(core.OpGroup["Ops"]):
             *options: Applied left to right, and before the keywords below.
             dtype: The dtype of the result. Default: 'float32'.
         """
-        return _random.StatelessRandomNormal.create(self.scope, shape, seed, *options, dtype=dtype)
+        return core.create(
+            _random.StatelessRandomNormal, self.scope, (shape, seed), {"dtype": dtype}, options
+        )
 
     def stateless_random_uniform(
         self,
@@ -2395,7 +2515,9 @@ class RandomOps(core.OpGroup["Ops"]):
             *options: Applied left to right, and before the keywords below.
             dtype: The dtype of the result. Default: 'float32'.
         """
-        return _random.StatelessRandomUniform.create(self.scope, shape, seed, *options, dtype=dtype)
+        return core.create(
+            _random.StatelessRandomUniform, self.scope, (shape, seed), {"dtype": dtype}, options
+        )
 
     def stateless_random_uniform_int(
         self,
@@ -2412,7 +2534,9 @@ class RandomOps(core.OpGroup["Ops"]):
             minval: The lowest value.
             maxval: One more than the highest value.
         """
-        return _random.StatelessRandomUniformInt.create(self.scope, shape, seed, minval, maxval)
+        return core.create(
+            _random.StatelessRandomUniformInt, self.scope, (shape, seed, minval, maxval), {}
+        )
 
     def stateless_random_uniform_int_block(
         self,
@@ -2433,8 +2557,11 @@ class RandomOps(core.OpGroup["Ops"]):
             minval: The lowest value.
             maxval: One more than the highest value.
         """
-        return _random.StatelessRandomUniformIntBlock.create(
-            self.scope, shape, seed, full_shape, offsets, minval, maxval
+        return core.create(
+            _random.StatelessRandomUniformIntBlock,
+            self.scope,
+            (shape, seed, full_shape, offsets, minval, maxval),
+            {},
         )
 
     def stateless_scaled_random(
@@ -2458,15 +2585,12 @@ class RandomOps(core.OpGroup["Ops"]):
             shift: What is then added. Default: 0.0.
             dtype: The dtype of the result. Default: 'float32'.
         """
-        return _random.StatelessScaledRandom.create(
+        return core.create(
+            _random.StatelessScaledRandom,
             self.scope,
-            shape,
-            seed,
-            *options,
-            distribution=distribution,
-            scale=scale,
-            shift=shift,
-            dtype=dtype,
+            (shape, seed),
+            {"distribution": distribution, "scale": scale, "shift": shift, "dtype": dtype},
+            options,
         )
 
     def stateless_scaled_random_block(
@@ -2494,17 +2618,12 @@ class RandomOps(core.OpGroup["Ops"]):
             shift: What is then added. Default: 0.0.
             dtype: The dtype of the result. Default: 'float32'.
         """
-        return _random.StatelessScaledRandomBlock.create(
+        return core.create(
+            _random.StatelessScaledRandomBlock,
             self.scope,
-            shape,
-            seed,
-            full_shape,
-            offsets,
-            *options,
-            distribution=distribution,
-            scale=scale,
-            shift=shift,
-            dtype=dtype,
+            (shape, seed, full_shape, offsets),
+            {"distribution": distribution, "scale": scale, "shift": shift, "dtype": dtype},
+            options,
         )
 
     def stateless_truncated_normal(
@@ -2522,8 +2641,8 @@ class RandomOps(core.OpGroup["Ops"]):
             *options: Applied left to right, and before the keywords below.
             dtype: The dtype of the result. Default: 'float32'.
         """
-        return _random.StatelessTruncatedNormal.create(
-            self.scope, shape, seed, *options, dtype=dtype
+        return core.create(
+            _random.StatelessTruncatedNormal, self.scope, (shape, seed), {"dtype": dtype}, options
         )
 
 
@@ -2546,8 +2665,12 @@ class SparseOps(core.OpGroup["Ops"]):
             salt: Selects an unrelated hash, so that features can share a table without sharing
                 rows. Default: 0.
         """
-        return _sparse.CrossHashBucket.create(
-            self.scope, features, num_buckets, *options, salt=salt
+        return core.create(
+            _sparse.CrossHashBucket,
+            self.scope,
+            (features,),
+            {"num_buckets": num_buckets, "salt": salt},
+            options,
         )
 
     def hash_bucket(
@@ -2566,7 +2689,13 @@ class SparseOps(core.OpGroup["Ops"]):
             salt: Selects an unrelated hash, so that features can share a table without sharing
                 rows. Default: 0.
         """
-        return _sparse.HashBucket.create(self.scope, ids, num_buckets, *options, salt=salt)
+        return core.create(
+            _sparse.HashBucket,
+            self.scope,
+            (ids,),
+            {"num_buckets": num_buckets, "salt": salt},
+            options,
+        )
 
     def merge_slices(
         self, indices: core.IntLike[IndexT], values: core.TensorLike[FloatT]
@@ -2577,7 +2706,7 @@ class SparseOps(core.OpGroup["Ops"]):
             indices: The index of each row.
             values: One row for each index.
         """
-        return _sparse.MergeSlices.create(self.scope, indices, values)
+        return core.create(_sparse.MergeSlices, self.scope, (indices, values), {})
 
     def string_hash_bucket(
         self,
@@ -2595,8 +2724,12 @@ class SparseOps(core.OpGroup["Ops"]):
             salt: Selects an unrelated hash, so that features can share a table without sharing
                 rows. Default: 0.
         """
-        return _sparse.StringHashBucket.create(
-            self.scope, strings, num_buckets, *options, salt=salt
+        return core.create(
+            _sparse.StringHashBucket,
+            self.scope,
+            (strings,),
+            {"num_buckets": num_buckets, "salt": salt},
+            options,
         )
 
 
@@ -2609,7 +2742,7 @@ class SummaryOps(core.OpGroup["Ops"]):
         Args:
             inputs: The summaries. No two may have the same tag.
         """
-        return _summary.MergeSummary.create(self.scope, inputs)
+        return core.create(_summary.MergeSummary, self.scope, (inputs,), {})
 
     def scalar_summary(
         self, tags: core.StringLike, values: core.TensorLike[NumberT]
@@ -2620,7 +2753,7 @@ class SummaryOps(core.OpGroup["Ops"]):
             tags: The name of the chart.
             values: The value to plot.
         """
-        return _summary.ScalarSummary.create(self.scope, tags, values)
+        return core.create(_summary.ScalarSummary, self.scope, (tags, values), {})
 
 
 class TrainOps(core.OpGroup["Ops"]):
@@ -2640,8 +2773,12 @@ class TrainOps(core.OpGroup["Ops"]):
             multiply_by_parameter_scale: Whether the rate is relative to the size of the weights.
                 If not, it is 20 times lower. Default: True.
         """
-        return _train.AdafactorSchedule.create(
-            self.scope, step, *options, multiply_by_parameter_scale=multiply_by_parameter_scale
+        return core.create(
+            _train.AdafactorSchedule,
+            self.scope,
+            (step,),
+            {"multiply_by_parameter_scale": multiply_by_parameter_scale},
+            options,
         )
 
     def apply_ada_max(
@@ -2676,19 +2813,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ApplyAdaMax.create(
+        return core.create(
+            _train.ApplyAdaMax,
             self.scope,
-            var,
-            m,
-            v,
-            beta1_power,
-            lr,
-            beta1,
-            beta2,
-            epsilon,
-            grad,
-            *options,
-            use_locking=use_locking,
+            (var, m, v, beta1_power, lr, beta1, beta2, epsilon, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     def apply_adadelta(
@@ -2721,17 +2851,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ApplyAdadelta.create(
+        return core.create(
+            _train.ApplyAdadelta,
             self.scope,
-            var,
-            accum,
-            accum_update,
-            lr,
-            rho,
-            epsilon,
-            grad,
-            *options,
-            use_locking=use_locking,
+            (var, accum, accum_update, lr, rho, epsilon, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     def apply_adafactor(
@@ -2770,20 +2895,15 @@ class TrainOps(core.OpGroup["Ops"]):
             multiply_by_parameter_scale: Multiply `lr` by the root mean square of the weights.
                 Default: True.
         """
-        return _train.ApplyAdafactor.create(
+        return core.create(
+            _train.ApplyAdafactor,
             self.scope,
-            var,
-            vr,
-            vc,
-            grad,
-            lr,
-            decay_rate,
-            clipping_threshold,
-            epsilon1,
-            epsilon2,
-            *options,
-            use_locking=use_locking,
-            multiply_by_parameter_scale=multiply_by_parameter_scale,
+            (var, vr, vc, grad, lr, decay_rate, clipping_threshold, epsilon1, epsilon2),
+            {
+                "use_locking": use_locking,
+                "multiply_by_parameter_scale": multiply_by_parameter_scale,
+            },
+            options,
         )
 
     def apply_adafactor_with_momentum(
@@ -2826,22 +2946,15 @@ class TrainOps(core.OpGroup["Ops"]):
             multiply_by_parameter_scale: Multiply `lr` by the root mean square of the weights.
                 Default: True.
         """
-        return _train.ApplyAdafactorWithMomentum.create(
+        return core.create(
+            _train.ApplyAdafactorWithMomentum,
             self.scope,
-            var,
-            vr,
-            vc,
-            m,
-            grad,
-            lr,
-            decay_rate,
-            clipping_threshold,
-            epsilon1,
-            epsilon2,
-            beta1,
-            *options,
-            use_locking=use_locking,
-            multiply_by_parameter_scale=multiply_by_parameter_scale,
+            (var, vr, vc, m, grad, lr, decay_rate, clipping_threshold, epsilon1, epsilon2, beta1),
+            {
+                "use_locking": use_locking,
+                "multiply_by_parameter_scale": multiply_by_parameter_scale,
+            },
+            options,
         )
 
     def apply_adagrad(
@@ -2869,15 +2982,12 @@ class TrainOps(core.OpGroup["Ops"]):
             update_slots: Add the squared gradient to `accum`. If false, `accum` is only read.
                 Default: True.
         """
-        return _train.ApplyAdagrad.create(
+        return core.create(
+            _train.ApplyAdagrad,
             self.scope,
-            var,
-            accum,
-            lr,
-            grad,
-            *options,
-            use_locking=use_locking,
-            update_slots=update_slots,
+            (var, accum, lr, grad),
+            {"use_locking": use_locking, "update_slots": update_slots},
+            options,
         )
 
     def apply_adagrad_da(
@@ -2913,18 +3023,21 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ApplyAdagradDa.create(
+        return core.create(
+            _train.ApplyAdagradDa,
             self.scope,
-            var,
-            gradient_accumulator,
-            gradient_squared_accumulator,
-            grad,
-            lr,
-            l1,
-            l2,
-            global_step,
-            *options,
-            use_locking=use_locking,
+            (
+                var,
+                gradient_accumulator,
+                gradient_squared_accumulator,
+                grad,
+                lr,
+                l1,
+                l2,
+                global_step,
+            ),
+            {"use_locking": use_locking},
+            options,
         )
 
     def apply_adagrad_v2(
@@ -2954,16 +3067,12 @@ class TrainOps(core.OpGroup["Ops"]):
             update_slots: Add the squared gradient to `accum`. If false, `accum` is only read.
                 Default: True.
         """
-        return _train.ApplyAdagradV2.create(
+        return core.create(
+            _train.ApplyAdagradV2,
             self.scope,
-            var,
-            accum,
-            lr,
-            epsilon,
-            grad,
-            *options,
-            use_locking=use_locking,
-            update_slots=update_slots,
+            (var, accum, lr, epsilon, grad),
+            {"use_locking": use_locking, "update_slots": update_slots},
+            options,
         )
 
     def apply_adam(
@@ -3003,21 +3112,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_nesterov: Look one step ahead along the updated `m`, as in Nesterov's method.
                 Default: False.
         """
-        return _train.ApplyAdam.create(
+        return core.create(
+            _train.ApplyAdam,
             self.scope,
-            var,
-            m,
-            v,
-            beta1_power,
-            beta2_power,
-            lr,
-            beta1,
-            beta2,
-            epsilon,
-            grad,
-            *options,
-            use_locking=use_locking,
-            use_nesterov=use_nesterov,
+            (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad),
+            {"use_locking": use_locking, "use_nesterov": use_nesterov},
+            options,
         )
 
     def apply_adam_w(
@@ -3056,21 +3156,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ApplyAdamW.create(
+        return core.create(
+            _train.ApplyAdamW,
             self.scope,
-            var,
-            m,
-            v,
-            beta1_power,
-            beta2_power,
-            lr,
-            beta1,
-            beta2,
-            epsilon,
-            weight_decay,
-            grad,
-            *options,
-            use_locking=use_locking,
+            (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, weight_decay, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     def apply_adam_with_amsgrad(
@@ -3109,21 +3200,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ApplyAdamWithAmsgrad.create(
+        return core.create(
+            _train.ApplyAdamWithAmsgrad,
             self.scope,
-            var,
-            m,
-            v,
-            vhat,
-            beta1_power,
-            beta2_power,
-            lr,
-            beta1,
-            beta2,
-            epsilon,
-            grad,
-            *options,
-            use_locking=use_locking,
+            (var, m, v, vhat, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     def apply_add_sign(
@@ -3155,8 +3237,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ApplyAddSign.create(
-            self.scope, var, m, lr, alpha, sign_decay, beta, grad, *options, use_locking=use_locking
+        return core.create(
+            _train.ApplyAddSign,
+            self.scope,
+            (var, m, lr, alpha, sign_decay, beta, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     def apply_centered_rms_prop(
@@ -3191,19 +3277,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ApplyCenteredRmsProp.create(
+        return core.create(
+            _train.ApplyCenteredRmsProp,
             self.scope,
-            var,
-            mg,
-            ms,
-            mom,
-            lr,
-            rho,
-            momentum,
-            epsilon,
-            grad,
-            *options,
-            use_locking=use_locking,
+            (var, mg, ms, mom, lr, rho, momentum, epsilon, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     def apply_debiased_moving_average(
@@ -3230,8 +3309,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ApplyDebiasedMovingAverage.create(
-            self.scope, average, biased, value, decay, step, *options, use_locking=use_locking
+        return core.create(
+            _train.ApplyDebiasedMovingAverage,
+            self.scope,
+            (average, biased, value, decay, step),
+            {"use_locking": use_locking},
+            options,
         )
 
     def apply_ftrl(
@@ -3272,20 +3355,12 @@ class TrainOps(core.OpGroup["Ops"]):
             multiply_linear_by_lr: Keep `linear` scaled by `lr`, so that nothing is divided by
                 `lr` and it may be zero. Default: False.
         """
-        return _train.ApplyFtrl.create(
+        return core.create(
+            _train.ApplyFtrl,
             self.scope,
-            var,
-            accum,
-            linear,
-            grad,
-            lr,
-            l1,
-            l2,
-            l2_shrinkage,
-            lr_power,
-            *options,
-            use_locking=use_locking,
-            multiply_linear_by_lr=multiply_linear_by_lr,
+            (var, accum, linear, grad, lr, l1, l2, l2_shrinkage, lr_power),
+            {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr},
+            options,
         )
 
     def apply_ftrl_v1(
@@ -3323,19 +3398,12 @@ class TrainOps(core.OpGroup["Ops"]):
             multiply_linear_by_lr: Keep `linear` scaled by `lr`, so that nothing is divided by
                 `lr` and it may be zero. Default: False.
         """
-        return _train.ApplyFtrlV1.create(
+        return core.create(
+            _train.ApplyFtrlV1,
             self.scope,
-            var,
-            accum,
-            linear,
-            grad,
-            lr,
-            l1,
-            l2,
-            lr_power,
-            *options,
-            use_locking=use_locking,
-            multiply_linear_by_lr=multiply_linear_by_lr,
+            (var, accum, linear, grad, lr, l1, l2, lr_power),
+            {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr},
+            options,
         )
 
     def apply_ftrl_warm_start(
@@ -3366,8 +3434,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ApplyFtrlWarmStart.create(
-            self.scope, var, accum, linear, lr, l1, l2, lr_power, *options, use_locking=use_locking
+        return core.create(
+            _train.ApplyFtrlWarmStart,
+            self.scope,
+            (var, accum, linear, lr, l1, l2, lr_power),
+            {"use_locking": use_locking},
+            options,
         )
 
     def apply_gradient_descent(
@@ -3390,8 +3462,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ApplyGradientDescent.create(
-            self.scope, var, alpha, delta, *options, use_locking=use_locking
+        return core.create(
+            _train.ApplyGradientDescent,
+            self.scope,
+            (var, alpha, delta),
+            {"use_locking": use_locking},
+            options,
         )
 
     def apply_guarded_adagrad_da(
@@ -3435,21 +3511,26 @@ class TrainOps(core.OpGroup["Ops"]):
                 missed. Default: False.
             rounding: The relative error of a stored weight, if it is 16-bit. Default: 0.0.
         """
-        return _train.ApplyGuardedAdagradDa.create(
+        return core.create(
+            _train.ApplyGuardedAdagradDa,
             self.scope,
-            var,
-            gradient_accumulator,
-            gradient_squared_accumulator,
-            grad,
-            lr,
-            l1,
-            l2,
-            global_step,
-            *options,
-            use_locking=use_locking,
-            warm_start=warm_start,
-            constant_rate=constant_rate,
-            rounding=rounding,
+            (
+                var,
+                gradient_accumulator,
+                gradient_squared_accumulator,
+                grad,
+                lr,
+                l1,
+                l2,
+                global_step,
+            ),
+            {
+                "use_locking": use_locking,
+                "warm_start": warm_start,
+                "constant_rate": constant_rate,
+                "rounding": rounding,
+            },
+            options,
         )
 
     def apply_guarded_centered_rms_prop(
@@ -3484,19 +3565,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ApplyGuardedCenteredRmsProp.create(
+        return core.create(
+            _train.ApplyGuardedCenteredRmsProp,
             self.scope,
-            var,
-            mg,
-            ms,
-            mom,
-            lr,
-            rho,
-            momentum,
-            epsilon,
-            grad,
-            *options,
-            use_locking=use_locking,
+            (var, mg, ms, mom, lr, rho, momentum, epsilon, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     def apply_guarded_ftrl(
@@ -3541,22 +3615,17 @@ class TrainOps(core.OpGroup["Ops"]):
                 `linear` solves for continues from that, so small steps add up in a 16-bit
                 weight. Leave it 0 if `lr` changes. Default: 0.0.
         """
-        return _train.ApplyGuardedFtrl.create(
+        return core.create(
+            _train.ApplyGuardedFtrl,
             self.scope,
-            var,
-            accum,
-            linear,
-            grad,
-            lr,
-            l1,
-            l2,
-            l2_shrinkage,
-            lr_power,
-            *options,
-            use_locking=use_locking,
-            warm_start=warm_start,
-            multiply_linear_by_lr=multiply_linear_by_lr,
-            rounding=rounding,
+            (var, accum, linear, grad, lr, l1, l2, l2_shrinkage, lr_power),
+            {
+                "use_locking": use_locking,
+                "warm_start": warm_start,
+                "multiply_linear_by_lr": multiply_linear_by_lr,
+                "rounding": rounding,
+            },
+            options,
         )
 
     def apply_lion(
@@ -3585,8 +3654,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ApplyLion.create(
-            self.scope, var, m, grad, lr, beta1, beta2, *options, use_locking=use_locking
+        return core.create(
+            _train.ApplyLion,
+            self.scope,
+            (var, m, grad, lr, beta1, beta2),
+            {"use_locking": use_locking},
+            options,
         )
 
     def apply_momentum(
@@ -3616,16 +3689,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_nesterov: Look one step ahead along the updated `accum`, as in Nesterov's method.
                 Default: False.
         """
-        return _train.ApplyMomentum.create(
+        return core.create(
+            _train.ApplyMomentum,
             self.scope,
-            var,
-            accum,
-            lr,
-            grad,
-            momentum,
-            *options,
-            use_locking=use_locking,
-            use_nesterov=use_nesterov,
+            (var, accum, lr, grad, momentum),
+            {"use_locking": use_locking, "use_nesterov": use_nesterov},
+            options,
         )
 
     def apply_moving_average(
@@ -3648,8 +3717,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ApplyMovingAverage.create(
-            self.scope, average, value, decay, *options, use_locking=use_locking
+        return core.create(
+            _train.ApplyMovingAverage,
+            self.scope,
+            (average, value, decay),
+            {"use_locking": use_locking},
+            options,
         )
 
     def apply_nadam(
@@ -3690,22 +3763,25 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ApplyNadam.create(
+        return core.create(
+            _train.ApplyNadam,
             self.scope,
-            var,
-            m,
-            v,
-            momentum,
-            next_momentum,
-            momentum_product,
-            beta2_power,
-            lr,
-            beta1,
-            beta2,
-            epsilon,
-            grad,
-            *options,
-            use_locking=use_locking,
+            (
+                var,
+                m,
+                v,
+                momentum,
+                next_momentum,
+                momentum_product,
+                beta2_power,
+                lr,
+                beta1,
+                beta2,
+                epsilon,
+                grad,
+            ),
+            {"use_locking": use_locking},
+            options,
         )
 
     def apply_power_sign(
@@ -3737,17 +3813,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ApplyPowerSign.create(
+        return core.create(
+            _train.ApplyPowerSign,
             self.scope,
-            var,
-            m,
-            lr,
-            logbase,
-            sign_decay,
-            beta,
-            grad,
-            *options,
-            use_locking=use_locking,
+            (var, m, lr, logbase, sign_decay, beta, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     def apply_proximal_adagrad(
@@ -3776,8 +3847,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ApplyProximalAdagrad.create(
-            self.scope, var, accum, lr, l1, l2, grad, *options, use_locking=use_locking
+        return core.create(
+            _train.ApplyProximalAdagrad,
+            self.scope,
+            (var, accum, lr, l1, l2, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     def apply_proximal_gradient_descent(
@@ -3804,8 +3879,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ApplyProximalGradientDescent.create(
-            self.scope, var, alpha, l1, l2, delta, *options, use_locking=use_locking
+        return core.create(
+            _train.ApplyProximalGradientDescent,
+            self.scope,
+            (var, alpha, l1, l2, delta),
+            {"use_locking": use_locking},
+            options,
         )
 
     def apply_ramped_moving_average(
@@ -3832,8 +3911,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ApplyRampedMovingAverage.create(
-            self.scope, average, biased, value, decay, step, *options, use_locking=use_locking
+        return core.create(
+            _train.ApplyRampedMovingAverage,
+            self.scope,
+            (average, biased, value, decay, step),
+            {"use_locking": use_locking},
+            options,
         )
 
     def apply_rms_prop(
@@ -3866,18 +3949,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ApplyRmsProp.create(
+        return core.create(
+            _train.ApplyRmsProp,
             self.scope,
-            var,
-            ms,
-            mom,
-            lr,
-            rho,
-            momentum,
-            epsilon,
-            grad,
-            *options,
-            use_locking=use_locking,
+            (var, ms, mom, lr, rho, momentum, epsilon, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     def apply_rowwise_adagrad(
@@ -3904,8 +3981,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ApplyRowwiseAdagrad.create(
-            self.scope, var, accum, lr, epsilon, grad, *options, use_locking=use_locking
+        return core.create(
+            _train.ApplyRowwiseAdagrad,
+            self.scope,
+            (var, accum, lr, epsilon, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     def apply_unfactored_adafactor(
@@ -3942,19 +4023,15 @@ class TrainOps(core.OpGroup["Ops"]):
             multiply_by_parameter_scale: Multiply `lr` by the root mean square of the weights.
                 Default: True.
         """
-        return _train.ApplyUnfactoredAdafactor.create(
+        return core.create(
+            _train.ApplyUnfactoredAdafactor,
             self.scope,
-            var,
-            v,
-            grad,
-            lr,
-            decay_rate,
-            clipping_threshold,
-            epsilon1,
-            epsilon2,
-            *options,
-            use_locking=use_locking,
-            multiply_by_parameter_scale=multiply_by_parameter_scale,
+            (var, v, grad, lr, decay_rate, clipping_threshold, epsilon1, epsilon2),
+            {
+                "use_locking": use_locking,
+                "multiply_by_parameter_scale": multiply_by_parameter_scale,
+            },
+            options,
         )
 
     def apply_unfactored_adafactor_with_momentum(
@@ -3995,21 +4072,15 @@ class TrainOps(core.OpGroup["Ops"]):
             multiply_by_parameter_scale: Multiply `lr` by the root mean square of the weights.
                 Default: True.
         """
-        return _train.ApplyUnfactoredAdafactorWithMomentum.create(
+        return core.create(
+            _train.ApplyUnfactoredAdafactorWithMomentum,
             self.scope,
-            var,
-            v,
-            m,
-            grad,
-            lr,
-            decay_rate,
-            clipping_threshold,
-            epsilon1,
-            epsilon2,
-            beta1,
-            *options,
-            use_locking=use_locking,
-            multiply_by_parameter_scale=multiply_by_parameter_scale,
+            (var, v, m, grad, lr, decay_rate, clipping_threshold, epsilon1, epsilon2, beta1),
+            {
+                "use_locking": use_locking,
+                "multiply_by_parameter_scale": multiply_by_parameter_scale,
+            },
+            options,
         )
 
     def apply_weight_decay(
@@ -4032,8 +4103,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ApplyWeightDecay.create(
-            self.scope, var, lr, weight_decay, *options, use_locking=use_locking
+        return core.create(
+            _train.ApplyWeightDecay,
+            self.scope,
+            (var, lr, weight_decay),
+            {"use_locking": use_locking},
+            options,
         )
 
     def apply_yogi(
@@ -4073,21 +4148,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_nesterov: Look one step ahead along the updated `m`, as in Nesterov's method.
                 Default: False.
         """
-        return _train.ApplyYogi.create(
+        return core.create(
+            _train.ApplyYogi,
             self.scope,
-            var,
-            m,
-            v,
-            beta1_power,
-            beta2_power,
-            lr,
-            beta1,
-            beta2,
-            epsilon,
-            grad,
-            *options,
-            use_locking=use_locking,
-            use_nesterov=use_nesterov,
+            (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad),
+            {"use_locking": use_locking, "use_nesterov": use_nesterov},
+            options,
         )
 
     def batch_mat_mul(
@@ -4107,7 +4173,9 @@ class TrainOps(core.OpGroup["Ops"]):
             adj_x: Whether to transpose each matrix of `x` first. Default: False.
             adj_y: Whether to transpose each matrix of `y` first. Default: False.
         """
-        return _train.BatchMatMul.create(self.scope, x, y, *options, adj_x=adj_x, adj_y=adj_y)
+        return core.create(
+            _train.BatchMatMul, self.scope, (x, y), {"adj_x": adj_x, "adj_y": adj_y}, options
+        )
 
     def cosine_decay(
         self,
@@ -4129,8 +4197,12 @@ class TrainOps(core.OpGroup["Ops"]):
             start_step: The step from which the schedule counts. Before it, the value is left
                 alone. Default: 0.
         """
-        return _train.CosineDecay.create(
-            self.scope, value, step, cycle_steps, *options, alpha=alpha, start_step=start_step
+        return core.create(
+            _train.CosineDecay,
+            self.scope,
+            (value, step),
+            {"cycle_steps": cycle_steps, "alpha": alpha, "start_step": start_step},
+            options,
         )
 
     def cycle_linear10x_decay(
@@ -4151,8 +4223,12 @@ class TrainOps(core.OpGroup["Ops"]):
             start_step: The step from which the schedule counts. Before it, the value is left
                 alone. Default: 0.
         """
-        return _train.CycleLinear10xDecay.create(
-            self.scope, value, step, cycle_steps, *options, start_step=start_step
+        return core.create(
+            _train.CycleLinear10xDecay,
+            self.scope,
+            (value, step),
+            {"cycle_steps": cycle_steps, "start_step": start_step},
+            options,
         )
 
     def exponential_decay(
@@ -4177,15 +4253,17 @@ class TrainOps(core.OpGroup["Ops"]):
             start_step: The step from which the schedule counts. Before it, the value is left
                 alone. Default: 0.
         """
-        return _train.ExponentialDecay.create(
+        return core.create(
+            _train.ExponentialDecay,
             self.scope,
-            value,
-            step,
-            decay_rate,
-            decay_steps,
-            *options,
-            staircase=staircase,
-            start_step=start_step,
+            (value, step),
+            {
+                "decay_rate": decay_rate,
+                "decay_steps": decay_steps,
+                "staircase": staircase,
+                "start_step": start_step,
+            },
+            options,
         )
 
     def idle_apply_ada_max(
@@ -4218,18 +4296,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.IdleApplyAdaMax.create(
+        return core.create(
+            _train.IdleApplyAdaMax,
             self.scope,
-            var,
-            m,
-            v,
-            beta1_power,
-            lr,
-            beta1,
-            beta2,
-            epsilon,
-            *options,
-            use_locking=use_locking,
+            (var, m, v, beta1_power, lr, beta1, beta2, epsilon),
+            {"use_locking": use_locking},
+            options,
         )
 
     def idle_apply_adam(
@@ -4267,20 +4339,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_nesterov: Look one step ahead along the updated `m`, as in Nesterov's method.
                 Default: False.
         """
-        return _train.IdleApplyAdam.create(
+        return core.create(
+            _train.IdleApplyAdam,
             self.scope,
-            var,
-            m,
-            v,
-            beta1_power,
-            beta2_power,
-            lr,
-            beta1,
-            beta2,
-            epsilon,
-            *options,
-            use_locking=use_locking,
-            use_nesterov=use_nesterov,
+            (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon),
+            {"use_locking": use_locking, "use_nesterov": use_nesterov},
+            options,
         )
 
     def idle_apply_adam_w(
@@ -4317,20 +4381,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.IdleApplyAdamW.create(
+        return core.create(
+            _train.IdleApplyAdamW,
             self.scope,
-            var,
-            m,
-            v,
-            beta1_power,
-            beta2_power,
-            lr,
-            beta1,
-            beta2,
-            epsilon,
-            weight_decay,
-            *options,
-            use_locking=use_locking,
+            (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, weight_decay),
+            {"use_locking": use_locking},
+            options,
         )
 
     def idle_apply_adam_with_amsgrad(
@@ -4367,20 +4423,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.IdleApplyAdamWithAmsgrad.create(
+        return core.create(
+            _train.IdleApplyAdamWithAmsgrad,
             self.scope,
-            var,
-            m,
-            v,
-            vhat,
-            beta1_power,
-            beta2_power,
-            lr,
-            beta1,
-            beta2,
-            epsilon,
-            *options,
-            use_locking=use_locking,
+            (var, m, v, vhat, beta1_power, beta2_power, lr, beta1, beta2, epsilon),
+            {"use_locking": use_locking},
+            options,
         )
 
     def idle_apply_nadam(
@@ -4419,21 +4467,24 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.IdleApplyNadam.create(
+        return core.create(
+            _train.IdleApplyNadam,
             self.scope,
-            var,
-            m,
-            v,
-            momentum,
-            next_momentum,
-            momentum_product,
-            beta2_power,
-            lr,
-            beta1,
-            beta2,
-            epsilon,
-            *options,
-            use_locking=use_locking,
+            (
+                var,
+                m,
+                v,
+                momentum,
+                next_momentum,
+                momentum_product,
+                beta2_power,
+                lr,
+                beta1,
+                beta2,
+                epsilon,
+            ),
+            {"use_locking": use_locking},
+            options,
         )
 
     def idle_apply_yogi(
@@ -4471,20 +4522,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_nesterov: Look one step ahead along the updated `m`, as in Nesterov's method.
                 Default: False.
         """
-        return _train.IdleApplyYogi.create(
+        return core.create(
+            _train.IdleApplyYogi,
             self.scope,
-            var,
-            m,
-            v,
-            beta1_power,
-            beta2_power,
-            lr,
-            beta1,
-            beta2,
-            epsilon,
-            *options,
-            use_locking=use_locking,
-            use_nesterov=use_nesterov,
+            (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon),
+            {"use_locking": use_locking, "use_nesterov": use_nesterov},
+            options,
         )
 
     def limit_norm(
@@ -4500,7 +4543,7 @@ class TrainOps(core.OpGroup["Ops"]):
             norm: The norm of `x`, or of several tensors that include it.
             max_norm: The largest norm that is left alone.
         """
-        return _train.LimitNorm.create(self.scope, x, norm, max_norm)
+        return core.create(_train.LimitNorm, self.scope, (x, norm, max_norm), {})
 
     def moving_average_decay(
         self, decay: core.TensorLike[np.float64], num_updates: core.TensorLike[np.float64]
@@ -4511,7 +4554,7 @@ class TrainOps(core.OpGroup["Ops"]):
             decay: The decay in the long run.
             num_updates: The number of updates so far.
         """
-        return _train.MovingAverageDecay.create(self.scope, decay, num_updates)
+        return core.create(_train.MovingAverageDecay, self.scope, (decay, num_updates), {})
 
     def nadam_schedule(
         self,
@@ -4526,7 +4569,7 @@ class TrainOps(core.OpGroup["Ops"]):
             beta1: The momentum that the schedule approaches.
             earlier_product: The product of the momenta of all earlier steps.
         """
-        return _train.NadamSchedule.create(self.scope, step, beta1, earlier_product)
+        return core.create(_train.NadamSchedule, self.scope, (step, beta1, earlier_product), {})
 
     def resource_apply_ada_max(
         self,
@@ -4560,19 +4603,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ResourceApplyAdaMax.create(
+        return core.create(
+            _train.ResourceApplyAdaMax,
             self.scope,
-            var,
-            m,
-            v,
-            beta1_power,
-            lr,
-            beta1,
-            beta2,
-            epsilon,
-            grad,
-            *options,
-            use_locking=use_locking,
+            (var, m, v, beta1_power, lr, beta1, beta2, epsilon, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     def resource_apply_adadelta(
@@ -4605,17 +4641,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ResourceApplyAdadelta.create(
+        return core.create(
+            _train.ResourceApplyAdadelta,
             self.scope,
-            var,
-            accum,
-            accum_update,
-            lr,
-            rho,
-            epsilon,
-            grad,
-            *options,
-            use_locking=use_locking,
+            (var, accum, accum_update, lr, rho, epsilon, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     def resource_apply_adagrad(
@@ -4645,16 +4676,12 @@ class TrainOps(core.OpGroup["Ops"]):
             update_slots: Add the squared gradient to `accum`. If false, `accum` is only read.
                 Default: True.
         """
-        return _train.ResourceApplyAdagrad.create(
+        return core.create(
+            _train.ResourceApplyAdagrad,
             self.scope,
-            var,
-            accum,
-            lr,
-            epsilon,
-            grad,
-            *options,
-            use_locking=use_locking,
-            update_slots=update_slots,
+            (var, accum, lr, epsilon, grad),
+            {"use_locking": use_locking, "update_slots": update_slots},
+            options,
         )
 
     def resource_apply_adagrad_da(
@@ -4690,18 +4717,21 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ResourceApplyAdagradDa.create(
+        return core.create(
+            _train.ResourceApplyAdagradDa,
             self.scope,
-            var,
-            gradient_accumulator,
-            gradient_squared_accumulator,
-            grad,
-            lr,
-            l1,
-            l2,
-            global_step,
-            *options,
-            use_locking=use_locking,
+            (
+                var,
+                gradient_accumulator,
+                gradient_squared_accumulator,
+                grad,
+                lr,
+                l1,
+                l2,
+                global_step,
+            ),
+            {"use_locking": use_locking},
+            options,
         )
 
     def resource_apply_adagrad_v1(
@@ -4729,15 +4759,12 @@ class TrainOps(core.OpGroup["Ops"]):
             update_slots: Add the squared gradient to `accum`. If false, `accum` is only read.
                 Default: True.
         """
-        return _train.ResourceApplyAdagradV1.create(
+        return core.create(
+            _train.ResourceApplyAdagradV1,
             self.scope,
-            var,
-            accum,
-            lr,
-            grad,
-            *options,
-            use_locking=use_locking,
-            update_slots=update_slots,
+            (var, accum, lr, grad),
+            {"use_locking": use_locking, "update_slots": update_slots},
+            options,
         )
 
     def resource_apply_adam(
@@ -4777,21 +4804,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_nesterov: Look one step ahead along the updated `m`, as in Nesterov's method.
                 Default: False.
         """
-        return _train.ResourceApplyAdam.create(
+        return core.create(
+            _train.ResourceApplyAdam,
             self.scope,
-            var,
-            m,
-            v,
-            beta1_power,
-            beta2_power,
-            lr,
-            beta1,
-            beta2,
-            epsilon,
-            grad,
-            *options,
-            use_locking=use_locking,
-            use_nesterov=use_nesterov,
+            (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad),
+            {"use_locking": use_locking, "use_nesterov": use_nesterov},
+            options,
         )
 
     def resource_apply_adam_w(
@@ -4830,21 +4848,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ResourceApplyAdamW.create(
+        return core.create(
+            _train.ResourceApplyAdamW,
             self.scope,
-            var,
-            m,
-            v,
-            beta1_power,
-            beta2_power,
-            lr,
-            beta1,
-            beta2,
-            epsilon,
-            weight_decay,
-            grad,
-            *options,
-            use_locking=use_locking,
+            (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, weight_decay, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     def resource_apply_adam_with_amsgrad(
@@ -4883,21 +4892,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ResourceApplyAdamWithAmsgrad.create(
+        return core.create(
+            _train.ResourceApplyAdamWithAmsgrad,
             self.scope,
-            var,
-            m,
-            v,
-            vhat,
-            beta1_power,
-            beta2_power,
-            lr,
-            beta1,
-            beta2,
-            epsilon,
-            grad,
-            *options,
-            use_locking=use_locking,
+            (var, m, v, vhat, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     def resource_apply_add_sign(
@@ -4929,8 +4929,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ResourceApplyAddSign.create(
-            self.scope, var, m, lr, alpha, sign_decay, beta, grad, *options, use_locking=use_locking
+        return core.create(
+            _train.ResourceApplyAddSign,
+            self.scope,
+            (var, m, lr, alpha, sign_decay, beta, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     def resource_apply_centered_rms_prop(
@@ -4965,19 +4969,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ResourceApplyCenteredRmsProp.create(
+        return core.create(
+            _train.ResourceApplyCenteredRmsProp,
             self.scope,
-            var,
-            mg,
-            ms,
-            mom,
-            lr,
-            rho,
-            momentum,
-            epsilon,
-            grad,
-            *options,
-            use_locking=use_locking,
+            (var, mg, ms, mom, lr, rho, momentum, epsilon, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     def resource_apply_ftrl(
@@ -5018,20 +5015,12 @@ class TrainOps(core.OpGroup["Ops"]):
             multiply_linear_by_lr: Keep `linear` scaled by `lr`, so that nothing is divided by
                 `lr` and it may be zero. Default: False.
         """
-        return _train.ResourceApplyFtrl.create(
+        return core.create(
+            _train.ResourceApplyFtrl,
             self.scope,
-            var,
-            accum,
-            linear,
-            grad,
-            lr,
-            l1,
-            l2,
-            l2_shrinkage,
-            lr_power,
-            *options,
-            use_locking=use_locking,
-            multiply_linear_by_lr=multiply_linear_by_lr,
+            (var, accum, linear, grad, lr, l1, l2, l2_shrinkage, lr_power),
+            {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr},
+            options,
         )
 
     def resource_apply_ftrl_v1(
@@ -5069,19 +5058,12 @@ class TrainOps(core.OpGroup["Ops"]):
             multiply_linear_by_lr: Keep `linear` scaled by `lr`, so that nothing is divided by
                 `lr` and it may be zero. Default: False.
         """
-        return _train.ResourceApplyFtrlV1.create(
+        return core.create(
+            _train.ResourceApplyFtrlV1,
             self.scope,
-            var,
-            accum,
-            linear,
-            grad,
-            lr,
-            l1,
-            l2,
-            lr_power,
-            *options,
-            use_locking=use_locking,
-            multiply_linear_by_lr=multiply_linear_by_lr,
+            (var, accum, linear, grad, lr, l1, l2, lr_power),
+            {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr},
+            options,
         )
 
     def resource_apply_gradient_descent(
@@ -5104,8 +5086,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ResourceApplyGradientDescent.create(
-            self.scope, var, alpha, delta, *options, use_locking=use_locking
+        return core.create(
+            _train.ResourceApplyGradientDescent,
+            self.scope,
+            (var, alpha, delta),
+            {"use_locking": use_locking},
+            options,
         )
 
     def resource_apply_keras_momentum(
@@ -5135,16 +5121,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_nesterov: Look one step ahead along the updated `accum`, as in Nesterov's method.
                 Default: False.
         """
-        return _train.ResourceApplyKerasMomentum.create(
+        return core.create(
+            _train.ResourceApplyKerasMomentum,
             self.scope,
-            var,
-            accum,
-            lr,
-            grad,
-            momentum,
-            *options,
-            use_locking=use_locking,
-            use_nesterov=use_nesterov,
+            (var, accum, lr, grad, momentum),
+            {"use_locking": use_locking, "use_nesterov": use_nesterov},
+            options,
         )
 
     def resource_apply_lion(
@@ -5173,8 +5155,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ResourceApplyLion.create(
-            self.scope, var, m, grad, lr, beta1, beta2, *options, use_locking=use_locking
+        return core.create(
+            _train.ResourceApplyLion,
+            self.scope,
+            (var, m, grad, lr, beta1, beta2),
+            {"use_locking": use_locking},
+            options,
         )
 
     def resource_apply_momentum(
@@ -5204,16 +5190,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_nesterov: Look one step ahead along the updated `accum`, as in Nesterov's method.
                 Default: False.
         """
-        return _train.ResourceApplyMomentum.create(
+        return core.create(
+            _train.ResourceApplyMomentum,
             self.scope,
-            var,
-            accum,
-            lr,
-            grad,
-            momentum,
-            *options,
-            use_locking=use_locking,
-            use_nesterov=use_nesterov,
+            (var, accum, lr, grad, momentum),
+            {"use_locking": use_locking, "use_nesterov": use_nesterov},
+            options,
         )
 
     def resource_apply_nadam(
@@ -5254,22 +5236,25 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ResourceApplyNadam.create(
+        return core.create(
+            _train.ResourceApplyNadam,
             self.scope,
-            var,
-            m,
-            v,
-            momentum,
-            next_momentum,
-            momentum_product,
-            beta2_power,
-            lr,
-            beta1,
-            beta2,
-            epsilon,
-            grad,
-            *options,
-            use_locking=use_locking,
+            (
+                var,
+                m,
+                v,
+                momentum,
+                next_momentum,
+                momentum_product,
+                beta2_power,
+                lr,
+                beta1,
+                beta2,
+                epsilon,
+                grad,
+            ),
+            {"use_locking": use_locking},
+            options,
         )
 
     def resource_apply_power_sign(
@@ -5301,17 +5286,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ResourceApplyPowerSign.create(
+        return core.create(
+            _train.ResourceApplyPowerSign,
             self.scope,
-            var,
-            m,
-            lr,
-            logbase,
-            sign_decay,
-            beta,
-            grad,
-            *options,
-            use_locking=use_locking,
+            (var, m, lr, logbase, sign_decay, beta, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     def resource_apply_proximal_adagrad(
@@ -5340,8 +5320,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ResourceApplyProximalAdagrad.create(
-            self.scope, var, accum, lr, l1, l2, grad, *options, use_locking=use_locking
+        return core.create(
+            _train.ResourceApplyProximalAdagrad,
+            self.scope,
+            (var, accum, lr, l1, l2, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     def resource_apply_proximal_gradient_descent(
@@ -5368,8 +5352,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ResourceApplyProximalGradientDescent.create(
-            self.scope, var, alpha, l1, l2, delta, *options, use_locking=use_locking
+        return core.create(
+            _train.ResourceApplyProximalGradientDescent,
+            self.scope,
+            (var, alpha, l1, l2, delta),
+            {"use_locking": use_locking},
+            options,
         )
 
     def resource_apply_rms_prop(
@@ -5402,18 +5390,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ResourceApplyRmsProp.create(
+        return core.create(
+            _train.ResourceApplyRmsProp,
             self.scope,
-            var,
-            ms,
-            mom,
-            lr,
-            rho,
-            momentum,
-            epsilon,
-            grad,
-            *options,
-            use_locking=use_locking,
+            (var, ms, mom, lr, rho, momentum, epsilon, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     def resource_apply_rowwise_adagrad(
@@ -5440,8 +5422,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ResourceApplyRowwiseAdagrad.create(
-            self.scope, var, accum, lr, epsilon, grad, *options, use_locking=use_locking
+        return core.create(
+            _train.ResourceApplyRowwiseAdagrad,
+            self.scope,
+            (var, accum, lr, epsilon, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     def resource_apply_yogi(
@@ -5481,21 +5467,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_nesterov: Look one step ahead along the updated `m`, as in Nesterov's method.
                 Default: False.
         """
-        return _train.ResourceApplyYogi.create(
+        return core.create(
+            _train.ResourceApplyYogi,
             self.scope,
-            var,
-            m,
-            v,
-            beta1_power,
-            beta2_power,
-            lr,
-            beta1,
-            beta2,
-            epsilon,
-            grad,
-            *options,
-            use_locking=use_locking,
-            use_nesterov=use_nesterov,
+            (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad),
+            {"use_locking": use_locking, "use_nesterov": use_nesterov},
+            options,
         )
 
     def resource_sparse_apply_ada_max(
@@ -5533,20 +5510,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ResourceSparseApplyAdaMax.create(
+        return core.create(
+            _train.ResourceSparseApplyAdaMax,
             self.scope,
-            var,
-            m,
-            v,
-            beta1_power,
-            lr,
-            beta1,
-            beta2,
-            epsilon,
-            grad,
-            indices,
-            *options,
-            use_locking=use_locking,
+            (var, m, v, beta1_power, lr, beta1, beta2, epsilon, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     def resource_sparse_apply_adadelta(
@@ -5583,18 +5552,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ResourceSparseApplyAdadelta.create(
+        return core.create(
+            _train.ResourceSparseApplyAdadelta,
             self.scope,
-            var,
-            accum,
-            accum_update,
-            lr,
-            rho,
-            epsilon,
-            grad,
-            indices,
-            *options,
-            use_locking=use_locking,
+            (var, accum, accum_update, lr, rho, epsilon, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     def resource_sparse_apply_adagrad(
@@ -5625,16 +5588,12 @@ class TrainOps(core.OpGroup["Ops"]):
             update_slots: Add the squared gradient to `accum`. If false, `accum` is only read.
                 Default: True.
         """
-        return _train.ResourceSparseApplyAdagrad.create(
+        return core.create(
+            _train.ResourceSparseApplyAdagrad,
             self.scope,
-            var,
-            accum,
-            lr,
-            grad,
-            indices,
-            *options,
-            use_locking=use_locking,
-            update_slots=update_slots,
+            (var, accum, lr, grad, indices),
+            {"use_locking": use_locking, "update_slots": update_slots},
+            options,
         )
 
     def resource_sparse_apply_adagrad_da(
@@ -5673,19 +5632,22 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ResourceSparseApplyAdagradDa.create(
+        return core.create(
+            _train.ResourceSparseApplyAdagradDa,
             self.scope,
-            var,
-            gradient_accumulator,
-            gradient_squared_accumulator,
-            grad,
-            indices,
-            lr,
-            l1,
-            l2,
-            global_step,
-            *options,
-            use_locking=use_locking,
+            (
+                var,
+                gradient_accumulator,
+                gradient_squared_accumulator,
+                grad,
+                indices,
+                lr,
+                l1,
+                l2,
+                global_step,
+            ),
+            {"use_locking": use_locking},
+            options,
         )
 
     def resource_sparse_apply_adagrad_v2(
@@ -5718,17 +5680,12 @@ class TrainOps(core.OpGroup["Ops"]):
             update_slots: Add the squared gradient to `accum`. If false, `accum` is only read.
                 Default: True.
         """
-        return _train.ResourceSparseApplyAdagradV2.create(
+        return core.create(
+            _train.ResourceSparseApplyAdagradV2,
             self.scope,
-            var,
-            accum,
-            lr,
-            epsilon,
-            grad,
-            indices,
-            *options,
-            use_locking=use_locking,
-            update_slots=update_slots,
+            (var, accum, lr, epsilon, grad, indices),
+            {"use_locking": use_locking, "update_slots": update_slots},
+            options,
         )
 
     def resource_sparse_apply_adam(
@@ -5771,22 +5728,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_nesterov: Look one step ahead along the updated `m`, as in Nesterov's method.
                 Default: False.
         """
-        return _train.ResourceSparseApplyAdam.create(
+        return core.create(
+            _train.ResourceSparseApplyAdam,
             self.scope,
-            var,
-            m,
-            v,
-            beta1_power,
-            beta2_power,
-            lr,
-            beta1,
-            beta2,
-            epsilon,
-            grad,
-            indices,
-            *options,
-            use_locking=use_locking,
-            use_nesterov=use_nesterov,
+            (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad, indices),
+            {"use_locking": use_locking, "use_nesterov": use_nesterov},
+            options,
         )
 
     def resource_sparse_apply_adam_w(
@@ -5828,22 +5775,25 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ResourceSparseApplyAdamW.create(
+        return core.create(
+            _train.ResourceSparseApplyAdamW,
             self.scope,
-            var,
-            m,
-            v,
-            beta1_power,
-            beta2_power,
-            lr,
-            beta1,
-            beta2,
-            epsilon,
-            weight_decay,
-            grad,
-            indices,
-            *options,
-            use_locking=use_locking,
+            (
+                var,
+                m,
+                v,
+                beta1_power,
+                beta2_power,
+                lr,
+                beta1,
+                beta2,
+                epsilon,
+                weight_decay,
+                grad,
+                indices,
+            ),
+            {"use_locking": use_locking},
+            options,
         )
 
     def resource_sparse_apply_adam_with_amsgrad(
@@ -5885,22 +5835,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ResourceSparseApplyAdamWithAmsgrad.create(
+        return core.create(
+            _train.ResourceSparseApplyAdamWithAmsgrad,
             self.scope,
-            var,
-            m,
-            v,
-            vhat,
-            beta1_power,
-            beta2_power,
-            lr,
-            beta1,
-            beta2,
-            epsilon,
-            grad,
-            indices,
-            *options,
-            use_locking=use_locking,
+            (var, m, v, vhat, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     def resource_sparse_apply_centered_rms_prop(
@@ -5938,20 +5878,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ResourceSparseApplyCenteredRmsProp.create(
+        return core.create(
+            _train.ResourceSparseApplyCenteredRmsProp,
             self.scope,
-            var,
-            mg,
-            ms,
-            mom,
-            lr,
-            rho,
-            momentum,
-            epsilon,
-            grad,
-            indices,
-            *options,
-            use_locking=use_locking,
+            (var, mg, ms, mom, lr, rho, momentum, epsilon, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     def resource_sparse_apply_ftrl(
@@ -5995,21 +5927,12 @@ class TrainOps(core.OpGroup["Ops"]):
             multiply_linear_by_lr: Keep `linear` scaled by `lr`, so that nothing is divided by
                 `lr` and it may be zero. Default: False.
         """
-        return _train.ResourceSparseApplyFtrl.create(
+        return core.create(
+            _train.ResourceSparseApplyFtrl,
             self.scope,
-            var,
-            accum,
-            linear,
-            grad,
-            indices,
-            lr,
-            l1,
-            l2,
-            l2_shrinkage,
-            lr_power,
-            *options,
-            use_locking=use_locking,
-            multiply_linear_by_lr=multiply_linear_by_lr,
+            (var, accum, linear, grad, indices, lr, l1, l2, l2_shrinkage, lr_power),
+            {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr},
+            options,
         )
 
     def resource_sparse_apply_ftrl_v1(
@@ -6050,20 +5973,12 @@ class TrainOps(core.OpGroup["Ops"]):
             multiply_linear_by_lr: Keep `linear` scaled by `lr`, so that nothing is divided by
                 `lr` and it may be zero. Default: False.
         """
-        return _train.ResourceSparseApplyFtrlV1.create(
+        return core.create(
+            _train.ResourceSparseApplyFtrlV1,
             self.scope,
-            var,
-            accum,
-            linear,
-            grad,
-            indices,
-            lr,
-            l1,
-            l2,
-            lr_power,
-            *options,
-            use_locking=use_locking,
-            multiply_linear_by_lr=multiply_linear_by_lr,
+            (var, accum, linear, grad, indices, lr, l1, l2, lr_power),
+            {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr},
+            options,
         )
 
     def resource_sparse_apply_gradient_descent(
@@ -6089,8 +6004,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ResourceSparseApplyGradientDescent.create(
-            self.scope, var, alpha, delta, indices, *options, use_locking=use_locking
+        return core.create(
+            _train.ResourceSparseApplyGradientDescent,
+            self.scope,
+            (var, alpha, delta, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     def resource_sparse_apply_keras_momentum(
@@ -6123,17 +6042,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_nesterov: Look one step ahead along the updated `accum`, as in Nesterov's method.
                 Default: False.
         """
-        return _train.ResourceSparseApplyKerasMomentum.create(
+        return core.create(
+            _train.ResourceSparseApplyKerasMomentum,
             self.scope,
-            var,
-            accum,
-            lr,
-            grad,
-            indices,
-            momentum,
-            *options,
-            use_locking=use_locking,
-            use_nesterov=use_nesterov,
+            (var, accum, lr, grad, indices, momentum),
+            {"use_locking": use_locking, "use_nesterov": use_nesterov},
+            options,
         )
 
     def resource_sparse_apply_lion(
@@ -6165,8 +6079,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ResourceSparseApplyLion.create(
-            self.scope, var, m, grad, indices, lr, beta1, beta2, *options, use_locking=use_locking
+        return core.create(
+            _train.ResourceSparseApplyLion,
+            self.scope,
+            (var, m, grad, indices, lr, beta1, beta2),
+            {"use_locking": use_locking},
+            options,
         )
 
     def resource_sparse_apply_momentum(
@@ -6199,17 +6117,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_nesterov: Look one step ahead along the updated `accum`, as in Nesterov's method.
                 Default: False.
         """
-        return _train.ResourceSparseApplyMomentum.create(
+        return core.create(
+            _train.ResourceSparseApplyMomentum,
             self.scope,
-            var,
-            accum,
-            lr,
-            grad,
-            indices,
-            momentum,
-            *options,
-            use_locking=use_locking,
-            use_nesterov=use_nesterov,
+            (var, accum, lr, grad, indices, momentum),
+            {"use_locking": use_locking, "use_nesterov": use_nesterov},
+            options,
         )
 
     def resource_sparse_apply_nadam(
@@ -6253,23 +6166,26 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ResourceSparseApplyNadam.create(
+        return core.create(
+            _train.ResourceSparseApplyNadam,
             self.scope,
-            var,
-            m,
-            v,
-            momentum,
-            next_momentum,
-            momentum_product,
-            beta2_power,
-            lr,
-            beta1,
-            beta2,
-            epsilon,
-            grad,
-            indices,
-            *options,
-            use_locking=use_locking,
+            (
+                var,
+                m,
+                v,
+                momentum,
+                next_momentum,
+                momentum_product,
+                beta2_power,
+                lr,
+                beta1,
+                beta2,
+                epsilon,
+                grad,
+                indices,
+            ),
+            {"use_locking": use_locking},
+            options,
         )
 
     def resource_sparse_apply_proximal_adagrad(
@@ -6301,8 +6217,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ResourceSparseApplyProximalAdagrad.create(
-            self.scope, var, accum, lr, l1, l2, grad, indices, *options, use_locking=use_locking
+        return core.create(
+            _train.ResourceSparseApplyProximalAdagrad,
+            self.scope,
+            (var, accum, lr, l1, l2, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     def resource_sparse_apply_proximal_gradient_descent(
@@ -6332,8 +6252,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ResourceSparseApplyProximalGradientDescent.create(
-            self.scope, var, alpha, l1, l2, grad, indices, *options, use_locking=use_locking
+        return core.create(
+            _train.ResourceSparseApplyProximalGradientDescent,
+            self.scope,
+            (var, alpha, l1, l2, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     def resource_sparse_apply_rms_prop(
@@ -6369,19 +6293,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ResourceSparseApplyRmsProp.create(
+        return core.create(
+            _train.ResourceSparseApplyRmsProp,
             self.scope,
-            var,
-            ms,
-            mom,
-            lr,
-            rho,
-            momentum,
-            epsilon,
-            grad,
-            indices,
-            *options,
-            use_locking=use_locking,
+            (var, ms, mom, lr, rho, momentum, epsilon, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     def resource_sparse_apply_rowwise_adagrad(
@@ -6411,8 +6328,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.ResourceSparseApplyRowwiseAdagrad.create(
-            self.scope, var, accum, lr, epsilon, grad, indices, *options, use_locking=use_locking
+        return core.create(
+            _train.ResourceSparseApplyRowwiseAdagrad,
+            self.scope,
+            (var, accum, lr, epsilon, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     def resource_sparse_apply_yogi(
@@ -6455,22 +6376,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_nesterov: Look one step ahead along the updated `m`, as in Nesterov's method.
                 Default: False.
         """
-        return _train.ResourceSparseApplyYogi.create(
+        return core.create(
+            _train.ResourceSparseApplyYogi,
             self.scope,
-            var,
-            m,
-            v,
-            beta1_power,
-            beta2_power,
-            lr,
-            beta1,
-            beta2,
-            epsilon,
-            grad,
-            indices,
-            *options,
-            use_locking=use_locking,
-            use_nesterov=use_nesterov,
+            (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad, indices),
+            {"use_locking": use_locking, "use_nesterov": use_nesterov},
+            options,
         )
 
     def rsqrt_decay(
@@ -6495,15 +6406,17 @@ class TrainOps(core.OpGroup["Ops"]):
             start_step: The step from which the schedule counts. Before it, the value is left
                 alone. Default: 0.
         """
-        return _train.RsqrtDecay.create(
+        return core.create(
+            _train.RsqrtDecay,
             self.scope,
-            value,
-            step,
-            *options,
-            decay_factor=decay_factor,
-            decay_threshold=decay_threshold,
-            decay_steps=decay_steps,
-            start_step=start_step,
+            (value, step),
+            {
+                "decay_factor": decay_factor,
+                "decay_threshold": decay_threshold,
+                "decay_steps": decay_steps,
+                "start_step": start_step,
+            },
+            options,
         )
 
     def sparse_apply_ada_max(
@@ -6541,20 +6454,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.SparseApplyAdaMax.create(
+        return core.create(
+            _train.SparseApplyAdaMax,
             self.scope,
-            var,
-            m,
-            v,
-            beta1_power,
-            lr,
-            beta1,
-            beta2,
-            epsilon,
-            grad,
-            indices,
-            *options,
-            use_locking=use_locking,
+            (var, m, v, beta1_power, lr, beta1, beta2, epsilon, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     def sparse_apply_adadelta(
@@ -6591,18 +6496,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.SparseApplyAdadelta.create(
+        return core.create(
+            _train.SparseApplyAdadelta,
             self.scope,
-            var,
-            accum,
-            accum_update,
-            lr,
-            rho,
-            epsilon,
-            grad,
-            indices,
-            *options,
-            use_locking=use_locking,
+            (var, accum, accum_update, lr, rho, epsilon, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     def sparse_apply_adagrad(
@@ -6635,17 +6534,12 @@ class TrainOps(core.OpGroup["Ops"]):
             update_slots: Add the squared gradient to `accum`. If false, `accum` is only read.
                 Default: True.
         """
-        return _train.SparseApplyAdagrad.create(
+        return core.create(
+            _train.SparseApplyAdagrad,
             self.scope,
-            var,
-            accum,
-            lr,
-            epsilon,
-            grad,
-            indices,
-            *options,
-            use_locking=use_locking,
-            update_slots=update_slots,
+            (var, accum, lr, epsilon, grad, indices),
+            {"use_locking": use_locking, "update_slots": update_slots},
+            options,
         )
 
     def sparse_apply_adagrad_da(
@@ -6684,19 +6578,22 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.SparseApplyAdagradDa.create(
+        return core.create(
+            _train.SparseApplyAdagradDa,
             self.scope,
-            var,
-            gradient_accumulator,
-            gradient_squared_accumulator,
-            grad,
-            indices,
-            lr,
-            l1,
-            l2,
-            global_step,
-            *options,
-            use_locking=use_locking,
+            (
+                var,
+                gradient_accumulator,
+                gradient_squared_accumulator,
+                grad,
+                indices,
+                lr,
+                l1,
+                l2,
+                global_step,
+            ),
+            {"use_locking": use_locking},
+            options,
         )
 
     def sparse_apply_adagrad_v1(
@@ -6727,16 +6624,12 @@ class TrainOps(core.OpGroup["Ops"]):
             update_slots: Add the squared gradient to `accum`. If false, `accum` is only read.
                 Default: True.
         """
-        return _train.SparseApplyAdagradV1.create(
+        return core.create(
+            _train.SparseApplyAdagradV1,
             self.scope,
-            var,
-            accum,
-            lr,
-            grad,
-            indices,
-            *options,
-            use_locking=use_locking,
-            update_slots=update_slots,
+            (var, accum, lr, grad, indices),
+            {"use_locking": use_locking, "update_slots": update_slots},
+            options,
         )
 
     def sparse_apply_adam(
@@ -6779,22 +6672,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_nesterov: Look one step ahead along the updated `m`, as in Nesterov's method.
                 Default: False.
         """
-        return _train.SparseApplyAdam.create(
+        return core.create(
+            _train.SparseApplyAdam,
             self.scope,
-            var,
-            m,
-            v,
-            beta1_power,
-            beta2_power,
-            lr,
-            beta1,
-            beta2,
-            epsilon,
-            grad,
-            indices,
-            *options,
-            use_locking=use_locking,
-            use_nesterov=use_nesterov,
+            (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad, indices),
+            {"use_locking": use_locking, "use_nesterov": use_nesterov},
+            options,
         )
 
     def sparse_apply_adam_w(
@@ -6836,22 +6719,25 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.SparseApplyAdamW.create(
+        return core.create(
+            _train.SparseApplyAdamW,
             self.scope,
-            var,
-            m,
-            v,
-            beta1_power,
-            beta2_power,
-            lr,
-            beta1,
-            beta2,
-            epsilon,
-            weight_decay,
-            grad,
-            indices,
-            *options,
-            use_locking=use_locking,
+            (
+                var,
+                m,
+                v,
+                beta1_power,
+                beta2_power,
+                lr,
+                beta1,
+                beta2,
+                epsilon,
+                weight_decay,
+                grad,
+                indices,
+            ),
+            {"use_locking": use_locking},
+            options,
         )
 
     def sparse_apply_adam_with_amsgrad(
@@ -6893,22 +6779,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.SparseApplyAdamWithAmsgrad.create(
+        return core.create(
+            _train.SparseApplyAdamWithAmsgrad,
             self.scope,
-            var,
-            m,
-            v,
-            vhat,
-            beta1_power,
-            beta2_power,
-            lr,
-            beta1,
-            beta2,
-            epsilon,
-            grad,
-            indices,
-            *options,
-            use_locking=use_locking,
+            (var, m, v, vhat, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     def sparse_apply_centered_rms_prop(
@@ -6946,20 +6822,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.SparseApplyCenteredRmsProp.create(
+        return core.create(
+            _train.SparseApplyCenteredRmsProp,
             self.scope,
-            var,
-            mg,
-            ms,
-            mom,
-            lr,
-            rho,
-            momentum,
-            epsilon,
-            grad,
-            indices,
-            *options,
-            use_locking=use_locking,
+            (var, mg, ms, mom, lr, rho, momentum, epsilon, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     def sparse_apply_ftrl(
@@ -7003,21 +6871,12 @@ class TrainOps(core.OpGroup["Ops"]):
             multiply_linear_by_lr: Keep `linear` scaled by `lr`, so that nothing is divided by
                 `lr` and it may be zero. Default: False.
         """
-        return _train.SparseApplyFtrl.create(
+        return core.create(
+            _train.SparseApplyFtrl,
             self.scope,
-            var,
-            accum,
-            linear,
-            grad,
-            indices,
-            lr,
-            l1,
-            l2,
-            l2_shrinkage,
-            lr_power,
-            *options,
-            use_locking=use_locking,
-            multiply_linear_by_lr=multiply_linear_by_lr,
+            (var, accum, linear, grad, indices, lr, l1, l2, l2_shrinkage, lr_power),
+            {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr},
+            options,
         )
 
     def sparse_apply_ftrl_v1(
@@ -7058,20 +6917,12 @@ class TrainOps(core.OpGroup["Ops"]):
             multiply_linear_by_lr: Keep `linear` scaled by `lr`, so that nothing is divided by
                 `lr` and it may be zero. Default: False.
         """
-        return _train.SparseApplyFtrlV1.create(
+        return core.create(
+            _train.SparseApplyFtrlV1,
             self.scope,
-            var,
-            accum,
-            linear,
-            grad,
-            indices,
-            lr,
-            l1,
-            l2,
-            lr_power,
-            *options,
-            use_locking=use_locking,
-            multiply_linear_by_lr=multiply_linear_by_lr,
+            (var, accum, linear, grad, indices, lr, l1, l2, lr_power),
+            {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr},
+            options,
         )
 
     def sparse_apply_ftrl_warm_start(
@@ -7105,18 +6956,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.SparseApplyFtrlWarmStart.create(
+        return core.create(
+            _train.SparseApplyFtrlWarmStart,
             self.scope,
-            var,
-            accum,
-            linear,
-            indices,
-            lr,
-            l1,
-            l2,
-            lr_power,
-            *options,
-            use_locking=use_locking,
+            (var, accum, linear, indices, lr, l1, l2, lr_power),
+            {"use_locking": use_locking},
+            options,
         )
 
     def sparse_apply_gradient_descent(
@@ -7142,8 +6987,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.SparseApplyGradientDescent.create(
-            self.scope, var, alpha, delta, indices, *options, use_locking=use_locking
+        return core.create(
+            _train.SparseApplyGradientDescent,
+            self.scope,
+            (var, alpha, delta, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     def sparse_apply_guarded_adagrad_da(
@@ -7190,22 +7039,27 @@ class TrainOps(core.OpGroup["Ops"]):
                 missed. Default: False.
             rounding: The relative error of a stored weight, if it is 16-bit. Default: 0.0.
         """
-        return _train.SparseApplyGuardedAdagradDa.create(
+        return core.create(
+            _train.SparseApplyGuardedAdagradDa,
             self.scope,
-            var,
-            gradient_accumulator,
-            gradient_squared_accumulator,
-            grad,
-            indices,
-            lr,
-            l1,
-            l2,
-            global_step,
-            *options,
-            use_locking=use_locking,
-            warm_start=warm_start,
-            constant_rate=constant_rate,
-            rounding=rounding,
+            (
+                var,
+                gradient_accumulator,
+                gradient_squared_accumulator,
+                grad,
+                indices,
+                lr,
+                l1,
+                l2,
+                global_step,
+            ),
+            {
+                "use_locking": use_locking,
+                "warm_start": warm_start,
+                "constant_rate": constant_rate,
+                "rounding": rounding,
+            },
+            options,
         )
 
     def sparse_apply_guarded_centered_rms_prop(
@@ -7243,20 +7097,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.SparseApplyGuardedCenteredRmsProp.create(
+        return core.create(
+            _train.SparseApplyGuardedCenteredRmsProp,
             self.scope,
-            var,
-            mg,
-            ms,
-            mom,
-            lr,
-            rho,
-            momentum,
-            epsilon,
-            grad,
-            indices,
-            *options,
-            use_locking=use_locking,
+            (var, mg, ms, mom, lr, rho, momentum, epsilon, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     def sparse_apply_guarded_ftrl(
@@ -7304,23 +7150,17 @@ class TrainOps(core.OpGroup["Ops"]):
                 `linear` solves for continues from that, so small steps add up in a 16-bit
                 weight. Leave it 0 if `lr` changes. Default: 0.0.
         """
-        return _train.SparseApplyGuardedFtrl.create(
+        return core.create(
+            _train.SparseApplyGuardedFtrl,
             self.scope,
-            var,
-            accum,
-            linear,
-            grad,
-            indices,
-            lr,
-            l1,
-            l2,
-            l2_shrinkage,
-            lr_power,
-            *options,
-            use_locking=use_locking,
-            warm_start=warm_start,
-            multiply_linear_by_lr=multiply_linear_by_lr,
-            rounding=rounding,
+            (var, accum, linear, grad, indices, lr, l1, l2, l2_shrinkage, lr_power),
+            {
+                "use_locking": use_locking,
+                "warm_start": warm_start,
+                "multiply_linear_by_lr": multiply_linear_by_lr,
+                "rounding": rounding,
+            },
+            options,
         )
 
     def sparse_apply_lion(
@@ -7352,8 +7192,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.SparseApplyLion.create(
-            self.scope, var, m, grad, indices, lr, beta1, beta2, *options, use_locking=use_locking
+        return core.create(
+            _train.SparseApplyLion,
+            self.scope,
+            (var, m, grad, indices, lr, beta1, beta2),
+            {"use_locking": use_locking},
+            options,
         )
 
     def sparse_apply_momentum(
@@ -7386,17 +7230,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_nesterov: Look one step ahead along the updated `accum`, as in Nesterov's method.
                 Default: False.
         """
-        return _train.SparseApplyMomentum.create(
+        return core.create(
+            _train.SparseApplyMomentum,
             self.scope,
-            var,
-            accum,
-            lr,
-            grad,
-            indices,
-            momentum,
-            *options,
-            use_locking=use_locking,
-            use_nesterov=use_nesterov,
+            (var, accum, lr, grad, indices, momentum),
+            {"use_locking": use_locking, "use_nesterov": use_nesterov},
+            options,
         )
 
     def sparse_apply_nadam(
@@ -7440,23 +7279,26 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.SparseApplyNadam.create(
+        return core.create(
+            _train.SparseApplyNadam,
             self.scope,
-            var,
-            m,
-            v,
-            momentum,
-            next_momentum,
-            momentum_product,
-            beta2_power,
-            lr,
-            beta1,
-            beta2,
-            epsilon,
-            grad,
-            indices,
-            *options,
-            use_locking=use_locking,
+            (
+                var,
+                m,
+                v,
+                momentum,
+                next_momentum,
+                momentum_product,
+                beta2_power,
+                lr,
+                beta1,
+                beta2,
+                epsilon,
+                grad,
+                indices,
+            ),
+            {"use_locking": use_locking},
+            options,
         )
 
     def sparse_apply_proximal_adagrad(
@@ -7488,8 +7330,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.SparseApplyProximalAdagrad.create(
-            self.scope, var, accum, lr, l1, l2, grad, indices, *options, use_locking=use_locking
+        return core.create(
+            _train.SparseApplyProximalAdagrad,
+            self.scope,
+            (var, accum, lr, l1, l2, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     def sparse_apply_proximal_gradient_descent(
@@ -7519,8 +7365,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.SparseApplyProximalGradientDescent.create(
-            self.scope, var, alpha, l1, l2, grad, indices, *options, use_locking=use_locking
+        return core.create(
+            _train.SparseApplyProximalGradientDescent,
+            self.scope,
+            (var, alpha, l1, l2, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     def sparse_apply_rms_prop(
@@ -7556,19 +7406,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.SparseApplyRmsProp.create(
+        return core.create(
+            _train.SparseApplyRmsProp,
             self.scope,
-            var,
-            ms,
-            mom,
-            lr,
-            rho,
-            momentum,
-            epsilon,
-            grad,
-            indices,
-            *options,
-            use_locking=use_locking,
+            (var, ms, mom, lr, rho, momentum, epsilon, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     def sparse_apply_rowwise_adagrad(
@@ -7598,8 +7441,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.SparseApplyRowwiseAdagrad.create(
-            self.scope, var, accum, lr, epsilon, grad, indices, *options, use_locking=use_locking
+        return core.create(
+            _train.SparseApplyRowwiseAdagrad,
+            self.scope,
+            (var, accum, lr, epsilon, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     def sparse_apply_weight_decay(
@@ -7625,8 +7472,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        return _train.SparseApplyWeightDecay.create(
-            self.scope, var, indices, lr, weight_decay, *options, use_locking=use_locking
+        return core.create(
+            _train.SparseApplyWeightDecay,
+            self.scope,
+            (var, indices, lr, weight_decay),
+            {"use_locking": use_locking},
+            options,
         )
 
     def sparse_apply_yogi(
@@ -7669,22 +7520,12 @@ class TrainOps(core.OpGroup["Ops"]):
             use_nesterov: Look one step ahead along the updated `m`, as in Nesterov's method.
                 Default: False.
         """
-        return _train.SparseApplyYogi.create(
+        return core.create(
+            _train.SparseApplyYogi,
             self.scope,
-            var,
-            m,
-            v,
-            beta1_power,
-            beta2_power,
-            lr,
-            beta1,
-            beta2,
-            epsilon,
-            grad,
-            indices,
-            *options,
-            use_locking=use_locking,
-            use_nesterov=use_nesterov,
+            (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad, indices),
+            {"use_locking": use_locking, "use_nesterov": use_nesterov},
+            options,
         )
 
     def squared_norm(self, x: core.TensorLike[FloatT]) -> _train.SquaredNorm:
@@ -7693,7 +7534,7 @@ class TrainOps(core.OpGroup["Ops"]):
         Args:
             x: The tensor to measure.
         """
-        return _train.SquaredNorm.create(self.scope, x)
+        return core.create(_train.SquaredNorm, self.scope, (x,), {})
 
     def tune_yellow_fin(
         self,
@@ -7737,22 +7578,27 @@ class TrainOps(core.OpGroup["Ops"]):
             sparsity_debias: Correct the estimates for the share of elements that are zero.
                 Default: True.
         """
-        return _train.TuneYellowFin.create(
+        return core.create(
+            _train.TuneYellowFin,
             self.scope,
-            lr,
-            momentum,
-            step,
-            window,
-            averages,
-            squared_norm,
-            average_squared_norm,
-            nonzeros,
-            beta,
-            size,
-            *options,
-            use_locking=use_locking,
-            zero_debias=zero_debias,
-            sparsity_debias=sparsity_debias,
+            (
+                lr,
+                momentum,
+                step,
+                window,
+                averages,
+                squared_norm,
+                average_squared_norm,
+                nonzeros,
+                beta,
+            ),
+            {
+                "size": size,
+                "use_locking": use_locking,
+                "zero_debias": zero_debias,
+                "sparsity_debias": sparsity_debias,
+            },
+            options,
         )
 
     def warm_up_exponential(
@@ -7772,8 +7618,12 @@ class TrainOps(core.OpGroup["Ops"]):
             *options: Applied left to right, and before the keywords below.
             warm_up_factor: The factor at step 0. Default: 0.01.
         """
-        return _train.WarmUpExponential.create(
-            self.scope, value, step, warm_up_steps, *options, warm_up_factor=warm_up_factor
+        return core.create(
+            _train.WarmUpExponential,
+            self.scope,
+            (value, step),
+            {"warm_up_steps": warm_up_steps, "warm_up_factor": warm_up_factor},
+            options,
         )
 
     def warm_up_linear(
@@ -7793,6 +7643,10 @@ class TrainOps(core.OpGroup["Ops"]):
             *options: Applied left to right, and before the keywords below.
             warm_up_offset: The factor at step 0. Default: 0.35.
         """
-        return _train.WarmUpLinear.create(
-            self.scope, value, step, warm_up_steps, *options, warm_up_offset=warm_up_offset
+        return core.create(
+            _train.WarmUpLinear,
+            self.scope,
+            (value, step),
+            {"warm_up_steps": warm_up_steps, "warm_up_offset": warm_up_offset},
+            options,
         )

@@ -43,8 +43,7 @@ class Assign(core.RawOp, core.Operand[AnyT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = Assign.Options.merge(options, {"use_locking": use_locking})
-        return Assign(scope.apply(_DEFINITION, (ref, value), attrs))
+        return core.create(Assign, scope, (ref, value), {"use_locking": use_locking}, options)
 
     @staticmethod
     def use_locking(use_locking: bool) -> Assign.Options:
@@ -56,7 +55,7 @@ class Assign(core.RawOp, core.Operand[AnyT]):
     @property
     def output_ref(self) -> core.Output[AnyT]:
         """`ref` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT]:
         return self.output_ref
@@ -102,11 +101,10 @@ def assign(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(ref, value)
-    return Assign.create(scope, ref, value, *options, use_locking=use_locking)
+    return core.create(Assign, None, (ref, value), {"use_locking": use_locking}, options)
 
 
-Assign.DEFINITION = _DEFINITION = core.OpDef(
+Assign.DEFINITION = core.OpDef(
     PACK,
     "Assign",
     class_name="Assign",

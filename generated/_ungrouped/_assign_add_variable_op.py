@@ -43,8 +43,9 @@ class AssignAddVariableOp(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = AssignAddVariableOp.Options.merge(options, {"use_locking": use_locking})
-        return AssignAddVariableOp(scope.apply(_DEFINITION, (resource, value), attrs))
+        return core.create(
+            AssignAddVariableOp, scope, (resource, value), {"use_locking": use_locking}, options
+        )
 
     @staticmethod
     def use_locking(use_locking: bool) -> AssignAddVariableOp.Options:
@@ -94,11 +95,12 @@ def assign_add_variable_op(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(resource, value)
-    return AssignAddVariableOp.create(scope, resource, value, *options, use_locking=use_locking)
+    return core.create(
+        AssignAddVariableOp, None, (resource, value), {"use_locking": use_locking}, options
+    )
 
 
-AssignAddVariableOp.DEFINITION = _DEFINITION = core.OpDef(
+AssignAddVariableOp.DEFINITION = core.OpDef(
     PACK,
     "AssignAddVariableOp",
     class_name="AssignAddVariableOp",

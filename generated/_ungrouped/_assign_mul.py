@@ -43,8 +43,7 @@ class AssignMul(core.RawOp, core.Operand[NumberT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = AssignMul.Options.merge(options, {"use_locking": use_locking})
-        return AssignMul(scope.apply(_DEFINITION, (ref, value), attrs))
+        return core.create(AssignMul, scope, (ref, value), {"use_locking": use_locking}, options)
 
     @staticmethod
     def use_locking(use_locking: bool) -> AssignMul.Options:
@@ -56,7 +55,7 @@ class AssignMul(core.RawOp, core.Operand[NumberT]):
     @property
     def output_ref(self) -> core.Output[NumberT]:
         """`ref` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.output_ref
@@ -102,11 +101,10 @@ def assign_mul(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(ref, value)
-    return AssignMul.create(scope, ref, value, *options, use_locking=use_locking)
+    return core.create(AssignMul, None, (ref, value), {"use_locking": use_locking}, options)
 
 
-AssignMul.DEFINITION = _DEFINITION = core.OpDef(
+AssignMul.DEFINITION = core.OpDef(
     PACK,
     "AssignMul",
     class_name="AssignMul",

@@ -43,8 +43,9 @@ class AssignSubVariableOp(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = AssignSubVariableOp.Options.merge(options, {"use_locking": use_locking})
-        return AssignSubVariableOp(scope.apply(_DEFINITION, (resource, value), attrs))
+        return core.create(
+            AssignSubVariableOp, scope, (resource, value), {"use_locking": use_locking}, options
+        )
 
     @staticmethod
     def use_locking(use_locking: bool) -> AssignSubVariableOp.Options:
@@ -94,11 +95,12 @@ def assign_sub_variable_op(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(resource, value)
-    return AssignSubVariableOp.create(scope, resource, value, *options, use_locking=use_locking)
+    return core.create(
+        AssignSubVariableOp, None, (resource, value), {"use_locking": use_locking}, options
+    )
 
 
-AssignSubVariableOp.DEFINITION = _DEFINITION = core.OpDef(
+AssignSubVariableOp.DEFINITION = core.OpDef(
     PACK,
     "AssignSubVariableOp",
     class_name="AssignSubVariableOp",

@@ -43,8 +43,9 @@ class AssignVariableOp(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = AssignVariableOp.Options.merge(options, {"use_locking": use_locking})
-        return AssignVariableOp(scope.apply(_DEFINITION, (resource, value), attrs))
+        return core.create(
+            AssignVariableOp, scope, (resource, value), {"use_locking": use_locking}, options
+        )
 
     @staticmethod
     def use_locking(use_locking: bool) -> AssignVariableOp.Options:
@@ -94,11 +95,12 @@ def assign_variable_op(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(resource, value)
-    return AssignVariableOp.create(scope, resource, value, *options, use_locking=use_locking)
+    return core.create(
+        AssignVariableOp, None, (resource, value), {"use_locking": use_locking}, options
+    )
 
 
-AssignVariableOp.DEFINITION = _DEFINITION = core.OpDef(
+AssignVariableOp.DEFINITION = core.OpDef(
     PACK,
     "AssignVariableOp",
     class_name="AssignVariableOp",

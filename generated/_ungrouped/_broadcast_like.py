@@ -30,12 +30,12 @@ class BroadcastLike(core.RawOp, core.Operand[AnyT]):
             input: The tensor to repeat.
             like: A tensor with the shape of the result. Its elements are not read.
         """
-        return BroadcastLike(scope.apply(_DEFINITION, (input, like), {}))
+        return core.create(BroadcastLike, scope, (input, like), {})
 
     @property
     def output(self) -> core.Output[AnyT]:
         """The input, repeated along the axes that it lacks or has with size 1."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT]:
         return self.output
@@ -60,15 +60,14 @@ def broadcast_like(
         input: The tensor to repeat.
         like: A tensor with the shape of the result. Its elements are not read.
     """
-    scope = core.scope_of(input, like)
-    return BroadcastLike.create(scope, input, like)
+    return core.create(BroadcastLike, None, (input, like), {})
 
 
 def _gradient_of_input(op: core.Backward) -> object:
     return op.call("SumLike", op.grad("output"), op["input"])
 
 
-BroadcastLike.DEFINITION = _DEFINITION = core.OpDef(
+BroadcastLike.DEFINITION = core.OpDef(
     PACK,
     "BroadcastLike",
     class_name="BroadcastLike",

@@ -27,12 +27,12 @@ class BroadcastTo(core.RawOp, core.Operand[AnyT]):
             input: The tensor to repeat.
             shape: The sizes of the result.
         """
-        return BroadcastTo(scope.apply(_DEFINITION, (input, shape), {}))
+        return core.create(BroadcastTo, scope, (input, shape), {})
 
     @property
     def output(self) -> core.Output[AnyT]:
         """The input, repeated along the axes that it lacks or has with size 1."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT]:
         return self.output
@@ -56,15 +56,14 @@ def broadcast_to(input: core.TensorLike[AnyT], shape: core.IntLike[IndexT]) -> B
         input: The tensor to repeat.
         shape: The sizes of the result.
     """
-    scope = core.scope_of(input, shape)
-    return BroadcastTo.create(scope, input, shape)
+    return core.create(BroadcastTo, None, (input, shape), {})
 
 
 def _gradient_of_input(op: core.Backward) -> object:
     return op.call("SumLike", op.grad("output"), op["input"])
 
 
-BroadcastTo.DEFINITION = _DEFINITION = core.OpDef(
+BroadcastTo.DEFINITION = core.OpDef(
     PACK,
     "BroadcastTo",
     class_name="BroadcastTo",

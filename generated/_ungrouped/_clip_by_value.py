@@ -40,12 +40,12 @@ class ClipByValue(core.RawOp, core.Operand[NumberT]):
             clip_value_min: The lower limit. It broadcasts with `t`.
             clip_value_max: The upper limit. It broadcasts with `t`.
         """
-        return ClipByValue(scope.apply(_DEFINITION, (t, clip_value_min, clip_value_max), {}))
+        return core.create(ClipByValue, scope, (t, clip_value_min, clip_value_max), {})
 
     @property
     def output(self) -> core.Output[NumberT]:
         """The clipped values, or NaN where any input is NaN."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.output
@@ -74,8 +74,7 @@ def clip_by_value(
         clip_value_min: The lower limit. It broadcasts with `t`.
         clip_value_max: The upper limit. It broadcasts with `t`.
     """
-    scope = core.scope_of(t, clip_value_min, clip_value_max)
-    return ClipByValue.create(scope, t, clip_value_min, clip_value_max)
+    return core.create(ClipByValue, None, (t, clip_value_min, clip_value_max), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -144,7 +143,7 @@ _BACKWARD = core.BackwardKernel(
     },
 )
 
-ClipByValue.DEFINITION = _DEFINITION = core.OpDef(
+ClipByValue.DEFINITION = core.OpDef(
     PACK,
     "ClipByValue",
     class_name="ClipByValue",

@@ -28,12 +28,12 @@ class Concat(core.RawOp, core.Operand[AnyT]):
             values: Tensors whose shapes differ only along `axis`.
             axis: A scalar: the axis to join along. A negative one counts from the end.
         """
-        return Concat(scope.apply(_DEFINITION, (values, axis), {}))
+        return core.create(Concat, scope, (values, axis), {})
 
     @property
     def output(self) -> core.Output[AnyT]:
         """The tensors, side by side."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT]:
         return self.output
@@ -58,15 +58,14 @@ def concat(values: Sequence[core.TensorLike[AnyT]], axis: core.IntLike[IndexT]) 
         values: Tensors whose shapes differ only along `axis`.
         axis: A scalar: the axis to join along. A negative one counts from the end.
     """
-    scope = core.scope_of(values, axis)
-    return Concat.create(scope, values, axis)
+    return core.create(Concat, None, (values, axis), {})
 
 
 def _gradient_of_values(op: core.Backward) -> object:
     return op.call("SplitLike", op.grad("output"), op["values"], op["axis"])
 
 
-Concat.DEFINITION = _DEFINITION = core.OpDef(
+Concat.DEFINITION = core.OpDef(
     PACK,
     "ConcatV2",
     class_name="Concat",

@@ -27,12 +27,12 @@ class Constant(core.RawOp, core.Operand[AnyOrStringT]):
             value: The value.
             dtype: The dtype of the value.
         """
-        return Constant(scope.apply(_DEFINITION, (), {"value": value, "dtype": dtype}))
+        return core.create(Constant, scope, (), {"value": value, "dtype": dtype})
 
     @property
     def output(self) -> core.Output[AnyOrStringT]:
         """The value."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyOrStringT]:
         return self.output
@@ -47,7 +47,7 @@ class Constant(core.RawOp, core.Operand[AnyOrStringT]):
             super().__init__(Constant(operation))
 
 
-Constant.DEFINITION = _DEFINITION = core.OpDef(
+Constant.DEFINITION = core.OpDef(
     PACK,
     "Const",
     class_name="Constant",

@@ -34,8 +34,8 @@ class DynamicPartition(core.Unpackable[core.Output[AnyT]], typing.Generic[AnyT])
             partitions: The part of each row, from 0 up to `num_partitions`.
             num_partitions: How many parts there are.
         """
-        return DynamicPartition(
-            scope.apply(_DEFINITION, (data, partitions), {"num_partitions": num_partitions})
+        return core.create(
+            DynamicPartition, scope, (data, partitions), {"num_partitions": num_partitions}
         )
 
     @property
@@ -66,15 +66,16 @@ def dynamic_partition(
         partitions: The part of each row, from 0 up to `num_partitions`.
         num_partitions: How many parts there are.
     """
-    scope = core.scope_of(data, partitions)
-    return DynamicPartition.create(scope, data, partitions, num_partitions)
+    return core.create(
+        DynamicPartition, None, (data, partitions), {"num_partitions": num_partitions}
+    )
 
 
 def _gradient_of_data(op: core.Backward) -> object:
     return op.call("DynamicPartitionGrad", op.grad("outputs"), op["partitions"])
 
 
-DynamicPartition.DEFINITION = _DEFINITION = core.OpDef(
+DynamicPartition.DEFINITION = core.OpDef(
     PACK,
     "DynamicPartition",
     class_name="DynamicPartition",

@@ -28,12 +28,12 @@ class DynamicPartitionGrad(core.RawOp, core.Operand[AnyT]):
             parts: For each part, as many rows as `partitions` gives it.
             partitions: The part of each row.
         """
-        return DynamicPartitionGrad(scope.apply(_DEFINITION, (parts, partitions), {}))
+        return core.create(DynamicPartitionGrad, scope, (parts, partitions), {})
 
     @property
     def output(self) -> core.Output[AnyT]:
         """One row for each element of `partitions`."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT]:
         return self.output
@@ -60,15 +60,14 @@ def dynamic_partition_grad(
         parts: For each part, as many rows as `partitions` gives it.
         partitions: The part of each row.
     """
-    scope = core.scope_of(parts, partitions)
-    return DynamicPartitionGrad.create(scope, parts, partitions)
+    return core.create(DynamicPartitionGrad, None, (parts, partitions), {})
 
 
 def _gradient_of_parts(op: core.Backward) -> object:
     return op.call("DynamicPartition", op.grad("output"), op["partitions"], op["N"])
 
 
-DynamicPartitionGrad.DEFINITION = _DEFINITION = core.OpDef(
+DynamicPartitionGrad.DEFINITION = core.OpDef(
     PACK,
     "DynamicPartitionGrad",
     class_name="DynamicPartitionGrad",

@@ -35,12 +35,12 @@ class DynamicStitch(core.RawOp, core.Operand[AnyT]):
             indices: Where each row goes. None may be negative.
             data: The rows. Each tensor's shape starts with that of its `indices`.
         """
-        return DynamicStitch(scope.apply(_DEFINITION, (indices, data), {}))
+        return core.create(DynamicStitch, scope, (indices, data), {})
 
     @property
     def merged(self) -> core.Output[AnyT]:
         """The rows in their places."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT]:
         return self.merged
@@ -67,15 +67,14 @@ def dynamic_stitch(
         indices: Where each row goes. None may be negative.
         data: The rows. Each tensor's shape starts with that of its `indices`.
     """
-    scope = core.scope_of(indices, data)
-    return DynamicStitch.create(scope, indices, data)
+    return core.create(DynamicStitch, None, (indices, data), {})
 
 
 def _gradient_of_data(op: core.Backward) -> object:
     return op.call("DynamicStitchGrad", op.grad("merged"), op["indices"])
 
 
-DynamicStitch.DEFINITION = _DEFINITION = core.OpDef(
+DynamicStitch.DEFINITION = core.OpDef(
     PACK,
     "DynamicStitch",
     class_name="DynamicStitch",

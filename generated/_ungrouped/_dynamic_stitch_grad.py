@@ -28,7 +28,7 @@ class DynamicStitchGrad(core.Unpackable[core.Output[FloatT]], typing.Generic[Flo
             grad: The gradient of the stitched tensor.
             indices: Where each row went.
         """
-        return DynamicStitchGrad(scope.apply(_DEFINITION, (grad, indices), {}))
+        return core.create(DynamicStitchGrad, scope, (grad, indices), {})
 
     @property
     def outputs(self) -> tuple[core.Output[FloatT], ...]:
@@ -57,11 +57,10 @@ def dynamic_stitch_grad(
         grad: The gradient of the stitched tensor.
         indices: Where each row went.
     """
-    scope = core.scope_of(grad, indices)
-    return DynamicStitchGrad.create(scope, grad, indices)
+    return core.create(DynamicStitchGrad, None, (grad, indices), {})
 
 
-DynamicStitchGrad.DEFINITION = _DEFINITION = core.OpDef(
+DynamicStitchGrad.DEFINITION = core.OpDef(
     PACK,
     "DynamicStitchGrad",
     class_name="DynamicStitchGrad",

@@ -28,12 +28,12 @@ class ExpandDims(core.RawOp, core.Operand[AnyT]):
             dim: A scalar: where the new axis is in the result. A negative one counts from the
                 end.
         """
-        return ExpandDims(scope.apply(_DEFINITION, (input, dim), {}))
+        return core.create(ExpandDims, scope, (input, dim), {})
 
     @property
     def output(self) -> core.Output[AnyT]:
         """The same elements, with one more axis."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT]:
         return self.output
@@ -58,15 +58,14 @@ def expand_dims(input: core.TensorLike[AnyT], dim: core.IntLike[IndexT]) -> Expa
         dim: A scalar: where the new axis is in the result. A negative one counts from the
             end.
     """
-    scope = core.scope_of(input, dim)
-    return ExpandDims.create(scope, input, dim)
+    return core.create(ExpandDims, None, (input, dim), {})
 
 
 def _gradient_of_input(op: core.Backward) -> object:
     return op.call("ReshapeLike", op.grad("output"), op["input"])
 
 
-ExpandDims.DEFINITION = _DEFINITION = core.OpDef(
+ExpandDims.DEFINITION = core.OpDef(
     PACK,
     "ExpandDims",
     class_name="ExpandDims",

@@ -27,12 +27,12 @@ class Fill(core.RawOp, core.Operand[AnyT]):
             dims: The sizes of the result.
             value: The value.
         """
-        return Fill(scope.apply(_DEFINITION, (dims, value), {}))
+        return core.create(Fill, scope, (dims, value), {})
 
     @property
     def output(self) -> core.Output[AnyT]:
         """The filled tensor."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT]:
         return self.output
@@ -56,15 +56,14 @@ def fill(dims: core.IntLike[IndexT], value: core.TensorLike[AnyT]) -> Fill[AnyT]
         dims: The sizes of the result.
         value: The value.
     """
-    scope = core.scope_of(dims, value)
-    return Fill.create(scope, dims, value)
+    return core.create(Fill, None, (dims, value), {})
 
 
 def _gradient_of_value(op: core.Backward) -> object:
     return op.call("SumLike", op.grad("output"), op["value"])
 
 
-Fill.DEFINITION = _DEFINITION = core.OpDef(
+Fill.DEFINITION = core.OpDef(
     PACK,
     "Fill",
     class_name="Fill",

@@ -36,12 +36,12 @@ class Gather(core.RawOp, core.Operand[AnyT]):
             indices: Positions along `axis`, of any rank. None may be negative.
             axis: The axis to pick along. A negative one counts from the end.
         """
-        return Gather(scope.apply(_DEFINITION, (params, indices, axis), {}))
+        return core.create(Gather, scope, (params, indices, axis), {})
 
     @property
     def output(self) -> core.Output[AnyT]:
         """The slices, in the order of `indices`."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT]:
         return self.output
@@ -70,11 +70,10 @@ def gather(
         indices: Positions along `axis`, of any rank. None may be negative.
         axis: The axis to pick along. A negative one counts from the end.
     """
-    scope = core.scope_of(params, indices, axis)
-    return Gather.create(scope, params, indices, axis)
+    return core.create(Gather, None, (params, indices, axis), {})
 
 
-Gather.DEFINITION = _DEFINITION = core.OpDef(
+Gather.DEFINITION = core.OpDef(
     PACK,
     "GatherV2",
     class_name="Gather",

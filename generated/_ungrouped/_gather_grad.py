@@ -33,12 +33,12 @@ class GatherGrad(core.RawOp, core.Operand[FloatT]):
             axis: The axis that they were picked along.
             params_shape: The shape of the tensor that they were picked from.
         """
-        return GatherGrad(scope.apply(_DEFINITION, (grad, indices, axis, params_shape), {}))
+        return core.create(GatherGrad, scope, (grad, indices, axis, params_shape), {})
 
     @property
     def output(self) -> core.Output[FloatT]:
         """For each slice, the sum of the gradients of its copies."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.output
@@ -72,15 +72,14 @@ def gather_grad(
         axis: The axis that they were picked along.
         params_shape: The shape of the tensor that they were picked from.
     """
-    scope = core.scope_of(grad, indices, axis, params_shape)
-    return GatherGrad.create(scope, grad, indices, axis, params_shape)
+    return core.create(GatherGrad, None, (grad, indices, axis, params_shape), {})
 
 
 def _gradient_of_grad(op: core.Backward) -> object:
     return op.call("GatherV2", op.grad("output"), op["indices"], op["axis"])
 
 
-GatherGrad.DEFINITION = _DEFINITION = core.OpDef(
+GatherGrad.DEFINITION = core.OpDef(
     PACK,
     "GatherGrad",
     class_name="GatherGrad",

@@ -29,12 +29,12 @@ class Identity(core.RawOp, core.Operand[AnyT]):
         Args:
             input: The tensor to copy.
         """
-        return Identity(scope.apply(_DEFINITION, (input,), {}))
+        return core.create(Identity, scope, (input,), {})
 
     @property
     def output(self) -> core.Output[AnyT]:
         """The same values."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT]:
         return self.output
@@ -55,15 +55,14 @@ def identity(input: core.TensorLike[AnyT]) -> Identity[AnyT]:
     Args:
         input: The tensor to copy.
     """
-    scope = core.scope_of(input)
-    return Identity.create(scope, input)
+    return core.create(Identity, None, (input,), {})
 
 
 def _gradient_of_input(op: core.Backward) -> object:
     return op.grad("output")
 
 
-Identity.DEFINITION = _DEFINITION = core.OpDef(
+Identity.DEFINITION = core.OpDef(
     PACK,
     "Identity",
     class_name="Identity",

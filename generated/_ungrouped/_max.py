@@ -38,8 +38,9 @@ class Max(core.RawOp, core.Operand[NumberT]):
             *options: Applied left to right, and before the keywords below.
             keep_dims: Whether the reduced axes stay, with size 1. Default: False.
         """
-        attrs = Max.Options.merge(options, {"keep_dims": keep_dims})
-        return Max(scope.apply(_DEFINITION, (input, reduction_indices), attrs))
+        return core.create(
+            Max, scope, (input, reduction_indices), {"keep_dims": keep_dims}, options
+        )
 
     @staticmethod
     def keep_dims(keep_dims: bool) -> Max.Options:
@@ -49,7 +50,7 @@ class Max(core.RawOp, core.Operand[NumberT]):
     @property
     def output(self) -> core.Output[NumberT]:
         """The maxima."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.output
@@ -92,11 +93,10 @@ def max(
         *options: Applied left to right, and before the keywords below.
         keep_dims: Whether the reduced axes stay, with size 1. Default: False.
     """
-    scope = core.scope_of(input, reduction_indices)
-    return Max.create(scope, input, reduction_indices, *options, keep_dims=keep_dims)
+    return core.create(Max, None, (input, reduction_indices), {"keep_dims": keep_dims}, options)
 
 
-Max.DEFINITION = _DEFINITION = core.OpDef(
+Max.DEFINITION = core.OpDef(
     PACK,
     "Max",
     class_name="Max",

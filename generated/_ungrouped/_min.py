@@ -38,8 +38,9 @@ class Min(core.RawOp, core.Operand[NumberT]):
             *options: Applied left to right, and before the keywords below.
             keep_dims: Whether the reduced axes stay, with size 1. Default: False.
         """
-        attrs = Min.Options.merge(options, {"keep_dims": keep_dims})
-        return Min(scope.apply(_DEFINITION, (input, reduction_indices), attrs))
+        return core.create(
+            Min, scope, (input, reduction_indices), {"keep_dims": keep_dims}, options
+        )
 
     @staticmethod
     def keep_dims(keep_dims: bool) -> Min.Options:
@@ -49,7 +50,7 @@ class Min(core.RawOp, core.Operand[NumberT]):
     @property
     def output(self) -> core.Output[NumberT]:
         """The minima."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.output
@@ -92,11 +93,10 @@ def min(
         *options: Applied left to right, and before the keywords below.
         keep_dims: Whether the reduced axes stay, with size 1. Default: False.
     """
-    scope = core.scope_of(input, reduction_indices)
-    return Min.create(scope, input, reduction_indices, *options, keep_dims=keep_dims)
+    return core.create(Min, None, (input, reduction_indices), {"keep_dims": keep_dims}, options)
 
 
-Min.DEFINITION = _DEFINITION = core.OpDef(
+Min.DEFINITION = core.OpDef(
     PACK,
     "Min",
     class_name="Min",

@@ -17,7 +17,7 @@ class NoOp(core.RawOp):
     @staticmethod
     def create(scope: core.Scope) -> NoOp:
         """Does nothing, and so serves to run its control inputs as one."""
-        return NoOp(scope.apply(_DEFINITION, (), {}))
+        return core.create(NoOp, scope, (), {})
 
     class Inputs(core.RawOpInputs["NoOp"]):
         """A read-only view of an operation's inputs and attributes."""
@@ -26,6 +26,6 @@ class NoOp(core.RawOp):
             super().__init__(NoOp(operation))
 
 
-NoOp.DEFINITION = _DEFINITION = core.OpDef(
+NoOp.DEFINITION = core.OpDef(
     PACK, "NoOp", class_name="NoOp", body=core.Intrinsic("no_op"), math="2b347d4370f8416e"
 )

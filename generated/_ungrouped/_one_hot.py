@@ -38,8 +38,9 @@ class OneHot(core.RawOp, core.Operand[AnyT]):
             axis: Where the new axis is in the result. A negative one counts from the end.
                 Default: -1.
         """
-        attrs = OneHot.Options.merge(options, {"axis": axis})
-        return OneHot(scope.apply(_DEFINITION, (indices, depth, on_value, off_value), attrs))
+        return core.create(
+            OneHot, scope, (indices, depth, on_value, off_value), {"axis": axis}, options
+        )
 
     @staticmethod
     def axis(axis: int) -> OneHot.Options:
@@ -49,7 +50,7 @@ class OneHot(core.RawOp, core.Operand[AnyT]):
     @property
     def output(self) -> core.Output[AnyT]:
         """The shape of `indices`, with the new axis."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT]:
         return self.output
@@ -98,8 +99,7 @@ def one_hot(
         axis: Where the new axis is in the result. A negative one counts from the end.
             Default: -1.
     """
-    scope = core.scope_of(indices, depth, on_value, off_value)
-    return OneHot.create(scope, indices, depth, on_value, off_value, *options, axis=axis)
+    return core.create(OneHot, None, (indices, depth, on_value, off_value), {"axis": axis}, options)
 
 
 def _gradient_of_on_value(op: core.Backward) -> object:
@@ -140,7 +140,7 @@ def _gradient_of_off_value(op: core.Backward) -> object:
     )
 
 
-OneHot.DEFINITION = _DEFINITION = core.OpDef(
+OneHot.DEFINITION = core.OpDef(
     PACK,
     "OneHot",
     class_name="OneHot",

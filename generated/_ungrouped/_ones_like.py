@@ -29,12 +29,12 @@ class OnesLike(core.RawOp, core.Operand[AnyT]):
         Args:
             x: The tensor to imitate. Its values are not read.
         """
-        return OnesLike(scope.apply(_DEFINITION, (x,), {}))
+        return core.create(OnesLike, scope, (x,), {})
 
     @property
     def y(self) -> core.Output[AnyT]:
         """Ones, or true for bools."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT]:
         return self.y
@@ -55,11 +55,10 @@ def ones_like(x: core.TensorLike[AnyT]) -> OnesLike[AnyT]:
     Args:
         x: The tensor to imitate. Its values are not read.
     """
-    scope = core.scope_of(x)
-    return OnesLike.create(scope, x)
+    return core.create(OnesLike, None, (x,), {})
 
 
-OnesLike.DEFINITION = _DEFINITION = core.OpDef(
+OnesLike.DEFINITION = core.OpDef(
     PACK,
     "OnesLike",
     class_name="OnesLike",

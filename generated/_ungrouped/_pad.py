@@ -27,12 +27,12 @@ class Pad(core.RawOp, core.Operand[AnyT]):
             input: The tensor to pad.
             paddings: For each axis, how many zeros go before and how many after.
         """
-        return Pad(scope.apply(_DEFINITION, (input, paddings), {}))
+        return core.create(Pad, scope, (input, paddings), {})
 
     @property
     def output(self) -> core.Output[AnyT]:
         """The padded tensor."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT]:
         return self.output
@@ -56,8 +56,7 @@ def pad(input: core.TensorLike[AnyT], paddings: core.IntLike[IndexT]) -> Pad[Any
         input: The tensor to pad.
         paddings: For each axis, how many zeros go before and how many after.
     """
-    scope = core.scope_of(input, paddings)
-    return Pad.create(scope, input, paddings)
+    return core.create(Pad, None, (input, paddings), {})
 
 
 def _gradient_of_input(op: core.Backward) -> object:
@@ -69,7 +68,7 @@ def _gradient_of_input(op: core.Backward) -> object:
     )
 
 
-Pad.DEFINITION = _DEFINITION = core.OpDef(
+Pad.DEFINITION = core.OpDef(
     PACK,
     "Pad",
     class_name="Pad",

@@ -34,12 +34,12 @@ class PadLike(core.RawOp, core.Operand[AnyT]):
             like: A tensor with the shape of the result. Its elements are not read.
             begin: A vector with the number of zeros before `input` along each axis.
         """
-        return PadLike(scope.apply(_DEFINITION, (input, like, begin), {}))
+        return core.create(PadLike, scope, (input, like, begin), {})
 
     @property
     def output(self) -> core.Output[AnyT]:
         """The padded tensor."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT]:
         return self.output
@@ -67,15 +67,14 @@ def pad_like(
         like: A tensor with the shape of the result. Its elements are not read.
         begin: A vector with the number of zeros before `input` along each axis.
     """
-    scope = core.scope_of(input, like, begin)
-    return PadLike.create(scope, input, like, begin)
+    return core.create(PadLike, None, (input, like, begin), {})
 
 
 def _gradient_of_input(op: core.Backward) -> object:
     return op.call("SliceLike", op.grad("output"), op["input"], op["begin"])
 
 
-PadLike.DEFINITION = _DEFINITION = core.OpDef(
+PadLike.DEFINITION = core.OpDef(
     PACK,
     "PadLike",
     class_name="PadLike",

@@ -32,12 +32,12 @@ class PartitionedGather(core.RawOp, core.Operand[AnyT]):
             parts: The blocks, in order.
             ids: The rows of the whole table to take.
         """
-        return PartitionedGather(scope.apply(_DEFINITION, (parts, ids), {}))
+        return core.create(PartitionedGather, scope, (parts, ids), {})
 
     @property
     def output(self) -> core.Output[AnyT]:
         """One row for each element of `ids`."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT]:
         return self.output
@@ -64,11 +64,10 @@ def partitioned_gather(
         parts: The blocks, in order.
         ids: The rows of the whole table to take.
     """
-    scope = core.scope_of(parts, ids)
-    return PartitionedGather.create(scope, parts, ids)
+    return core.create(PartitionedGather, None, (parts, ids), {})
 
 
-PartitionedGather.DEFINITION = _DEFINITION = core.OpDef(
+PartitionedGather.DEFINITION = core.OpDef(
     PACK,
     "PartitionedGather",
     class_name="PartitionedGather",

@@ -32,9 +32,7 @@ class Placeholder(core.RawOp, core.Operand[AnyOrStringT]):
             shape: The shape that a feed must have. `None` stands for any size, or for any shape.
                 Default: None.
         """
-        attrs = Placeholder.Options.merge(options, {"shape": shape})
-        attrs = {"dtype": dtype, **attrs}
-        return Placeholder(scope.apply(_DEFINITION, (), attrs))
+        return core.create(Placeholder, scope, (), {"dtype": dtype, "shape": shape}, options)
 
     @staticmethod
     def shape_(shape: core.ShapeLike) -> Placeholder.Options:
@@ -46,7 +44,7 @@ class Placeholder(core.RawOp, core.Operand[AnyOrStringT]):
     @property
     def output(self) -> core.Output[AnyOrStringT]:
         """The fed value."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyOrStringT]:
         return self.output
@@ -73,7 +71,7 @@ class Placeholder(core.RawOp, core.Operand[AnyOrStringT]):
             super().__init__(Placeholder(operation))
 
 
-Placeholder.DEFINITION = _DEFINITION = core.OpDef(
+Placeholder.DEFINITION = core.OpDef(
     PACK,
     "Placeholder",
     class_name="Placeholder",

@@ -37,8 +37,9 @@ class Prod(core.RawOp, core.Operand[NumberT]):
             *options: Applied left to right, and before the keywords below.
             keep_dims: Whether the reduced axes stay, with size 1. Default: False.
         """
-        attrs = Prod.Options.merge(options, {"keep_dims": keep_dims})
-        return Prod(scope.apply(_DEFINITION, (input, reduction_indices), attrs))
+        return core.create(
+            Prod, scope, (input, reduction_indices), {"keep_dims": keep_dims}, options
+        )
 
     @staticmethod
     def keep_dims(keep_dims: bool) -> Prod.Options:
@@ -48,7 +49,7 @@ class Prod(core.RawOp, core.Operand[NumberT]):
     @property
     def output(self) -> core.Output[NumberT]:
         """The products."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.output
@@ -91,8 +92,7 @@ def prod(
         *options: Applied left to right, and before the keywords below.
         keep_dims: Whether the reduced axes stay, with size 1. Default: False.
     """
-    scope = core.scope_of(input, reduction_indices)
-    return Prod.create(scope, input, reduction_indices, *options, keep_dims=keep_dims)
+    return core.create(Prod, None, (input, reduction_indices), {"keep_dims": keep_dims}, options)
 
 
 def _gradient_of_input(op: core.Backward) -> object:
@@ -109,7 +109,7 @@ def _gradient_of_input(op: core.Backward) -> object:
     )
 
 
-Prod.DEFINITION = _DEFINITION = core.OpDef(
+Prod.DEFINITION = core.OpDef(
     PACK,
     "Prod",
     class_name="Prod",

@@ -31,12 +31,12 @@ class ProdOfOthers(core.RawOp, core.Operand[FloatT]):
             reduction_indices: An axis, or a vector of distinct axes. Negative ones count from
                 the end.
         """
-        return ProdOfOthers(scope.apply(_DEFINITION, (input, reduction_indices), {}))
+        return core.create(ProdOfOthers, scope, (input, reduction_indices), {})
 
     @property
     def output(self) -> core.Output[FloatT]:
         """The products, in the shape of `input`."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.output
@@ -63,15 +63,14 @@ def prod_of_others(
         reduction_indices: An axis, or a vector of distinct axes. Negative ones count from
             the end.
     """
-    scope = core.scope_of(input, reduction_indices)
-    return ProdOfOthers.create(scope, input, reduction_indices)
+    return core.create(ProdOfOthers, None, (input, reduction_indices), {})
 
 
 def _gradient_of_input(op: core.Backward) -> object:
     return op.call("ProdOfOthersGrad", op["input"], [op.grad("output")], op["reduction_indices"])
 
 
-ProdOfOthers.DEFINITION = _DEFINITION = core.OpDef(
+ProdOfOthers.DEFINITION = core.OpDef(
     PACK,
     "ProdOfOthers",
     class_name="ProdOfOthers",

@@ -41,14 +41,12 @@ class ProdOfOthersGrad(core.RawOp, core.Operand[FloatT]):
             reduction_indices: An axis, or a vector of distinct axes. Negative ones count from
                 the end.
         """
-        return ProdOfOthersGrad(
-            scope.apply(_DEFINITION, (input, directions, reduction_indices), {})
-        )
+        return core.create(ProdOfOthersGrad, scope, (input, directions, reduction_indices), {})
 
     @property
     def output(self) -> core.Output[FloatT]:
         """The derivatives, in the shape of `input`."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.output
@@ -80,11 +78,10 @@ def prod_of_others_grad(
         reduction_indices: An axis, or a vector of distinct axes. Negative ones count from
             the end.
     """
-    scope = core.scope_of(input, directions, reduction_indices)
-    return ProdOfOthersGrad.create(scope, input, directions, reduction_indices)
+    return core.create(ProdOfOthersGrad, None, (input, directions, reduction_indices), {})
 
 
-ProdOfOthersGrad.DEFINITION = _DEFINITION = core.OpDef(
+ProdOfOthersGrad.DEFINITION = core.OpDef(
     PACK,
     "ProdOfOthersGrad",
     class_name="ProdOfOthersGrad",

@@ -31,12 +31,12 @@ class Range(core.RawOp, core.Operand[FloatOrIndexT]):
             limit: The bound, which is left out.
             delta: The step. It is not zero, and leads from `start` towards `limit`.
         """
-        return Range(scope.apply(_DEFINITION, (start, limit, delta), {}))
+        return core.create(Range, scope, (start, limit, delta), {})
 
     @property
     def output(self) -> core.Output[FloatOrIndexT]:
         """The vector of `start + i * delta`."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatOrIndexT]:
         return self.output
@@ -65,8 +65,7 @@ def range(
         limit: The bound, which is left out.
         delta: The step. It is not zero, and leads from `start` towards `limit`.
     """
-    scope = core.scope_of(start, limit, delta)
-    return Range.create(scope, start, limit, delta)
+    return core.create(Range, None, (start, limit, delta), {})
 
 
 def _gradient_of_start(op: core.Backward) -> object:
@@ -88,7 +87,7 @@ def _gradient_of_delta(op: core.Backward) -> object:
     )
 
 
-Range.DEFINITION = _DEFINITION = core.OpDef(
+Range.DEFINITION = core.OpDef(
     PACK,
     "Range",
     class_name="Range",

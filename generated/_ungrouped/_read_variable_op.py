@@ -24,12 +24,12 @@ class ReadVariableOp(core.RawOp, core.Operand[AnyT]):
         Args:
             resource: The handle of the variable.
         """
-        return ReadVariableOp(scope.apply(_DEFINITION, (resource,), {}))
+        return core.create(ReadVariableOp, scope, (resource,), {})
 
     @property
     def value(self) -> core.Output[AnyT]:
         """Its value when the op runs."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT]:
         return self.value
@@ -44,7 +44,7 @@ class ReadVariableOp(core.RawOp, core.Operand[AnyT]):
             super().__init__(ReadVariableOp(operation))
 
 
-ReadVariableOp.DEFINITION = _DEFINITION = core.OpDef(
+ReadVariableOp.DEFINITION = core.OpDef(
     PACK,
     "ReadVariableOp",
     class_name="ReadVariableOp",

@@ -26,12 +26,12 @@ class ReportUninitialized(core.RawOp, core.Operand[np.object_]):
             names: Their names.
             is_initialized: Whether each is initialised.
         """
-        return ReportUninitialized(scope.apply(_DEFINITION, (names, is_initialized), {}))
+        return core.create(ReportUninitialized, scope, (names, is_initialized), {})
 
     @property
     def missing(self) -> core.Output[np.object_]:
         """The names of those that are not, in order."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[np.object_]:
         return self.missing
@@ -55,11 +55,10 @@ def report_uninitialized(
         names: Their names.
         is_initialized: Whether each is initialised.
     """
-    scope = core.scope_of(names, is_initialized)
-    return ReportUninitialized.create(scope, names, is_initialized)
+    return core.create(ReportUninitialized, None, (names, is_initialized), {})
 
 
-ReportUninitialized.DEFINITION = _DEFINITION = core.OpDef(
+ReportUninitialized.DEFINITION = core.OpDef(
     PACK,
     "ReportUninitialized",
     class_name="ReportUninitialized",

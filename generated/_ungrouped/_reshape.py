@@ -27,12 +27,12 @@ class Reshape(core.RawOp, core.Operand[AnyT]):
             tensor: The elements, taken in row-major order.
             shape: The new sizes. One may be -1, for whatever is left.
         """
-        return Reshape(scope.apply(_DEFINITION, (tensor, shape), {}))
+        return core.create(Reshape, scope, (tensor, shape), {})
 
     @property
     def output(self) -> core.Output[AnyT]:
         """The reshaped tensor."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT]:
         return self.output
@@ -56,15 +56,14 @@ def reshape(tensor: core.TensorLike[AnyT], shape: core.IntLike[IndexT]) -> Resha
         tensor: The elements, taken in row-major order.
         shape: The new sizes. One may be -1, for whatever is left.
     """
-    scope = core.scope_of(tensor, shape)
-    return Reshape.create(scope, tensor, shape)
+    return core.create(Reshape, None, (tensor, shape), {})
 
 
 def _gradient_of_tensor(op: core.Backward) -> object:
     return op.call("ReshapeLike", op.grad("output"), op["tensor"])
 
 
-Reshape.DEFINITION = _DEFINITION = core.OpDef(
+Reshape.DEFINITION = core.OpDef(
     PACK,
     "Reshape",
     class_name="Reshape",

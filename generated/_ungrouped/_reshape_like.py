@@ -30,12 +30,12 @@ class ReshapeLike(core.RawOp, core.Operand[AnyT]):
             input: The elements, taken in row-major order.
             like: A tensor with the shape of the result. Its elements are not read.
         """
-        return ReshapeLike(scope.apply(_DEFINITION, (input, like), {}))
+        return core.create(ReshapeLike, scope, (input, like), {})
 
     @property
     def output(self) -> core.Output[AnyT]:
         """The reshaped tensor."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT]:
         return self.output
@@ -58,15 +58,14 @@ def reshape_like(input: core.TensorLike[AnyT], like: core.TensorLike[AnyT]) -> R
         input: The elements, taken in row-major order.
         like: A tensor with the shape of the result. Its elements are not read.
     """
-    scope = core.scope_of(input, like)
-    return ReshapeLike.create(scope, input, like)
+    return core.create(ReshapeLike, None, (input, like), {})
 
 
 def _gradient_of_input(op: core.Backward) -> object:
     return op.call("ReshapeLike", op.grad("output"), op["input"])
 
 
-ReshapeLike.DEFINITION = _DEFINITION = core.OpDef(
+ReshapeLike.DEFINITION = core.OpDef(
     PACK,
     "ReshapeLike",
     class_name="ReshapeLike",

@@ -27,17 +27,17 @@ class RouteIds(core.SeveralOutputs[core.Output[IndexT]], typing.Generic[IndexT])
             ids: Rows of the whole table.
             sizes: How many rows each block has.
         """
-        return RouteIds(scope.apply(_DEFINITION, (ids, sizes), {}))
+        return core.create(RouteIds, scope, (ids, sizes), {})
 
     @property
     def partitions(self) -> core.Output[IndexT]:
         """The block of each id."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     @property
     def rows(self) -> core.Output[IndexT]:
         """The row of each id within its block."""
-        return self.operation.output(1)
+        return core.Output(self._operation, 1)
 
     class Inputs(core.RawOpInputs["RouteIds[IndexU]"], typing.Generic[IndexU]):
         """A read-only view of an operation's inputs and attributes."""
@@ -57,11 +57,10 @@ def route_ids(ids: core.IntLike[IndexT], sizes: core.IntLike[np.int64]) -> Route
         ids: Rows of the whole table.
         sizes: How many rows each block has.
     """
-    scope = core.scope_of(ids, sizes)
-    return RouteIds.create(scope, ids, sizes)
+    return core.create(RouteIds, None, (ids, sizes), {})
 
 
-RouteIds.DEFINITION = _DEFINITION = core.OpDef(
+RouteIds.DEFINITION = core.OpDef(
     PACK,
     "RouteIds",
     class_name="RouteIds",

@@ -46,8 +46,9 @@ class ScatterDiv(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ScatterDiv.Options.merge(options, {"use_locking": use_locking})
-        return ScatterDiv(scope.apply(_DEFINITION, (ref, indices, updates), attrs))
+        return core.create(
+            ScatterDiv, scope, (ref, indices, updates), {"use_locking": use_locking}, options
+        )
 
     @staticmethod
     def use_locking(use_locking: bool) -> ScatterDiv.Options:
@@ -59,7 +60,7 @@ class ScatterDiv(core.RawOp, core.Operand[FloatT]):
     @property
     def output_ref(self) -> core.Output[FloatT]:
         """`ref` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.output_ref
@@ -110,11 +111,12 @@ def scatter_div(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(ref, indices, updates)
-    return ScatterDiv.create(scope, ref, indices, updates, *options, use_locking=use_locking)
+    return core.create(
+        ScatterDiv, None, (ref, indices, updates), {"use_locking": use_locking}, options
+    )
 
 
-ScatterDiv.DEFINITION = _DEFINITION = core.OpDef(
+ScatterDiv.DEFINITION = core.OpDef(
     PACK,
     "ScatterDiv",
     class_name="ScatterDiv",

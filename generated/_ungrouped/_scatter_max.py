@@ -46,8 +46,9 @@ class ScatterMax(core.RawOp, core.Operand[NumberT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ScatterMax.Options.merge(options, {"use_locking": use_locking})
-        return ScatterMax(scope.apply(_DEFINITION, (ref, indices, updates), attrs))
+        return core.create(
+            ScatterMax, scope, (ref, indices, updates), {"use_locking": use_locking}, options
+        )
 
     @staticmethod
     def use_locking(use_locking: bool) -> ScatterMax.Options:
@@ -59,7 +60,7 @@ class ScatterMax(core.RawOp, core.Operand[NumberT]):
     @property
     def output_ref(self) -> core.Output[NumberT]:
         """`ref` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.output_ref
@@ -110,11 +111,12 @@ def scatter_max(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(ref, indices, updates)
-    return ScatterMax.create(scope, ref, indices, updates, *options, use_locking=use_locking)
+    return core.create(
+        ScatterMax, None, (ref, indices, updates), {"use_locking": use_locking}, options
+    )
 
 
-ScatterMax.DEFINITION = _DEFINITION = core.OpDef(
+ScatterMax.DEFINITION = core.OpDef(
     PACK,
     "ScatterMax",
     class_name="ScatterMax",

@@ -46,8 +46,9 @@ class ScatterSub(core.RawOp, core.Operand[NumberT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ScatterSub.Options.merge(options, {"use_locking": use_locking})
-        return ScatterSub(scope.apply(_DEFINITION, (ref, indices, updates), attrs))
+        return core.create(
+            ScatterSub, scope, (ref, indices, updates), {"use_locking": use_locking}, options
+        )
 
     @staticmethod
     def use_locking(use_locking: bool) -> ScatterSub.Options:
@@ -59,7 +60,7 @@ class ScatterSub(core.RawOp, core.Operand[NumberT]):
     @property
     def output_ref(self) -> core.Output[NumberT]:
         """`ref` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.output_ref
@@ -110,11 +111,12 @@ def scatter_sub(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(ref, indices, updates)
-    return ScatterSub.create(scope, ref, indices, updates, *options, use_locking=use_locking)
+    return core.create(
+        ScatterSub, None, (ref, indices, updates), {"use_locking": use_locking}, options
+    )
 
 
-ScatterSub.DEFINITION = _DEFINITION = core.OpDef(
+ScatterSub.DEFINITION = core.OpDef(
     PACK,
     "ScatterSub",
     class_name="ScatterSub",

@@ -46,8 +46,9 @@ class ScatterUpdate(core.RawOp, core.Operand[AnyT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ScatterUpdate.Options.merge(options, {"use_locking": use_locking})
-        return ScatterUpdate(scope.apply(_DEFINITION, (ref, indices, updates), attrs))
+        return core.create(
+            ScatterUpdate, scope, (ref, indices, updates), {"use_locking": use_locking}, options
+        )
 
     @staticmethod
     def use_locking(use_locking: bool) -> ScatterUpdate.Options:
@@ -59,7 +60,7 @@ class ScatterUpdate(core.RawOp, core.Operand[AnyT]):
     @property
     def output_ref(self) -> core.Output[AnyT]:
         """`ref` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT]:
         return self.output_ref
@@ -110,11 +111,12 @@ def scatter_update(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(ref, indices, updates)
-    return ScatterUpdate.create(scope, ref, indices, updates, *options, use_locking=use_locking)
+    return core.create(
+        ScatterUpdate, None, (ref, indices, updates), {"use_locking": use_locking}, options
+    )
 
 
-ScatterUpdate.DEFINITION = _DEFINITION = core.OpDef(
+ScatterUpdate.DEFINITION = core.OpDef(
     PACK,
     "ScatterUpdate",
     class_name="ScatterUpdate",

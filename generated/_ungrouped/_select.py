@@ -38,12 +38,12 @@ class Select(core.RawOp, core.Operand[AnyT]):
             t: The values where `condition` is true.
             e: The values where `condition` is false.
         """
-        return Select(scope.apply(_DEFINITION, (condition, t, e), {}))
+        return core.create(Select, scope, (condition, t, e), {})
 
     @property
     def output(self) -> core.Output[AnyT]:
         """The chosen values."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT]:
         return self.output
@@ -70,8 +70,7 @@ def select(
         t: The values where `condition` is true.
         e: The values where `condition` is false.
     """
-    scope = core.scope_of(condition, t, e)
-    return Select.create(scope, condition, t, e)
+    return core.create(Select, None, (condition, t, e), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -108,7 +107,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"t": "db6cfbf344628ad5", "e": "1188f01f5fdc315c"},
 )
 
-Select.DEFINITION = _DEFINITION = core.OpDef(
+Select.DEFINITION = core.OpDef(
     PACK,
     "SelectV2",
     class_name="Select",

@@ -31,8 +31,7 @@ class Shape(core.RawOp, core.Operand[typing.Any]):
             *options: Applied left to right, and before the keywords below.
             out_type: The dtype of the result. Default: 'int32'.
         """
-        attrs = Shape.Options.merge(options, {"out_type": out_type})
-        return Shape(scope.apply(_DEFINITION, (input,), attrs))
+        return core.create(Shape, scope, (input,), {"out_type": out_type}, options)
 
     @staticmethod
     def out_type(out_type: core.DTypeLike[typing.Any]) -> Shape.Options:
@@ -42,7 +41,7 @@ class Shape(core.RawOp, core.Operand[typing.Any]):
     @property
     def output(self) -> core.Output[typing.Any]:
         """A vector with one size per axis."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[typing.Any]:
         return self.output
@@ -80,11 +79,10 @@ def shape(
         *options: Applied left to right, and before the keywords below.
         out_type: The dtype of the result. Default: 'int32'.
     """
-    scope = core.scope_of(input)
-    return Shape.create(scope, input, *options, out_type=out_type)
+    return core.create(Shape, None, (input,), {"out_type": out_type}, options)
 
 
-Shape.DEFINITION = _DEFINITION = core.OpDef(
+Shape.DEFINITION = core.OpDef(
     PACK,
     "Shape",
     class_name="Shape",

@@ -31,8 +31,7 @@ class Size(core.RawOp, core.Operand[typing.Any]):
             *options: Applied left to right, and before the keywords below.
             out_type: The dtype of the result. Default: 'int32'.
         """
-        attrs = Size.Options.merge(options, {"out_type": out_type})
-        return Size(scope.apply(_DEFINITION, (input,), attrs))
+        return core.create(Size, scope, (input,), {"out_type": out_type}, options)
 
     @staticmethod
     def out_type(out_type: core.DTypeLike[typing.Any]) -> Size.Options:
@@ -42,7 +41,7 @@ class Size(core.RawOp, core.Operand[typing.Any]):
     @property
     def output(self) -> core.Output[typing.Any]:
         """The number of elements."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[typing.Any]:
         return self.output
@@ -80,11 +79,10 @@ def size(
         *options: Applied left to right, and before the keywords below.
         out_type: The dtype of the result. Default: 'int32'.
     """
-    scope = core.scope_of(input)
-    return Size.create(scope, input, *options, out_type=out_type)
+    return core.create(Size, None, (input,), {"out_type": out_type}, options)
 
 
-Size.DEFINITION = _DEFINITION = core.OpDef(
+Size.DEFINITION = core.OpDef(
     PACK,
     "Size",
     class_name="Size",

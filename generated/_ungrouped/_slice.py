@@ -31,12 +31,12 @@ class Slice(core.RawOp, core.Operand[AnyT]):
             begin: A vector with the box's first position along each axis.
             size: The box's size along each axis, or -1 to reach the end.
         """
-        return Slice(scope.apply(_DEFINITION, (input, begin, size), {}))
+        return core.create(Slice, scope, (input, begin, size), {})
 
     @property
     def output(self) -> core.Output[AnyT]:
         """The elements in the box."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT]:
         return self.output
@@ -64,15 +64,14 @@ def slice(
         begin: A vector with the box's first position along each axis.
         size: The box's size along each axis, or -1 to reach the end.
     """
-    scope = core.scope_of(input, begin, size)
-    return Slice.create(scope, input, begin, size)
+    return core.create(Slice, None, (input, begin, size), {})
 
 
 def _gradient_of_input(op: core.Backward) -> object:
     return op.call("PadLike", op.grad("output"), op["input"], op["begin"])
 
 
-Slice.DEFINITION = _DEFINITION = core.OpDef(
+Slice.DEFINITION = core.OpDef(
     PACK,
     "Slice",
     class_name="Slice",

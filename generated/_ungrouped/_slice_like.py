@@ -34,12 +34,12 @@ class SliceLike(core.RawOp, core.Operand[AnyT]):
             like: A tensor with the shape of the result. Its elements are not read.
             begin: A vector with the box's first position along each axis.
         """
-        return SliceLike(scope.apply(_DEFINITION, (input, like, begin), {}))
+        return core.create(SliceLike, scope, (input, like, begin), {})
 
     @property
     def output(self) -> core.Output[AnyT]:
         """The elements in the box."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT]:
         return self.output
@@ -67,15 +67,14 @@ def slice_like(
         like: A tensor with the shape of the result. Its elements are not read.
         begin: A vector with the box's first position along each axis.
     """
-    scope = core.scope_of(input, like, begin)
-    return SliceLike.create(scope, input, like, begin)
+    return core.create(SliceLike, None, (input, like, begin), {})
 
 
 def _gradient_of_input(op: core.Backward) -> object:
     return op.call("PadLike", op.grad("output"), op["input"], op["begin"])
 
 
-SliceLike.DEFINITION = _DEFINITION = core.OpDef(
+SliceLike.DEFINITION = core.OpDef(
     PACK,
     "SliceLike",
     class_name="SliceLike",

@@ -31,7 +31,7 @@ class Split(core.Unpackable[core.Output[AnyT]], typing.Generic[AnyT]):
             value: The tensor to cut.
             num_split: The number of parts.
         """
-        return Split(scope.apply(_DEFINITION, (split_dim, value), {"num_split": num_split}))
+        return core.create(Split, scope, (split_dim, value), {"num_split": num_split})
 
     @property
     def output(self) -> tuple[core.Output[AnyT], ...]:
@@ -60,15 +60,14 @@ def split(
         value: The tensor to cut.
         num_split: The number of parts.
     """
-    scope = core.scope_of(split_dim, value)
-    return Split.create(scope, split_dim, value, num_split)
+    return core.create(Split, None, (split_dim, value), {"num_split": num_split})
 
 
 def _gradient_of_value(op: core.Backward) -> object:
     return op.call("ConcatV2", op.grad("output"), op["split_dim"])
 
 
-Split.DEFINITION = _DEFINITION = core.OpDef(
+Split.DEFINITION = core.OpDef(
     PACK,
     "Split",
     class_name="Split",

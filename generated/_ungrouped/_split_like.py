@@ -35,7 +35,7 @@ class SplitLike(core.Unpackable[core.Output[AnyT]], typing.Generic[AnyT]):
             like: Tensors with the shapes of the parts. Their elements are not read.
             axis: A scalar: the axis to cut along. A negative one counts from the end.
         """
-        return SplitLike(scope.apply(_DEFINITION, (input, like, axis), {}))
+        return core.create(SplitLike, scope, (input, like, axis), {})
 
     @property
     def output(self) -> tuple[core.Output[AnyT], ...]:
@@ -66,15 +66,14 @@ def split_like(
         like: Tensors with the shapes of the parts. Their elements are not read.
         axis: A scalar: the axis to cut along. A negative one counts from the end.
     """
-    scope = core.scope_of(input, like, axis)
-    return SplitLike.create(scope, input, like, axis)
+    return core.create(SplitLike, None, (input, like, axis), {})
 
 
 def _gradient_of_input(op: core.Backward) -> object:
     return op.call("ConcatV2", op.grad("output"), op["axis"])
 
 
-SplitLike.DEFINITION = _DEFINITION = core.OpDef(
+SplitLike.DEFINITION = core.OpDef(
     PACK,
     "SplitLike",
     class_name="SplitLike",

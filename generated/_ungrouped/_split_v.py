@@ -33,9 +33,7 @@ class SplitV(core.Unpackable[core.Output[AnyT]], typing.Generic[AnyT]):
             split_dim: A scalar: the axis to cut along. A negative one counts from the end.
             num_split: The number of parts.
         """
-        return SplitV(
-            scope.apply(_DEFINITION, (value, size_splits, split_dim), {"num_split": num_split})
-        )
+        return core.create(SplitV, scope, (value, size_splits, split_dim), {"num_split": num_split})
 
     @property
     def output(self) -> tuple[core.Output[AnyT], ...]:
@@ -70,15 +68,14 @@ def split_v(
         split_dim: A scalar: the axis to cut along. A negative one counts from the end.
         num_split: The number of parts.
     """
-    scope = core.scope_of(value, size_splits, split_dim)
-    return SplitV.create(scope, value, size_splits, split_dim, num_split)
+    return core.create(SplitV, None, (value, size_splits, split_dim), {"num_split": num_split})
 
 
 def _gradient_of_value(op: core.Backward) -> object:
     return op.call("ConcatV2", op.grad("output"), op["split_dim"])
 
 
-SplitV.DEFINITION = _DEFINITION = core.OpDef(
+SplitV.DEFINITION = core.OpDef(
     PACK,
     "SplitV",
     class_name="SplitV",

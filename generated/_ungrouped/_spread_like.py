@@ -41,8 +41,13 @@ class SpreadLike(core.RawOp, core.Operand[FloatT]):
             keep_dims: Whether `input` still has the reduced axes, with size 1. Default: False.
             divide: Whether to divide each value by the number of its repeats. Default: False.
         """
-        attrs = SpreadLike.Options.merge(options, {"keep_dims": keep_dims, "divide": divide})
-        return SpreadLike(scope.apply(_DEFINITION, (input, like, reduction_indices), attrs))
+        return core.create(
+            SpreadLike,
+            scope,
+            (input, like, reduction_indices),
+            {"keep_dims": keep_dims, "divide": divide},
+            options,
+        )
 
     @staticmethod
     def keep_dims(keep_dims: bool) -> SpreadLike.Options:
@@ -57,7 +62,7 @@ class SpreadLike(core.RawOp, core.Operand[FloatT]):
     @property
     def output(self) -> core.Output[FloatT]:
         """The repeated values."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.output
@@ -110,9 +115,12 @@ def spread_like(
         keep_dims: Whether `input` still has the reduced axes, with size 1. Default: False.
         divide: Whether to divide each value by the number of its repeats. Default: False.
     """
-    scope = core.scope_of(input, like, reduction_indices)
-    return SpreadLike.create(
-        scope, input, like, reduction_indices, *options, keep_dims=keep_dims, divide=divide
+    return core.create(
+        SpreadLike,
+        None,
+        (input, like, reduction_indices),
+        {"keep_dims": keep_dims, "divide": divide},
+        options,
     )
 
 
@@ -124,7 +132,7 @@ def _gradient_of_input(op: core.Backward) -> object:
     )
 
 
-SpreadLike.DEFINITION = _DEFINITION = core.OpDef(
+SpreadLike.DEFINITION = core.OpDef(
     PACK,
     "SpreadLike",
     class_name="SpreadLike",

@@ -32,8 +32,7 @@ class Squeeze(core.RawOp, core.Operand[AnyT]):
             *options: Applied left to right, and before the keywords below.
             squeeze_dims: The axes to remove. If it is empty, all of size 1 are. Default: [].
         """
-        attrs = Squeeze.Options.merge(options, {"squeeze_dims": squeeze_dims})
-        return Squeeze(scope.apply(_DEFINITION, (input,), attrs))
+        return core.create(Squeeze, scope, (input,), {"squeeze_dims": squeeze_dims}, options)
 
     @staticmethod
     def squeeze_dims(squeeze_dims: Sequence[int]) -> Squeeze.Options:
@@ -43,7 +42,7 @@ class Squeeze(core.RawOp, core.Operand[AnyT]):
     @property
     def output(self) -> core.Output[AnyT]:
         """The same elements, with fewer axes."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT]:
         return self.output
@@ -81,15 +80,14 @@ def squeeze(
         *options: Applied left to right, and before the keywords below.
         squeeze_dims: The axes to remove. If it is empty, all of size 1 are. Default: [].
     """
-    scope = core.scope_of(input)
-    return Squeeze.create(scope, input, *options, squeeze_dims=squeeze_dims)
+    return core.create(Squeeze, None, (input,), {"squeeze_dims": squeeze_dims}, options)
 
 
 def _gradient_of_input(op: core.Backward) -> object:
     return op.call("ReshapeLike", op.grad("output"), op["input"])
 
 
-Squeeze.DEFINITION = _DEFINITION = core.OpDef(
+Squeeze.DEFINITION = core.OpDef(
     PACK,
     "Squeeze",
     class_name="Squeeze",

@@ -33,8 +33,7 @@ class Stack(core.RawOp, core.Operand[AnyT]):
             axis: Where the new axis is in the result. A negative one counts from the end.
                 Default: 0.
         """
-        attrs = Stack.Options.merge(options, {"axis": axis})
-        return Stack(scope.apply(_DEFINITION, (values,), attrs))
+        return core.create(Stack, scope, (values,), {"axis": axis}, options)
 
     @staticmethod
     def axis(axis: int) -> Stack.Options:
@@ -44,7 +43,7 @@ class Stack(core.RawOp, core.Operand[AnyT]):
     @property
     def output(self) -> core.Output[AnyT]:
         """The tensors, stacked."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT]:
         return self.output
@@ -82,15 +81,14 @@ def stack(
         axis: Where the new axis is in the result. A negative one counts from the end.
             Default: 0.
     """
-    scope = core.scope_of(values)
-    return Stack.create(scope, values, *options, axis=axis)
+    return core.create(Stack, None, (values,), {"axis": axis}, options)
 
 
 def _gradient_of_values(op: core.Backward) -> object:
     return op.call("Unpack", op.grad("output"), op["N"], axis=op["axis"])
 
 
-Stack.DEFINITION = _DEFINITION = core.OpDef(
+Stack.DEFINITION = core.OpDef(
     PACK,
     "Pack",
     class_name="Stack",

@@ -29,12 +29,12 @@ class StopGradient(core.RawOp, core.Operand[AnyT]):
         Args:
             input: The tensor to copy.
         """
-        return StopGradient(scope.apply(_DEFINITION, (input,), {}))
+        return core.create(StopGradient, scope, (input,), {})
 
     @property
     def output(self) -> core.Output[AnyT]:
         """The same values."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT]:
         return self.output
@@ -55,11 +55,10 @@ def stop_gradient(input: core.TensorLike[AnyT]) -> StopGradient[AnyT]:
     Args:
         input: The tensor to copy.
     """
-    scope = core.scope_of(input)
-    return StopGradient.create(scope, input)
+    return core.create(StopGradient, None, (input,), {})
 
 
-StopGradient.DEFINITION = _DEFINITION = core.OpDef(
+StopGradient.DEFINITION = core.OpDef(
     PACK,
     "StopGradient",
     class_name="StopGradient",

@@ -38,8 +38,9 @@ class Sum(core.RawOp, core.Operand[NumberT]):
             *options: Applied left to right, and before the keywords below.
             keep_dims: Whether the reduced axes stay, with size 1. Default: False.
         """
-        attrs = Sum.Options.merge(options, {"keep_dims": keep_dims})
-        return Sum(scope.apply(_DEFINITION, (input, reduction_indices), attrs))
+        return core.create(
+            Sum, scope, (input, reduction_indices), {"keep_dims": keep_dims}, options
+        )
 
     @staticmethod
     def keep_dims(keep_dims: bool) -> Sum.Options:
@@ -49,7 +50,7 @@ class Sum(core.RawOp, core.Operand[NumberT]):
     @property
     def output(self) -> core.Output[NumberT]:
         """The sums."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.output
@@ -92,8 +93,7 @@ def sum(
         *options: Applied left to right, and before the keywords below.
         keep_dims: Whether the reduced axes stay, with size 1. Default: False.
     """
-    scope = core.scope_of(input, reduction_indices)
-    return Sum.create(scope, input, reduction_indices, *options, keep_dims=keep_dims)
+    return core.create(Sum, None, (input, reduction_indices), {"keep_dims": keep_dims}, options)
 
 
 def _gradient_of_input(op: core.Backward) -> object:
@@ -106,7 +106,7 @@ def _gradient_of_input(op: core.Backward) -> object:
     )
 
 
-Sum.DEFINITION = _DEFINITION = core.OpDef(
+Sum.DEFINITION = core.OpDef(
     PACK,
     "Sum",
     class_name="Sum",

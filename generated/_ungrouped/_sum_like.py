@@ -30,12 +30,12 @@ class SumLike(core.RawOp, core.Operand[NumberT]):
             input: The tensor to reduce.
             like: A tensor that broadcasts to the shape of `input`. Its elements are not read.
         """
-        return SumLike(scope.apply(_DEFINITION, (input, like), {}))
+        return core.create(SumLike, scope, (input, like), {})
 
     @property
     def output(self) -> core.Output[NumberT]:
         """The sums, in the shape of `like`."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.output
@@ -58,15 +58,14 @@ def sum_like(input: core.TensorLike[NumberT], like: core.TensorLike[NumberT]) ->
         input: The tensor to reduce.
         like: A tensor that broadcasts to the shape of `input`. Its elements are not read.
     """
-    scope = core.scope_of(input, like)
-    return SumLike.create(scope, input, like)
+    return core.create(SumLike, None, (input, like), {})
 
 
 def _gradient_of_input(op: core.Backward) -> object:
     return op.call("BroadcastLike", op.grad("output"), op["input"])
 
 
-SumLike.DEFINITION = _DEFINITION = core.OpDef(
+SumLike.DEFINITION = core.OpDef(
     PACK,
     "SumLike",
     class_name="SumLike",

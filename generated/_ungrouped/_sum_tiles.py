@@ -34,12 +34,12 @@ class SumTiles(core.RawOp, core.Operand[NumberT]):
             like: A tensor with the shape of the result. Its elements are not read.
             multiples: A vector with the number of copies along each axis.
         """
-        return SumTiles(scope.apply(_DEFINITION, (input, like, multiples), {}))
+        return core.create(SumTiles, scope, (input, like, multiples), {})
 
     @property
     def output(self) -> core.Output[NumberT]:
         """The sum of the tiles."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.output
@@ -67,15 +67,14 @@ def sum_tiles(
         like: A tensor with the shape of the result. Its elements are not read.
         multiples: A vector with the number of copies along each axis.
     """
-    scope = core.scope_of(input, like, multiples)
-    return SumTiles.create(scope, input, like, multiples)
+    return core.create(SumTiles, None, (input, like, multiples), {})
 
 
 def _gradient_of_input(op: core.Backward) -> object:
     return op.call("Tile", op.grad("output"), op["multiples"])
 
 
-SumTiles.DEFINITION = _DEFINITION = core.OpDef(
+SumTiles.DEFINITION = core.OpDef(
     PACK,
     "SumTiles",
     class_name="SumTiles",

@@ -27,12 +27,12 @@ class Tile(core.RawOp, core.Operand[AnyT]):
             input: The tile.
             multiples: A vector with the number of copies along each axis.
         """
-        return Tile(scope.apply(_DEFINITION, (input, multiples), {}))
+        return core.create(Tile, scope, (input, multiples), {})
 
     @property
     def output(self) -> core.Output[AnyT]:
         """The copies, side by side."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT]:
         return self.output
@@ -56,15 +56,14 @@ def tile(input: core.TensorLike[AnyT], multiples: core.IntLike[IndexT]) -> Tile[
         input: The tile.
         multiples: A vector with the number of copies along each axis.
     """
-    scope = core.scope_of(input, multiples)
-    return Tile.create(scope, input, multiples)
+    return core.create(Tile, None, (input, multiples), {})
 
 
 def _gradient_of_input(op: core.Backward) -> object:
     return op.call("SumTiles", op.grad("output"), op["input"], op["multiples"])
 
 
-Tile.DEFINITION = _DEFINITION = core.OpDef(
+Tile.DEFINITION = core.OpDef(
     PACK,
     "Tile",
     class_name="Tile",

@@ -35,8 +35,7 @@ class Unique(core.SeveralOutputs[core.Output[typing.Any]], typing.Generic[AnyT])
             *options: Applied left to right, and before the keywords below.
             out_idx: The dtype of `idx`. Default: 'int32'.
         """
-        attrs = Unique.Options.merge(options, {"out_idx": out_idx})
-        return Unique(scope.apply(_DEFINITION, (x,), attrs))
+        return core.create(Unique, scope, (x,), {"out_idx": out_idx}, options)
 
     @staticmethod
     def out_idx(out_idx: core.DTypeLike[typing.Any]) -> Unique.Options:
@@ -46,12 +45,12 @@ class Unique(core.SeveralOutputs[core.Output[typing.Any]], typing.Generic[AnyT])
     @property
     def y(self) -> core.Output[AnyT]:
         """The distinct elements."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     @property
     def idx(self) -> core.Output[typing.Any]:
         """Where each element of `x` is in `y`."""
-        return self.operation.output(1)
+        return core.Output(self._operation, 1)
 
     class Options(core.OpOptions):
         """Optional attributes of `Unique`."""
@@ -86,11 +85,10 @@ def unique(
         *options: Applied left to right, and before the keywords below.
         out_idx: The dtype of `idx`. Default: 'int32'.
     """
-    scope = core.scope_of(x)
-    return Unique.create(scope, x, *options, out_idx=out_idx)
+    return core.create(Unique, None, (x,), {"out_idx": out_idx}, options)
 
 
-Unique.DEFINITION = _DEFINITION = core.OpDef(
+Unique.DEFINITION = core.OpDef(
     PACK,
     "Unique",
     class_name="Unique",

@@ -33,9 +33,7 @@ class Unstack(core.Unpackable[core.Output[AnyT]], typing.Generic[AnyT]):
             *options: Applied left to right, and before the keywords below.
             axis: The axis to remove. A negative one counts from the end. Default: 0.
         """
-        attrs = Unstack.Options.merge(options, {"axis": axis})
-        attrs = {"num": num, **attrs}
-        return Unstack(scope.apply(_DEFINITION, (value,), attrs))
+        return core.create(Unstack, scope, (value,), {"num": num, "axis": axis}, options)
 
     @staticmethod
     def axis(axis: int) -> Unstack.Options:
@@ -80,15 +78,14 @@ def unstack(
         *options: Applied left to right, and before the keywords below.
         axis: The axis to remove. A negative one counts from the end. Default: 0.
     """
-    scope = core.scope_of(value)
-    return Unstack.create(scope, value, num, *options, axis=axis)
+    return core.create(Unstack, None, (value,), {"num": num, "axis": axis}, options)
 
 
 def _gradient_of_value(op: core.Backward) -> object:
     return op.call("Pack", op.grad("output"), axis=op["axis"])
 
 
-Unstack.DEFINITION = _DEFINITION = core.OpDef(
+Unstack.DEFINITION = core.OpDef(
     PACK,
     "Unpack",
     class_name="Unstack",

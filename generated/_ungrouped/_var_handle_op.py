@@ -27,12 +27,12 @@ class VarHandleOp(core.RawOp, core.Operand[AnyT]):
             dtype: The dtype of the variable.
             shape: The shape of the variable.
         """
-        return VarHandleOp(scope.apply(_DEFINITION, (), {"dtype": dtype, "shape": shape}))
+        return core.create(VarHandleOp, scope, (), {"dtype": dtype, "shape": shape})
 
     @property
     def resource(self) -> core.Output[AnyT]:
         """A reference to the storage."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT]:
         return self.resource
@@ -47,7 +47,7 @@ class VarHandleOp(core.RawOp, core.Operand[AnyT]):
             super().__init__(VarHandleOp(operation))
 
 
-VarHandleOp.DEFINITION = _DEFINITION = core.OpDef(
+VarHandleOp.DEFINITION = core.OpDef(
     PACK,
     "VarHandleOp",
     class_name="VarHandleOp",

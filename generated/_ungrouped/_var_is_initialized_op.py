@@ -24,12 +24,12 @@ class VarIsInitializedOp(core.RawOp, core.Operand[np.bool_]):
         Args:
             resource: The handle of the variable.
         """
-        return VarIsInitializedOp(scope.apply(_DEFINITION, (resource,), {}))
+        return core.create(VarIsInitializedOp, scope, (resource,), {})
 
     @property
     def is_initialized(self) -> core.Output[np.bool_]:
         """True once the variable has been assigned."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[np.bool_]:
         return self.is_initialized
@@ -44,7 +44,7 @@ class VarIsInitializedOp(core.RawOp, core.Operand[np.bool_]):
             super().__init__(VarIsInitializedOp(operation))
 
 
-VarIsInitializedOp.DEFINITION = _DEFINITION = core.OpDef(
+VarIsInitializedOp.DEFINITION = core.OpDef(
     PACK,
     "VarIsInitializedOp",
     class_name="VarIsInitializedOp",

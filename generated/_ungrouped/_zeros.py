@@ -34,8 +34,7 @@ class Zeros(core.RawOp, core.Operand[typing.Any]):
             *options: Applied left to right, and before the keywords below.
             dtype: The dtype of the result. Default: 'float32'.
         """
-        attrs = Zeros.Options.merge(options, {"dtype": dtype})
-        return Zeros(scope.apply(_DEFINITION, (shape,), attrs))
+        return core.create(Zeros, scope, (shape,), {"dtype": dtype}, options)
 
     @staticmethod
     def dtype_(dtype: core.DTypeLike[typing.Any]) -> Zeros.Options:
@@ -45,7 +44,7 @@ class Zeros(core.RawOp, core.Operand[typing.Any]):
     @property
     def output(self) -> core.Output[typing.Any]:
         """The zeros."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[typing.Any]:
         return self.output
@@ -83,11 +82,10 @@ def zeros(
         *options: Applied left to right, and before the keywords below.
         dtype: The dtype of the result. Default: 'float32'.
     """
-    scope = core.scope_of(shape)
-    return Zeros.create(scope, shape, *options, dtype=dtype)
+    return core.create(Zeros, None, (shape,), {"dtype": dtype}, options)
 
 
-Zeros.DEFINITION = _DEFINITION = core.OpDef(
+Zeros.DEFINITION = core.OpDef(
     PACK,
     "Zeros",
     class_name="Zeros",

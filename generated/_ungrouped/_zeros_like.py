@@ -29,12 +29,12 @@ class ZerosLike(core.RawOp, core.Operand[AnyT]):
         Args:
             x: The tensor to imitate. Its values are not read.
         """
-        return ZerosLike(scope.apply(_DEFINITION, (x,), {}))
+        return core.create(ZerosLike, scope, (x,), {})
 
     @property
     def y(self) -> core.Output[AnyT]:
         """Zeros, or false for bools."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT]:
         return self.y
@@ -55,11 +55,10 @@ def zeros_like(x: core.TensorLike[AnyT]) -> ZerosLike[AnyT]:
     Args:
         x: The tensor to imitate. Its values are not read.
     """
-    scope = core.scope_of(x)
-    return ZerosLike.create(scope, x)
+    return core.create(ZerosLike, None, (x,), {})
 
 
-ZerosLike.DEFINITION = _DEFINITION = core.OpDef(
+ZerosLike.DEFINITION = core.OpDef(
     PACK,
     "ZerosLike",
     class_name="ZerosLike",

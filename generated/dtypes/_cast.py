@@ -35,12 +35,12 @@ class Cast(core.RawOp, core.Operand[AnyT2]):
         Args:
             x: The values to convert.
         """
-        return Cast(scope.apply(_DEFINITION, (x,), {"DstT": dst_t}))
+        return core.create(Cast, scope, (x,), {"DstT": dst_t})
 
     @property
     def y(self) -> core.Output[AnyT2]:
         """The values as `DstT`."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT2]:
         return self.y
@@ -62,8 +62,7 @@ def cast(x: core.TensorLike[AnyT], dst_t: core.DTypeLike[AnyT2]) -> Cast[AnyT2]:
     Args:
         x: The values to convert.
     """
-    scope = core.scope_of(x)
-    return Cast.create(scope, x, dst_t)
+    return core.create(Cast, None, (x,), {"DstT": dst_t})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -92,7 +91,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "b9c26a0350b6641f"},
 )
 
-Cast.DEFINITION = _DEFINITION = core.OpDef(
+Cast.DEFINITION = core.OpDef(
     PACK,
     "Cast",
     class_name="Cast",

@@ -30,12 +30,12 @@ class InverseTranspose(core.RawOp, core.Operand[AnyT]):
             x: Any tensor.
             perm: A vector that lists every axis once. Negative ones count from the end.
         """
-        return InverseTranspose(scope.apply(_DEFINITION, (x, perm), {}))
+        return core.create(InverseTranspose, scope, (x, perm), {})
 
     @property
     def y(self) -> core.Output[AnyT]:
         """The tensor whose axis `perm[i]` is axis `i` of `x`."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT]:
         return self.y
@@ -61,15 +61,14 @@ def inverse_transpose(
         x: Any tensor.
         perm: A vector that lists every axis once. Negative ones count from the end.
     """
-    scope = core.scope_of(x, perm)
-    return InverseTranspose.create(scope, x, perm)
+    return core.create(InverseTranspose, None, (x, perm), {})
 
 
 def _gradient_of_x(op: core.Backward) -> object:
     return op.call("Transpose", op.grad("y"), op["perm"])
 
 
-InverseTranspose.DEFINITION = _DEFINITION = core.OpDef(
+InverseTranspose.DEFINITION = core.OpDef(
     PACK,
     "InverseTranspose",
     class_name="InverseTranspose",

@@ -39,10 +39,9 @@ class MatMul(core.RawOp, core.Operand[NumberT]):
             transpose_a: Whether to transpose `a` first. Default: False.
             transpose_b: Whether to transpose `b` first. Default: False.
         """
-        attrs = MatMul.Options.merge(
-            options, {"transpose_a": transpose_a, "transpose_b": transpose_b}
+        return core.create(
+            MatMul, scope, (a, b), {"transpose_a": transpose_a, "transpose_b": transpose_b}, options
         )
-        return MatMul(scope.apply(_DEFINITION, (a, b), attrs))
 
     @staticmethod
     def transpose_a(transpose_a: bool) -> MatMul.Options:
@@ -57,7 +56,7 @@ class MatMul(core.RawOp, core.Operand[NumberT]):
     @property
     def product(self) -> core.Output[NumberT]:
         """The matrix product."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.product
@@ -107,8 +106,9 @@ def mat_mul(
         transpose_a: Whether to transpose `a` first. Default: False.
         transpose_b: Whether to transpose `b` first. Default: False.
     """
-    scope = core.scope_of(a, b)
-    return MatMul.create(scope, a, b, *options, transpose_a=transpose_a, transpose_b=transpose_b)
+    return core.create(
+        MatMul, None, (a, b), {"transpose_a": transpose_a, "transpose_b": transpose_b}, options
+    )
 
 
 def _gradient_of_a(op: core.Backward) -> object:
@@ -131,7 +131,7 @@ def _gradient_of_b(op: core.Backward) -> object:
     )
 
 
-MatMul.DEFINITION = _DEFINITION = core.OpDef(
+MatMul.DEFINITION = core.OpDef(
     PACK,
     "MatMul",
     class_name="MatMul",

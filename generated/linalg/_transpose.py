@@ -27,12 +27,12 @@ class Transpose(core.RawOp, core.Operand[AnyT]):
             x: Any tensor.
             perm: A vector that lists every axis once. Negative ones count from the end.
         """
-        return Transpose(scope.apply(_DEFINITION, (x, perm), {}))
+        return core.create(Transpose, scope, (x, perm), {})
 
     @property
     def y(self) -> core.Output[AnyT]:
         """The tensor whose axis `i` is axis `perm[i]` of `x`."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[AnyT]:
         return self.y
@@ -56,15 +56,14 @@ def transpose(x: core.TensorLike[AnyT], perm: core.IntLike[IndexT]) -> Transpose
         x: Any tensor.
         perm: A vector that lists every axis once. Negative ones count from the end.
     """
-    scope = core.scope_of(x, perm)
-    return Transpose.create(scope, x, perm)
+    return core.create(Transpose, None, (x, perm), {})
 
 
 def _gradient_of_x(op: core.Backward) -> object:
     return op.call("InverseTranspose", op.grad("y"), op["perm"])
 
 
-Transpose.DEFINITION = _DEFINITION = core.OpDef(
+Transpose.DEFINITION = core.OpDef(
     PACK,
     "Transpose",
     class_name="Transpose",

@@ -28,12 +28,12 @@ class IndexVocabulary(core.RawOp, core.Operand[np.uint8]):
         Args:
             keys: The keys. One that is repeated has its first position.
         """
-        return IndexVocabulary(scope.apply(_DEFINITION, (keys,), {}))
+        return core.create(IndexVocabulary, scope, (keys,), {})
 
     @property
     def table(self) -> core.Output[np.uint8]:
         """One row for each key."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[np.uint8]:
         return self.table
@@ -53,11 +53,10 @@ def index_vocabulary(keys: core.StringLike) -> IndexVocabulary:
     Args:
         keys: The keys. One that is repeated has its first position.
     """
-    scope = core.scope_of(keys)
-    return IndexVocabulary.create(scope, keys)
+    return core.create(IndexVocabulary, None, (keys,), {})
 
 
-IndexVocabulary.DEFINITION = _DEFINITION = core.OpDef(
+IndexVocabulary.DEFINITION = core.OpDef(
     PACK,
     "IndexVocabulary",
     class_name="IndexVocabulary",

@@ -40,10 +40,13 @@ class LookupVocabulary(core.RawOp, core.Operand[np.int64]):
             num_oov_buckets: If positive, an unknown key's id is `n` plus its `StringHashBucket`
                 among this many. Default: 0.
         """
-        attrs = LookupVocabulary.Options.merge(
-            options, {"default_value": default_value, "num_oov_buckets": num_oov_buckets}
+        return core.create(
+            LookupVocabulary,
+            scope,
+            (table, keys),
+            {"default_value": default_value, "num_oov_buckets": num_oov_buckets},
+            options,
         )
-        return LookupVocabulary(scope.apply(_DEFINITION, (table, keys), attrs))
 
     @staticmethod
     def default_value(default_value: int) -> LookupVocabulary.Options:
@@ -60,7 +63,7 @@ class LookupVocabulary(core.RawOp, core.Operand[np.int64]):
     @property
     def ids(self) -> core.Output[np.int64]:
         """The id of each key."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[np.int64]:
         return self.ids
@@ -112,13 +115,16 @@ def lookup_vocabulary(
         num_oov_buckets: If positive, an unknown key's id is `n` plus its `StringHashBucket`
             among this many. Default: 0.
     """
-    scope = core.scope_of(table, keys)
-    return LookupVocabulary.create(
-        scope, table, keys, *options, default_value=default_value, num_oov_buckets=num_oov_buckets
+    return core.create(
+        LookupVocabulary,
+        None,
+        (table, keys),
+        {"default_value": default_value, "num_oov_buckets": num_oov_buckets},
+        options,
     )
 
 
-LookupVocabulary.DEFINITION = _DEFINITION = core.OpDef(
+LookupVocabulary.DEFINITION = core.OpDef(
     PACK,
     "LookupVocabulary",
     class_name="LookupVocabulary",

@@ -41,9 +41,13 @@ class ReadVocabulary(core.RawOp, core.Operand[np.object_]):
             verbatim: End lines only at LF, or at CRLF if every line does, so that a key can have
                 a CR. Default: False.
         """
-        attrs = ReadVocabulary.Options.merge(options, {"digest": digest, "verbatim": verbatim})
-        attrs = {"size": size, **attrs}
-        return ReadVocabulary(scope.apply(_DEFINITION, (filename,), attrs))
+        return core.create(
+            ReadVocabulary,
+            scope,
+            (filename,),
+            {"size": size, "digest": digest, "verbatim": verbatim},
+            options,
+        )
 
     @staticmethod
     def digest(digest: str) -> ReadVocabulary.Options:
@@ -62,7 +66,7 @@ class ReadVocabulary(core.RawOp, core.Operand[np.object_]):
     @property
     def keys(self) -> core.Output[np.object_]:
         """The keys, in the file's order."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[np.object_]:
         return self.keys
@@ -115,11 +119,16 @@ def read_vocabulary(
         verbatim: End lines only at LF, or at CRLF if every line does, so that a key can have
             a CR. Default: False.
     """
-    scope = core.scope_of(filename)
-    return ReadVocabulary.create(scope, filename, size, *options, digest=digest, verbatim=verbatim)
+    return core.create(
+        ReadVocabulary,
+        None,
+        (filename,),
+        {"size": size, "digest": digest, "verbatim": verbatim},
+        options,
+    )
 
 
-ReadVocabulary.DEFINITION = _DEFINITION = core.OpDef(
+ReadVocabulary.DEFINITION = core.OpDef(
     PACK,
     "ReadVocabulary",
     class_name="ReadVocabulary",

@@ -29,12 +29,12 @@ class Abs(core.RawOp, core.Operand[NumberT]):
         Args:
             x: The numbers that the function is applied to.
         """
-        return Abs(scope.apply(_DEFINITION, (x,), {}))
+        return core.create(Abs, scope, (x,), {})
 
     @property
     def y(self) -> core.Output[NumberT]:
         """The magnitudes. The slope at 0 is 0."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.y
@@ -55,8 +55,7 @@ def abs(x: core.TensorLike[NumberT]) -> Abs[NumberT]:
     Args:
         x: The numbers that the function is applied to.
     """
-    scope = core.scope_of(x)
-    return Abs.create(scope, x)
+    return core.create(Abs, None, (x,), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -81,7 +80,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "0e7ba4e0ece7f8f9"},
 )
 
-Abs.DEFINITION = _DEFINITION = core.OpDef(
+Abs.DEFINITION = core.OpDef(
     PACK,
     "Abs",
     class_name="Abs",

@@ -32,12 +32,12 @@ class Add(core.RawOp, core.Operand[NumberT]):
             x: The first operand.
             y: The second operand. It broadcasts with `x`.
         """
-        return Add(scope.apply(_DEFINITION, (x, y), {}))
+        return core.create(Add, scope, (x, y), {})
 
     @property
     def z(self) -> core.Output[NumberT]:
         """The sums. Integers wrap around."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.z
@@ -60,8 +60,7 @@ def add(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> Add[NumberT
         x: The first operand.
         y: The second operand. It broadcasts with `x`.
     """
-    scope = core.scope_of(x, y)
-    return Add.create(scope, x, y)
+    return core.create(Add, None, (x, y), {})
 
 
 def _gradient_of_x(op: core.Backward) -> object:
@@ -72,7 +71,7 @@ def _gradient_of_y(op: core.Backward) -> object:
     return op.sum_like(op.grad("z"), "y")
 
 
-Add.DEFINITION = _DEFINITION = core.OpDef(
+Add.DEFINITION = core.OpDef(
     PACK,
     "AddV2",
     class_name="Add",

@@ -28,12 +28,12 @@ class AddN(core.RawOp, core.Operand[NumberT]):
         Args:
             inputs: The terms.
         """
-        return AddN(scope.apply(_DEFINITION, (inputs,), {}))
+        return core.create(AddN, scope, (inputs,), {})
 
     @property
     def sum(self) -> core.Output[NumberT]:
         """Their sum."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.sum
@@ -55,11 +55,10 @@ def add_n(inputs: Sequence[core.TensorLike[NumberT]]) -> AddN[NumberT]:
     Args:
         inputs: The terms.
     """
-    scope = core.scope_of(inputs)
-    return AddN.create(scope, inputs)
+    return core.create(AddN, None, (inputs,), {})
 
 
-AddN.DEFINITION = _DEFINITION = core.OpDef(
+AddN.DEFINITION = core.OpDef(
     PACK,
     "AddN",
     class_name="AddN",

@@ -37,8 +37,7 @@ class ArgMax(core.RawOp, core.Operand[typing.Any]):
             *options: Applied left to right, and before the keywords below.
             output_type: The dtype of the positions. Default: 'int64'.
         """
-        attrs = ArgMax.Options.merge(options, {"output_type": output_type})
-        return ArgMax(scope.apply(_DEFINITION, (input, dimension), attrs))
+        return core.create(ArgMax, scope, (input, dimension), {"output_type": output_type}, options)
 
     @staticmethod
     def output_type(output_type: core.DTypeLike[typing.Any]) -> ArgMax.Options:
@@ -48,7 +47,7 @@ class ArgMax(core.RawOp, core.Operand[typing.Any]):
     @property
     def output(self) -> core.Output[typing.Any]:
         """The positions."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[typing.Any]:
         return self.output
@@ -90,11 +89,10 @@ def arg_max(
         *options: Applied left to right, and before the keywords below.
         output_type: The dtype of the positions. Default: 'int64'.
     """
-    scope = core.scope_of(input, dimension)
-    return ArgMax.create(scope, input, dimension, *options, output_type=output_type)
+    return core.create(ArgMax, None, (input, dimension), {"output_type": output_type}, options)
 
 
-ArgMax.DEFINITION = _DEFINITION = core.OpDef(
+ArgMax.DEFINITION = core.OpDef(
     PACK,
     "ArgMax",
     class_name="ArgMax",

@@ -29,12 +29,12 @@ class Ceil(core.RawOp, core.Operand[FloatT]):
         Args:
             x: The floats that the function is applied to.
         """
-        return Ceil(scope.apply(_DEFINITION, (x,), {}))
+        return core.create(Ceil, scope, (x,), {})
 
     @property
     def y(self) -> core.Output[FloatT]:
         """Whole numbers, as floats. The gradient is zero."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.y
@@ -55,8 +55,7 @@ def ceil(x: core.TensorLike[FloatT]) -> Ceil[FloatT]:
     Args:
         x: The floats that the function is applied to.
     """
-    scope = core.scope_of(x)
-    return Ceil.create(scope, x)
+    return core.create(Ceil, None, (x,), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -77,7 +76,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "34749a321415944c"},
 )
 
-Ceil.DEFINITION = _DEFINITION = core.OpDef(
+Ceil.DEFINITION = core.OpDef(
     PACK,
     "Ceil",
     class_name="Ceil",

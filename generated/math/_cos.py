@@ -29,12 +29,12 @@ class Cos(core.RawOp, core.Operand[FloatT]):
         Args:
             x: The floats that the function is applied to.
         """
-        return Cos(scope.apply(_DEFINITION, (x,), {}))
+        return core.create(Cos, scope, (x,), {})
 
     @property
     def y(self) -> core.Output[FloatT]:
         """The cosines: NaN where `x` is infinite."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.y
@@ -55,8 +55,7 @@ def cos(x: core.TensorLike[FloatT]) -> Cos[FloatT]:
     Args:
         x: The floats that the function is applied to.
     """
-    scope = core.scope_of(x)
-    return Cos.create(scope, x)
+    return core.create(Cos, None, (x,), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -81,7 +80,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "73d3e7529b402d74"},
 )
 
-Cos.DEFINITION = _DEFINITION = core.OpDef(
+Cos.DEFINITION = core.OpDef(
     PACK,
     "Cos",
     class_name="Cos",

@@ -24,12 +24,12 @@ class CountNonzero(core.RawOp, core.Operand[np.int64]):
         Args:
             x: The tensor to search. NaN counts.
         """
-        return CountNonzero(scope.apply(_DEFINITION, (x,), {}))
+        return core.create(CountNonzero, scope, (x,), {})
 
     @property
     def count(self) -> core.Output[np.int64]:
         """The number found."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[np.int64]:
         return self.count
@@ -50,11 +50,10 @@ def count_nonzero(x: core.TensorLike[FloatT]) -> CountNonzero:
     Args:
         x: The tensor to search. NaN counts.
     """
-    scope = core.scope_of(x)
-    return CountNonzero.create(scope, x)
+    return core.create(CountNonzero, None, (x,), {})
 
 
-CountNonzero.DEFINITION = _DEFINITION = core.OpDef(
+CountNonzero.DEFINITION = core.OpDef(
     PACK,
     "CountNonzero",
     class_name="CountNonzero",

@@ -45,8 +45,9 @@ class CumulativeSum(core.RawOp, core.Operand[FloatOrIndexT]):
             exclusive: Whether a sum leaves out its own position. Default: False.
             reverse: Whether the sums start from the end. Default: False.
         """
-        attrs = CumulativeSum.Options.merge(options, {"exclusive": exclusive, "reverse": reverse})
-        return CumulativeSum(scope.apply(_DEFINITION, (x,), attrs))
+        return core.create(
+            CumulativeSum, scope, (x,), {"exclusive": exclusive, "reverse": reverse}, options
+        )
 
     @staticmethod
     def exclusive(exclusive: bool) -> CumulativeSum.Options:
@@ -61,7 +62,7 @@ class CumulativeSum(core.RawOp, core.Operand[FloatOrIndexT]):
     @property
     def y(self) -> core.Output[FloatOrIndexT]:
         """The sum up to each position."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatOrIndexT]:
         return self.y
@@ -106,8 +107,9 @@ def cumulative_sum(
         exclusive: Whether a sum leaves out its own position. Default: False.
         reverse: Whether the sums start from the end. Default: False.
     """
-    scope = core.scope_of(x)
-    return CumulativeSum.create(scope, x, *options, exclusive=exclusive, reverse=reverse)
+    return core.create(
+        CumulativeSum, None, (x,), {"exclusive": exclusive, "reverse": reverse}, options
+    )
 
 
 _BACKWARD = core.BackwardKernel(
@@ -141,7 +143,7 @@ _BACKWARD = core.BackwardKernel(
     needs_forward=True,
 )
 
-CumulativeSum.DEFINITION = _DEFINITION = core.OpDef(
+CumulativeSum.DEFINITION = core.OpDef(
     PACK,
     "CumulativeSum",
     class_name="CumulativeSum",

@@ -32,12 +32,12 @@ class DivNoNan(core.RawOp, core.Operand[FloatT]):
             x: The dividend.
             y: The divisor. It broadcasts with `x`.
         """
-        return DivNoNan(scope.apply(_DEFINITION, (x, y), {}))
+        return core.create(DivNoNan, scope, (x, y), {})
 
     @property
     def z(self) -> core.Output[FloatT]:
         """The quotients. Where `y` is zero, they and both gradients are zero."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.z
@@ -60,8 +60,7 @@ def div_no_nan(x: core.TensorLike[FloatT], y: core.TensorLike[FloatT]) -> DivNoN
         x: The dividend.
         y: The divisor. It broadcasts with `x`.
     """
-    scope = core.scope_of(x, y)
-    return DivNoNan.create(scope, x, y)
+    return core.create(DivNoNan, None, (x, y), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -93,7 +92,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "2d4357e6de0f1141", "y": "3f7bd7046a40ba4b"},
 )
 
-DivNoNan.DEFINITION = _DEFINITION = core.OpDef(
+DivNoNan.DEFINITION = core.OpDef(
     PACK,
     "DivNoNan",
     class_name="DivNoNan",

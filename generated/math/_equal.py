@@ -30,12 +30,12 @@ class Equal(core.RawOp, core.Operand[np.bool_]):
             x: The left side.
             y: The right side. It broadcasts with `x`.
         """
-        return Equal(scope.apply(_DEFINITION, (x, y), {}))
+        return core.create(Equal, scope, (x, y), {})
 
     @property
     def z(self) -> core.Output[np.bool_]:
         """The answers: false where either side is NaN."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[np.bool_]:
         return self.z
@@ -58,11 +58,10 @@ def equal(x: core.TensorLike[AnyT], y: core.TensorLike[AnyT]) -> Equal:
         x: The left side.
         y: The right side. It broadcasts with `x`.
     """
-    scope = core.scope_of(x, y)
-    return Equal.create(scope, x, y)
+    return core.create(Equal, None, (x, y), {})
 
 
-Equal.DEFINITION = _DEFINITION = core.OpDef(
+Equal.DEFINITION = core.OpDef(
     PACK,
     "Equal",
     class_name="Equal",

@@ -29,12 +29,12 @@ class Erf(core.RawOp, core.Operand[FloatT]):
         Args:
             x: The floats that the function is applied to.
         """
-        return Erf(scope.apply(_DEFINITION, (x,), {}))
+        return core.create(Erf, scope, (x,), {})
 
     @property
     def y(self) -> core.Output[FloatT]:
         """Values from -1 to 1."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.y
@@ -55,8 +55,7 @@ def erf(x: core.TensorLike[FloatT]) -> Erf[FloatT]:
     Args:
         x: The floats that the function is applied to.
     """
-    scope = core.scope_of(x)
-    return Erf.create(scope, x)
+    return core.create(Erf, None, (x,), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -81,7 +80,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "85aa32f618d22057"},
 )
 
-Erf.DEFINITION = _DEFINITION = core.OpDef(
+Erf.DEFINITION = core.OpDef(
     PACK,
     "Erf",
     class_name="Erf",

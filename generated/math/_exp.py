@@ -29,12 +29,12 @@ class Exp(core.RawOp, core.Operand[FloatT]):
         Args:
             x: The floats that the function is applied to.
         """
-        return Exp(scope.apply(_DEFINITION, (x,), {}))
+        return core.create(Exp, scope, (x,), {})
 
     @property
     def y(self) -> core.Output[FloatT]:
         """The powers of e."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.y
@@ -55,8 +55,7 @@ def exp(x: core.TensorLike[FloatT]) -> Exp[FloatT]:
     Args:
         x: The floats that the function is applied to.
     """
-    scope = core.scope_of(x)
-    return Exp.create(scope, x)
+    return core.create(Exp, None, (x,), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -81,7 +80,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "195b87508216a10b"},
 )
 
-Exp.DEFINITION = _DEFINITION = core.OpDef(
+Exp.DEFINITION = core.OpDef(
     PACK,
     "Exp",
     class_name="Exp",

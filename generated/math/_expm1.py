@@ -29,12 +29,12 @@ class Expm1(core.RawOp, core.Operand[FloatT]):
         Args:
             x: The floats that the function is applied to.
         """
-        return Expm1(scope.apply(_DEFINITION, (x,), {}))
+        return core.create(Expm1, scope, (x,), {})
 
     @property
     def y(self) -> core.Output[FloatT]:
         """The powers of e, less 1."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.y
@@ -55,8 +55,7 @@ def expm1(x: core.TensorLike[FloatT]) -> Expm1[FloatT]:
     Args:
         x: The floats that the function is applied to.
     """
-    scope = core.scope_of(x)
-    return Expm1.create(scope, x)
+    return core.create(Expm1, None, (x,), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -81,7 +80,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "18597fab583e5e38"},
 )
 
-Expm1.DEFINITION = _DEFINITION = core.OpDef(
+Expm1.DEFINITION = core.OpDef(
     PACK,
     "Expm1",
     class_name="Expm1",

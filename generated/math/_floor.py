@@ -29,12 +29,12 @@ class Floor(core.RawOp, core.Operand[FloatT]):
         Args:
             x: The floats that the function is applied to.
         """
-        return Floor(scope.apply(_DEFINITION, (x,), {}))
+        return core.create(Floor, scope, (x,), {})
 
     @property
     def y(self) -> core.Output[FloatT]:
         """Whole numbers, as floats. The gradient is zero."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.y
@@ -55,8 +55,7 @@ def floor(x: core.TensorLike[FloatT]) -> Floor[FloatT]:
     Args:
         x: The floats that the function is applied to.
     """
-    scope = core.scope_of(x)
-    return Floor.create(scope, x)
+    return core.create(Floor, None, (x,), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -77,7 +76,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "236a987480978526"},
 )
 
-Floor.DEFINITION = _DEFINITION = core.OpDef(
+Floor.DEFINITION = core.OpDef(
     PACK,
     "Floor",
     class_name="Floor",

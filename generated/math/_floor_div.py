@@ -34,12 +34,12 @@ class FloorDiv(core.RawOp, core.Operand[NumberT]):
             x: The dividend.
             y: The divisor. It broadcasts with `x`.
         """
-        return FloorDiv(scope.apply(_DEFINITION, (x, y), {}))
+        return core.create(FloorDiv, scope, (x, y), {})
 
     @property
     def z(self) -> core.Output[NumberT]:
         """The quotients, rounded towards minus infinity."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.z
@@ -62,8 +62,7 @@ def floor_div(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> Floor
         x: The dividend.
         y: The divisor. It broadcasts with `x`.
     """
-    scope = core.scope_of(x, y)
-    return FloorDiv.create(scope, x, y)
+    return core.create(FloorDiv, None, (x, y), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -95,7 +94,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "0c5ad6a5acff5a9e", "y": "4754c6c6ff414c4c"},
 )
 
-FloorDiv.DEFINITION = _DEFINITION = core.OpDef(
+FloorDiv.DEFINITION = core.OpDef(
     PACK,
     "FloorDiv",
     class_name="FloorDiv",

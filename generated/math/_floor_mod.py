@@ -34,12 +34,12 @@ class FloorMod(core.RawOp, core.Operand[NumberT]):
             x: The dividend.
             y: The divisor. It broadcasts with `x`.
         """
-        return FloorMod(scope.apply(_DEFINITION, (x, y), {}))
+        return core.create(FloorMod, scope, (x, y), {})
 
     @property
     def z(self) -> core.Output[NumberT]:
         """The remainders, which have the sign of `y`."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.z
@@ -62,8 +62,7 @@ def floor_mod(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> Floor
         x: The dividend.
         y: The divisor. It broadcasts with `x`.
     """
-    scope = core.scope_of(x, y)
-    return FloorMod.create(scope, x, y)
+    return core.create(FloorMod, None, (x, y), {})
 
 
 def _gradient_of_x(op: core.Backward) -> object:
@@ -92,7 +91,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"y": "b74e4b8f2d63a708"},
 )
 
-FloorMod.DEFINITION = _DEFINITION = core.OpDef(
+FloorMod.DEFINITION = core.OpDef(
     PACK,
     "FloorMod",
     class_name="FloorMod",

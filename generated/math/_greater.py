@@ -32,12 +32,12 @@ class Greater(core.RawOp, core.Operand[np.bool_]):
             x: The left side.
             y: The right side. It broadcasts with `x`.
         """
-        return Greater(scope.apply(_DEFINITION, (x, y), {}))
+        return core.create(Greater, scope, (x, y), {})
 
     @property
     def z(self) -> core.Output[np.bool_]:
         """The answers: false where either side is NaN."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[np.bool_]:
         return self.z
@@ -60,11 +60,10 @@ def greater(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> Greater
         x: The left side.
         y: The right side. It broadcasts with `x`.
     """
-    scope = core.scope_of(x, y)
-    return Greater.create(scope, x, y)
+    return core.create(Greater, None, (x, y), {})
 
 
-Greater.DEFINITION = _DEFINITION = core.OpDef(
+Greater.DEFINITION = core.OpDef(
     PACK,
     "Greater",
     class_name="Greater",

@@ -32,12 +32,12 @@ class GreaterEqual(core.RawOp, core.Operand[np.bool_]):
             x: The left side.
             y: The right side. It broadcasts with `x`.
         """
-        return GreaterEqual(scope.apply(_DEFINITION, (x, y), {}))
+        return core.create(GreaterEqual, scope, (x, y), {})
 
     @property
     def z(self) -> core.Output[np.bool_]:
         """The answers: false where either side is NaN."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[np.bool_]:
         return self.z
@@ -60,11 +60,10 @@ def greater_equal(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> G
         x: The left side.
         y: The right side. It broadcasts with `x`.
     """
-    scope = core.scope_of(x, y)
-    return GreaterEqual.create(scope, x, y)
+    return core.create(GreaterEqual, None, (x, y), {})
 
 
-GreaterEqual.DEFINITION = _DEFINITION = core.OpDef(
+GreaterEqual.DEFINITION = core.OpDef(
     PACK,
     "GreaterEqual",
     class_name="GreaterEqual",

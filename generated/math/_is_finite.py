@@ -29,12 +29,12 @@ class IsFinite(core.RawOp, core.Operand[np.bool_]):
         Args:
             x: The values to test.
         """
-        return IsFinite(scope.apply(_DEFINITION, (x,), {}))
+        return core.create(IsFinite, scope, (x,), {})
 
     @property
     def y(self) -> core.Output[np.bool_]:
         """The answers."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[np.bool_]:
         return self.y
@@ -55,11 +55,10 @@ def is_finite(x: core.TensorLike[FloatT]) -> IsFinite:
     Args:
         x: The values to test.
     """
-    scope = core.scope_of(x)
-    return IsFinite.create(scope, x)
+    return core.create(IsFinite, None, (x,), {})
 
 
-IsFinite.DEFINITION = _DEFINITION = core.OpDef(
+IsFinite.DEFINITION = core.OpDef(
     PACK,
     "IsFinite",
     class_name="IsFinite",

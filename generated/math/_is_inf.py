@@ -29,12 +29,12 @@ class IsInf(core.RawOp, core.Operand[np.bool_]):
         Args:
             x: The values to test.
         """
-        return IsInf(scope.apply(_DEFINITION, (x,), {}))
+        return core.create(IsInf, scope, (x,), {})
 
     @property
     def y(self) -> core.Output[np.bool_]:
         """The answers."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[np.bool_]:
         return self.y
@@ -55,11 +55,10 @@ def is_inf(x: core.TensorLike[FloatT]) -> IsInf:
     Args:
         x: The values to test.
     """
-    scope = core.scope_of(x)
-    return IsInf.create(scope, x)
+    return core.create(IsInf, None, (x,), {})
 
 
-IsInf.DEFINITION = _DEFINITION = core.OpDef(
+IsInf.DEFINITION = core.OpDef(
     PACK,
     "IsInf",
     class_name="IsInf",

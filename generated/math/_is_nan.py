@@ -29,12 +29,12 @@ class IsNan(core.RawOp, core.Operand[np.bool_]):
         Args:
             x: The values to test.
         """
-        return IsNan(scope.apply(_DEFINITION, (x,), {}))
+        return core.create(IsNan, scope, (x,), {})
 
     @property
     def y(self) -> core.Output[np.bool_]:
         """The answers."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[np.bool_]:
         return self.y
@@ -55,11 +55,10 @@ def is_nan(x: core.TensorLike[FloatT]) -> IsNan:
     Args:
         x: The values to test.
     """
-    scope = core.scope_of(x)
-    return IsNan.create(scope, x)
+    return core.create(IsNan, None, (x,), {})
 
 
-IsNan.DEFINITION = _DEFINITION = core.OpDef(
+IsNan.DEFINITION = core.OpDef(
     PACK,
     "IsNan",
     class_name="IsNan",

@@ -30,12 +30,12 @@ class Less(core.RawOp, core.Operand[np.bool_]):
             x: The left side.
             y: The right side. It broadcasts with `x`.
         """
-        return Less(scope.apply(_DEFINITION, (x, y), {}))
+        return core.create(Less, scope, (x, y), {})
 
     @property
     def z(self) -> core.Output[np.bool_]:
         """The answers: false where either side is NaN."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[np.bool_]:
         return self.z
@@ -58,11 +58,10 @@ def less(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> Less:
         x: The left side.
         y: The right side. It broadcasts with `x`.
     """
-    scope = core.scope_of(x, y)
-    return Less.create(scope, x, y)
+    return core.create(Less, None, (x, y), {})
 
 
-Less.DEFINITION = _DEFINITION = core.OpDef(
+Less.DEFINITION = core.OpDef(
     PACK,
     "Less",
     class_name="Less",

@@ -32,12 +32,12 @@ class LessEqual(core.RawOp, core.Operand[np.bool_]):
             x: The left side.
             y: The right side. It broadcasts with `x`.
         """
-        return LessEqual(scope.apply(_DEFINITION, (x, y), {}))
+        return core.create(LessEqual, scope, (x, y), {})
 
     @property
     def z(self) -> core.Output[np.bool_]:
         """The answers: false where either side is NaN."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[np.bool_]:
         return self.z
@@ -60,11 +60,10 @@ def less_equal(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> Less
         x: The left side.
         y: The right side. It broadcasts with `x`.
     """
-    scope = core.scope_of(x, y)
-    return LessEqual.create(scope, x, y)
+    return core.create(LessEqual, None, (x, y), {})
 
 
-LessEqual.DEFINITION = _DEFINITION = core.OpDef(
+LessEqual.DEFINITION = core.OpDef(
     PACK,
     "LessEqual",
     class_name="LessEqual",

@@ -29,12 +29,12 @@ class Log(core.RawOp, core.Operand[FloatT]):
         Args:
             x: The floats that the function is applied to.
         """
-        return Log(scope.apply(_DEFINITION, (x,), {}))
+        return core.create(Log, scope, (x,), {})
 
     @property
     def y(self) -> core.Output[FloatT]:
         """The logarithms: -inf at 0, and NaN below it."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.y
@@ -55,8 +55,7 @@ def log(x: core.TensorLike[FloatT]) -> Log[FloatT]:
     Args:
         x: The floats that the function is applied to.
     """
-    scope = core.scope_of(x)
-    return Log.create(scope, x)
+    return core.create(Log, None, (x,), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -81,7 +80,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "2623d2d56bdc3d88"},
 )
 
-Log.DEFINITION = _DEFINITION = core.OpDef(
+Log.DEFINITION = core.OpDef(
     PACK,
     "Log",
     class_name="Log",

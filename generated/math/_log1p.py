@@ -29,12 +29,12 @@ class Log1p(core.RawOp, core.Operand[FloatT]):
         Args:
             x: The floats that the function is applied to.
         """
-        return Log1p(scope.apply(_DEFINITION, (x,), {}))
+        return core.create(Log1p, scope, (x,), {})
 
     @property
     def y(self) -> core.Output[FloatT]:
         """The logarithms: -inf at -1, and NaN below it."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.y
@@ -55,8 +55,7 @@ def log1p(x: core.TensorLike[FloatT]) -> Log1p[FloatT]:
     Args:
         x: The floats that the function is applied to.
     """
-    scope = core.scope_of(x)
-    return Log1p.create(scope, x)
+    return core.create(Log1p, None, (x,), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -81,7 +80,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "477faa2aae0863ea"},
 )
 
-Log1p.DEFINITION = _DEFINITION = core.OpDef(
+Log1p.DEFINITION = core.OpDef(
     PACK,
     "Log1p",
     class_name="Log1p",

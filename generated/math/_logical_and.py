@@ -29,12 +29,12 @@ class LogicalAnd(core.RawOp, core.Operand[np.bool_]):
             x: The first condition.
             y: The second condition. It broadcasts with `x`.
         """
-        return LogicalAnd(scope.apply(_DEFINITION, (x, y), {}))
+        return core.create(LogicalAnd, scope, (x, y), {})
 
     @property
     def z(self) -> core.Output[np.bool_]:
         """True where both are."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[np.bool_]:
         return self.z
@@ -56,11 +56,10 @@ def logical_and(x: core.BoolLike, y: core.BoolLike) -> LogicalAnd:
         x: The first condition.
         y: The second condition. It broadcasts with `x`.
     """
-    scope = core.scope_of(x, y)
-    return LogicalAnd.create(scope, x, y)
+    return core.create(LogicalAnd, None, (x, y), {})
 
 
-LogicalAnd.DEFINITION = _DEFINITION = core.OpDef(
+LogicalAnd.DEFINITION = core.OpDef(
     PACK,
     "LogicalAnd",
     class_name="LogicalAnd",

@@ -28,12 +28,12 @@ class LogicalNot(core.RawOp, core.Operand[np.bool_]):
         Args:
             x: The condition.
         """
-        return LogicalNot(scope.apply(_DEFINITION, (x,), {}))
+        return core.create(LogicalNot, scope, (x,), {})
 
     @property
     def y(self) -> core.Output[np.bool_]:
         """True where `x` is false."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[np.bool_]:
         return self.y
@@ -53,11 +53,10 @@ def logical_not(x: core.BoolLike) -> LogicalNot:
     Args:
         x: The condition.
     """
-    scope = core.scope_of(x)
-    return LogicalNot.create(scope, x)
+    return core.create(LogicalNot, None, (x,), {})
 
 
-LogicalNot.DEFINITION = _DEFINITION = core.OpDef(
+LogicalNot.DEFINITION = core.OpDef(
     PACK,
     "LogicalNot",
     class_name="LogicalNot",

@@ -29,12 +29,12 @@ class LogicalOr(core.RawOp, core.Operand[np.bool_]):
             x: The first condition.
             y: The second condition. It broadcasts with `x`.
         """
-        return LogicalOr(scope.apply(_DEFINITION, (x, y), {}))
+        return core.create(LogicalOr, scope, (x, y), {})
 
     @property
     def z(self) -> core.Output[np.bool_]:
         """True where either is."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[np.bool_]:
         return self.z
@@ -56,11 +56,10 @@ def logical_or(x: core.BoolLike, y: core.BoolLike) -> LogicalOr:
         x: The first condition.
         y: The second condition. It broadcasts with `x`.
     """
-    scope = core.scope_of(x, y)
-    return LogicalOr.create(scope, x, y)
+    return core.create(LogicalOr, None, (x, y), {})
 
 
-LogicalOr.DEFINITION = _DEFINITION = core.OpDef(
+LogicalOr.DEFINITION = core.OpDef(
     PACK,
     "LogicalOr",
     class_name="LogicalOr",

@@ -34,12 +34,12 @@ class Maximum(core.RawOp, core.Operand[NumberT]):
             x: The first operand.
             y: The second operand. It broadcasts with `x`.
         """
-        return Maximum(scope.apply(_DEFINITION, (x, y), {}))
+        return core.create(Maximum, scope, (x, y), {})
 
     @property
     def z(self) -> core.Output[NumberT]:
         """The greater values, or NaN where either is NaN."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.z
@@ -62,8 +62,7 @@ def maximum(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> Maximum
         x: The first operand.
         y: The second operand. It broadcasts with `x`.
     """
-    scope = core.scope_of(x, y)
-    return Maximum.create(scope, x, y)
+    return core.create(Maximum, None, (x, y), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -95,7 +94,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "46bb5c89a19ffeb5", "y": "a294402689e126d3"},
 )
 
-Maximum.DEFINITION = _DEFINITION = core.OpDef(
+Maximum.DEFINITION = core.OpDef(
     PACK,
     "Maximum",
     class_name="Maximum",

@@ -38,8 +38,9 @@ class Mean(core.RawOp, core.Operand[NumberT]):
             *options: Applied left to right, and before the keywords below.
             keep_dims: Whether the reduced axes stay, with size 1. Default: False.
         """
-        attrs = Mean.Options.merge(options, {"keep_dims": keep_dims})
-        return Mean(scope.apply(_DEFINITION, (input, reduction_indices), attrs))
+        return core.create(
+            Mean, scope, (input, reduction_indices), {"keep_dims": keep_dims}, options
+        )
 
     @staticmethod
     def keep_dims(keep_dims: bool) -> Mean.Options:
@@ -49,7 +50,7 @@ class Mean(core.RawOp, core.Operand[NumberT]):
     @property
     def output(self) -> core.Output[NumberT]:
         """The means."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.output
@@ -92,8 +93,7 @@ def mean(
         *options: Applied left to right, and before the keywords below.
         keep_dims: Whether the reduced axes stay, with size 1. Default: False.
     """
-    scope = core.scope_of(input, reduction_indices)
-    return Mean.create(scope, input, reduction_indices, *options, keep_dims=keep_dims)
+    return core.create(Mean, None, (input, reduction_indices), {"keep_dims": keep_dims}, options)
 
 
 def _gradient_of_input(op: core.Backward) -> object:
@@ -107,7 +107,7 @@ def _gradient_of_input(op: core.Backward) -> object:
     )
 
 
-Mean.DEFINITION = _DEFINITION = core.OpDef(
+Mean.DEFINITION = core.OpDef(
     PACK,
     "Mean",
     class_name="Mean",

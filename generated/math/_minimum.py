@@ -34,12 +34,12 @@ class Minimum(core.RawOp, core.Operand[NumberT]):
             x: The first operand.
             y: The second operand. It broadcasts with `x`.
         """
-        return Minimum(scope.apply(_DEFINITION, (x, y), {}))
+        return core.create(Minimum, scope, (x, y), {})
 
     @property
     def z(self) -> core.Output[NumberT]:
         """The lesser values, or NaN where either is NaN."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.z
@@ -62,8 +62,7 @@ def minimum(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> Minimum
         x: The first operand.
         y: The second operand. It broadcasts with `x`.
     """
-    scope = core.scope_of(x, y)
-    return Minimum.create(scope, x, y)
+    return core.create(Minimum, None, (x, y), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -95,7 +94,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "acd50f5a1e1fc53f", "y": "d42865040fd49d34"},
 )
 
-Minimum.DEFINITION = _DEFINITION = core.OpDef(
+Minimum.DEFINITION = core.OpDef(
     PACK,
     "Minimum",
     class_name="Minimum",

@@ -32,12 +32,12 @@ class Mul(core.RawOp, core.Operand[NumberT]):
             x: The first operand.
             y: The second operand. It broadcasts with `x`.
         """
-        return Mul(scope.apply(_DEFINITION, (x, y), {}))
+        return core.create(Mul, scope, (x, y), {})
 
     @property
     def z(self) -> core.Output[NumberT]:
         """The products. Integers wrap around."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.z
@@ -60,8 +60,7 @@ def mul(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> Mul[NumberT
         x: The first operand.
         y: The second operand. It broadcasts with `x`.
     """
-    scope = core.scope_of(x, y)
-    return Mul.create(scope, x, y)
+    return core.create(Mul, None, (x, y), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -93,7 +92,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "1e88c7979317df5c", "y": "4d72ea5b756ce671"},
 )
 
-Mul.DEFINITION = _DEFINITION = core.OpDef(
+Mul.DEFINITION = core.OpDef(
     PACK,
     "Mul",
     class_name="Mul",

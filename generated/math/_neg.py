@@ -29,12 +29,12 @@ class Neg(core.RawOp, core.Operand[NumberT]):
         Args:
             x: The numbers that the function is applied to.
         """
-        return Neg(scope.apply(_DEFINITION, (x,), {}))
+        return core.create(Neg, scope, (x,), {})
 
     @property
     def y(self) -> core.Output[NumberT]:
         """The negated values. Integers wrap around."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.y
@@ -55,8 +55,7 @@ def neg(x: core.TensorLike[NumberT]) -> Neg[NumberT]:
     Args:
         x: The numbers that the function is applied to.
     """
-    scope = core.scope_of(x)
-    return Neg.create(scope, x)
+    return core.create(Neg, None, (x,), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -81,7 +80,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "11f8e633cece80bb"},
 )
 
-Neg.DEFINITION = _DEFINITION = core.OpDef(
+Neg.DEFINITION = core.OpDef(
     PACK,
     "Neg",
     class_name="Neg",

@@ -30,12 +30,12 @@ class NotEqual(core.RawOp, core.Operand[np.bool_]):
             x: The left side.
             y: The right side. It broadcasts with `x`.
         """
-        return NotEqual(scope.apply(_DEFINITION, (x, y), {}))
+        return core.create(NotEqual, scope, (x, y), {})
 
     @property
     def z(self) -> core.Output[np.bool_]:
         """The answers: true where either side is NaN."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[np.bool_]:
         return self.z
@@ -58,11 +58,10 @@ def not_equal(x: core.TensorLike[AnyT], y: core.TensorLike[AnyT]) -> NotEqual:
         x: The left side.
         y: The right side. It broadcasts with `x`.
     """
-    scope = core.scope_of(x, y)
-    return NotEqual.create(scope, x, y)
+    return core.create(NotEqual, None, (x, y), {})
 
 
-NotEqual.DEFINITION = _DEFINITION = core.OpDef(
+NotEqual.DEFINITION = core.OpDef(
     PACK,
     "NotEqual",
     class_name="NotEqual",

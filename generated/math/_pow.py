@@ -34,12 +34,12 @@ class Pow(core.RawOp, core.Operand[NumberT]):
             x: The base.
             y: The exponent. It broadcasts with `x`.
         """
-        return Pow(scope.apply(_DEFINITION, (x, y), {}))
+        return core.create(Pow, scope, (x, y), {})
 
     @property
     def z(self) -> core.Output[NumberT]:
         """The powers: NaN where `x` is negative and `y` is not whole."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.z
@@ -62,8 +62,7 @@ def pow(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> Pow[NumberT
         x: The base.
         y: The exponent. It broadcasts with `x`.
     """
-    scope = core.scope_of(x, y)
-    return Pow.create(scope, x, y)
+    return core.create(Pow, None, (x, y), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -100,7 +99,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "0e4a6b178aedcb48", "y": "a1a69f696781bcc9"},
 )
 
-Pow.DEFINITION = _DEFINITION = core.OpDef(
+Pow.DEFINITION = core.OpDef(
     PACK,
     "Pow",
     class_name="Pow",

@@ -32,12 +32,12 @@ class RealDiv(core.RawOp, core.Operand[FloatT]):
             x: The dividend.
             y: The divisor. It broadcasts with `x`.
         """
-        return RealDiv(scope.apply(_DEFINITION, (x, y), {}))
+        return core.create(RealDiv, scope, (x, y), {})
 
     @property
     def z(self) -> core.Output[FloatT]:
         """The quotients: infinite or NaN where `y` is zero."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.z
@@ -60,8 +60,7 @@ def real_div(x: core.TensorLike[FloatT], y: core.TensorLike[FloatT]) -> RealDiv[
         x: The dividend.
         y: The divisor. It broadcasts with `x`.
     """
-    scope = core.scope_of(x, y)
-    return RealDiv.create(scope, x, y)
+    return core.create(RealDiv, None, (x, y), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -98,7 +97,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "6c47b0ae6789cdc8", "y": "11a21df47255a50c"},
 )
 
-RealDiv.DEFINITION = _DEFINITION = core.OpDef(
+RealDiv.DEFINITION = core.OpDef(
     PACK,
     "RealDiv",
     class_name="RealDiv",

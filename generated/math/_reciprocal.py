@@ -29,12 +29,12 @@ class Reciprocal(core.RawOp, core.Operand[FloatT]):
         Args:
             x: The floats that the function is applied to.
         """
-        return Reciprocal(scope.apply(_DEFINITION, (x,), {}))
+        return core.create(Reciprocal, scope, (x,), {})
 
     @property
     def y(self) -> core.Output[FloatT]:
         """The reciprocals: infinite where `x` is zero."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.y
@@ -55,8 +55,7 @@ def reciprocal(x: core.TensorLike[FloatT]) -> Reciprocal[FloatT]:
     Args:
         x: The floats that the function is applied to.
     """
-    scope = core.scope_of(x)
-    return Reciprocal.create(scope, x)
+    return core.create(Reciprocal, None, (x,), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -81,7 +80,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "56fa8f113bf1a3f1"},
 )
 
-Reciprocal.DEFINITION = _DEFINITION = core.OpDef(
+Reciprocal.DEFINITION = core.OpDef(
     PACK,
     "Reciprocal",
     class_name="Reciprocal",

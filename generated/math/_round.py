@@ -29,12 +29,12 @@ class Round(core.RawOp, core.Operand[FloatT]):
         Args:
             x: The floats that the function is applied to.
         """
-        return Round(scope.apply(_DEFINITION, (x,), {}))
+        return core.create(Round, scope, (x,), {})
 
     @property
     def y(self) -> core.Output[FloatT]:
         """Whole numbers, as floats. The gradient is zero."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.y
@@ -55,8 +55,7 @@ def round(x: core.TensorLike[FloatT]) -> Round[FloatT]:
     Args:
         x: The floats that the function is applied to.
     """
-    scope = core.scope_of(x)
-    return Round.create(scope, x)
+    return core.create(Round, None, (x,), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -77,7 +76,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "5d588e5a18c3b182"},
 )
 
-Round.DEFINITION = _DEFINITION = core.OpDef(
+Round.DEFINITION = core.OpDef(
     PACK,
     "Round",
     class_name="Round",

@@ -29,12 +29,12 @@ class Rsqrt(core.RawOp, core.Operand[FloatT]):
         Args:
             x: The floats that the function is applied to.
         """
-        return Rsqrt(scope.apply(_DEFINITION, (x,), {}))
+        return core.create(Rsqrt, scope, (x,), {})
 
     @property
     def y(self) -> core.Output[FloatT]:
         """The reciprocal roots: NaN where `x` is negative."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.y
@@ -55,8 +55,7 @@ def rsqrt(x: core.TensorLike[FloatT]) -> Rsqrt[FloatT]:
     Args:
         x: The floats that the function is applied to.
     """
-    scope = core.scope_of(x)
-    return Rsqrt.create(scope, x)
+    return core.create(Rsqrt, None, (x,), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -81,7 +80,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "5e65076a11678b35"},
 )
 
-Rsqrt.DEFINITION = _DEFINITION = core.OpDef(
+Rsqrt.DEFINITION = core.OpDef(
     PACK,
     "Rsqrt",
     class_name="Rsqrt",

@@ -31,12 +31,12 @@ class SegmentSum(core.RawOp, core.Operand[NumberT]):
             data: The rows.
             segment_ids: The segment of each row: sorted, and not negative.
         """
-        return SegmentSum(scope.apply(_DEFINITION, (data, segment_ids), {}))
+        return core.create(SegmentSum, scope, (data, segment_ids), {})
 
     @property
     def output(self) -> core.Output[NumberT]:
         """One sum for each segment."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.output
@@ -62,15 +62,14 @@ def segment_sum(
         data: The rows.
         segment_ids: The segment of each row: sorted, and not negative.
     """
-    scope = core.scope_of(data, segment_ids)
-    return SegmentSum.create(scope, data, segment_ids)
+    return core.create(SegmentSum, None, (data, segment_ids), {})
 
 
 def _gradient_of_data(op: core.Backward) -> object:
     return op.call("UnsortedSegmentSumGrad", op.grad("output"), op["segment_ids"])
 
 
-SegmentSum.DEFINITION = _DEFINITION = core.OpDef(
+SegmentSum.DEFINITION = core.OpDef(
     PACK,
     "SegmentSum",
     class_name="SegmentSum",

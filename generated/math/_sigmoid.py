@@ -29,12 +29,12 @@ class Sigmoid(core.RawOp, core.Operand[FloatT]):
         Args:
             x: The floats that the function is applied to.
         """
-        return Sigmoid(scope.apply(_DEFINITION, (x,), {}))
+        return core.create(Sigmoid, scope, (x,), {})
 
     @property
     def y(self) -> core.Output[FloatT]:
         """Values from 0 to 1."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.y
@@ -55,8 +55,7 @@ def sigmoid(x: core.TensorLike[FloatT]) -> Sigmoid[FloatT]:
     Args:
         x: The floats that the function is applied to.
     """
-    scope = core.scope_of(x)
-    return Sigmoid.create(scope, x)
+    return core.create(Sigmoid, None, (x,), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -81,7 +80,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "7394633ad6678e49"},
 )
 
-Sigmoid.DEFINITION = _DEFINITION = core.OpDef(
+Sigmoid.DEFINITION = core.OpDef(
     PACK,
     "Sigmoid",
     class_name="Sigmoid",

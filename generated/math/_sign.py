@@ -29,12 +29,12 @@ class Sign(core.RawOp, core.Operand[NumberT]):
         Args:
             x: The numbers that the function is applied to.
         """
-        return Sign(scope.apply(_DEFINITION, (x,), {}))
+        return core.create(Sign, scope, (x,), {})
 
     @property
     def y(self) -> core.Output[NumberT]:
         """-1, 0 or 1, and NaN for NaN."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.y
@@ -55,8 +55,7 @@ def sign(x: core.TensorLike[NumberT]) -> Sign[NumberT]:
     Args:
         x: The numbers that the function is applied to.
     """
-    scope = core.scope_of(x)
-    return Sign.create(scope, x)
+    return core.create(Sign, None, (x,), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -77,7 +76,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "637c1791390ca1af"},
 )
 
-Sign.DEFINITION = _DEFINITION = core.OpDef(
+Sign.DEFINITION = core.OpDef(
     PACK,
     "Sign",
     class_name="Sign",

@@ -29,12 +29,12 @@ class Sin(core.RawOp, core.Operand[FloatT]):
         Args:
             x: The floats that the function is applied to.
         """
-        return Sin(scope.apply(_DEFINITION, (x,), {}))
+        return core.create(Sin, scope, (x,), {})
 
     @property
     def y(self) -> core.Output[FloatT]:
         """The sines: NaN where `x` is infinite."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.y
@@ -55,8 +55,7 @@ def sin(x: core.TensorLike[FloatT]) -> Sin[FloatT]:
     Args:
         x: The floats that the function is applied to.
     """
-    scope = core.scope_of(x)
-    return Sin.create(scope, x)
+    return core.create(Sin, None, (x,), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -81,7 +80,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "6df0517a1cdaca1e"},
 )
 
-Sin.DEFINITION = _DEFINITION = core.OpDef(
+Sin.DEFINITION = core.OpDef(
     PACK,
     "Sin",
     class_name="Sin",

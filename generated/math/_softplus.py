@@ -29,12 +29,12 @@ class Softplus(core.RawOp, core.Operand[FloatT]):
         Args:
             features: The values to activate.
         """
-        return Softplus(scope.apply(_DEFINITION, (features,), {}))
+        return core.create(Softplus, scope, (features,), {})
 
     @property
     def activations(self) -> core.Output[FloatT]:
         """The activated values."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.activations
@@ -55,8 +55,7 @@ def softplus(features: core.TensorLike[FloatT]) -> Softplus[FloatT]:
     Args:
         features: The values to activate.
     """
-    scope = core.scope_of(features)
-    return Softplus.create(scope, features)
+    return core.create(Softplus, None, (features,), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -81,7 +80,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"features": "c02d766bc13fc0bb"},
 )
 
-Softplus.DEFINITION = _DEFINITION = core.OpDef(
+Softplus.DEFINITION = core.OpDef(
     PACK,
     "Softplus",
     class_name="Softplus",

@@ -39,8 +39,7 @@ class Sort(core.SeveralOutputs[core.Output[typing.Any]], typing.Generic[FloatOrI
             *options: Applied left to right, and before the keywords below.
             descending: Whether the greatest value comes first. Default: False.
         """
-        attrs = Sort.Options.merge(options, {"descending": descending})
-        return Sort(scope.apply(_DEFINITION, (x,), attrs))
+        return core.create(Sort, scope, (x,), {"descending": descending}, options)
 
     @staticmethod
     def descending(descending: bool) -> Sort.Options:
@@ -50,12 +49,12 @@ class Sort(core.SeveralOutputs[core.Output[typing.Any]], typing.Generic[FloatOrI
     @property
     def values(self) -> core.Output[FloatOrIndexT]:
         """The sorted values."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     @property
     def indices(self) -> core.Output[np.int64]:
         """The position that each had in its row."""
-        return self.operation.output(1)
+        return core.Output(self._operation, 1)
 
     class Options(core.OpOptions):
         """Optional attributes of `Sort`."""
@@ -88,8 +87,7 @@ def sort(
         *options: Applied left to right, and before the keywords below.
         descending: Whether the greatest value comes first. Default: False.
     """
-    scope = core.scope_of(x)
-    return Sort.create(scope, x, *options, descending=descending)
+    return core.create(Sort, None, (x,), {"descending": descending}, options)
 
 
 _BACKWARD = core.BackwardKernel(
@@ -121,7 +119,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "3948cde29535be82"},
 )
 
-Sort.DEFINITION = _DEFINITION = core.OpDef(
+Sort.DEFINITION = core.OpDef(
     PACK,
     "Sort",
     class_name="Sort",

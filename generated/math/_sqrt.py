@@ -29,12 +29,12 @@ class Sqrt(core.RawOp, core.Operand[FloatT]):
         Args:
             x: The floats that the function is applied to.
         """
-        return Sqrt(scope.apply(_DEFINITION, (x,), {}))
+        return core.create(Sqrt, scope, (x,), {})
 
     @property
     def y(self) -> core.Output[FloatT]:
         """The roots: NaN where `x` is negative."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.y
@@ -55,8 +55,7 @@ def sqrt(x: core.TensorLike[FloatT]) -> Sqrt[FloatT]:
     Args:
         x: The floats that the function is applied to.
     """
-    scope = core.scope_of(x)
-    return Sqrt.create(scope, x)
+    return core.create(Sqrt, None, (x,), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -81,7 +80,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "17092d0074576ce5"},
 )
 
-Sqrt.DEFINITION = _DEFINITION = core.OpDef(
+Sqrt.DEFINITION = core.OpDef(
     PACK,
     "Sqrt",
     class_name="Sqrt",

@@ -29,12 +29,12 @@ class Square(core.RawOp, core.Operand[NumberT]):
         Args:
             x: The numbers that the function is applied to.
         """
-        return Square(scope.apply(_DEFINITION, (x,), {}))
+        return core.create(Square, scope, (x,), {})
 
     @property
     def y(self) -> core.Output[NumberT]:
         """The squares. Integers wrap around."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.y
@@ -55,8 +55,7 @@ def square(x: core.TensorLike[NumberT]) -> Square[NumberT]:
     Args:
         x: The numbers that the function is applied to.
     """
-    scope = core.scope_of(x)
-    return Square.create(scope, x)
+    return core.create(Square, None, (x,), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -81,7 +80,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "b4ea33f6a523f77a"},
 )
 
-Square.DEFINITION = _DEFINITION = core.OpDef(
+Square.DEFINITION = core.OpDef(
     PACK,
     "Square",
     class_name="Square",

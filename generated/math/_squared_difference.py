@@ -34,12 +34,12 @@ class SquaredDifference(core.RawOp, core.Operand[NumberT]):
             x: The first operand.
             y: The second operand. It broadcasts with `x`.
         """
-        return SquaredDifference(scope.apply(_DEFINITION, (x, y), {}))
+        return core.create(SquaredDifference, scope, (x, y), {})
 
     @property
     def z(self) -> core.Output[NumberT]:
         """The squared differences."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.z
@@ -64,8 +64,7 @@ def squared_difference(
         x: The first operand.
         y: The second operand. It broadcasts with `x`.
     """
-    scope = core.scope_of(x, y)
-    return SquaredDifference.create(scope, x, y)
+    return core.create(SquaredDifference, None, (x, y), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -97,7 +96,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "a5dff6c4d6ef31ce", "y": "979ee6d1ed5370da"},
 )
 
-SquaredDifference.DEFINITION = _DEFINITION = core.OpDef(
+SquaredDifference.DEFINITION = core.OpDef(
     PACK,
     "SquaredDifference",
     class_name="SquaredDifference",

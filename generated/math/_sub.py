@@ -32,12 +32,12 @@ class Sub(core.RawOp, core.Operand[NumberT]):
             x: The first operand.
             y: The second operand. It broadcasts with `x`.
         """
-        return Sub(scope.apply(_DEFINITION, (x, y), {}))
+        return core.create(Sub, scope, (x, y), {})
 
     @property
     def z(self) -> core.Output[NumberT]:
         """The differences. Integers wrap around."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.z
@@ -60,8 +60,7 @@ def sub(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> Sub[NumberT
         x: The first operand.
         y: The second operand. It broadcasts with `x`.
     """
-    scope = core.scope_of(x, y)
-    return Sub.create(scope, x, y)
+    return core.create(Sub, None, (x, y), {})
 
 
 def _gradient_of_x(op: core.Backward) -> object:
@@ -90,7 +89,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"y": "3d1aec63835eca8a"},
 )
 
-Sub.DEFINITION = _DEFINITION = core.OpDef(
+Sub.DEFINITION = core.OpDef(
     PACK,
     "Sub",
     class_name="Sub",

@@ -29,12 +29,12 @@ class Tanh(core.RawOp, core.Operand[FloatT]):
         Args:
             x: The floats that the function is applied to.
         """
-        return Tanh(scope.apply(_DEFINITION, (x,), {}))
+        return core.create(Tanh, scope, (x,), {})
 
     @property
     def y(self) -> core.Output[FloatT]:
         """Values from -1 to 1."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.y
@@ -55,8 +55,7 @@ def tanh(x: core.TensorLike[FloatT]) -> Tanh[FloatT]:
     Args:
         x: The floats that the function is applied to.
     """
-    scope = core.scope_of(x)
-    return Tanh.create(scope, x)
+    return core.create(Tanh, None, (x,), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -81,7 +80,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "93bcade711d0e17e"},
 )
 
-Tanh.DEFINITION = _DEFINITION = core.OpDef(
+Tanh.DEFINITION = core.OpDef(
     PACK,
     "Tanh",
     class_name="Tanh",

@@ -35,12 +35,12 @@ class UnsortedSegmentSum(core.RawOp, core.Operand[NumberT]):
                 is dropped.
             num_segments: How many segments there are.
         """
-        return UnsortedSegmentSum(scope.apply(_DEFINITION, (data, segment_ids, num_segments), {}))
+        return core.create(UnsortedSegmentSum, scope, (data, segment_ids, num_segments), {})
 
     @property
     def output(self) -> core.Output[NumberT]:
         """One sum for each segment."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.output
@@ -74,15 +74,14 @@ def unsorted_segment_sum(
             is dropped.
         num_segments: How many segments there are.
     """
-    scope = core.scope_of(data, segment_ids, num_segments)
-    return UnsortedSegmentSum.create(scope, data, segment_ids, num_segments)
+    return core.create(UnsortedSegmentSum, None, (data, segment_ids, num_segments), {})
 
 
 def _gradient_of_data(op: core.Backward) -> object:
     return op.call("UnsortedSegmentSumGrad", op.grad("output"), op["segment_ids"])
 
 
-UnsortedSegmentSum.DEFINITION = _DEFINITION = core.OpDef(
+UnsortedSegmentSum.DEFINITION = core.OpDef(
     PACK,
     "UnsortedSegmentSum",
     class_name="UnsortedSegmentSum",

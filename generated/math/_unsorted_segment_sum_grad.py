@@ -27,12 +27,12 @@ class UnsortedSegmentSumGrad(core.RawOp, core.Operand[FloatT]):
             grad: The gradient of each segment's sum.
             segment_ids: The segment of each row. Negative for a dropped one.
         """
-        return UnsortedSegmentSumGrad(scope.apply(_DEFINITION, (grad, segment_ids), {}))
+        return core.create(UnsortedSegmentSumGrad, scope, (grad, segment_ids), {})
 
     @property
     def output(self) -> core.Output[FloatT]:
         """The gradient of each row."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.output
@@ -60,11 +60,10 @@ def unsorted_segment_sum_grad(
         grad: The gradient of each segment's sum.
         segment_ids: The segment of each row. Negative for a dropped one.
     """
-    scope = core.scope_of(grad, segment_ids)
-    return UnsortedSegmentSumGrad.create(scope, grad, segment_ids)
+    return core.create(UnsortedSegmentSumGrad, None, (grad, segment_ids), {})
 
 
-UnsortedSegmentSumGrad.DEFINITION = _DEFINITION = core.OpDef(
+UnsortedSegmentSumGrad.DEFINITION = core.OpDef(
     PACK,
     "UnsortedSegmentSumGrad",
     class_name="UnsortedSegmentSumGrad",

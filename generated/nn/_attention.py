@@ -69,13 +69,12 @@ class Attention(core.RawOp, core.Operand[FloatT]):
                 keys have been cached, it is `n - m`. Default: 0.
             scale: The factor of the products, or 0 for `1 / sqrt(d)`. Default: 0.0.
         """
-        attrs = Attention.Options.merge(
-            options, {"causal": causal, "offset": offset, "scale": scale}
-        )
-        return Attention(
-            scope.apply(
-                _DEFINITION, (query, key, value, True if key_mask is None else key_mask), attrs
-            )
+        return core.create(
+            Attention,
+            scope,
+            (query, key, value, True if key_mask is None else key_mask),
+            {"causal": causal, "offset": offset, "scale": scale},
+            options,
         )
 
     @staticmethod
@@ -98,7 +97,7 @@ class Attention(core.RawOp, core.Operand[FloatT]):
     @property
     def y(self) -> core.Output[FloatT]:
         """The weighted mean for each query."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.y
@@ -170,9 +169,12 @@ def attention(
             keys have been cached, it is `n - m`. Default: 0.
         scale: The factor of the products, or 0 for `1 / sqrt(d)`. Default: 0.0.
     """
-    scope = core.scope_of(query, key, value, key_mask)
-    return Attention.create(
-        scope, query, key, value, key_mask, *options, causal=causal, offset=offset, scale=scale
+    return core.create(
+        Attention,
+        None,
+        (query, key, value, True if key_mask is None else key_mask),
+        {"causal": causal, "offset": offset, "scale": scale},
+        options,
     )
 
 
@@ -236,7 +238,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"query": "396c0d5320e5f742", "key": "5f9d6eb3cf5c81b0", "value": "bbd360828ee79903"},
 )
 
-Attention.DEFINITION = _DEFINITION = core.OpDef(
+Attention.DEFINITION = core.OpDef(
     PACK,
     "Attention",
     class_name="Attention",

@@ -70,9 +70,12 @@ class AvgPool2d(core.RawOp, core.Operand[FloatT]):
             stride_w: The stride along the width, or 0 for `stride`. Default: 0.
             padding_w: The padding of the width, or -1 for `padding`. Default: -1.
         """
-        attrs = AvgPool2d.Options.merge(
-            options,
+        return core.create(
+            AvgPool2d,
+            scope,
+            (x,),
             {
+                "size": size,
                 "stride": stride,
                 "padding": padding,
                 "count_include_pad": count_include_pad,
@@ -80,9 +83,8 @@ class AvgPool2d(core.RawOp, core.Operand[FloatT]):
                 "stride_w": stride_w,
                 "padding_w": padding_w,
             },
+            options,
         )
-        attrs = {"size": size, **attrs}
-        return AvgPool2d(scope.apply(_DEFINITION, (x,), attrs))
 
     @staticmethod
     def stride(stride: int) -> AvgPool2d.Options:
@@ -119,7 +121,7 @@ class AvgPool2d(core.RawOp, core.Operand[FloatT]):
     @property
     def y(self) -> core.Output[FloatT]:
         """The means."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.y
@@ -216,18 +218,20 @@ def avg_pool2d(
         stride_w: The stride along the width, or 0 for `stride`. Default: 0.
         padding_w: The padding of the width, or -1 for `padding`. Default: -1.
     """
-    scope = core.scope_of(x)
-    return AvgPool2d.create(
-        scope,
-        x,
-        size,
-        *options,
-        stride=stride,
-        padding=padding,
-        count_include_pad=count_include_pad,
-        size_w=size_w,
-        stride_w=stride_w,
-        padding_w=padding_w,
+    return core.create(
+        AvgPool2d,
+        None,
+        (x,),
+        {
+            "size": size,
+            "stride": stride,
+            "padding": padding,
+            "count_include_pad": count_include_pad,
+            "size_w": size_w,
+            "stride_w": stride_w,
+            "padding_w": padding_w,
+        },
+        options,
     )
 
 
@@ -289,7 +293,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "b1eeac58b8ab608e"},
 )
 
-AvgPool2d.DEFINITION = _DEFINITION = core.OpDef(
+AvgPool2d.DEFINITION = core.OpDef(
     PACK,
     "AvgPool2d",
     class_name="AvgPool2d",

@@ -60,8 +60,9 @@ class BatchNorm(core.SeveralOutputs[core.Output[FloatT]], typing.Generic[FloatT]
                 one that PyTorch averages does. It does not change `y`, nor the variance of a
                 single value. Default: False.
         """
-        attrs = BatchNorm.Options.merge(options, {"epsilon": epsilon, "unbiased": unbiased})
-        return BatchNorm(scope.apply(_DEFINITION, (x, gain, bias), attrs))
+        return core.create(
+            BatchNorm, scope, (x, gain, bias), {"epsilon": epsilon, "unbiased": unbiased}, options
+        )
 
     @staticmethod
     def epsilon(epsilon: float) -> BatchNorm.Options:
@@ -79,17 +80,17 @@ class BatchNorm(core.SeveralOutputs[core.Output[FloatT]], typing.Generic[FloatT]
     @property
     def y(self) -> core.Output[FloatT]:
         """The normalised batch."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     @property
     def mean(self) -> core.Output[FloatT]:
         """The mean of each channel. It is NaN for an empty batch."""
-        return self.operation.output(1)
+        return core.Output(self._operation, 1)
 
     @property
     def variance(self) -> core.Output[FloatT]:
         """The variance of each channel."""
-        return self.operation.output(2)
+        return core.Output(self._operation, 2)
 
     class Options(core.OpOptions):
         """Optional attributes of `BatchNorm`."""
@@ -142,8 +143,9 @@ def batch_norm(
             one that PyTorch averages does. It does not change `y`, nor the variance of a
             single value. Default: False.
     """
-    scope = core.scope_of(x, gain, bias)
-    return BatchNorm.create(scope, x, gain, bias, *options, epsilon=epsilon, unbiased=unbiased)
+    return core.create(
+        BatchNorm, None, (x, gain, bias), {"epsilon": epsilon, "unbiased": unbiased}, options
+    )
 
 
 _BACKWARD = core.BackwardKernel(
@@ -191,7 +193,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "f5c4aed7dd44d6d4", "gain": "9391b097340a3a41", "bias": "37a6cde7fff160fd"},
 )
 
-BatchNorm.DEFINITION = _DEFINITION = core.OpDef(
+BatchNorm.DEFINITION = core.OpDef(
     PACK,
     "BatchNorm",
     class_name="BatchNorm",

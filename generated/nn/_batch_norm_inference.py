@@ -48,8 +48,13 @@ class BatchNormInference(core.RawOp, core.Operand[FloatT]):
             *options: Applied left to right, and before the keywords below.
             epsilon: Added to the variance to keep the divisor above zero. Default: 1e-05.
         """
-        attrs = BatchNormInference.Options.merge(options, {"epsilon": epsilon})
-        return BatchNormInference(scope.apply(_DEFINITION, (x, mean, variance, gain, bias), attrs))
+        return core.create(
+            BatchNormInference,
+            scope,
+            (x, mean, variance, gain, bias),
+            {"epsilon": epsilon},
+            options,
+        )
 
     @staticmethod
     def epsilon(epsilon: float) -> BatchNormInference.Options:
@@ -59,7 +64,7 @@ class BatchNormInference(core.RawOp, core.Operand[FloatT]):
     @property
     def y(self) -> core.Output[FloatT]:
         """The normalised batch."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.y
@@ -109,9 +114,8 @@ def batch_norm_inference(
         *options: Applied left to right, and before the keywords below.
         epsilon: Added to the variance to keep the divisor above zero. Default: 1e-05.
     """
-    scope = core.scope_of(x, mean, variance, gain, bias)
-    return BatchNormInference.create(
-        scope, x, mean, variance, gain, bias, *options, epsilon=epsilon
+    return core.create(
+        BatchNormInference, None, (x, mean, variance, gain, bias), {"epsilon": epsilon}, options
     )
 
 
@@ -197,7 +201,7 @@ _BACKWARD = core.BackwardKernel(
     },
 )
 
-BatchNormInference.DEFINITION = _DEFINITION = core.OpDef(
+BatchNormInference.DEFINITION = core.OpDef(
     PACK,
     "BatchNormInference",
     class_name="BatchNormInference",

@@ -32,12 +32,12 @@ class BiasAdd(core.RawOp, core.Operand[NumberT]):
             value: The rows, with channels on the last axis.
             bias: The offset for each column.
         """
-        return BiasAdd(scope.apply(_DEFINITION, (value, bias), {}))
+        return core.create(BiasAdd, scope, (value, bias), {})
 
     @property
     def output(self) -> core.Output[NumberT]:
         """The shifted rows."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.output
@@ -60,8 +60,7 @@ def bias_add(value: core.TensorLike[NumberT], bias: core.TensorLike[NumberT]) ->
         value: The rows, with channels on the last axis.
         bias: The offset for each column.
     """
-    scope = core.scope_of(value, bias)
-    return BiasAdd.create(scope, value, bias)
+    return core.create(BiasAdd, None, (value, bias), {})
 
 
 def _gradient_of_value(op: core.Backward) -> object:
@@ -72,7 +71,7 @@ def _gradient_of_bias(op: core.Backward) -> object:
     return op.sum_like(op.grad("output"), "bias")
 
 
-BiasAdd.DEFINITION = _DEFINITION = core.OpDef(
+BiasAdd.DEFINITION = core.OpDef(
     PACK,
     "BiasAdd",
     class_name="BiasAdd",

@@ -52,9 +52,8 @@ class CausalConv(core.RawOp, core.Operand[FloatT]):
             *options: Applied left to right, and before the keywords below.
             silu: Whether `Silu` follows, as in Mamba. Default: False.
         """
-        attrs = CausalConv.Options.merge(options, {"silu": silu})
-        return CausalConv(
-            scope.apply(_DEFINITION, (x, filters, 0.0 if bias is None else bias), attrs)
+        return core.create(
+            CausalConv, scope, (x, filters, 0.0 if bias is None else bias), {"silu": silu}, options
         )
 
     @staticmethod
@@ -65,7 +64,7 @@ class CausalConv(core.RawOp, core.Operand[FloatT]):
     @property
     def y(self) -> core.Output[FloatT]:
         """The filtered sequences."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.y
@@ -109,8 +108,9 @@ def causal_conv(
         *options: Applied left to right, and before the keywords below.
         silu: Whether `Silu` follows, as in Mamba. Default: False.
     """
-    scope = core.scope_of(x, filters, bias)
-    return CausalConv.create(scope, x, filters, bias, *options, silu=silu)
+    return core.create(
+        CausalConv, None, (x, filters, 0.0 if bias is None else bias), {"silu": silu}, options
+    )
 
 
 _BACKWARD = core.BackwardKernel(
@@ -158,7 +158,7 @@ _BACKWARD = core.BackwardKernel(
     needs_forward=True,
 )
 
-CausalConv.DEFINITION = _DEFINITION = core.OpDef(
+CausalConv.DEFINITION = core.OpDef(
     PACK,
     "CausalConv",
     class_name="CausalConv",

@@ -73,8 +73,10 @@ class Convolution2d(core.RawOp, core.Operand[FloatT]):
             padding_w: The padding of the width, or -1 for `padding`. Default: -1.
             dilation_w: The dilation along the width, or 0 for `dilation`. Default: 0.
         """
-        attrs = Convolution2d.Options.merge(
-            options,
+        return core.create(
+            Convolution2d,
+            scope,
+            (x, filters, 0.0 if bias is None else bias),
             {
                 "stride": stride,
                 "padding": padding,
@@ -83,9 +85,7 @@ class Convolution2d(core.RawOp, core.Operand[FloatT]):
                 "padding_w": padding_w,
                 "dilation_w": dilation_w,
             },
-        )
-        return Convolution2d(
-            scope.apply(_DEFINITION, (x, filters, 0.0 if bias is None else bias), attrs)
+            options,
         )
 
     @staticmethod
@@ -121,7 +121,7 @@ class Convolution2d(core.RawOp, core.Operand[FloatT]):
     @property
     def y(self) -> core.Output[FloatT]:
         """The weighted sums. Padding counts as zero."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.y
@@ -219,19 +219,19 @@ def convolution2d(
         padding_w: The padding of the width, or -1 for `padding`. Default: -1.
         dilation_w: The dilation along the width, or 0 for `dilation`. Default: 0.
     """
-    scope = core.scope_of(x, filters, bias)
-    return Convolution2d.create(
-        scope,
-        x,
-        filters,
-        bias,
-        *options,
-        stride=stride,
-        padding=padding,
-        dilation=dilation,
-        stride_w=stride_w,
-        padding_w=padding_w,
-        dilation_w=dilation_w,
+    return core.create(
+        Convolution2d,
+        None,
+        (x, filters, 0.0 if bias is None else bias),
+        {
+            "stride": stride,
+            "padding": padding,
+            "dilation": dilation,
+            "stride_w": stride_w,
+            "padding_w": padding_w,
+            "dilation_w": dilation_w,
+        },
+        options,
     )
 
 
@@ -309,7 +309,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "cf90b8bff4fc9715", "filters": "09297a45bf04d71c", "bias": "8a0bf642a829775a"},
 )
 
-Convolution2d.DEFINITION = _DEFINITION = core.OpDef(
+Convolution2d.DEFINITION = core.OpDef(
     PACK,
     "Convolution2d",
     class_name="Convolution2d",

@@ -57,10 +57,13 @@ class CrossEntropy(core.RawOp, core.Operand[FloatT]):
             label_smoothing: The share of the target that is spread evenly over all classes.
                 Default: 0.0.
         """
-        attrs = CrossEntropy.Options.merge(
-            options, {"ignore_index": ignore_index, "label_smoothing": label_smoothing}
+        return core.create(
+            CrossEntropy,
+            scope,
+            (logits, labels),
+            {"ignore_index": ignore_index, "label_smoothing": label_smoothing},
+            options,
         )
-        return CrossEntropy(scope.apply(_DEFINITION, (logits, labels), attrs))
 
     @staticmethod
     def ignore_index(ignore_index: int) -> CrossEntropy.Options:
@@ -75,7 +78,7 @@ class CrossEntropy(core.RawOp, core.Operand[FloatT]):
     @property
     def loss(self) -> core.Output[FloatT]:
         """The cross-entropy of each row, in nats."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.loss
@@ -127,9 +130,12 @@ def cross_entropy(
         label_smoothing: The share of the target that is spread evenly over all classes.
             Default: 0.0.
     """
-    scope = core.scope_of(logits, labels)
-    return CrossEntropy.create(
-        scope, logits, labels, *options, ignore_index=ignore_index, label_smoothing=label_smoothing
+    return core.create(
+        CrossEntropy,
+        None,
+        (logits, labels),
+        {"ignore_index": ignore_index, "label_smoothing": label_smoothing},
+        options,
     )
 
 
@@ -168,7 +174,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"logits": "0973031795455290"},
 )
 
-CrossEntropy.DEFINITION = _DEFINITION = core.OpDef(
+CrossEntropy.DEFINITION = core.OpDef(
     PACK,
     "CrossEntropy",
     class_name="CrossEntropy",

@@ -40,12 +40,12 @@ class Dropout(core.RawOp, core.Operand[FloatT]):
             rate: The chance that an element is dropped.
             seed: Any two integers, such as a layer's seed and a step.
         """
-        return Dropout(scope.apply(_DEFINITION, (x, rate, seed), {}))
+        return core.create(Dropout, scope, (x, rate, seed), {})
 
     @property
     def y(self) -> core.Output[FloatT]:
         """Zero, or `x / (1 - rate)`."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.y
@@ -73,15 +73,14 @@ def dropout(
         rate: The chance that an element is dropped.
         seed: Any two integers, such as a layer's seed and a step.
     """
-    scope = core.scope_of(x, rate, seed)
-    return Dropout.create(scope, x, rate, seed)
+    return core.create(Dropout, None, (x, rate, seed), {})
 
 
 def _gradient_of_x(op: core.Backward) -> object:
     return op.call("Dropout", op.grad("y"), op["rate"], op["seed"])
 
 
-Dropout.DEFINITION = _DEFINITION = core.OpDef(
+Dropout.DEFINITION = core.OpDef(
     PACK,
     "Dropout",
     class_name="Dropout",

@@ -29,12 +29,12 @@ class Elu(core.RawOp, core.Operand[FloatT]):
         Args:
             features: The values to activate.
         """
-        return Elu(scope.apply(_DEFINITION, (features,), {}))
+        return core.create(Elu, scope, (features,), {})
 
     @property
     def activations(self) -> core.Output[FloatT]:
         """The activated values."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.activations
@@ -55,8 +55,7 @@ def elu(features: core.TensorLike[FloatT]) -> Elu[FloatT]:
     Args:
         features: The values to activate.
     """
-    scope = core.scope_of(features)
-    return Elu.create(scope, features)
+    return core.create(Elu, None, (features,), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -81,7 +80,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"features": "9e9a4e24c4c59ac1"},
 )
 
-Elu.DEFINITION = _DEFINITION = core.OpDef(
+Elu.DEFINITION = core.OpDef(
     PACK,
     "Elu",
     class_name="Elu",

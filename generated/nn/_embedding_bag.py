@@ -45,10 +45,13 @@ class EmbeddingBag(core.RawOp, core.Operand[FloatT]):
             include_last_offset: Whether `offsets` ends with one more element, the number of ids.
                 Default: False.
         """
-        attrs = EmbeddingBag.Options.merge(
-            options, {"mode": mode, "include_last_offset": include_last_offset}
+        return core.create(
+            EmbeddingBag,
+            scope,
+            (table, ids, offsets),
+            {"mode": mode, "include_last_offset": include_last_offset},
+            options,
         )
-        return EmbeddingBag(scope.apply(_DEFINITION, (table, ids, offsets), attrs))
 
     @staticmethod
     def mode(mode: typing.Literal["sum", "mean"]) -> EmbeddingBag.Options:
@@ -63,7 +66,7 @@ class EmbeddingBag(core.RawOp, core.Operand[FloatT]):
     @property
     def output(self) -> core.Output[FloatT]:
         """One row for each bag."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.output
@@ -124,13 +127,16 @@ def embedding_bag(
         include_last_offset: Whether `offsets` ends with one more element, the number of ids.
             Default: False.
     """
-    scope = core.scope_of(table, ids, offsets)
-    return EmbeddingBag.create(
-        scope, table, ids, offsets, *options, mode=mode, include_last_offset=include_last_offset
+    return core.create(
+        EmbeddingBag,
+        None,
+        (table, ids, offsets),
+        {"mode": mode, "include_last_offset": include_last_offset},
+        options,
     )
 
 
-EmbeddingBag.DEFINITION = _DEFINITION = core.OpDef(
+EmbeddingBag.DEFINITION = core.OpDef(
     PACK,
     "EmbeddingBag",
     class_name="EmbeddingBag",

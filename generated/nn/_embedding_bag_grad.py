@@ -51,10 +51,13 @@ class EmbeddingBagGrad(
             include_last_offset: Whether `offsets` ends with one more element, the number of ids.
                 Default: False.
         """
-        attrs = EmbeddingBagGrad.Options.merge(
-            options, {"mode": mode, "include_last_offset": include_last_offset}
+        return core.create(
+            EmbeddingBagGrad,
+            scope,
+            (grad, ids, offsets, weights),
+            {"mode": mode, "include_last_offset": include_last_offset},
+            options,
         )
-        return EmbeddingBagGrad(scope.apply(_DEFINITION, (grad, ids, offsets, weights), attrs))
 
     @staticmethod
     def mode(mode: typing.Literal["sum", "mean"]) -> EmbeddingBagGrad.Options:
@@ -69,12 +72,12 @@ class EmbeddingBagGrad(
     @property
     def indices(self) -> core.Output[IndexT]:
         """Each id once, in the order first seen."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     @property
     def values(self) -> core.Output[FloatT]:
         """The gradient of the row of each."""
-        return self.operation.output(1)
+        return core.Output(self._operation, 1)
 
     class Options(core.OpOptions):
         """Optional attributes of `EmbeddingBagGrad`."""
@@ -138,20 +141,16 @@ def embedding_bag_grad(
         include_last_offset: Whether `offsets` ends with one more element, the number of ids.
             Default: False.
     """
-    scope = core.scope_of(grad, ids, offsets, weights)
-    return EmbeddingBagGrad.create(
-        scope,
-        grad,
-        ids,
-        offsets,
-        weights,
-        *options,
-        mode=mode,
-        include_last_offset=include_last_offset,
+    return core.create(
+        EmbeddingBagGrad,
+        None,
+        (grad, ids, offsets, weights),
+        {"mode": mode, "include_last_offset": include_last_offset},
+        options,
     )
 
 
-EmbeddingBagGrad.DEFINITION = _DEFINITION = core.OpDef(
+EmbeddingBagGrad.DEFINITION = core.OpDef(
     PACK,
     "EmbeddingBagGrad",
     class_name="EmbeddingBagGrad",

@@ -42,10 +42,13 @@ class EmbeddingBagWeightsGrad(core.RawOp, core.Operand[FloatT]):
             include_last_offset: Whether `offsets` ends with one more element, the number of ids.
                 Default: False.
         """
-        attrs = EmbeddingBagWeightsGrad.Options.merge(
-            options, {"mode": mode, "include_last_offset": include_last_offset}
+        return core.create(
+            EmbeddingBagWeightsGrad,
+            scope,
+            (grad, table, ids, offsets),
+            {"mode": mode, "include_last_offset": include_last_offset},
+            options,
         )
-        return EmbeddingBagWeightsGrad(scope.apply(_DEFINITION, (grad, table, ids, offsets), attrs))
 
     @staticmethod
     def mode(mode: typing.Literal["sum", "mean"]) -> EmbeddingBagWeightsGrad.Options:
@@ -60,7 +63,7 @@ class EmbeddingBagWeightsGrad(core.RawOp, core.Operand[FloatT]):
     @property
     def output(self) -> core.Output[FloatT]:
         """The gradient of each id's weight."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.output
@@ -126,16 +129,12 @@ def embedding_bag_weights_grad(
         include_last_offset: Whether `offsets` ends with one more element, the number of ids.
             Default: False.
     """
-    scope = core.scope_of(grad, table, ids, offsets)
-    return EmbeddingBagWeightsGrad.create(
-        scope,
-        grad,
-        table,
-        ids,
-        offsets,
-        *options,
-        mode=mode,
-        include_last_offset=include_last_offset,
+    return core.create(
+        EmbeddingBagWeightsGrad,
+        None,
+        (grad, table, ids, offsets),
+        {"mode": mode, "include_last_offset": include_last_offset},
+        options,
     )
 
 
@@ -151,7 +150,7 @@ def _gradient_of_grad(op: core.Backward) -> object:
     )
 
 
-EmbeddingBagWeightsGrad.DEFINITION = _DEFINITION = core.OpDef(
+EmbeddingBagWeightsGrad.DEFINITION = core.OpDef(
     PACK,
     "EmbeddingBagWeightsGrad",
     class_name="EmbeddingBagWeightsGrad",

@@ -49,8 +49,7 @@ class Gelu(core.RawOp, core.Operand[FloatT]):
             approximate: Use the tanh approximation, which differs by less than 0.0005. Default:
                 False.
         """
-        attrs = Gelu.Options.merge(options, {"approximate": approximate})
-        return Gelu(scope.apply(_DEFINITION, (features,), attrs))
+        return core.create(Gelu, scope, (features,), {"approximate": approximate}, options)
 
     @staticmethod
     def approximate(approximate: bool) -> Gelu.Options:
@@ -60,7 +59,7 @@ class Gelu(core.RawOp, core.Operand[FloatT]):
     @property
     def activations(self) -> core.Output[FloatT]:
         """The activated values."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.activations
@@ -97,8 +96,7 @@ def gelu(
         approximate: Use the tanh approximation, which differs by less than 0.0005. Default:
             False.
     """
-    scope = core.scope_of(features)
-    return Gelu.create(scope, features, *options, approximate=approximate)
+    return core.create(Gelu, None, (features,), {"approximate": approximate}, options)
 
 
 _BACKWARD = core.BackwardKernel(
@@ -126,7 +124,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"features": "b1739da5ef585f8b"},
 )
 
-Gelu.DEFINITION = _DEFINITION = core.OpDef(
+Gelu.DEFINITION = core.OpDef(
     PACK,
     "Gelu",
     class_name="Gelu",

@@ -51,8 +51,7 @@ class LayerNorm(core.RawOp, core.Operand[FloatT]):
             *options: Applied left to right, and before the keywords below.
             epsilon: Added to the variance to keep the divisor above zero. Default: 1e-05.
         """
-        attrs = LayerNorm.Options.merge(options, {"epsilon": epsilon})
-        return LayerNorm(scope.apply(_DEFINITION, (x, gain, bias), attrs))
+        return core.create(LayerNorm, scope, (x, gain, bias), {"epsilon": epsilon}, options)
 
     @staticmethod
     def epsilon(epsilon: float) -> LayerNorm.Options:
@@ -62,7 +61,7 @@ class LayerNorm(core.RawOp, core.Operand[FloatT]):
     @property
     def y(self) -> core.Output[FloatT]:
         """The normalised rows."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.y
@@ -106,8 +105,7 @@ def layer_norm(
         *options: Applied left to right, and before the keywords below.
         epsilon: Added to the variance to keep the divisor above zero. Default: 1e-05.
     """
-    scope = core.scope_of(x, gain, bias)
-    return LayerNorm.create(scope, x, gain, bias, *options, epsilon=epsilon)
+    return core.create(LayerNorm, None, (x, gain, bias), {"epsilon": epsilon}, options)
 
 
 _BACKWARD = core.BackwardKernel(
@@ -149,7 +147,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "8f7a905745dc1679", "gain": "23b4067013970b77", "bias": "470b0845c70c3268"},
 )
 
-LayerNorm.DEFINITION = _DEFINITION = core.OpDef(
+LayerNorm.DEFINITION = core.OpDef(
     PACK,
     "LayerNorm",
     class_name="LayerNorm",

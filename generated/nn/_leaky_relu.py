@@ -36,8 +36,7 @@ class LeakyRelu(core.RawOp, core.Operand[FloatT]):
             *options: Applied left to right, and before the keywords below.
             alpha: The slope at zero and below. Default: 0.2.
         """
-        attrs = LeakyRelu.Options.merge(options, {"alpha": alpha})
-        return LeakyRelu(scope.apply(_DEFINITION, (features,), attrs))
+        return core.create(LeakyRelu, scope, (features,), {"alpha": alpha}, options)
 
     @staticmethod
     def alpha(alpha: float) -> LeakyRelu.Options:
@@ -47,7 +46,7 @@ class LeakyRelu(core.RawOp, core.Operand[FloatT]):
     @property
     def activations(self) -> core.Output[FloatT]:
         """The activated values."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.activations
@@ -83,8 +82,7 @@ def leaky_relu(
         *options: Applied left to right, and before the keywords below.
         alpha: The slope at zero and below. Default: 0.2.
     """
-    scope = core.scope_of(features)
-    return LeakyRelu.create(scope, features, *options, alpha=alpha)
+    return core.create(LeakyRelu, None, (features,), {"alpha": alpha}, options)
 
 
 _BACKWARD = core.BackwardKernel(
@@ -112,7 +110,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"features": "36580b4590754e35"},
 )
 
-LeakyRelu.DEFINITION = _DEFINITION = core.OpDef(
+LeakyRelu.DEFINITION = core.OpDef(
     PACK,
     "LeakyRelu",
     class_name="LeakyRelu",

@@ -33,12 +33,12 @@ class LogSoftmax(core.RawOp, core.Operand[FloatT]):
         Args:
             logits: The scores, with one class at each position of the last axis.
         """
-        return LogSoftmax(scope.apply(_DEFINITION, (logits,), {}))
+        return core.create(LogSoftmax, scope, (logits,), {})
 
     @property
     def logsoftmax(self) -> core.Output[FloatT]:
         """The logarithms, accurate even for a tiny probability."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.logsoftmax
@@ -59,8 +59,7 @@ def log_softmax(logits: core.TensorLike[FloatT]) -> LogSoftmax[FloatT]:
     Args:
         logits: The scores, with one class at each position of the last axis.
     """
-    scope = core.scope_of(logits)
-    return LogSoftmax.create(scope, logits)
+    return core.create(LogSoftmax, None, (logits,), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -90,7 +89,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"logits": "de6000fb039c6602"},
 )
 
-LogSoftmax.DEFINITION = _DEFINITION = core.OpDef(
+LogSoftmax.DEFINITION = core.OpDef(
     PACK,
     "LogSoftmax",
     class_name="LogSoftmax",

@@ -72,9 +72,12 @@ class MaxPool2d(core.RawOp, core.Operand[FloatT]):
             padding_w: The padding of the width, or -1 for `padding`. Default: -1.
             dilation_w: The dilation along the width, or 0 for `dilation`. Default: 0.
         """
-        attrs = MaxPool2d.Options.merge(
-            options,
+        return core.create(
+            MaxPool2d,
+            scope,
+            (x,),
             {
+                "size": size,
                 "stride": stride,
                 "padding": padding,
                 "dilation": dilation,
@@ -83,9 +86,8 @@ class MaxPool2d(core.RawOp, core.Operand[FloatT]):
                 "padding_w": padding_w,
                 "dilation_w": dilation_w,
             },
+            options,
         )
-        attrs = {"size": size, **attrs}
-        return MaxPool2d(scope.apply(_DEFINITION, (x,), attrs))
 
     @staticmethod
     def stride(stride: int) -> MaxPool2d.Options:
@@ -125,7 +127,7 @@ class MaxPool2d(core.RawOp, core.Operand[FloatT]):
     @property
     def y(self) -> core.Output[FloatT]:
         """The greatest values."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.y
@@ -228,19 +230,21 @@ def max_pool2d(
         padding_w: The padding of the width, or -1 for `padding`. Default: -1.
         dilation_w: The dilation along the width, or 0 for `dilation`. Default: 0.
     """
-    scope = core.scope_of(x)
-    return MaxPool2d.create(
-        scope,
-        x,
-        size,
-        *options,
-        stride=stride,
-        padding=padding,
-        dilation=dilation,
-        size_w=size_w,
-        stride_w=stride_w,
-        padding_w=padding_w,
-        dilation_w=dilation_w,
+    return core.create(
+        MaxPool2d,
+        None,
+        (x,),
+        {
+            "size": size,
+            "stride": stride,
+            "padding": padding,
+            "dilation": dilation,
+            "size_w": size_w,
+            "stride_w": stride_w,
+            "padding_w": padding_w,
+            "dilation_w": dilation_w,
+        },
+        options,
     )
 
 
@@ -305,7 +309,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "d3fb49adb65a0fd4"},
 )
 
-MaxPool2d.DEFINITION = _DEFINITION = core.OpDef(
+MaxPool2d.DEFINITION = core.OpDef(
     PACK,
     "MaxPool2d",
     class_name="MaxPool2d",

@@ -35,12 +35,12 @@ class Mish(core.RawOp, core.Operand[FloatT]):
         Args:
             features: The values to activate.
         """
-        return Mish(scope.apply(_DEFINITION, (features,), {}))
+        return core.create(Mish, scope, (features,), {})
 
     @property
     def activations(self) -> core.Output[FloatT]:
         """The activated values."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.activations
@@ -61,8 +61,7 @@ def mish(features: core.TensorLike[FloatT]) -> Mish[FloatT]:
     Args:
         features: The values to activate.
     """
-    scope = core.scope_of(features)
-    return Mish.create(scope, features)
+    return core.create(Mish, None, (features,), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -87,7 +86,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"features": "95c42d79a4b09b6c"},
 )
 
-Mish.DEFINITION = _DEFINITION = core.OpDef(
+Mish.DEFINITION = core.OpDef(
     PACK,
     "Mish",
     class_name="Mish",

@@ -29,12 +29,12 @@ class Relu(core.RawOp, core.Operand[NumberT]):
         Args:
             features: The values to activate.
         """
-        return Relu(scope.apply(_DEFINITION, (features,), {}))
+        return core.create(Relu, scope, (features,), {})
 
     @property
     def activations(self) -> core.Output[NumberT]:
         """The rectified values. NaN stays NaN, and the slope at 0 is 0."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.activations
@@ -55,8 +55,7 @@ def relu(features: core.TensorLike[NumberT]) -> Relu[NumberT]:
     Args:
         features: The values to activate.
     """
-    scope = core.scope_of(features)
-    return Relu.create(scope, features)
+    return core.create(Relu, None, (features,), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -81,7 +80,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"features": "4015175251dbeeb1"},
 )
 
-Relu.DEFINITION = _DEFINITION = core.OpDef(
+Relu.DEFINITION = core.OpDef(
     PACK,
     "Relu",
     class_name="Relu",

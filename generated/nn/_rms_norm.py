@@ -46,8 +46,7 @@ class RmsNorm(core.RawOp, core.Operand[FloatT]):
             *options: Applied left to right, and before the keywords below.
             epsilon: Added to the mean square to keep the divisor above zero. Default: 1e-06.
         """
-        attrs = RmsNorm.Options.merge(options, {"epsilon": epsilon})
-        return RmsNorm(scope.apply(_DEFINITION, (x, gain), attrs))
+        return core.create(RmsNorm, scope, (x, gain), {"epsilon": epsilon}, options)
 
     @staticmethod
     def epsilon(epsilon: float) -> RmsNorm.Options:
@@ -57,7 +56,7 @@ class RmsNorm(core.RawOp, core.Operand[FloatT]):
     @property
     def y(self) -> core.Output[FloatT]:
         """The normalised rows."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.y
@@ -98,8 +97,7 @@ def rms_norm(
         *options: Applied left to right, and before the keywords below.
         epsilon: Added to the mean square to keep the divisor above zero. Default: 1e-06.
     """
-    scope = core.scope_of(x, gain)
-    return RmsNorm.create(scope, x, gain, *options, epsilon=epsilon)
+    return core.create(RmsNorm, None, (x, gain), {"epsilon": epsilon}, options)
 
 
 _BACKWARD = core.BackwardKernel(
@@ -138,7 +136,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "1786eb4020d7e3cb", "gain": "1ad0c533dfef5617"},
 )
 
-RmsNorm.DEFINITION = _DEFINITION = core.OpDef(
+RmsNorm.DEFINITION = core.OpDef(
     PACK,
     "RmsNorm",
     class_name="RmsNorm",

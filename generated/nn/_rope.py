@@ -57,12 +57,12 @@ class Rope(core.RawOp, core.Operand[FloatT]):
             cosine: The cosine of the angle for each position and pair.
             sine: The sine of that angle.
         """
-        return Rope(scope.apply(_DEFINITION, (x, cosine, sine), {}))
+        return core.create(Rope, scope, (x, cosine, sine), {})
 
     @property
     def y(self) -> core.Output[FloatT]:
         """The rotated channels."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.y
@@ -89,8 +89,7 @@ def rope(
         cosine: The cosine of the angle for each position and pair.
         sine: The sine of that angle.
     """
-    scope = core.scope_of(x, cosine, sine)
-    return Rope.create(scope, x, cosine, sine)
+    return core.create(Rope, None, (x, cosine, sine), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -139,7 +138,7 @@ _BACKWARD = core.BackwardKernel(
     needs_forward=True,
 )
 
-Rope.DEFINITION = _DEFINITION = core.OpDef(
+Rope.DEFINITION = core.OpDef(
     PACK,
     "Rope",
     class_name="Rope",

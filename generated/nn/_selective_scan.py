@@ -64,31 +64,22 @@ class SelectiveScan(core.SeveralOutputs[core.Output[FloatT]], typing.Generic[Flo
             skip: How much of the input the output takes: Mamba's D. Default: 0.0.
             initial: The state before the first step. Default: 0.0.
         """
-        return SelectiveScan(
-            scope.apply(
-                _DEFINITION,
-                (
-                    u,
-                    dt,
-                    a,
-                    b,
-                    c,
-                    0.0 if skip is None else skip,
-                    0.0 if initial is None else initial,
-                ),
-                {},
-            )
+        return core.create(
+            SelectiveScan,
+            scope,
+            (u, dt, a, b, c, 0.0 if skip is None else skip, 0.0 if initial is None else initial),
+            {},
         )
 
     @property
     def y(self) -> core.Output[FloatT]:
         """The output of each step."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     @property
     def last(self) -> core.Output[FloatT]:
         """The state after the last step."""
-        return self.operation.output(1)
+        return core.Output(self._operation, 1)
 
     class Inputs(core.RawOpInputs["SelectiveScan[FloatU]"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
@@ -126,8 +117,12 @@ def selective_scan(
         skip: How much of the input the output takes: Mamba's D. Default: 0.0.
         initial: The state before the first step. Default: 0.0.
     """
-    scope = core.scope_of(u, dt, a, b, c, skip, initial)
-    return SelectiveScan.create(scope, u, dt, a, b, c, skip, initial)
+    return core.create(
+        SelectiveScan,
+        None,
+        (u, dt, a, b, c, 0.0 if skip is None else skip, 0.0 if initial is None else initial),
+        {},
+    )
 
 
 _BACKWARD = core.BackwardKernel(
@@ -212,7 +207,7 @@ _BACKWARD = core.BackwardKernel(
     },
 )
 
-SelectiveScan.DEFINITION = _DEFINITION = core.OpDef(
+SelectiveScan.DEFINITION = core.OpDef(
     PACK,
     "SelectiveScan",
     class_name="SelectiveScan",

@@ -30,12 +30,12 @@ class Selu(core.RawOp, core.Operand[FloatT]):
         Args:
             features: The values to activate.
         """
-        return Selu(scope.apply(_DEFINITION, (features,), {}))
+        return core.create(Selu, scope, (features,), {})
 
     @property
     def activations(self) -> core.Output[FloatT]:
         """The activated values."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.activations
@@ -56,8 +56,7 @@ def selu(features: core.TensorLike[FloatT]) -> Selu[FloatT]:
     Args:
         features: The values to activate.
     """
-    scope = core.scope_of(features)
-    return Selu.create(scope, features)
+    return core.create(Selu, None, (features,), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -82,7 +81,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"features": "3ab3be78e94ed8d9"},
 )
 
-Selu.DEFINITION = _DEFINITION = core.OpDef(
+Selu.DEFINITION = core.OpDef(
     PACK,
     "Selu",
     class_name="Selu",

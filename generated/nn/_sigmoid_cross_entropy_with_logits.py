@@ -35,12 +35,12 @@ class SigmoidCrossEntropyWithLogits(core.RawOp, core.Operand[FloatT]):
             labels: The target probabilities, usually 0 or 1.
             logits: The log-odds.
         """
-        return SigmoidCrossEntropyWithLogits(scope.apply(_DEFINITION, (labels, logits), {}))
+        return core.create(SigmoidCrossEntropyWithLogits, scope, (labels, logits), {})
 
     @property
     def loss(self) -> core.Output[FloatT]:
         """The cross-entropy of each element, in nats."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.loss
@@ -65,8 +65,7 @@ def sigmoid_cross_entropy_with_logits(
         labels: The target probabilities, usually 0 or 1.
         logits: The log-odds.
     """
-    scope = core.scope_of(labels, logits)
-    return SigmoidCrossEntropyWithLogits.create(scope, labels, logits)
+    return core.create(SigmoidCrossEntropyWithLogits, None, (labels, logits), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -102,7 +101,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"labels": "79b62c7ac35890b6", "logits": "37b766e237781b74"},
 )
 
-SigmoidCrossEntropyWithLogits.DEFINITION = _DEFINITION = core.OpDef(
+SigmoidCrossEntropyWithLogits.DEFINITION = core.OpDef(
     PACK,
     "SigmoidCrossEntropyWithLogits",
     class_name="SigmoidCrossEntropyWithLogits",

@@ -30,12 +30,12 @@ class Silu(core.RawOp, core.Operand[FloatT]):
         Args:
             features: The values to activate.
         """
-        return Silu(scope.apply(_DEFINITION, (features,), {}))
+        return core.create(Silu, scope, (features,), {})
 
     @property
     def activations(self) -> core.Output[FloatT]:
         """The activated values."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.activations
@@ -56,8 +56,7 @@ def silu(features: core.TensorLike[FloatT]) -> Silu[FloatT]:
     Args:
         features: The values to activate.
     """
-    scope = core.scope_of(features)
-    return Silu.create(scope, features)
+    return core.create(Silu, None, (features,), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -82,7 +81,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"features": "6386a5c3a1113b40"},
 )
 
-Silu.DEFINITION = _DEFINITION = core.OpDef(
+Silu.DEFINITION = core.OpDef(
     PACK,
     "Silu",
     class_name="Silu",

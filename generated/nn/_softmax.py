@@ -33,12 +33,12 @@ class Softmax(core.RawOp, core.Operand[FloatT]):
         Args:
             logits: The scores, with one class at each position of the last axis.
         """
-        return Softmax(scope.apply(_DEFINITION, (logits,), {}))
+        return core.create(Softmax, scope, (logits,), {})
 
     @property
     def softmax(self) -> core.Output[FloatT]:
         """The probabilities. Each row sums to 1."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.softmax
@@ -59,8 +59,7 @@ def softmax(logits: core.TensorLike[FloatT]) -> Softmax[FloatT]:
     Args:
         logits: The scores, with one class at each position of the last axis.
     """
-    scope = core.scope_of(logits)
-    return Softmax.create(scope, logits)
+    return core.create(Softmax, None, (logits,), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -90,7 +89,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"logits": "a0d95b7ba62bc89b"},
 )
 
-Softmax.DEFINITION = _DEFINITION = core.OpDef(
+Softmax.DEFINITION = core.OpDef(
     PACK,
     "Softmax",
     class_name="Softmax",

@@ -43,17 +43,17 @@ class SoftmaxCrossEntropyWithLogits(
             features: The scores, with one class at each position of the last axis.
             labels: The target probability of each class.
         """
-        return SoftmaxCrossEntropyWithLogits(scope.apply(_DEFINITION, (features, labels), {}))
+        return core.create(SoftmaxCrossEntropyWithLogits, scope, (features, labels), {})
 
     @property
     def loss(self) -> core.Output[FloatT]:
         """The cross-entropy of each row, in nats."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     @property
     def backprop(self) -> core.Output[FloatT]:
         """The softmax less the labels."""
-        return self.operation.output(1)
+        return core.Output(self._operation, 1)
 
     class Inputs(core.RawOpInputs["SoftmaxCrossEntropyWithLogits[FloatU]"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
@@ -75,8 +75,7 @@ def softmax_cross_entropy_with_logits(
         features: The scores, with one class at each position of the last axis.
         labels: The target probability of each class.
     """
-    scope = core.scope_of(features, labels)
-    return SoftmaxCrossEntropyWithLogits.create(scope, features, labels)
+    return core.create(SoftmaxCrossEntropyWithLogits, None, (features, labels), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -136,7 +135,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"features": "d896cd54939df9ce", "labels": "158bf00f395fd130"},
 )
 
-SoftmaxCrossEntropyWithLogits.DEFINITION = _DEFINITION = core.OpDef(
+SoftmaxCrossEntropyWithLogits.DEFINITION = core.OpDef(
     PACK,
     "SoftmaxCrossEntropyWithLogits",
     class_name="SoftmaxCrossEntropyWithLogits",

@@ -49,17 +49,17 @@ class SparseSoftmaxCrossEntropyWithLogits(
             features: The scores, with one class at each position of the last axis.
             labels: The true class of each row, counting from 0.
         """
-        return SparseSoftmaxCrossEntropyWithLogits(scope.apply(_DEFINITION, (features, labels), {}))
+        return core.create(SparseSoftmaxCrossEntropyWithLogits, scope, (features, labels), {})
 
     @property
     def loss(self) -> core.Output[FloatT]:
         """The cross-entropy of each row, in nats."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     @property
     def backprop(self) -> core.Output[FloatT]:
         """The softmax, less 1 at the true class."""
-        return self.operation.output(1)
+        return core.Output(self._operation, 1)
 
     class Inputs(
         core.RawOpInputs["SparseSoftmaxCrossEntropyWithLogits[FloatU]"],
@@ -85,8 +85,7 @@ def sparse_softmax_cross_entropy_with_logits(
         features: The scores, with one class at each position of the last axis.
         labels: The true class of each row, counting from 0.
     """
-    scope = core.scope_of(features, labels)
-    return SparseSoftmaxCrossEntropyWithLogits.create(scope, features, labels)
+    return core.create(SparseSoftmaxCrossEntropyWithLogits, None, (features, labels), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -123,7 +122,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"features": "4e0a61deed7809f3"},
 )
 
-SparseSoftmaxCrossEntropyWithLogits.DEFINITION = _DEFINITION = core.OpDef(
+SparseSoftmaxCrossEntropyWithLogits.DEFINITION = core.OpDef(
     PACK,
     "SparseSoftmaxCrossEntropyWithLogits",
     class_name="SparseSoftmaxCrossEntropyWithLogits",

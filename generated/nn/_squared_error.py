@@ -32,12 +32,12 @@ class SquaredError(core.RawOp, core.Operand[FloatT]):
             labels: The targets.
             predictions: The model's values.
         """
-        return SquaredError(scope.apply(_DEFINITION, (labels, predictions), {}))
+        return core.create(SquaredError, scope, (labels, predictions), {})
 
     @property
     def loss(self) -> core.Output[FloatT]:
         """The squared error of each element."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.loss
@@ -62,8 +62,7 @@ def squared_error(
         labels: The targets.
         predictions: The model's values.
     """
-    scope = core.scope_of(labels, predictions)
-    return SquaredError.create(scope, labels, predictions)
+    return core.create(SquaredError, None, (labels, predictions), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -104,7 +103,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"labels": "7bfc1a34757b5aeb", "predictions": "dfe5eed909feccd8"},
 )
 
-SquaredError.DEFINITION = _DEFINITION = core.OpDef(
+SquaredError.DEFINITION = core.OpDef(
     PACK,
     "SquaredError",
     class_name="SquaredError",

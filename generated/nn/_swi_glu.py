@@ -32,12 +32,12 @@ class SwiGlu(core.RawOp, core.Operand[FloatT]):
             gate: The values to activate.
             up: The values to multiply by them.
         """
-        return SwiGlu(scope.apply(_DEFINITION, (gate, up), {}))
+        return core.create(SwiGlu, scope, (gate, up), {})
 
     @property
     def y(self) -> core.Output[FloatT]:
         """The products."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.y
@@ -60,8 +60,7 @@ def swi_glu(gate: core.TensorLike[FloatT], up: core.TensorLike[FloatT]) -> SwiGl
         gate: The values to activate.
         up: The values to multiply by them.
     """
-    scope = core.scope_of(gate, up)
-    return SwiGlu.create(scope, gate, up)
+    return core.create(SwiGlu, None, (gate, up), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -93,7 +92,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"gate": "19e7b6c934a9f520", "up": "9e0754113bb2edb2"},
 )
 
-SwiGlu.DEFINITION = _DEFINITION = core.OpDef(
+SwiGlu.DEFINITION = core.OpDef(
     PACK,
     "SwiGlu",
     class_name="SwiGlu",

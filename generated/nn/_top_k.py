@@ -56,8 +56,9 @@ class TopK(core.SeveralOutputs[core.Output[typing.Any]], typing.Generic[FloatOrI
             sorted: Whether the values must be in order. They always are. Default: True.
             index_type: The dtype of `indices`. Default: 'int32'.
         """
-        attrs = TopK.Options.merge(options, {"sorted": sorted, "index_type": index_type})
-        return TopK(scope.apply(_DEFINITION, (input, k), attrs))
+        return core.create(
+            TopK, scope, (input, k), {"sorted": sorted, "index_type": index_type}, options
+        )
 
     @staticmethod
     def sorted(sorted: bool) -> TopK.Options:
@@ -72,12 +73,12 @@ class TopK(core.SeveralOutputs[core.Output[typing.Any]], typing.Generic[FloatOrI
     @property
     def values(self) -> core.Output[FloatOrIndexT]:
         """The values, the greatest first."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     @property
     def indices(self) -> core.Output[typing.Any]:
         """The position that each has in its row."""
-        return self.operation.output(1)
+        return core.Output(self._operation, 1)
 
     class Options(core.OpOptions):
         """Optional attributes of `TopK`."""
@@ -128,8 +129,9 @@ def top_k(
         sorted: Whether the values must be in order. They always are. Default: True.
         index_type: The dtype of `indices`. Default: 'int32'.
     """
-    scope = core.scope_of(input, k)
-    return TopK.create(scope, input, k, *options, sorted=sorted, index_type=index_type)
+    return core.create(
+        TopK, None, (input, k), {"sorted": sorted, "index_type": index_type}, options
+    )
 
 
 _BACKWARD = core.BackwardKernel(
@@ -164,7 +166,7 @@ _BACKWARD = core.BackwardKernel(
     needs_forward=True,
 )
 
-TopK.DEFINITION = _DEFINITION = core.OpDef(
+TopK.DEFINITION = core.OpDef(
     PACK,
     "TopKV2",
     class_name="TopK",

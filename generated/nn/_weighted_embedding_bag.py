@@ -46,10 +46,13 @@ class WeightedEmbeddingBag(core.RawOp, core.Operand[FloatT]):
             include_last_offset: Whether `offsets` ends with one more element, the number of ids.
                 Default: False.
         """
-        attrs = WeightedEmbeddingBag.Options.merge(
-            options, {"mode": mode, "include_last_offset": include_last_offset}
+        return core.create(
+            WeightedEmbeddingBag,
+            scope,
+            (table, ids, offsets, weights),
+            {"mode": mode, "include_last_offset": include_last_offset},
+            options,
         )
-        return WeightedEmbeddingBag(scope.apply(_DEFINITION, (table, ids, offsets, weights), attrs))
 
     @staticmethod
     def mode(mode: typing.Literal["sum", "mean"]) -> WeightedEmbeddingBag.Options:
@@ -64,7 +67,7 @@ class WeightedEmbeddingBag(core.RawOp, core.Operand[FloatT]):
     @property
     def output(self) -> core.Output[FloatT]:
         """One row for each bag."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.output
@@ -130,16 +133,12 @@ def weighted_embedding_bag(
         include_last_offset: Whether `offsets` ends with one more element, the number of ids.
             Default: False.
     """
-    scope = core.scope_of(table, ids, offsets, weights)
-    return WeightedEmbeddingBag.create(
-        scope,
-        table,
-        ids,
-        offsets,
-        weights,
-        *options,
-        mode=mode,
-        include_last_offset=include_last_offset,
+    return core.create(
+        WeightedEmbeddingBag,
+        None,
+        (table, ids, offsets, weights),
+        {"mode": mode, "include_last_offset": include_last_offset},
+        options,
     )
 
 
@@ -155,7 +154,7 @@ def _gradient_of_weights(op: core.Backward) -> object:
     )
 
 
-WeightedEmbeddingBag.DEFINITION = _DEFINITION = core.OpDef(
+WeightedEmbeddingBag.DEFINITION = core.OpDef(
     PACK,
     "WeightedEmbeddingBag",
     class_name="WeightedEmbeddingBag",

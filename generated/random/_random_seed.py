@@ -22,12 +22,12 @@ class RandomSeed(core.RawOp, core.Operand[np.int64]):
     @staticmethod
     def create(scope: core.Scope) -> RandomSeed:
         """Draw a seed for the stateless ops from the operating system."""
-        return RandomSeed(scope.apply(_DEFINITION, (), {}))
+        return core.create(RandomSeed, scope, (), {})
 
     @property
     def seed(self) -> core.Output[np.int64]:
         """The seed."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[np.int64]:
         return self.seed
@@ -41,11 +41,10 @@ class RandomSeed(core.RawOp, core.Operand[np.int64]):
 
 def random_seed() -> RandomSeed:
     """Draw a seed for the stateless ops from the operating system."""
-    scope = core.scope_of()
-    return RandomSeed.create(scope)
+    return core.create(RandomSeed, None, (), {})
 
 
-RandomSeed.DEFINITION = _DEFINITION = core.OpDef(
+RandomSeed.DEFINITION = core.OpDef(
     PACK,
     "RandomSeed",
     class_name="RandomSeed",

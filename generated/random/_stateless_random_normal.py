@@ -38,8 +38,7 @@ class StatelessRandomNormal(core.RawOp, core.Operand[typing.Any]):
             *options: Applied left to right, and before the keywords below.
             dtype: The dtype of the result. Default: 'float32'.
         """
-        attrs = StatelessRandomNormal.Options.merge(options, {"dtype": dtype})
-        return StatelessRandomNormal(scope.apply(_DEFINITION, (shape, seed), attrs))
+        return core.create(StatelessRandomNormal, scope, (shape, seed), {"dtype": dtype}, options)
 
     @staticmethod
     def dtype_(dtype: core.DTypeLike[typing.Any]) -> StatelessRandomNormal.Options:
@@ -49,7 +48,7 @@ class StatelessRandomNormal(core.RawOp, core.Operand[typing.Any]):
     @property
     def output(self) -> core.Output[typing.Any]:
         """The draws."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[typing.Any]:
         return self.output
@@ -91,11 +90,10 @@ def stateless_random_normal(
         *options: Applied left to right, and before the keywords below.
         dtype: The dtype of the result. Default: 'float32'.
     """
-    scope = core.scope_of(shape, seed)
-    return StatelessRandomNormal.create(scope, shape, seed, *options, dtype=dtype)
+    return core.create(StatelessRandomNormal, None, (shape, seed), {"dtype": dtype}, options)
 
 
-StatelessRandomNormal.DEFINITION = _DEFINITION = core.OpDef(
+StatelessRandomNormal.DEFINITION = core.OpDef(
     PACK,
     "StatelessRandomNormal",
     class_name="StatelessRandomNormal",

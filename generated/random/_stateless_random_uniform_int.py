@@ -42,14 +42,12 @@ class StatelessRandomUniformInt(core.RawOp, core.Operand[IndexT3]):
             minval: The lowest value.
             maxval: One more than the highest value.
         """
-        return StatelessRandomUniformInt(
-            scope.apply(_DEFINITION, (shape, seed, minval, maxval), {})
-        )
+        return core.create(StatelessRandomUniformInt, scope, (shape, seed, minval, maxval), {})
 
     @property
     def output(self) -> core.Output[IndexT3]:
         """The draws."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[IndexT3]:
         return self.output
@@ -86,11 +84,10 @@ def stateless_random_uniform_int(
         minval: The lowest value.
         maxval: One more than the highest value.
     """
-    scope = core.scope_of(shape, seed, minval, maxval)
-    return StatelessRandomUniformInt.create(scope, shape, seed, minval, maxval)
+    return core.create(StatelessRandomUniformInt, None, (shape, seed, minval, maxval), {})
 
 
-StatelessRandomUniformInt.DEFINITION = _DEFINITION = core.OpDef(
+StatelessRandomUniformInt.DEFINITION = core.OpDef(
     PACK,
     "StatelessRandomUniformInt",
     class_name="StatelessRandomUniformInt",

@@ -44,14 +44,17 @@ class StatelessRandomUniformIntBlock(core.RawOp, core.Operand[IndexT2]):
             minval: The lowest value.
             maxval: One more than the highest value.
         """
-        return StatelessRandomUniformIntBlock(
-            scope.apply(_DEFINITION, (shape, seed, full_shape, offsets, minval, maxval), {})
+        return core.create(
+            StatelessRandomUniformIntBlock,
+            scope,
+            (shape, seed, full_shape, offsets, minval, maxval),
+            {},
         )
 
     @property
     def output(self) -> core.Output[IndexT2]:
         """The draws."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[IndexT2]:
         return self.output
@@ -92,13 +95,12 @@ def stateless_random_uniform_int_block(
         minval: The lowest value.
         maxval: One more than the highest value.
     """
-    scope = core.scope_of(shape, seed, full_shape, offsets, minval, maxval)
-    return StatelessRandomUniformIntBlock.create(
-        scope, shape, seed, full_shape, offsets, minval, maxval
+    return core.create(
+        StatelessRandomUniformIntBlock, None, (shape, seed, full_shape, offsets, minval, maxval), {}
     )
 
 
-StatelessRandomUniformIntBlock.DEFINITION = _DEFINITION = core.OpDef(
+StatelessRandomUniformIntBlock.DEFINITION = core.OpDef(
     PACK,
     "StatelessRandomUniformIntBlock",
     class_name="StatelessRandomUniformIntBlock",

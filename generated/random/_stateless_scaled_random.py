@@ -43,10 +43,13 @@ class StatelessScaledRandom(core.RawOp, core.Operand[typing.Any]):
             shift: What is then added. Default: 0.0.
             dtype: The dtype of the result. Default: 'float32'.
         """
-        attrs = StatelessScaledRandom.Options.merge(
-            options, {"distribution": distribution, "scale": scale, "shift": shift, "dtype": dtype}
+        return core.create(
+            StatelessScaledRandom,
+            scope,
+            (shape, seed),
+            {"distribution": distribution, "scale": scale, "shift": shift, "dtype": dtype},
+            options,
         )
-        return StatelessScaledRandom(scope.apply(_DEFINITION, (shape, seed), attrs))
 
     @staticmethod
     def distribution(
@@ -73,7 +76,7 @@ class StatelessScaledRandom(core.RawOp, core.Operand[typing.Any]):
     @property
     def output(self) -> core.Output[typing.Any]:
         """The draws."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[typing.Any]:
         return self.output
@@ -147,20 +150,16 @@ def stateless_scaled_random(
         shift: What is then added. Default: 0.0.
         dtype: The dtype of the result. Default: 'float32'.
     """
-    scope = core.scope_of(shape, seed)
-    return StatelessScaledRandom.create(
-        scope,
-        shape,
-        seed,
-        *options,
-        distribution=distribution,
-        scale=scale,
-        shift=shift,
-        dtype=dtype,
+    return core.create(
+        StatelessScaledRandom,
+        None,
+        (shape, seed),
+        {"distribution": distribution, "scale": scale, "shift": shift, "dtype": dtype},
+        options,
     )
 
 
-StatelessScaledRandom.DEFINITION = _DEFINITION = core.OpDef(
+StatelessScaledRandom.DEFINITION = core.OpDef(
     PACK,
     "StatelessScaledRandom",
     class_name="StatelessScaledRandom",

@@ -46,11 +46,12 @@ class StatelessScaledRandomBlock(core.RawOp, core.Operand[typing.Any]):
             shift: What is then added. Default: 0.0.
             dtype: The dtype of the result. Default: 'float32'.
         """
-        attrs = StatelessScaledRandomBlock.Options.merge(
-            options, {"distribution": distribution, "scale": scale, "shift": shift, "dtype": dtype}
-        )
-        return StatelessScaledRandomBlock(
-            scope.apply(_DEFINITION, (shape, seed, full_shape, offsets), attrs)
+        return core.create(
+            StatelessScaledRandomBlock,
+            scope,
+            (shape, seed, full_shape, offsets),
+            {"distribution": distribution, "scale": scale, "shift": shift, "dtype": dtype},
+            options,
         )
 
     @staticmethod
@@ -78,7 +79,7 @@ class StatelessScaledRandomBlock(core.RawOp, core.Operand[typing.Any]):
     @property
     def output(self) -> core.Output[typing.Any]:
         """The draws."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[typing.Any]:
         return self.output
@@ -157,22 +158,16 @@ def stateless_scaled_random_block(
         shift: What is then added. Default: 0.0.
         dtype: The dtype of the result. Default: 'float32'.
     """
-    scope = core.scope_of(shape, seed, full_shape, offsets)
-    return StatelessScaledRandomBlock.create(
-        scope,
-        shape,
-        seed,
-        full_shape,
-        offsets,
-        *options,
-        distribution=distribution,
-        scale=scale,
-        shift=shift,
-        dtype=dtype,
+    return core.create(
+        StatelessScaledRandomBlock,
+        None,
+        (shape, seed, full_shape, offsets),
+        {"distribution": distribution, "scale": scale, "shift": shift, "dtype": dtype},
+        options,
     )
 
 
-StatelessScaledRandomBlock.DEFINITION = _DEFINITION = core.OpDef(
+StatelessScaledRandomBlock.DEFINITION = core.OpDef(
     PACK,
     "StatelessScaledRandomBlock",
     class_name="StatelessScaledRandomBlock",

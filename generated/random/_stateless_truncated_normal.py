@@ -38,8 +38,9 @@ class StatelessTruncatedNormal(core.RawOp, core.Operand[typing.Any]):
             *options: Applied left to right, and before the keywords below.
             dtype: The dtype of the result. Default: 'float32'.
         """
-        attrs = StatelessTruncatedNormal.Options.merge(options, {"dtype": dtype})
-        return StatelessTruncatedNormal(scope.apply(_DEFINITION, (shape, seed), attrs))
+        return core.create(
+            StatelessTruncatedNormal, scope, (shape, seed), {"dtype": dtype}, options
+        )
 
     @staticmethod
     def dtype_(dtype: core.DTypeLike[typing.Any]) -> StatelessTruncatedNormal.Options:
@@ -49,7 +50,7 @@ class StatelessTruncatedNormal(core.RawOp, core.Operand[typing.Any]):
     @property
     def output(self) -> core.Output[typing.Any]:
         """The draws."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[typing.Any]:
         return self.output
@@ -91,11 +92,10 @@ def stateless_truncated_normal(
         *options: Applied left to right, and before the keywords below.
         dtype: The dtype of the result. Default: 'float32'.
     """
-    scope = core.scope_of(shape, seed)
-    return StatelessTruncatedNormal.create(scope, shape, seed, *options, dtype=dtype)
+    return core.create(StatelessTruncatedNormal, None, (shape, seed), {"dtype": dtype}, options)
 
 
-StatelessTruncatedNormal.DEFINITION = _DEFINITION = core.OpDef(
+StatelessTruncatedNormal.DEFINITION = core.OpDef(
     PACK,
     "StatelessTruncatedNormal",
     class_name="StatelessTruncatedNormal",

@@ -44,9 +44,9 @@ class CrossHashBucket(core.RawOp, core.Operand[np.int64]):
             salt: Selects an unrelated hash, so that features can share a table without sharing
                 rows. Default: 0.
         """
-        attrs = CrossHashBucket.Options.merge(options, {"salt": salt})
-        attrs = {"num_buckets": num_buckets, **attrs}
-        return CrossHashBucket(scope.apply(_DEFINITION, (features,), attrs))
+        return core.create(
+            CrossHashBucket, scope, (features,), {"num_buckets": num_buckets, "salt": salt}, options
+        )
 
     @staticmethod
     def salt(salt: int) -> CrossHashBucket.Options:
@@ -58,7 +58,7 @@ class CrossHashBucket(core.RawOp, core.Operand[np.int64]):
     @property
     def buckets(self) -> core.Output[np.int64]:
         """The bucket of the ids at each position."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[np.int64]:
         return self.buckets
@@ -103,11 +103,12 @@ def cross_hash_bucket(
         salt: Selects an unrelated hash, so that features can share a table without sharing
             rows. Default: 0.
     """
-    scope = core.scope_of(features)
-    return CrossHashBucket.create(scope, features, num_buckets, *options, salt=salt)
+    return core.create(
+        CrossHashBucket, None, (features,), {"num_buckets": num_buckets, "salt": salt}, options
+    )
 
 
-CrossHashBucket.DEFINITION = _DEFINITION = core.OpDef(
+CrossHashBucket.DEFINITION = core.OpDef(
     PACK,
     "CrossHashBucket",
     class_name="CrossHashBucket",

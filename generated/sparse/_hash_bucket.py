@@ -45,9 +45,9 @@ class HashBucket(core.RawOp, core.Operand[np.int64]):
             salt: Selects an unrelated hash, so that features can share a table without sharing
                 rows. Default: 0.
         """
-        attrs = HashBucket.Options.merge(options, {"salt": salt})
-        attrs = {"num_buckets": num_buckets, **attrs}
-        return HashBucket(scope.apply(_DEFINITION, (ids,), attrs))
+        return core.create(
+            HashBucket, scope, (ids,), {"num_buckets": num_buckets, "salt": salt}, options
+        )
 
     @staticmethod
     def salt(salt: int) -> HashBucket.Options:
@@ -59,7 +59,7 @@ class HashBucket(core.RawOp, core.Operand[np.int64]):
     @property
     def buckets(self) -> core.Output[np.int64]:
         """The bucket of each id, from 0 up to `num_buckets`."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[np.int64]:
         return self.buckets
@@ -103,11 +103,12 @@ def hash_bucket(
         salt: Selects an unrelated hash, so that features can share a table without sharing
             rows. Default: 0.
     """
-    scope = core.scope_of(ids)
-    return HashBucket.create(scope, ids, num_buckets, *options, salt=salt)
+    return core.create(
+        HashBucket, None, (ids,), {"num_buckets": num_buckets, "salt": salt}, options
+    )
 
 
-HashBucket.DEFINITION = _DEFINITION = core.OpDef(
+HashBucket.DEFINITION = core.OpDef(
     PACK,
     "HashBucket",
     class_name="HashBucket",

@@ -32,17 +32,17 @@ class MergeSlices(core.SeveralOutputs[core.Output[typing.Any]], typing.Generic[I
             indices: The index of each row.
             values: One row for each index.
         """
-        return MergeSlices(scope.apply(_DEFINITION, (indices, values), {}))
+        return core.create(MergeSlices, scope, (indices, values), {})
 
     @property
     def merged_indices(self) -> core.Output[IndexT]:
         """Each index once, in the order first seen."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     @property
     def merged_values(self) -> core.Output[FloatT]:
         """The sum of the rows of each."""
-        return self.operation.output(1)
+        return core.Output(self._operation, 1)
 
     class Inputs(core.RawOpInputs["MergeSlices[IndexU, FloatU]"], typing.Generic[IndexU, FloatU]):
         """A read-only view of an operation's inputs and attributes."""
@@ -65,11 +65,10 @@ def merge_slices(
         indices: The index of each row.
         values: One row for each index.
     """
-    scope = core.scope_of(indices, values)
-    return MergeSlices.create(scope, indices, values)
+    return core.create(MergeSlices, None, (indices, values), {})
 
 
-MergeSlices.DEFINITION = _DEFINITION = core.OpDef(
+MergeSlices.DEFINITION = core.OpDef(
     PACK,
     "MergeSlices",
     class_name="MergeSlices",

@@ -43,9 +43,9 @@ class StringHashBucket(core.RawOp, core.Operand[np.int64]):
             salt: Selects an unrelated hash, so that features can share a table without sharing
                 rows. Default: 0.
         """
-        attrs = StringHashBucket.Options.merge(options, {"salt": salt})
-        attrs = {"num_buckets": num_buckets, **attrs}
-        return StringHashBucket(scope.apply(_DEFINITION, (strings,), attrs))
+        return core.create(
+            StringHashBucket, scope, (strings,), {"num_buckets": num_buckets, "salt": salt}, options
+        )
 
     @staticmethod
     def salt(salt: int) -> StringHashBucket.Options:
@@ -57,7 +57,7 @@ class StringHashBucket(core.RawOp, core.Operand[np.int64]):
     @property
     def buckets(self) -> core.Output[np.int64]:
         """The bucket of each string, from 0 up to `num_buckets`."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[np.int64]:
         return self.buckets
@@ -100,11 +100,12 @@ def string_hash_bucket(
         salt: Selects an unrelated hash, so that features can share a table without sharing
             rows. Default: 0.
     """
-    scope = core.scope_of(strings)
-    return StringHashBucket.create(scope, strings, num_buckets, *options, salt=salt)
+    return core.create(
+        StringHashBucket, None, (strings,), {"num_buckets": num_buckets, "salt": salt}, options
+    )
 
 
-StringHashBucket.DEFINITION = _DEFINITION = core.OpDef(
+StringHashBucket.DEFINITION = core.OpDef(
     PACK,
     "StringHashBucket",
     class_name="StringHashBucket",

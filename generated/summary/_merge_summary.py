@@ -24,12 +24,12 @@ class MergeSummary(core.RawOp, core.Operand[np.object_]):
         Args:
             inputs: The summaries. No two may have the same tag.
         """
-        return MergeSummary(scope.apply(_DEFINITION, (inputs,), {}))
+        return core.create(MergeSummary, scope, (inputs,), {})
 
     @property
     def summary(self) -> core.Output[np.object_]:
         """A summary of all their values."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[np.object_]:
         return self.summary
@@ -50,11 +50,10 @@ def merge_summary(inputs: Sequence[core.StringLike]) -> MergeSummary:
     Args:
         inputs: The summaries. No two may have the same tag.
     """
-    scope = core.scope_of(inputs)
-    return MergeSummary.create(scope, inputs)
+    return core.create(MergeSummary, None, (inputs,), {})
 
 
-MergeSummary.DEFINITION = _DEFINITION = core.OpDef(
+MergeSummary.DEFINITION = core.OpDef(
     PACK,
     "MergeSummary",
     class_name="MergeSummary",

@@ -31,12 +31,12 @@ class ScalarSummary(core.RawOp, core.Operand[np.object_]):
             tags: The name of the chart.
             values: The value to plot.
         """
-        return ScalarSummary(scope.apply(_DEFINITION, (tags, values), {}))
+        return core.create(ScalarSummary, scope, (tags, values), {})
 
     @property
     def summary(self) -> core.Output[np.object_]:
         """A summary of that one value."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[np.object_]:
         return self.summary
@@ -59,11 +59,10 @@ def scalar_summary(tags: core.StringLike, values: core.TensorLike[NumberT]) -> S
         tags: The name of the chart.
         values: The value to plot.
     """
-    scope = core.scope_of(tags, values)
-    return ScalarSummary.create(scope, tags, values)
+    return core.create(ScalarSummary, None, (tags, values), {})
 
 
-ScalarSummary.DEFINITION = _DEFINITION = core.OpDef(
+ScalarSummary.DEFINITION = core.OpDef(
     PACK,
     "ScalarSummary",
     class_name="ScalarSummary",

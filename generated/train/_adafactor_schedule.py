@@ -39,10 +39,13 @@ class AdafactorSchedule(core.SeveralOutputs[core.Output[np.float64]]):
             multiply_by_parameter_scale: Whether the rate is relative to the size of the weights.
                 If not, it is 20 times lower. Default: True.
         """
-        attrs = AdafactorSchedule.Options.merge(
-            options, {"multiply_by_parameter_scale": multiply_by_parameter_scale}
+        return core.create(
+            AdafactorSchedule,
+            scope,
+            (step,),
+            {"multiply_by_parameter_scale": multiply_by_parameter_scale},
+            options,
         )
-        return AdafactorSchedule(scope.apply(_DEFINITION, (step,), attrs))
 
     @staticmethod
     def multiply_by_parameter_scale(multiply_by_parameter_scale: bool) -> AdafactorSchedule.Options:
@@ -54,12 +57,12 @@ class AdafactorSchedule(core.SeveralOutputs[core.Output[np.float64]]):
     @property
     def lr(self) -> core.Output[np.float64]:
         """The learning rate."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     @property
     def decay_rate(self) -> core.Output[np.float64]:
         """The share of the second moments that survives this step."""
-        return self.operation.output(1)
+        return core.Output(self._operation, 1)
 
     class Options(core.OpOptions):
         """Optional attributes of `AdafactorSchedule`."""
@@ -99,13 +102,16 @@ def adafactor_schedule(
         multiply_by_parameter_scale: Whether the rate is relative to the size of the weights.
             If not, it is 20 times lower. Default: True.
     """
-    scope = core.scope_of(step)
-    return AdafactorSchedule.create(
-        scope, step, *options, multiply_by_parameter_scale=multiply_by_parameter_scale
+    return core.create(
+        AdafactorSchedule,
+        None,
+        (step,),
+        {"multiply_by_parameter_scale": multiply_by_parameter_scale},
+        options,
     )
 
 
-AdafactorSchedule.DEFINITION = _DEFINITION = core.OpDef(
+AdafactorSchedule.DEFINITION = core.OpDef(
     PACK,
     "AdafactorSchedule",
     class_name="AdafactorSchedule",

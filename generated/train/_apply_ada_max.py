@@ -62,11 +62,12 @@ class ApplyAdaMax(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ApplyAdaMax.Options.merge(options, {"use_locking": use_locking})
-        return ApplyAdaMax(
-            scope.apply(
-                _DEFINITION, (var, m, v, beta1_power, lr, beta1, beta2, epsilon, grad), attrs
-            )
+        return core.create(
+            ApplyAdaMax,
+            scope,
+            (var, m, v, beta1_power, lr, beta1, beta2, epsilon, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -79,7 +80,7 @@ class ApplyAdaMax(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -146,24 +147,16 @@ def apply_ada_max(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, m, v, beta1_power, lr, beta1, beta2, epsilon, grad)
-    return ApplyAdaMax.create(
-        scope,
-        var,
-        m,
-        v,
-        beta1_power,
-        lr,
-        beta1,
-        beta2,
-        epsilon,
-        grad,
-        *options,
-        use_locking=use_locking,
+    return core.create(
+        ApplyAdaMax,
+        None,
+        (var, m, v, beta1_power, lr, beta1, beta2, epsilon, grad),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ApplyAdaMax.DEFINITION = _DEFINITION = core.OpDef(
+ApplyAdaMax.DEFINITION = core.OpDef(
     PACK,
     "ApplyAdaMax",
     class_name="ApplyAdaMax",

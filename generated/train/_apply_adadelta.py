@@ -58,9 +58,12 @@ class ApplyAdadelta(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ApplyAdadelta.Options.merge(options, {"use_locking": use_locking})
-        return ApplyAdadelta(
-            scope.apply(_DEFINITION, (var, accum, accum_update, lr, rho, epsilon, grad), attrs)
+        return core.create(
+            ApplyAdadelta,
+            scope,
+            (var, accum, accum_update, lr, rho, epsilon, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -73,7 +76,7 @@ class ApplyAdadelta(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -136,13 +139,16 @@ def apply_adadelta(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, accum, accum_update, lr, rho, epsilon, grad)
-    return ApplyAdadelta.create(
-        scope, var, accum, accum_update, lr, rho, epsilon, grad, *options, use_locking=use_locking
+    return core.create(
+        ApplyAdadelta,
+        None,
+        (var, accum, accum_update, lr, rho, epsilon, grad),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ApplyAdadelta.DEFINITION = _DEFINITION = core.OpDef(
+ApplyAdadelta.DEFINITION = core.OpDef(
     PACK,
     "ApplyAdadelta",
     class_name="ApplyAdadelta",

@@ -94,19 +94,15 @@ class ApplyAdafactor(core.RawOp, core.Operand[FloatT]):
             multiply_by_parameter_scale: Multiply `lr` by the root mean square of the weights.
                 Default: True.
         """
-        attrs = ApplyAdafactor.Options.merge(
-            options,
+        return core.create(
+            ApplyAdafactor,
+            scope,
+            (var, vr, vc, grad, lr, decay_rate, clipping_threshold, epsilon1, epsilon2),
             {
                 "use_locking": use_locking,
                 "multiply_by_parameter_scale": multiply_by_parameter_scale,
             },
-        )
-        return ApplyAdafactor(
-            scope.apply(
-                _DEFINITION,
-                (var, vr, vc, grad, lr, decay_rate, clipping_threshold, epsilon1, epsilon2),
-                attrs,
-            )
+            options,
         )
 
     @staticmethod
@@ -124,7 +120,7 @@ class ApplyAdafactor(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -215,25 +211,16 @@ def apply_adafactor(
         multiply_by_parameter_scale: Multiply `lr` by the root mean square of the weights.
             Default: True.
     """
-    scope = core.scope_of(var, vr, vc, grad, lr, decay_rate, clipping_threshold, epsilon1, epsilon2)
-    return ApplyAdafactor.create(
-        scope,
-        var,
-        vr,
-        vc,
-        grad,
-        lr,
-        decay_rate,
-        clipping_threshold,
-        epsilon1,
-        epsilon2,
-        *options,
-        use_locking=use_locking,
-        multiply_by_parameter_scale=multiply_by_parameter_scale,
+    return core.create(
+        ApplyAdafactor,
+        None,
+        (var, vr, vc, grad, lr, decay_rate, clipping_threshold, epsilon1, epsilon2),
+        {"use_locking": use_locking, "multiply_by_parameter_scale": multiply_by_parameter_scale},
+        options,
     )
 
 
-ApplyAdafactor.DEFINITION = _DEFINITION = core.OpDef(
+ApplyAdafactor.DEFINITION = core.OpDef(
     PACK,
     "ApplyAdafactor",
     class_name="ApplyAdafactor",

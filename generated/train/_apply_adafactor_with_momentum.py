@@ -97,31 +97,15 @@ class ApplyAdafactorWithMomentum(core.RawOp, core.Operand[FloatT]):
             multiply_by_parameter_scale: Multiply `lr` by the root mean square of the weights.
                 Default: True.
         """
-        attrs = ApplyAdafactorWithMomentum.Options.merge(
-            options,
+        return core.create(
+            ApplyAdafactorWithMomentum,
+            scope,
+            (var, vr, vc, m, grad, lr, decay_rate, clipping_threshold, epsilon1, epsilon2, beta1),
             {
                 "use_locking": use_locking,
                 "multiply_by_parameter_scale": multiply_by_parameter_scale,
             },
-        )
-        return ApplyAdafactorWithMomentum(
-            scope.apply(
-                _DEFINITION,
-                (
-                    var,
-                    vr,
-                    vc,
-                    m,
-                    grad,
-                    lr,
-                    decay_rate,
-                    clipping_threshold,
-                    epsilon1,
-                    epsilon2,
-                    beta1,
-                ),
-                attrs,
-            )
+            options,
         )
 
     @staticmethod
@@ -143,7 +127,7 @@ class ApplyAdafactorWithMomentum(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -241,29 +225,16 @@ def apply_adafactor_with_momentum(
         multiply_by_parameter_scale: Multiply `lr` by the root mean square of the weights.
             Default: True.
     """
-    scope = core.scope_of(
-        var, vr, vc, m, grad, lr, decay_rate, clipping_threshold, epsilon1, epsilon2, beta1
-    )
-    return ApplyAdafactorWithMomentum.create(
-        scope,
-        var,
-        vr,
-        vc,
-        m,
-        grad,
-        lr,
-        decay_rate,
-        clipping_threshold,
-        epsilon1,
-        epsilon2,
-        beta1,
-        *options,
-        use_locking=use_locking,
-        multiply_by_parameter_scale=multiply_by_parameter_scale,
+    return core.create(
+        ApplyAdafactorWithMomentum,
+        None,
+        (var, vr, vc, m, grad, lr, decay_rate, clipping_threshold, epsilon1, epsilon2, beta1),
+        {"use_locking": use_locking, "multiply_by_parameter_scale": multiply_by_parameter_scale},
+        options,
     )
 
 
-ApplyAdafactorWithMomentum.DEFINITION = _DEFINITION = core.OpDef(
+ApplyAdafactorWithMomentum.DEFINITION = core.OpDef(
     PACK,
     "ApplyAdafactorWithMomentum",
     class_name="ApplyAdafactorWithMomentum",

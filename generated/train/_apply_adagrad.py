@@ -54,10 +54,13 @@ class ApplyAdagrad(core.RawOp, core.Operand[FloatT]):
             update_slots: Add the squared gradient to `accum`. If false, `accum` is only read.
                 Default: True.
         """
-        attrs = ApplyAdagrad.Options.merge(
-            options, {"use_locking": use_locking, "update_slots": update_slots}
+        return core.create(
+            ApplyAdagrad,
+            scope,
+            (var, accum, lr, grad),
+            {"use_locking": use_locking, "update_slots": update_slots},
+            options,
         )
-        return ApplyAdagrad(scope.apply(_DEFINITION, (var, accum, lr, grad), attrs))
 
     @staticmethod
     def use_locking(use_locking: bool) -> ApplyAdagrad.Options:
@@ -74,7 +77,7 @@ class ApplyAdagrad(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -136,13 +139,16 @@ def apply_adagrad(
         update_slots: Add the squared gradient to `accum`. If false, `accum` is only read.
             Default: True.
     """
-    scope = core.scope_of(var, accum, lr, grad)
-    return ApplyAdagrad.create(
-        scope, var, accum, lr, grad, *options, use_locking=use_locking, update_slots=update_slots
+    return core.create(
+        ApplyAdagrad,
+        None,
+        (var, accum, lr, grad),
+        {"use_locking": use_locking, "update_slots": update_slots},
+        options,
     )
 
 
-ApplyAdagrad.DEFINITION = _DEFINITION = core.OpDef(
+ApplyAdagrad.DEFINITION = core.OpDef(
     PACK,
     "ApplyAdagrad",
     class_name="ApplyAdagrad",

@@ -66,22 +66,21 @@ class ApplyAdagradDa(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ApplyAdagradDa.Options.merge(options, {"use_locking": use_locking})
-        return ApplyAdagradDa(
-            scope.apply(
-                _DEFINITION,
-                (
-                    var,
-                    gradient_accumulator,
-                    gradient_squared_accumulator,
-                    grad,
-                    lr,
-                    l1,
-                    l2,
-                    global_step,
-                ),
-                attrs,
-            )
+        return core.create(
+            ApplyAdagradDa,
+            scope,
+            (
+                var,
+                gradient_accumulator,
+                gradient_squared_accumulator,
+                grad,
+                lr,
+                l1,
+                l2,
+                global_step,
+            ),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -94,7 +93,7 @@ class ApplyAdagradDa(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -163,25 +162,16 @@ def apply_adagrad_da(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(
-        var, gradient_accumulator, gradient_squared_accumulator, grad, lr, l1, l2, global_step
-    )
-    return ApplyAdagradDa.create(
-        scope,
-        var,
-        gradient_accumulator,
-        gradient_squared_accumulator,
-        grad,
-        lr,
-        l1,
-        l2,
-        global_step,
-        *options,
-        use_locking=use_locking,
+    return core.create(
+        ApplyAdagradDa,
+        None,
+        (var, gradient_accumulator, gradient_squared_accumulator, grad, lr, l1, l2, global_step),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ApplyAdagradDa.DEFINITION = _DEFINITION = core.OpDef(
+ApplyAdagradDa.DEFINITION = core.OpDef(
     PACK,
     "ApplyAdagradDA",
     class_name="ApplyAdagradDa",

@@ -54,10 +54,13 @@ class ApplyAdagradV2(core.RawOp, core.Operand[FloatT]):
             update_slots: Add the squared gradient to `accum`. If false, `accum` is only read.
                 Default: True.
         """
-        attrs = ApplyAdagradV2.Options.merge(
-            options, {"use_locking": use_locking, "update_slots": update_slots}
+        return core.create(
+            ApplyAdagradV2,
+            scope,
+            (var, accum, lr, epsilon, grad),
+            {"use_locking": use_locking, "update_slots": update_slots},
+            options,
         )
-        return ApplyAdagradV2(scope.apply(_DEFINITION, (var, accum, lr, epsilon, grad), attrs))
 
     @staticmethod
     def use_locking(use_locking: bool) -> ApplyAdagradV2.Options:
@@ -74,7 +77,7 @@ class ApplyAdagradV2(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -139,21 +142,16 @@ def apply_adagrad_v2(
         update_slots: Add the squared gradient to `accum`. If false, `accum` is only read.
             Default: True.
     """
-    scope = core.scope_of(var, accum, lr, epsilon, grad)
-    return ApplyAdagradV2.create(
-        scope,
-        var,
-        accum,
-        lr,
-        epsilon,
-        grad,
-        *options,
-        use_locking=use_locking,
-        update_slots=update_slots,
+    return core.create(
+        ApplyAdagradV2,
+        None,
+        (var, accum, lr, epsilon, grad),
+        {"use_locking": use_locking, "update_slots": update_slots},
+        options,
     )
 
 
-ApplyAdagradV2.DEFINITION = _DEFINITION = core.OpDef(
+ApplyAdagradV2.DEFINITION = core.OpDef(
     PACK,
     "ApplyAdagradV2",
     class_name="ApplyAdagradV2",

@@ -70,15 +70,12 @@ class ApplyAdam(core.RawOp, core.Operand[FloatT]):
             use_nesterov: Look one step ahead along the updated `m`, as in Nesterov's method.
                 Default: False.
         """
-        attrs = ApplyAdam.Options.merge(
-            options, {"use_locking": use_locking, "use_nesterov": use_nesterov}
-        )
-        return ApplyAdam(
-            scope.apply(
-                _DEFINITION,
-                (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad),
-                attrs,
-            )
+        return core.create(
+            ApplyAdam,
+            scope,
+            (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad),
+            {"use_locking": use_locking, "use_nesterov": use_nesterov},
+            options,
         )
 
     @staticmethod
@@ -96,7 +93,7 @@ class ApplyAdam(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -176,26 +173,16 @@ def apply_adam(
         use_nesterov: Look one step ahead along the updated `m`, as in Nesterov's method.
             Default: False.
     """
-    scope = core.scope_of(var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad)
-    return ApplyAdam.create(
-        scope,
-        var,
-        m,
-        v,
-        beta1_power,
-        beta2_power,
-        lr,
-        beta1,
-        beta2,
-        epsilon,
-        grad,
-        *options,
-        use_locking=use_locking,
-        use_nesterov=use_nesterov,
+    return core.create(
+        ApplyAdam,
+        None,
+        (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad),
+        {"use_locking": use_locking, "use_nesterov": use_nesterov},
+        options,
     )
 
 
-ApplyAdam.DEFINITION = _DEFINITION = core.OpDef(
+ApplyAdam.DEFINITION = core.OpDef(
     PACK,
     "ApplyAdam",
     class_name="ApplyAdam",

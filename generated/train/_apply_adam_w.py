@@ -69,25 +69,12 @@ class ApplyAdamW(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ApplyAdamW.Options.merge(options, {"use_locking": use_locking})
-        return ApplyAdamW(
-            scope.apply(
-                _DEFINITION,
-                (
-                    var,
-                    m,
-                    v,
-                    beta1_power,
-                    beta2_power,
-                    lr,
-                    beta1,
-                    beta2,
-                    epsilon,
-                    weight_decay,
-                    grad,
-                ),
-                attrs,
-            )
+        return core.create(
+            ApplyAdamW,
+            scope,
+            (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, weight_decay, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -100,7 +87,7 @@ class ApplyAdamW(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -173,28 +160,16 @@ def apply_adam_w(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(
-        var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, weight_decay, grad
-    )
-    return ApplyAdamW.create(
-        scope,
-        var,
-        m,
-        v,
-        beta1_power,
-        beta2_power,
-        lr,
-        beta1,
-        beta2,
-        epsilon,
-        weight_decay,
-        grad,
-        *options,
-        use_locking=use_locking,
+    return core.create(
+        ApplyAdamW,
+        None,
+        (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, weight_decay, grad),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ApplyAdamW.DEFINITION = _DEFINITION = core.OpDef(
+ApplyAdamW.DEFINITION = core.OpDef(
     PACK,
     "ApplyAdamW",
     class_name="ApplyAdamW",

@@ -69,13 +69,12 @@ class ApplyAdamWithAmsgrad(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ApplyAdamWithAmsgrad.Options.merge(options, {"use_locking": use_locking})
-        return ApplyAdamWithAmsgrad(
-            scope.apply(
-                _DEFINITION,
-                (var, m, v, vhat, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad),
-                attrs,
-            )
+        return core.create(
+            ApplyAdamWithAmsgrad,
+            scope,
+            (var, m, v, vhat, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -88,7 +87,7 @@ class ApplyAdamWithAmsgrad(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -161,28 +160,16 @@ def apply_adam_with_amsgrad(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(
-        var, m, v, vhat, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad
-    )
-    return ApplyAdamWithAmsgrad.create(
-        scope,
-        var,
-        m,
-        v,
-        vhat,
-        beta1_power,
-        beta2_power,
-        lr,
-        beta1,
-        beta2,
-        epsilon,
-        grad,
-        *options,
-        use_locking=use_locking,
+    return core.create(
+        ApplyAdamWithAmsgrad,
+        None,
+        (var, m, v, vhat, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ApplyAdamWithAmsgrad.DEFINITION = _DEFINITION = core.OpDef(
+ApplyAdamWithAmsgrad.DEFINITION = core.OpDef(
     PACK,
     "ApplyAdamWithAmsgrad",
     class_name="ApplyAdamWithAmsgrad",

@@ -56,9 +56,12 @@ class ApplyAddSign(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ApplyAddSign.Options.merge(options, {"use_locking": use_locking})
-        return ApplyAddSign(
-            scope.apply(_DEFINITION, (var, m, lr, alpha, sign_decay, beta, grad), attrs)
+        return core.create(
+            ApplyAddSign,
+            scope,
+            (var, m, lr, alpha, sign_decay, beta, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -71,7 +74,7 @@ class ApplyAddSign(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -133,13 +136,16 @@ def apply_add_sign(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, m, lr, alpha, sign_decay, beta, grad)
-    return ApplyAddSign.create(
-        scope, var, m, lr, alpha, sign_decay, beta, grad, *options, use_locking=use_locking
+    return core.create(
+        ApplyAddSign,
+        None,
+        (var, m, lr, alpha, sign_decay, beta, grad),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ApplyAddSign.DEFINITION = _DEFINITION = core.OpDef(
+ApplyAddSign.DEFINITION = core.OpDef(
     PACK,
     "ApplyAddSign",
     class_name="ApplyAddSign",

@@ -62,9 +62,12 @@ class ApplyCenteredRmsProp(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ApplyCenteredRmsProp.Options.merge(options, {"use_locking": use_locking})
-        return ApplyCenteredRmsProp(
-            scope.apply(_DEFINITION, (var, mg, ms, mom, lr, rho, momentum, epsilon, grad), attrs)
+        return core.create(
+            ApplyCenteredRmsProp,
+            scope,
+            (var, mg, ms, mom, lr, rho, momentum, epsilon, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -77,7 +80,7 @@ class ApplyCenteredRmsProp(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -144,13 +147,16 @@ def apply_centered_rms_prop(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, mg, ms, mom, lr, rho, momentum, epsilon, grad)
-    return ApplyCenteredRmsProp.create(
-        scope, var, mg, ms, mom, lr, rho, momentum, epsilon, grad, *options, use_locking=use_locking
+    return core.create(
+        ApplyCenteredRmsProp,
+        None,
+        (var, mg, ms, mom, lr, rho, momentum, epsilon, grad),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ApplyCenteredRmsProp.DEFINITION = _DEFINITION = core.OpDef(
+ApplyCenteredRmsProp.DEFINITION = core.OpDef(
     PACK,
     "ApplyCenteredRMSProp",
     class_name="ApplyCenteredRmsProp",

@@ -54,9 +54,12 @@ class ApplyDebiasedMovingAverage(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ApplyDebiasedMovingAverage.Options.merge(options, {"use_locking": use_locking})
-        return ApplyDebiasedMovingAverage(
-            scope.apply(_DEFINITION, (average, biased, value, decay, step), attrs)
+        return core.create(
+            ApplyDebiasedMovingAverage,
+            scope,
+            (average, biased, value, decay, step),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -69,7 +72,7 @@ class ApplyDebiasedMovingAverage(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`average` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -124,13 +127,16 @@ def apply_debiased_moving_average(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(average, biased, value, decay, step)
-    return ApplyDebiasedMovingAverage.create(
-        scope, average, biased, value, decay, step, *options, use_locking=use_locking
+    return core.create(
+        ApplyDebiasedMovingAverage,
+        None,
+        (average, biased, value, decay, step),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ApplyDebiasedMovingAverage.DEFINITION = _DEFINITION = core.OpDef(
+ApplyDebiasedMovingAverage.DEFINITION = core.OpDef(
     PACK,
     "ApplyDebiasedMovingAverage",
     class_name="ApplyDebiasedMovingAverage",

@@ -77,13 +77,12 @@ class ApplyFtrl(core.RawOp, core.Operand[FloatT]):
             multiply_linear_by_lr: Keep `linear` scaled by `lr`, so that nothing is divided by
                 `lr` and it may be zero. Default: False.
         """
-        attrs = ApplyFtrl.Options.merge(
-            options, {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr}
-        )
-        return ApplyFtrl(
-            scope.apply(
-                _DEFINITION, (var, accum, linear, grad, lr, l1, l2, l2_shrinkage, lr_power), attrs
-            )
+        return core.create(
+            ApplyFtrl,
+            scope,
+            (var, accum, linear, grad, lr, l1, l2, l2_shrinkage, lr_power),
+            {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr},
+            options,
         )
 
     @staticmethod
@@ -103,7 +102,7 @@ class ApplyFtrl(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -187,25 +186,16 @@ def apply_ftrl(
         multiply_linear_by_lr: Keep `linear` scaled by `lr`, so that nothing is divided by
             `lr` and it may be zero. Default: False.
     """
-    scope = core.scope_of(var, accum, linear, grad, lr, l1, l2, l2_shrinkage, lr_power)
-    return ApplyFtrl.create(
-        scope,
-        var,
-        accum,
-        linear,
-        grad,
-        lr,
-        l1,
-        l2,
-        l2_shrinkage,
-        lr_power,
-        *options,
-        use_locking=use_locking,
-        multiply_linear_by_lr=multiply_linear_by_lr,
+    return core.create(
+        ApplyFtrl,
+        None,
+        (var, accum, linear, grad, lr, l1, l2, l2_shrinkage, lr_power),
+        {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr},
+        options,
     )
 
 
-ApplyFtrl.DEFINITION = _DEFINITION = core.OpDef(
+ApplyFtrl.DEFINITION = core.OpDef(
     PACK,
     "ApplyFtrlV2",
     class_name="ApplyFtrl",

@@ -74,11 +74,12 @@ class ApplyFtrlV1(core.RawOp, core.Operand[FloatT]):
             multiply_linear_by_lr: Keep `linear` scaled by `lr`, so that nothing is divided by
                 `lr` and it may be zero. Default: False.
         """
-        attrs = ApplyFtrlV1.Options.merge(
-            options, {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr}
-        )
-        return ApplyFtrlV1(
-            scope.apply(_DEFINITION, (var, accum, linear, grad, lr, l1, l2, lr_power), attrs)
+        return core.create(
+            ApplyFtrlV1,
+            scope,
+            (var, accum, linear, grad, lr, l1, l2, lr_power),
+            {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr},
+            options,
         )
 
     @staticmethod
@@ -98,7 +99,7 @@ class ApplyFtrlV1(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -178,24 +179,16 @@ def apply_ftrl_v1(
         multiply_linear_by_lr: Keep `linear` scaled by `lr`, so that nothing is divided by
             `lr` and it may be zero. Default: False.
     """
-    scope = core.scope_of(var, accum, linear, grad, lr, l1, l2, lr_power)
-    return ApplyFtrlV1.create(
-        scope,
-        var,
-        accum,
-        linear,
-        grad,
-        lr,
-        l1,
-        l2,
-        lr_power,
-        *options,
-        use_locking=use_locking,
-        multiply_linear_by_lr=multiply_linear_by_lr,
+    return core.create(
+        ApplyFtrlV1,
+        None,
+        (var, accum, linear, grad, lr, l1, l2, lr_power),
+        {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr},
+        options,
     )
 
 
-ApplyFtrlV1.DEFINITION = _DEFINITION = core.OpDef(
+ApplyFtrlV1.DEFINITION = core.OpDef(
     PACK,
     "ApplyFtrl",
     class_name="ApplyFtrlV1",

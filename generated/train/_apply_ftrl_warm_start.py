@@ -63,9 +63,12 @@ class ApplyFtrlWarmStart(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ApplyFtrlWarmStart.Options.merge(options, {"use_locking": use_locking})
-        return ApplyFtrlWarmStart(
-            scope.apply(_DEFINITION, (var, accum, linear, lr, l1, l2, lr_power), attrs)
+        return core.create(
+            ApplyFtrlWarmStart,
+            scope,
+            (var, accum, linear, lr, l1, l2, lr_power),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -78,7 +81,7 @@ class ApplyFtrlWarmStart(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -139,13 +142,16 @@ def apply_ftrl_warm_start(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, accum, linear, lr, l1, l2, lr_power)
-    return ApplyFtrlWarmStart.create(
-        scope, var, accum, linear, lr, l1, l2, lr_power, *options, use_locking=use_locking
+    return core.create(
+        ApplyFtrlWarmStart,
+        None,
+        (var, accum, linear, lr, l1, l2, lr_power),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ApplyFtrlWarmStart.DEFINITION = _DEFINITION = core.OpDef(
+ApplyFtrlWarmStart.DEFINITION = core.OpDef(
     PACK,
     "ApplyFtrlWarmStart",
     class_name="ApplyFtrlWarmStart",

@@ -45,8 +45,9 @@ class ApplyGradientDescent(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ApplyGradientDescent.Options.merge(options, {"use_locking": use_locking})
-        return ApplyGradientDescent(scope.apply(_DEFINITION, (var, alpha, delta), attrs))
+        return core.create(
+            ApplyGradientDescent, scope, (var, alpha, delta), {"use_locking": use_locking}, options
+        )
 
     @staticmethod
     def use_locking(use_locking: bool) -> ApplyGradientDescent.Options:
@@ -58,7 +59,7 @@ class ApplyGradientDescent(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -107,11 +108,12 @@ def apply_gradient_descent(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, alpha, delta)
-    return ApplyGradientDescent.create(scope, var, alpha, delta, *options, use_locking=use_locking)
+    return core.create(
+        ApplyGradientDescent, None, (var, alpha, delta), {"use_locking": use_locking}, options
+    )
 
 
-ApplyGradientDescent.DEFINITION = _DEFINITION = core.OpDef(
+ApplyGradientDescent.DEFINITION = core.OpDef(
     PACK,
     "ApplyGradientDescent",
     class_name="ApplyGradientDescent",

@@ -86,30 +86,26 @@ class ApplyGuardedAdagradDa(core.RawOp, core.Operand[FloatT]):
                 missed. Default: False.
             rounding: The relative error of a stored weight, if it is 16-bit. Default: 0.0.
         """
-        attrs = ApplyGuardedAdagradDa.Options.merge(
-            options,
+        return core.create(
+            ApplyGuardedAdagradDa,
+            scope,
+            (
+                var,
+                gradient_accumulator,
+                gradient_squared_accumulator,
+                grad,
+                lr,
+                l1,
+                l2,
+                global_step,
+            ),
             {
                 "use_locking": use_locking,
                 "warm_start": warm_start,
                 "constant_rate": constant_rate,
                 "rounding": rounding,
             },
-        )
-        return ApplyGuardedAdagradDa(
-            scope.apply(
-                _DEFINITION,
-                (
-                    var,
-                    gradient_accumulator,
-                    gradient_squared_accumulator,
-                    grad,
-                    lr,
-                    l1,
-                    l2,
-                    global_step,
-                ),
-                attrs,
-            )
+            options,
         )
 
     @staticmethod
@@ -140,7 +136,7 @@ class ApplyGuardedAdagradDa(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -249,28 +245,21 @@ def apply_guarded_adagrad_da(
             missed. Default: False.
         rounding: The relative error of a stored weight, if it is 16-bit. Default: 0.0.
     """
-    scope = core.scope_of(
-        var, gradient_accumulator, gradient_squared_accumulator, grad, lr, l1, l2, global_step
-    )
-    return ApplyGuardedAdagradDa.create(
-        scope,
-        var,
-        gradient_accumulator,
-        gradient_squared_accumulator,
-        grad,
-        lr,
-        l1,
-        l2,
-        global_step,
-        *options,
-        use_locking=use_locking,
-        warm_start=warm_start,
-        constant_rate=constant_rate,
-        rounding=rounding,
+    return core.create(
+        ApplyGuardedAdagradDa,
+        None,
+        (var, gradient_accumulator, gradient_squared_accumulator, grad, lr, l1, l2, global_step),
+        {
+            "use_locking": use_locking,
+            "warm_start": warm_start,
+            "constant_rate": constant_rate,
+            "rounding": rounding,
+        },
+        options,
     )
 
 
-ApplyGuardedAdagradDa.DEFINITION = _DEFINITION = core.OpDef(
+ApplyGuardedAdagradDa.DEFINITION = core.OpDef(
     PACK,
     "ApplyGuardedAdagradDA",
     class_name="ApplyGuardedAdagradDa",

@@ -60,9 +60,12 @@ class ApplyGuardedCenteredRmsProp(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ApplyGuardedCenteredRmsProp.Options.merge(options, {"use_locking": use_locking})
-        return ApplyGuardedCenteredRmsProp(
-            scope.apply(_DEFINITION, (var, mg, ms, mom, lr, rho, momentum, epsilon, grad), attrs)
+        return core.create(
+            ApplyGuardedCenteredRmsProp,
+            scope,
+            (var, mg, ms, mom, lr, rho, momentum, epsilon, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -75,7 +78,7 @@ class ApplyGuardedCenteredRmsProp(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -142,13 +145,16 @@ def apply_guarded_centered_rms_prop(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, mg, ms, mom, lr, rho, momentum, epsilon, grad)
-    return ApplyGuardedCenteredRmsProp.create(
-        scope, var, mg, ms, mom, lr, rho, momentum, epsilon, grad, *options, use_locking=use_locking
+    return core.create(
+        ApplyGuardedCenteredRmsProp,
+        None,
+        (var, mg, ms, mom, lr, rho, momentum, epsilon, grad),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ApplyGuardedCenteredRmsProp.DEFINITION = _DEFINITION = core.OpDef(
+ApplyGuardedCenteredRmsProp.DEFINITION = core.OpDef(
     PACK,
     "ApplyGuardedCenteredRMSProp",
     class_name="ApplyGuardedCenteredRmsProp",

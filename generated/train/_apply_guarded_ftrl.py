@@ -104,19 +104,17 @@ class ApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
                 `linear` solves for continues from that, so small steps add up in a 16-bit
                 weight. Leave it 0 if `lr` changes. Default: 0.0.
         """
-        attrs = ApplyGuardedFtrl.Options.merge(
-            options,
+        return core.create(
+            ApplyGuardedFtrl,
+            scope,
+            (var, accum, linear, grad, lr, l1, l2, l2_shrinkage, lr_power),
             {
                 "use_locking": use_locking,
                 "warm_start": warm_start,
                 "multiply_linear_by_lr": multiply_linear_by_lr,
                 "rounding": rounding,
             },
-        )
-        return ApplyGuardedFtrl(
-            scope.apply(
-                _DEFINITION, (var, accum, linear, grad, lr, l1, l2, l2_shrinkage, lr_power), attrs
-            )
+            options,
         )
 
     @staticmethod
@@ -147,7 +145,7 @@ class ApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -256,27 +254,21 @@ def apply_guarded_ftrl(
             `linear` solves for continues from that, so small steps add up in a 16-bit
             weight. Leave it 0 if `lr` changes. Default: 0.0.
     """
-    scope = core.scope_of(var, accum, linear, grad, lr, l1, l2, l2_shrinkage, lr_power)
-    return ApplyGuardedFtrl.create(
-        scope,
-        var,
-        accum,
-        linear,
-        grad,
-        lr,
-        l1,
-        l2,
-        l2_shrinkage,
-        lr_power,
-        *options,
-        use_locking=use_locking,
-        warm_start=warm_start,
-        multiply_linear_by_lr=multiply_linear_by_lr,
-        rounding=rounding,
+    return core.create(
+        ApplyGuardedFtrl,
+        None,
+        (var, accum, linear, grad, lr, l1, l2, l2_shrinkage, lr_power),
+        {
+            "use_locking": use_locking,
+            "warm_start": warm_start,
+            "multiply_linear_by_lr": multiply_linear_by_lr,
+            "rounding": rounding,
+        },
+        options,
     )
 
 
-ApplyGuardedFtrl.DEFINITION = _DEFINITION = core.OpDef(
+ApplyGuardedFtrl.DEFINITION = core.OpDef(
     PACK,
     "ApplyGuardedFtrl",
     class_name="ApplyGuardedFtrl",

@@ -59,8 +59,13 @@ class ApplyLion(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ApplyLion.Options.merge(options, {"use_locking": use_locking})
-        return ApplyLion(scope.apply(_DEFINITION, (var, m, grad, lr, beta1, beta2), attrs))
+        return core.create(
+            ApplyLion,
+            scope,
+            (var, m, grad, lr, beta1, beta2),
+            {"use_locking": use_locking},
+            options,
+        )
 
     @staticmethod
     def use_locking(use_locking: bool) -> ApplyLion.Options:
@@ -72,7 +77,7 @@ class ApplyLion(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -130,13 +135,12 @@ def apply_lion(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, m, grad, lr, beta1, beta2)
-    return ApplyLion.create(
-        scope, var, m, grad, lr, beta1, beta2, *options, use_locking=use_locking
+    return core.create(
+        ApplyLion, None, (var, m, grad, lr, beta1, beta2), {"use_locking": use_locking}, options
     )
 
 
-ApplyLion.DEFINITION = _DEFINITION = core.OpDef(
+ApplyLion.DEFINITION = core.OpDef(
     PACK,
     "ApplyLion",
     class_name="ApplyLion",

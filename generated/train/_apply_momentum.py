@@ -55,10 +55,13 @@ class ApplyMomentum(core.RawOp, core.Operand[FloatT]):
             use_nesterov: Look one step ahead along the updated `accum`, as in Nesterov's method.
                 Default: False.
         """
-        attrs = ApplyMomentum.Options.merge(
-            options, {"use_locking": use_locking, "use_nesterov": use_nesterov}
+        return core.create(
+            ApplyMomentum,
+            scope,
+            (var, accum, lr, grad, momentum),
+            {"use_locking": use_locking, "use_nesterov": use_nesterov},
+            options,
         )
-        return ApplyMomentum(scope.apply(_DEFINITION, (var, accum, lr, grad, momentum), attrs))
 
     @staticmethod
     def use_locking(use_locking: bool) -> ApplyMomentum.Options:
@@ -77,7 +80,7 @@ class ApplyMomentum(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -144,21 +147,16 @@ def apply_momentum(
         use_nesterov: Look one step ahead along the updated `accum`, as in Nesterov's method.
             Default: False.
     """
-    scope = core.scope_of(var, accum, lr, grad, momentum)
-    return ApplyMomentum.create(
-        scope,
-        var,
-        accum,
-        lr,
-        grad,
-        momentum,
-        *options,
-        use_locking=use_locking,
-        use_nesterov=use_nesterov,
+    return core.create(
+        ApplyMomentum,
+        None,
+        (var, accum, lr, grad, momentum),
+        {"use_locking": use_locking, "use_nesterov": use_nesterov},
+        options,
     )
 
 
-ApplyMomentum.DEFINITION = _DEFINITION = core.OpDef(
+ApplyMomentum.DEFINITION = core.OpDef(
     PACK,
     "ApplyMomentum",
     class_name="ApplyMomentum",

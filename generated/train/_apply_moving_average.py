@@ -45,8 +45,13 @@ class ApplyMovingAverage(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ApplyMovingAverage.Options.merge(options, {"use_locking": use_locking})
-        return ApplyMovingAverage(scope.apply(_DEFINITION, (average, value, decay), attrs))
+        return core.create(
+            ApplyMovingAverage,
+            scope,
+            (average, value, decay),
+            {"use_locking": use_locking},
+            options,
+        )
 
     @staticmethod
     def use_locking(use_locking: bool) -> ApplyMovingAverage.Options:
@@ -58,7 +63,7 @@ class ApplyMovingAverage(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`average` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -107,13 +112,12 @@ def apply_moving_average(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(average, value, decay)
-    return ApplyMovingAverage.create(
-        scope, average, value, decay, *options, use_locking=use_locking
+    return core.create(
+        ApplyMovingAverage, None, (average, value, decay), {"use_locking": use_locking}, options
     )
 
 
-ApplyMovingAverage.DEFINITION = _DEFINITION = core.OpDef(
+ApplyMovingAverage.DEFINITION = core.OpDef(
     PACK,
     "ApplyMovingAverage",
     class_name="ApplyMovingAverage",

@@ -71,26 +71,25 @@ class ApplyNadam(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ApplyNadam.Options.merge(options, {"use_locking": use_locking})
-        return ApplyNadam(
-            scope.apply(
-                _DEFINITION,
-                (
-                    var,
-                    m,
-                    v,
-                    momentum,
-                    next_momentum,
-                    momentum_product,
-                    beta2_power,
-                    lr,
-                    beta1,
-                    beta2,
-                    epsilon,
-                    grad,
-                ),
-                attrs,
-            )
+        return core.create(
+            ApplyNadam,
+            scope,
+            (
+                var,
+                m,
+                v,
+                momentum,
+                next_momentum,
+                momentum_product,
+                beta2_power,
+                lr,
+                beta1,
+                beta2,
+                epsilon,
+                grad,
+            ),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -103,7 +102,7 @@ class ApplyNadam(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -179,40 +178,29 @@ def apply_nadam(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(
-        var,
-        m,
-        v,
-        momentum,
-        next_momentum,
-        momentum_product,
-        beta2_power,
-        lr,
-        beta1,
-        beta2,
-        epsilon,
-        grad,
-    )
-    return ApplyNadam.create(
-        scope,
-        var,
-        m,
-        v,
-        momentum,
-        next_momentum,
-        momentum_product,
-        beta2_power,
-        lr,
-        beta1,
-        beta2,
-        epsilon,
-        grad,
-        *options,
-        use_locking=use_locking,
+    return core.create(
+        ApplyNadam,
+        None,
+        (
+            var,
+            m,
+            v,
+            momentum,
+            next_momentum,
+            momentum_product,
+            beta2_power,
+            lr,
+            beta1,
+            beta2,
+            epsilon,
+            grad,
+        ),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ApplyNadam.DEFINITION = _DEFINITION = core.OpDef(
+ApplyNadam.DEFINITION = core.OpDef(
     PACK,
     "ApplyNadam",
     class_name="ApplyNadam",

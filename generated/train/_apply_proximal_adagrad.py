@@ -63,8 +63,13 @@ class ApplyProximalAdagrad(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ApplyProximalAdagrad.Options.merge(options, {"use_locking": use_locking})
-        return ApplyProximalAdagrad(scope.apply(_DEFINITION, (var, accum, lr, l1, l2, grad), attrs))
+        return core.create(
+            ApplyProximalAdagrad,
+            scope,
+            (var, accum, lr, l1, l2, grad),
+            {"use_locking": use_locking},
+            options,
+        )
 
     @staticmethod
     def use_locking(use_locking: bool) -> ApplyProximalAdagrad.Options:
@@ -76,7 +81,7 @@ class ApplyProximalAdagrad(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -134,13 +139,16 @@ def apply_proximal_adagrad(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, accum, lr, l1, l2, grad)
-    return ApplyProximalAdagrad.create(
-        scope, var, accum, lr, l1, l2, grad, *options, use_locking=use_locking
+    return core.create(
+        ApplyProximalAdagrad,
+        None,
+        (var, accum, lr, l1, l2, grad),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ApplyProximalAdagrad.DEFINITION = _DEFINITION = core.OpDef(
+ApplyProximalAdagrad.DEFINITION = core.OpDef(
     PACK,
     "ApplyProximalAdagrad",
     class_name="ApplyProximalAdagrad",

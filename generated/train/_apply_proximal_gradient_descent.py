@@ -53,9 +53,12 @@ class ApplyProximalGradientDescent(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ApplyProximalGradientDescent.Options.merge(options, {"use_locking": use_locking})
-        return ApplyProximalGradientDescent(
-            scope.apply(_DEFINITION, (var, alpha, l1, l2, delta), attrs)
+        return core.create(
+            ApplyProximalGradientDescent,
+            scope,
+            (var, alpha, l1, l2, delta),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -68,7 +71,7 @@ class ApplyProximalGradientDescent(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -123,13 +126,16 @@ def apply_proximal_gradient_descent(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, alpha, l1, l2, delta)
-    return ApplyProximalGradientDescent.create(
-        scope, var, alpha, l1, l2, delta, *options, use_locking=use_locking
+    return core.create(
+        ApplyProximalGradientDescent,
+        None,
+        (var, alpha, l1, l2, delta),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ApplyProximalGradientDescent.DEFINITION = _DEFINITION = core.OpDef(
+ApplyProximalGradientDescent.DEFINITION = core.OpDef(
     PACK,
     "ApplyProximalGradientDescent",
     class_name="ApplyProximalGradientDescent",

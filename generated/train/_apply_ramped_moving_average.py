@@ -58,9 +58,12 @@ class ApplyRampedMovingAverage(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ApplyRampedMovingAverage.Options.merge(options, {"use_locking": use_locking})
-        return ApplyRampedMovingAverage(
-            scope.apply(_DEFINITION, (average, biased, value, decay, step), attrs)
+        return core.create(
+            ApplyRampedMovingAverage,
+            scope,
+            (average, biased, value, decay, step),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -73,7 +76,7 @@ class ApplyRampedMovingAverage(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`average` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -128,13 +131,16 @@ def apply_ramped_moving_average(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(average, biased, value, decay, step)
-    return ApplyRampedMovingAverage.create(
-        scope, average, biased, value, decay, step, *options, use_locking=use_locking
+    return core.create(
+        ApplyRampedMovingAverage,
+        None,
+        (average, biased, value, decay, step),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ApplyRampedMovingAverage.DEFINITION = _DEFINITION = core.OpDef(
+ApplyRampedMovingAverage.DEFINITION = core.OpDef(
     PACK,
     "ApplyRampedMovingAverage",
     class_name="ApplyRampedMovingAverage",

@@ -57,9 +57,12 @@ class ApplyRmsProp(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ApplyRmsProp.Options.merge(options, {"use_locking": use_locking})
-        return ApplyRmsProp(
-            scope.apply(_DEFINITION, (var, ms, mom, lr, rho, momentum, epsilon, grad), attrs)
+        return core.create(
+            ApplyRmsProp,
+            scope,
+            (var, ms, mom, lr, rho, momentum, epsilon, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -72,7 +75,7 @@ class ApplyRmsProp(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -136,13 +139,16 @@ def apply_rms_prop(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, ms, mom, lr, rho, momentum, epsilon, grad)
-    return ApplyRmsProp.create(
-        scope, var, ms, mom, lr, rho, momentum, epsilon, grad, *options, use_locking=use_locking
+    return core.create(
+        ApplyRmsProp,
+        None,
+        (var, ms, mom, lr, rho, momentum, epsilon, grad),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ApplyRmsProp.DEFINITION = _DEFINITION = core.OpDef(
+ApplyRmsProp.DEFINITION = core.OpDef(
     PACK,
     "ApplyRMSProp",
     class_name="ApplyRmsProp",

@@ -53,8 +53,13 @@ class ApplyRowwiseAdagrad(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ApplyRowwiseAdagrad.Options.merge(options, {"use_locking": use_locking})
-        return ApplyRowwiseAdagrad(scope.apply(_DEFINITION, (var, accum, lr, epsilon, grad), attrs))
+        return core.create(
+            ApplyRowwiseAdagrad,
+            scope,
+            (var, accum, lr, epsilon, grad),
+            {"use_locking": use_locking},
+            options,
+        )
 
     @staticmethod
     def use_locking(use_locking: bool) -> ApplyRowwiseAdagrad.Options:
@@ -66,7 +71,7 @@ class ApplyRowwiseAdagrad(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -121,13 +126,16 @@ def apply_rowwise_adagrad(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, accum, lr, epsilon, grad)
-    return ApplyRowwiseAdagrad.create(
-        scope, var, accum, lr, epsilon, grad, *options, use_locking=use_locking
+    return core.create(
+        ApplyRowwiseAdagrad,
+        None,
+        (var, accum, lr, epsilon, grad),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ApplyRowwiseAdagrad.DEFINITION = _DEFINITION = core.OpDef(
+ApplyRowwiseAdagrad.DEFINITION = core.OpDef(
     PACK,
     "ApplyRowwiseAdagrad",
     class_name="ApplyRowwiseAdagrad",

@@ -71,19 +71,15 @@ class ApplyUnfactoredAdafactor(core.RawOp, core.Operand[FloatT]):
             multiply_by_parameter_scale: Multiply `lr` by the root mean square of the weights.
                 Default: True.
         """
-        attrs = ApplyUnfactoredAdafactor.Options.merge(
-            options,
+        return core.create(
+            ApplyUnfactoredAdafactor,
+            scope,
+            (var, v, grad, lr, decay_rate, clipping_threshold, epsilon1, epsilon2),
             {
                 "use_locking": use_locking,
                 "multiply_by_parameter_scale": multiply_by_parameter_scale,
             },
-        )
-        return ApplyUnfactoredAdafactor(
-            scope.apply(
-                _DEFINITION,
-                (var, v, grad, lr, decay_rate, clipping_threshold, epsilon1, epsilon2),
-                attrs,
-            )
+            options,
         )
 
     @staticmethod
@@ -105,7 +101,7 @@ class ApplyUnfactoredAdafactor(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -194,24 +190,16 @@ def apply_unfactored_adafactor(
         multiply_by_parameter_scale: Multiply `lr` by the root mean square of the weights.
             Default: True.
     """
-    scope = core.scope_of(var, v, grad, lr, decay_rate, clipping_threshold, epsilon1, epsilon2)
-    return ApplyUnfactoredAdafactor.create(
-        scope,
-        var,
-        v,
-        grad,
-        lr,
-        decay_rate,
-        clipping_threshold,
-        epsilon1,
-        epsilon2,
-        *options,
-        use_locking=use_locking,
-        multiply_by_parameter_scale=multiply_by_parameter_scale,
+    return core.create(
+        ApplyUnfactoredAdafactor,
+        None,
+        (var, v, grad, lr, decay_rate, clipping_threshold, epsilon1, epsilon2),
+        {"use_locking": use_locking, "multiply_by_parameter_scale": multiply_by_parameter_scale},
+        options,
     )
 
 
-ApplyUnfactoredAdafactor.DEFINITION = _DEFINITION = core.OpDef(
+ApplyUnfactoredAdafactor.DEFINITION = core.OpDef(
     PACK,
     "ApplyUnfactoredAdafactor",
     class_name="ApplyUnfactoredAdafactor",

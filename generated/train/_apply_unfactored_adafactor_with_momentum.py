@@ -76,19 +76,15 @@ class ApplyUnfactoredAdafactorWithMomentum(core.RawOp, core.Operand[FloatT]):
             multiply_by_parameter_scale: Multiply `lr` by the root mean square of the weights.
                 Default: True.
         """
-        attrs = ApplyUnfactoredAdafactorWithMomentum.Options.merge(
-            options,
+        return core.create(
+            ApplyUnfactoredAdafactorWithMomentum,
+            scope,
+            (var, v, m, grad, lr, decay_rate, clipping_threshold, epsilon1, epsilon2, beta1),
             {
                 "use_locking": use_locking,
                 "multiply_by_parameter_scale": multiply_by_parameter_scale,
             },
-        )
-        return ApplyUnfactoredAdafactorWithMomentum(
-            scope.apply(
-                _DEFINITION,
-                (var, v, m, grad, lr, decay_rate, clipping_threshold, epsilon1, epsilon2, beta1),
-                attrs,
-            )
+            options,
         )
 
     @staticmethod
@@ -110,7 +106,7 @@ class ApplyUnfactoredAdafactorWithMomentum(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -205,28 +201,16 @@ def apply_unfactored_adafactor_with_momentum(
         multiply_by_parameter_scale: Multiply `lr` by the root mean square of the weights.
             Default: True.
     """
-    scope = core.scope_of(
-        var, v, m, grad, lr, decay_rate, clipping_threshold, epsilon1, epsilon2, beta1
-    )
-    return ApplyUnfactoredAdafactorWithMomentum.create(
-        scope,
-        var,
-        v,
-        m,
-        grad,
-        lr,
-        decay_rate,
-        clipping_threshold,
-        epsilon1,
-        epsilon2,
-        beta1,
-        *options,
-        use_locking=use_locking,
-        multiply_by_parameter_scale=multiply_by_parameter_scale,
+    return core.create(
+        ApplyUnfactoredAdafactorWithMomentum,
+        None,
+        (var, v, m, grad, lr, decay_rate, clipping_threshold, epsilon1, epsilon2, beta1),
+        {"use_locking": use_locking, "multiply_by_parameter_scale": multiply_by_parameter_scale},
+        options,
     )
 
 
-ApplyUnfactoredAdafactorWithMomentum.DEFINITION = _DEFINITION = core.OpDef(
+ApplyUnfactoredAdafactorWithMomentum.DEFINITION = core.OpDef(
     PACK,
     "ApplyUnfactoredAdafactorWithMomentum",
     class_name="ApplyUnfactoredAdafactorWithMomentum",

@@ -45,8 +45,9 @@ class ApplyWeightDecay(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ApplyWeightDecay.Options.merge(options, {"use_locking": use_locking})
-        return ApplyWeightDecay(scope.apply(_DEFINITION, (var, lr, weight_decay), attrs))
+        return core.create(
+            ApplyWeightDecay, scope, (var, lr, weight_decay), {"use_locking": use_locking}, options
+        )
 
     @staticmethod
     def use_locking(use_locking: bool) -> ApplyWeightDecay.Options:
@@ -58,7 +59,7 @@ class ApplyWeightDecay(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -107,11 +108,12 @@ def apply_weight_decay(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, lr, weight_decay)
-    return ApplyWeightDecay.create(scope, var, lr, weight_decay, *options, use_locking=use_locking)
+    return core.create(
+        ApplyWeightDecay, None, (var, lr, weight_decay), {"use_locking": use_locking}, options
+    )
 
 
-ApplyWeightDecay.DEFINITION = _DEFINITION = core.OpDef(
+ApplyWeightDecay.DEFINITION = core.OpDef(
     PACK,
     "ApplyWeightDecay",
     class_name="ApplyWeightDecay",

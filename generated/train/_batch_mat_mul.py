@@ -39,8 +39,7 @@ class BatchMatMul(core.RawOp, core.Operand[NumberT]):
             adj_x: Whether to transpose each matrix of `x` first. Default: False.
             adj_y: Whether to transpose each matrix of `y` first. Default: False.
         """
-        attrs = BatchMatMul.Options.merge(options, {"adj_x": adj_x, "adj_y": adj_y})
-        return BatchMatMul(scope.apply(_DEFINITION, (x, y), attrs))
+        return core.create(BatchMatMul, scope, (x, y), {"adj_x": adj_x, "adj_y": adj_y}, options)
 
     @staticmethod
     def adj_x(adj_x: bool) -> BatchMatMul.Options:
@@ -55,7 +54,7 @@ class BatchMatMul(core.RawOp, core.Operand[NumberT]):
     @property
     def output(self) -> core.Output[NumberT]:
         """The matrix products."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[NumberT]:
         return self.output
@@ -103,11 +102,10 @@ def batch_mat_mul(
         adj_x: Whether to transpose each matrix of `x` first. Default: False.
         adj_y: Whether to transpose each matrix of `y` first. Default: False.
     """
-    scope = core.scope_of(x, y)
-    return BatchMatMul.create(scope, x, y, *options, adj_x=adj_x, adj_y=adj_y)
+    return core.create(BatchMatMul, None, (x, y), {"adj_x": adj_x, "adj_y": adj_y}, options)
 
 
-BatchMatMul.DEFINITION = _DEFINITION = core.OpDef(
+BatchMatMul.DEFINITION = core.OpDef(
     PACK,
     "BatchMatMulV2",
     class_name="BatchMatMul",

@@ -48,9 +48,13 @@ class CosineDecay(core.RawOp, core.Operand[Float32OrFloat64T]):
             start_step: The step from which the schedule counts. Before it, the value is left
                 alone. Default: 0.
         """
-        attrs = CosineDecay.Options.merge(options, {"alpha": alpha, "start_step": start_step})
-        attrs = {"cycle_steps": cycle_steps, **attrs}
-        return CosineDecay(scope.apply(_DEFINITION, (value, step), attrs))
+        return core.create(
+            CosineDecay,
+            scope,
+            (value, step),
+            {"cycle_steps": cycle_steps, "alpha": alpha, "start_step": start_step},
+            options,
+        )
 
     @staticmethod
     def alpha(alpha: float) -> CosineDecay.Options:
@@ -67,7 +71,7 @@ class CosineDecay(core.RawOp, core.Operand[Float32OrFloat64T]):
     @property
     def scheduled(self) -> core.Output[Float32OrFloat64T]:
         """The value for this step."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[Float32OrFloat64T]:
         return self.scheduled
@@ -125,9 +129,12 @@ def cosine_decay(
         start_step: The step from which the schedule counts. Before it, the value is left
             alone. Default: 0.
     """
-    scope = core.scope_of(value, step)
-    return CosineDecay.create(
-        scope, value, step, cycle_steps, *options, alpha=alpha, start_step=start_step
+    return core.create(
+        CosineDecay,
+        None,
+        (value, step),
+        {"cycle_steps": cycle_steps, "alpha": alpha, "start_step": start_step},
+        options,
     )
 
 
@@ -163,7 +170,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"value": "f54876b9f364540f"},
 )
 
-CosineDecay.DEFINITION = _DEFINITION = core.OpDef(
+CosineDecay.DEFINITION = core.OpDef(
     PACK,
     "CosineDecay",
     class_name="CosineDecay",

@@ -47,9 +47,13 @@ class CycleLinear10xDecay(core.RawOp, core.Operand[Float32OrFloat64T]):
             start_step: The step from which the schedule counts. Before it, the value is left
                 alone. Default: 0.
         """
-        attrs = CycleLinear10xDecay.Options.merge(options, {"start_step": start_step})
-        attrs = {"cycle_steps": cycle_steps, **attrs}
-        return CycleLinear10xDecay(scope.apply(_DEFINITION, (value, step), attrs))
+        return core.create(
+            CycleLinear10xDecay,
+            scope,
+            (value, step),
+            {"cycle_steps": cycle_steps, "start_step": start_step},
+            options,
+        )
 
     @staticmethod
     def start_step(start_step: int) -> CycleLinear10xDecay.Options:
@@ -61,7 +65,7 @@ class CycleLinear10xDecay(core.RawOp, core.Operand[Float32OrFloat64T]):
     @property
     def scheduled(self) -> core.Output[Float32OrFloat64T]:
         """The value for this step."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[Float32OrFloat64T]:
         return self.scheduled
@@ -112,9 +116,12 @@ def cycle_linear10x_decay(
         start_step: The step from which the schedule counts. Before it, the value is left
             alone. Default: 0.
     """
-    scope = core.scope_of(value, step)
-    return CycleLinear10xDecay.create(
-        scope, value, step, cycle_steps, *options, start_step=start_step
+    return core.create(
+        CycleLinear10xDecay,
+        None,
+        (value, step),
+        {"cycle_steps": cycle_steps, "start_step": start_step},
+        options,
     )
 
 
@@ -149,7 +156,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"value": "61715b493e0cef79"},
 )
 
-CycleLinear10xDecay.DEFINITION = _DEFINITION = core.OpDef(
+CycleLinear10xDecay.DEFINITION = core.OpDef(
     PACK,
     "CycleLinear10xDecay",
     class_name="CycleLinear10xDecay",

@@ -52,11 +52,18 @@ class ExponentialDecay(core.RawOp, core.Operand[Float32OrFloat64T]):
             start_step: The step from which the schedule counts. Before it, the value is left
                 alone. Default: 0.
         """
-        attrs = ExponentialDecay.Options.merge(
-            options, {"staircase": staircase, "start_step": start_step}
+        return core.create(
+            ExponentialDecay,
+            scope,
+            (value, step),
+            {
+                "decay_rate": decay_rate,
+                "decay_steps": decay_steps,
+                "staircase": staircase,
+                "start_step": start_step,
+            },
+            options,
         )
-        attrs = {"decay_rate": decay_rate, "decay_steps": decay_steps, **attrs}
-        return ExponentialDecay(scope.apply(_DEFINITION, (value, step), attrs))
 
     @staticmethod
     def staircase(staircase: bool) -> ExponentialDecay.Options:
@@ -73,7 +80,7 @@ class ExponentialDecay(core.RawOp, core.Operand[Float32OrFloat64T]):
     @property
     def scheduled(self) -> core.Output[Float32OrFloat64T]:
         """The value for this step."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[Float32OrFloat64T]:
         return self.scheduled
@@ -134,16 +141,17 @@ def exponential_decay(
         start_step: The step from which the schedule counts. Before it, the value is left
             alone. Default: 0.
     """
-    scope = core.scope_of(value, step)
-    return ExponentialDecay.create(
-        scope,
-        value,
-        step,
-        decay_rate,
-        decay_steps,
-        *options,
-        staircase=staircase,
-        start_step=start_step,
+    return core.create(
+        ExponentialDecay,
+        None,
+        (value, step),
+        {
+            "decay_rate": decay_rate,
+            "decay_steps": decay_steps,
+            "staircase": staircase,
+            "start_step": start_step,
+        },
+        options,
     )
 
 
@@ -180,7 +188,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"value": "094b8bbf4589c6b2"},
 )
 
-ExponentialDecay.DEFINITION = _DEFINITION = core.OpDef(
+ExponentialDecay.DEFINITION = core.OpDef(
     PACK,
     "ExponentialDecay",
     class_name="ExponentialDecay",

@@ -60,9 +60,12 @@ class IdleApplyAdaMax(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = IdleApplyAdaMax.Options.merge(options, {"use_locking": use_locking})
-        return IdleApplyAdaMax(
-            scope.apply(_DEFINITION, (var, m, v, beta1_power, lr, beta1, beta2, epsilon), attrs)
+        return core.create(
+            IdleApplyAdaMax,
+            scope,
+            (var, m, v, beta1_power, lr, beta1, beta2, epsilon),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -131,13 +134,16 @@ def idle_apply_ada_max(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, m, v, beta1_power, lr, beta1, beta2, epsilon)
-    return IdleApplyAdaMax.create(
-        scope, var, m, v, beta1_power, lr, beta1, beta2, epsilon, *options, use_locking=use_locking
+    return core.create(
+        IdleApplyAdaMax,
+        None,
+        (var, m, v, beta1_power, lr, beta1, beta2, epsilon),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-IdleApplyAdaMax.DEFINITION = _DEFINITION = core.OpDef(
+IdleApplyAdaMax.DEFINITION = core.OpDef(
     PACK,
     "IdleApplyAdaMax",
     class_name="IdleApplyAdaMax",

@@ -68,13 +68,12 @@ class IdleApplyAdam(core.RawOp):
             use_nesterov: Look one step ahead along the updated `m`, as in Nesterov's method.
                 Default: False.
         """
-        attrs = IdleApplyAdam.Options.merge(
-            options, {"use_locking": use_locking, "use_nesterov": use_nesterov}
-        )
-        return IdleApplyAdam(
-            scope.apply(
-                _DEFINITION, (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon), attrs
-            )
+        return core.create(
+            IdleApplyAdam,
+            scope,
+            (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon),
+            {"use_locking": use_locking, "use_nesterov": use_nesterov},
+            options,
         )
 
     @staticmethod
@@ -161,25 +160,16 @@ def idle_apply_adam(
         use_nesterov: Look one step ahead along the updated `m`, as in Nesterov's method.
             Default: False.
     """
-    scope = core.scope_of(var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon)
-    return IdleApplyAdam.create(
-        scope,
-        var,
-        m,
-        v,
-        beta1_power,
-        beta2_power,
-        lr,
-        beta1,
-        beta2,
-        epsilon,
-        *options,
-        use_locking=use_locking,
-        use_nesterov=use_nesterov,
+    return core.create(
+        IdleApplyAdam,
+        None,
+        (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon),
+        {"use_locking": use_locking, "use_nesterov": use_nesterov},
+        options,
     )
 
 
-IdleApplyAdam.DEFINITION = _DEFINITION = core.OpDef(
+IdleApplyAdam.DEFINITION = core.OpDef(
     PACK,
     "IdleApplyAdam",
     class_name="IdleApplyAdam",

@@ -67,13 +67,12 @@ class IdleApplyAdamW(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = IdleApplyAdamW.Options.merge(options, {"use_locking": use_locking})
-        return IdleApplyAdamW(
-            scope.apply(
-                _DEFINITION,
-                (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, weight_decay),
-                attrs,
-            )
+        return core.create(
+            IdleApplyAdamW,
+            scope,
+            (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, weight_decay),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -148,27 +147,16 @@ def idle_apply_adam_w(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(
-        var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, weight_decay
-    )
-    return IdleApplyAdamW.create(
-        scope,
-        var,
-        m,
-        v,
-        beta1_power,
-        beta2_power,
-        lr,
-        beta1,
-        beta2,
-        epsilon,
-        weight_decay,
-        *options,
-        use_locking=use_locking,
+    return core.create(
+        IdleApplyAdamW,
+        None,
+        (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, weight_decay),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-IdleApplyAdamW.DEFINITION = _DEFINITION = core.OpDef(
+IdleApplyAdamW.DEFINITION = core.OpDef(
     PACK,
     "IdleApplyAdamW",
     class_name="IdleApplyAdamW",

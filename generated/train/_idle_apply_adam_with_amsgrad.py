@@ -67,13 +67,12 @@ class IdleApplyAdamWithAmsgrad(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = IdleApplyAdamWithAmsgrad.Options.merge(options, {"use_locking": use_locking})
-        return IdleApplyAdamWithAmsgrad(
-            scope.apply(
-                _DEFINITION,
-                (var, m, v, vhat, beta1_power, beta2_power, lr, beta1, beta2, epsilon),
-                attrs,
-            )
+        return core.create(
+            IdleApplyAdamWithAmsgrad,
+            scope,
+            (var, m, v, vhat, beta1_power, beta2_power, lr, beta1, beta2, epsilon),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -148,25 +147,16 @@ def idle_apply_adam_with_amsgrad(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, m, v, vhat, beta1_power, beta2_power, lr, beta1, beta2, epsilon)
-    return IdleApplyAdamWithAmsgrad.create(
-        scope,
-        var,
-        m,
-        v,
-        vhat,
-        beta1_power,
-        beta2_power,
-        lr,
-        beta1,
-        beta2,
-        epsilon,
-        *options,
-        use_locking=use_locking,
+    return core.create(
+        IdleApplyAdamWithAmsgrad,
+        None,
+        (var, m, v, vhat, beta1_power, beta2_power, lr, beta1, beta2, epsilon),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-IdleApplyAdamWithAmsgrad.DEFINITION = _DEFINITION = core.OpDef(
+IdleApplyAdamWithAmsgrad.DEFINITION = core.OpDef(
     PACK,
     "IdleApplyAdamWithAmsgrad",
     class_name="IdleApplyAdamWithAmsgrad",

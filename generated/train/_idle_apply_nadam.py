@@ -69,25 +69,24 @@ class IdleApplyNadam(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = IdleApplyNadam.Options.merge(options, {"use_locking": use_locking})
-        return IdleApplyNadam(
-            scope.apply(
-                _DEFINITION,
-                (
-                    var,
-                    m,
-                    v,
-                    momentum,
-                    next_momentum,
-                    momentum_product,
-                    beta2_power,
-                    lr,
-                    beta1,
-                    beta2,
-                    epsilon,
-                ),
-                attrs,
-            )
+        return core.create(
+            IdleApplyNadam,
+            scope,
+            (
+                var,
+                m,
+                v,
+                momentum,
+                next_momentum,
+                momentum_product,
+                beta2_power,
+                lr,
+                beta1,
+                beta2,
+                epsilon,
+            ),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -165,28 +164,28 @@ def idle_apply_nadam(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(
-        var, m, v, momentum, next_momentum, momentum_product, beta2_power, lr, beta1, beta2, epsilon
-    )
-    return IdleApplyNadam.create(
-        scope,
-        var,
-        m,
-        v,
-        momentum,
-        next_momentum,
-        momentum_product,
-        beta2_power,
-        lr,
-        beta1,
-        beta2,
-        epsilon,
-        *options,
-        use_locking=use_locking,
+    return core.create(
+        IdleApplyNadam,
+        None,
+        (
+            var,
+            m,
+            v,
+            momentum,
+            next_momentum,
+            momentum_product,
+            beta2_power,
+            lr,
+            beta1,
+            beta2,
+            epsilon,
+        ),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-IdleApplyNadam.DEFINITION = _DEFINITION = core.OpDef(
+IdleApplyNadam.DEFINITION = core.OpDef(
     PACK,
     "IdleApplyNadam",
     class_name="IdleApplyNadam",

@@ -69,13 +69,12 @@ class IdleApplyYogi(core.RawOp):
             use_nesterov: Look one step ahead along the updated `m`, as in Nesterov's method.
                 Default: False.
         """
-        attrs = IdleApplyYogi.Options.merge(
-            options, {"use_locking": use_locking, "use_nesterov": use_nesterov}
-        )
-        return IdleApplyYogi(
-            scope.apply(
-                _DEFINITION, (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon), attrs
-            )
+        return core.create(
+            IdleApplyYogi,
+            scope,
+            (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon),
+            {"use_locking": use_locking, "use_nesterov": use_nesterov},
+            options,
         )
 
     @staticmethod
@@ -162,25 +161,16 @@ def idle_apply_yogi(
         use_nesterov: Look one step ahead along the updated `m`, as in Nesterov's method.
             Default: False.
     """
-    scope = core.scope_of(var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon)
-    return IdleApplyYogi.create(
-        scope,
-        var,
-        m,
-        v,
-        beta1_power,
-        beta2_power,
-        lr,
-        beta1,
-        beta2,
-        epsilon,
-        *options,
-        use_locking=use_locking,
-        use_nesterov=use_nesterov,
+    return core.create(
+        IdleApplyYogi,
+        None,
+        (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon),
+        {"use_locking": use_locking, "use_nesterov": use_nesterov},
+        options,
     )
 
 
-IdleApplyYogi.DEFINITION = _DEFINITION = core.OpDef(
+IdleApplyYogi.DEFINITION = core.OpDef(
     PACK,
     "IdleApplyYogi",
     class_name="IdleApplyYogi",

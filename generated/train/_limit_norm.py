@@ -40,12 +40,12 @@ class LimitNorm(core.RawOp, core.Operand[FloatT]):
             norm: The norm of `x`, or of several tensors that include it.
             max_norm: The largest norm that is left alone.
         """
-        return LimitNorm(scope.apply(_DEFINITION, (x, norm, max_norm), {}))
+        return core.create(LimitNorm, scope, (x, norm, max_norm), {})
 
     @property
     def y(self) -> core.Output[FloatT]:
         """The shrunk tensor. It is all NaN if `norm` is."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.y
@@ -74,8 +74,7 @@ def limit_norm(
         norm: The norm of `x`, or of several tensors that include it.
         max_norm: The largest norm that is left alone.
     """
-    scope = core.scope_of(x, norm, max_norm)
-    return LimitNorm.create(scope, x, norm, max_norm)
+    return core.create(LimitNorm, None, (x, norm, max_norm), {})
 
 
 _BACKWARD = core.BackwardKernel(
@@ -124,7 +123,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"x": "7be84afa91a856de", "norm": "6ab2508639777cb2", "max_norm": "05283e56b7917e6d"},
 )
 
-LimitNorm.DEFINITION = _DEFINITION = core.OpDef(
+LimitNorm.DEFINITION = core.OpDef(
     PACK,
     "LimitNorm",
     class_name="LimitNorm",

@@ -33,12 +33,12 @@ class MovingAverageDecay(core.RawOp, core.Operand[np.float64]):
             decay: The decay in the long run.
             num_updates: The number of updates so far.
         """
-        return MovingAverageDecay(scope.apply(_DEFINITION, (decay, num_updates), {}))
+        return core.create(MovingAverageDecay, scope, (decay, num_updates), {})
 
     @property
     def ramped(self) -> core.Output[np.float64]:
         """The decay for this update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[np.float64]:
         return self.ramped
@@ -62,11 +62,10 @@ def moving_average_decay(
         decay: The decay in the long run.
         num_updates: The number of updates so far.
     """
-    scope = core.scope_of(decay, num_updates)
-    return MovingAverageDecay.create(scope, decay, num_updates)
+    return core.create(MovingAverageDecay, None, (decay, num_updates), {})
 
 
-MovingAverageDecay.DEFINITION = _DEFINITION = core.OpDef(
+MovingAverageDecay.DEFINITION = core.OpDef(
     PACK,
     "MovingAverageDecay",
     class_name="MovingAverageDecay",

@@ -38,22 +38,22 @@ class NadamSchedule(core.SeveralOutputs[core.Output[np.float64]]):
             beta1: The momentum that the schedule approaches.
             earlier_product: The product of the momenta of all earlier steps.
         """
-        return NadamSchedule(scope.apply(_DEFINITION, (step, beta1, earlier_product), {}))
+        return core.create(NadamSchedule, scope, (step, beta1, earlier_product), {})
 
     @property
     def momentum(self) -> core.Output[np.float64]:
         """The momentum for this step."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     @property
     def next_momentum(self) -> core.Output[np.float64]:
         """The momentum for the next step."""
-        return self.operation.output(1)
+        return core.Output(self._operation, 1)
 
     @property
     def momentum_product(self) -> core.Output[np.float64]:
         """The product with this step included."""
-        return self.operation.output(2)
+        return core.Output(self._operation, 2)
 
     class Inputs(core.RawOpInputs["NadamSchedule"]):
         """A read-only view of an operation's inputs and attributes."""
@@ -78,11 +78,10 @@ def nadam_schedule(
         beta1: The momentum that the schedule approaches.
         earlier_product: The product of the momenta of all earlier steps.
     """
-    scope = core.scope_of(step, beta1, earlier_product)
-    return NadamSchedule.create(scope, step, beta1, earlier_product)
+    return core.create(NadamSchedule, None, (step, beta1, earlier_product), {})
 
 
-NadamSchedule.DEFINITION = _DEFINITION = core.OpDef(
+NadamSchedule.DEFINITION = core.OpDef(
     PACK,
     "NadamSchedule",
     class_name="NadamSchedule",

@@ -62,11 +62,12 @@ class ResourceApplyAdaMax(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ResourceApplyAdaMax.Options.merge(options, {"use_locking": use_locking})
-        return ResourceApplyAdaMax(
-            scope.apply(
-                _DEFINITION, (var, m, v, beta1_power, lr, beta1, beta2, epsilon, grad), attrs
-            )
+        return core.create(
+            ResourceApplyAdaMax,
+            scope,
+            (var, m, v, beta1_power, lr, beta1, beta2, epsilon, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -138,24 +139,16 @@ def resource_apply_ada_max(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, m, v, beta1_power, lr, beta1, beta2, epsilon, grad)
-    return ResourceApplyAdaMax.create(
-        scope,
-        var,
-        m,
-        v,
-        beta1_power,
-        lr,
-        beta1,
-        beta2,
-        epsilon,
-        grad,
-        *options,
-        use_locking=use_locking,
+    return core.create(
+        ResourceApplyAdaMax,
+        None,
+        (var, m, v, beta1_power, lr, beta1, beta2, epsilon, grad),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ResourceApplyAdaMax.DEFINITION = _DEFINITION = core.OpDef(
+ResourceApplyAdaMax.DEFINITION = core.OpDef(
     PACK,
     "ResourceApplyAdaMax",
     class_name="ResourceApplyAdaMax",

@@ -58,9 +58,12 @@ class ResourceApplyAdadelta(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ResourceApplyAdadelta.Options.merge(options, {"use_locking": use_locking})
-        return ResourceApplyAdadelta(
-            scope.apply(_DEFINITION, (var, accum, accum_update, lr, rho, epsilon, grad), attrs)
+        return core.create(
+            ResourceApplyAdadelta,
+            scope,
+            (var, accum, accum_update, lr, rho, epsilon, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -128,13 +131,16 @@ def resource_apply_adadelta(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, accum, accum_update, lr, rho, epsilon, grad)
-    return ResourceApplyAdadelta.create(
-        scope, var, accum, accum_update, lr, rho, epsilon, grad, *options, use_locking=use_locking
+    return core.create(
+        ResourceApplyAdadelta,
+        None,
+        (var, accum, accum_update, lr, rho, epsilon, grad),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ResourceApplyAdadelta.DEFINITION = _DEFINITION = core.OpDef(
+ResourceApplyAdadelta.DEFINITION = core.OpDef(
     PACK,
     "ResourceApplyAdadelta",
     class_name="ResourceApplyAdadelta",

@@ -54,11 +54,12 @@ class ResourceApplyAdagrad(core.RawOp):
             update_slots: Add the squared gradient to `accum`. If false, `accum` is only read.
                 Default: True.
         """
-        attrs = ResourceApplyAdagrad.Options.merge(
-            options, {"use_locking": use_locking, "update_slots": update_slots}
-        )
-        return ResourceApplyAdagrad(
-            scope.apply(_DEFINITION, (var, accum, lr, epsilon, grad), attrs)
+        return core.create(
+            ResourceApplyAdagrad,
+            scope,
+            (var, accum, lr, epsilon, grad),
+            {"use_locking": use_locking, "update_slots": update_slots},
+            options,
         )
 
     @staticmethod
@@ -133,21 +134,16 @@ def resource_apply_adagrad(
         update_slots: Add the squared gradient to `accum`. If false, `accum` is only read.
             Default: True.
     """
-    scope = core.scope_of(var, accum, lr, epsilon, grad)
-    return ResourceApplyAdagrad.create(
-        scope,
-        var,
-        accum,
-        lr,
-        epsilon,
-        grad,
-        *options,
-        use_locking=use_locking,
-        update_slots=update_slots,
+    return core.create(
+        ResourceApplyAdagrad,
+        None,
+        (var, accum, lr, epsilon, grad),
+        {"use_locking": use_locking, "update_slots": update_slots},
+        options,
     )
 
 
-ResourceApplyAdagrad.DEFINITION = _DEFINITION = core.OpDef(
+ResourceApplyAdagrad.DEFINITION = core.OpDef(
     PACK,
     "ResourceApplyAdagradV2",
     class_name="ResourceApplyAdagrad",

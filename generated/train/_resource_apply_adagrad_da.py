@@ -66,22 +66,21 @@ class ResourceApplyAdagradDa(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ResourceApplyAdagradDa.Options.merge(options, {"use_locking": use_locking})
-        return ResourceApplyAdagradDa(
-            scope.apply(
-                _DEFINITION,
-                (
-                    var,
-                    gradient_accumulator,
-                    gradient_squared_accumulator,
-                    grad,
-                    lr,
-                    l1,
-                    l2,
-                    global_step,
-                ),
-                attrs,
-            )
+        return core.create(
+            ResourceApplyAdagradDa,
+            scope,
+            (
+                var,
+                gradient_accumulator,
+                gradient_squared_accumulator,
+                grad,
+                lr,
+                l1,
+                l2,
+                global_step,
+            ),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -155,25 +154,16 @@ def resource_apply_adagrad_da(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(
-        var, gradient_accumulator, gradient_squared_accumulator, grad, lr, l1, l2, global_step
-    )
-    return ResourceApplyAdagradDa.create(
-        scope,
-        var,
-        gradient_accumulator,
-        gradient_squared_accumulator,
-        grad,
-        lr,
-        l1,
-        l2,
-        global_step,
-        *options,
-        use_locking=use_locking,
+    return core.create(
+        ResourceApplyAdagradDa,
+        None,
+        (var, gradient_accumulator, gradient_squared_accumulator, grad, lr, l1, l2, global_step),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ResourceApplyAdagradDa.DEFINITION = _DEFINITION = core.OpDef(
+ResourceApplyAdagradDa.DEFINITION = core.OpDef(
     PACK,
     "ResourceApplyAdagradDA",
     class_name="ResourceApplyAdagradDa",

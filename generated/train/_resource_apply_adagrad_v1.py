@@ -54,10 +54,13 @@ class ResourceApplyAdagradV1(core.RawOp):
             update_slots: Add the squared gradient to `accum`. If false, `accum` is only read.
                 Default: True.
         """
-        attrs = ResourceApplyAdagradV1.Options.merge(
-            options, {"use_locking": use_locking, "update_slots": update_slots}
+        return core.create(
+            ResourceApplyAdagradV1,
+            scope,
+            (var, accum, lr, grad),
+            {"use_locking": use_locking, "update_slots": update_slots},
+            options,
         )
-        return ResourceApplyAdagradV1(scope.apply(_DEFINITION, (var, accum, lr, grad), attrs))
 
     @staticmethod
     def use_locking(use_locking: bool) -> ResourceApplyAdagradV1.Options:
@@ -128,13 +131,16 @@ def resource_apply_adagrad_v1(
         update_slots: Add the squared gradient to `accum`. If false, `accum` is only read.
             Default: True.
     """
-    scope = core.scope_of(var, accum, lr, grad)
-    return ResourceApplyAdagradV1.create(
-        scope, var, accum, lr, grad, *options, use_locking=use_locking, update_slots=update_slots
+    return core.create(
+        ResourceApplyAdagradV1,
+        None,
+        (var, accum, lr, grad),
+        {"use_locking": use_locking, "update_slots": update_slots},
+        options,
     )
 
 
-ResourceApplyAdagradV1.DEFINITION = _DEFINITION = core.OpDef(
+ResourceApplyAdagradV1.DEFINITION = core.OpDef(
     PACK,
     "ResourceApplyAdagrad",
     class_name="ResourceApplyAdagradV1",

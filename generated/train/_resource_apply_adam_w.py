@@ -69,25 +69,12 @@ class ResourceApplyAdamW(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ResourceApplyAdamW.Options.merge(options, {"use_locking": use_locking})
-        return ResourceApplyAdamW(
-            scope.apply(
-                _DEFINITION,
-                (
-                    var,
-                    m,
-                    v,
-                    beta1_power,
-                    beta2_power,
-                    lr,
-                    beta1,
-                    beta2,
-                    epsilon,
-                    weight_decay,
-                    grad,
-                ),
-                attrs,
-            )
+        return core.create(
+            ResourceApplyAdamW,
+            scope,
+            (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, weight_decay, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -165,28 +152,16 @@ def resource_apply_adam_w(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(
-        var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, weight_decay, grad
-    )
-    return ResourceApplyAdamW.create(
-        scope,
-        var,
-        m,
-        v,
-        beta1_power,
-        beta2_power,
-        lr,
-        beta1,
-        beta2,
-        epsilon,
-        weight_decay,
-        grad,
-        *options,
-        use_locking=use_locking,
+    return core.create(
+        ResourceApplyAdamW,
+        None,
+        (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, weight_decay, grad),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ResourceApplyAdamW.DEFINITION = _DEFINITION = core.OpDef(
+ResourceApplyAdamW.DEFINITION = core.OpDef(
     PACK,
     "ResourceApplyAdamW",
     class_name="ResourceApplyAdamW",

@@ -69,13 +69,12 @@ class ResourceApplyAdamWithAmsgrad(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ResourceApplyAdamWithAmsgrad.Options.merge(options, {"use_locking": use_locking})
-        return ResourceApplyAdamWithAmsgrad(
-            scope.apply(
-                _DEFINITION,
-                (var, m, v, vhat, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad),
-                attrs,
-            )
+        return core.create(
+            ResourceApplyAdamWithAmsgrad,
+            scope,
+            (var, m, v, vhat, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -153,28 +152,16 @@ def resource_apply_adam_with_amsgrad(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(
-        var, m, v, vhat, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad
-    )
-    return ResourceApplyAdamWithAmsgrad.create(
-        scope,
-        var,
-        m,
-        v,
-        vhat,
-        beta1_power,
-        beta2_power,
-        lr,
-        beta1,
-        beta2,
-        epsilon,
-        grad,
-        *options,
-        use_locking=use_locking,
+    return core.create(
+        ResourceApplyAdamWithAmsgrad,
+        None,
+        (var, m, v, vhat, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ResourceApplyAdamWithAmsgrad.DEFINITION = _DEFINITION = core.OpDef(
+ResourceApplyAdamWithAmsgrad.DEFINITION = core.OpDef(
     PACK,
     "ResourceApplyAdamWithAmsgrad",
     class_name="ResourceApplyAdamWithAmsgrad",

@@ -56,9 +56,12 @@ class ResourceApplyAddSign(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ResourceApplyAddSign.Options.merge(options, {"use_locking": use_locking})
-        return ResourceApplyAddSign(
-            scope.apply(_DEFINITION, (var, m, lr, alpha, sign_decay, beta, grad), attrs)
+        return core.create(
+            ResourceApplyAddSign,
+            scope,
+            (var, m, lr, alpha, sign_decay, beta, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -125,13 +128,16 @@ def resource_apply_add_sign(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, m, lr, alpha, sign_decay, beta, grad)
-    return ResourceApplyAddSign.create(
-        scope, var, m, lr, alpha, sign_decay, beta, grad, *options, use_locking=use_locking
+    return core.create(
+        ResourceApplyAddSign,
+        None,
+        (var, m, lr, alpha, sign_decay, beta, grad),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ResourceApplyAddSign.DEFINITION = _DEFINITION = core.OpDef(
+ResourceApplyAddSign.DEFINITION = core.OpDef(
     PACK,
     "ResourceApplyAddSign",
     class_name="ResourceApplyAddSign",

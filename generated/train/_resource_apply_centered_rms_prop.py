@@ -62,9 +62,12 @@ class ResourceApplyCenteredRmsProp(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ResourceApplyCenteredRmsProp.Options.merge(options, {"use_locking": use_locking})
-        return ResourceApplyCenteredRmsProp(
-            scope.apply(_DEFINITION, (var, mg, ms, mom, lr, rho, momentum, epsilon, grad), attrs)
+        return core.create(
+            ResourceApplyCenteredRmsProp,
+            scope,
+            (var, mg, ms, mom, lr, rho, momentum, epsilon, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -136,13 +139,16 @@ def resource_apply_centered_rms_prop(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, mg, ms, mom, lr, rho, momentum, epsilon, grad)
-    return ResourceApplyCenteredRmsProp.create(
-        scope, var, mg, ms, mom, lr, rho, momentum, epsilon, grad, *options, use_locking=use_locking
+    return core.create(
+        ResourceApplyCenteredRmsProp,
+        None,
+        (var, mg, ms, mom, lr, rho, momentum, epsilon, grad),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ResourceApplyCenteredRmsProp.DEFINITION = _DEFINITION = core.OpDef(
+ResourceApplyCenteredRmsProp.DEFINITION = core.OpDef(
     PACK,
     "ResourceApplyCenteredRMSProp",
     class_name="ResourceApplyCenteredRmsProp",

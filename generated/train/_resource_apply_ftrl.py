@@ -77,13 +77,12 @@ class ResourceApplyFtrl(core.RawOp):
             multiply_linear_by_lr: Keep `linear` scaled by `lr`, so that nothing is divided by
                 `lr` and it may be zero. Default: False.
         """
-        attrs = ResourceApplyFtrl.Options.merge(
-            options, {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr}
-        )
-        return ResourceApplyFtrl(
-            scope.apply(
-                _DEFINITION, (var, accum, linear, grad, lr, l1, l2, l2_shrinkage, lr_power), attrs
-            )
+        return core.create(
+            ResourceApplyFtrl,
+            scope,
+            (var, accum, linear, grad, lr, l1, l2, l2_shrinkage, lr_power),
+            {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr},
+            options,
         )
 
     @staticmethod
@@ -179,25 +178,16 @@ def resource_apply_ftrl(
         multiply_linear_by_lr: Keep `linear` scaled by `lr`, so that nothing is divided by
             `lr` and it may be zero. Default: False.
     """
-    scope = core.scope_of(var, accum, linear, grad, lr, l1, l2, l2_shrinkage, lr_power)
-    return ResourceApplyFtrl.create(
-        scope,
-        var,
-        accum,
-        linear,
-        grad,
-        lr,
-        l1,
-        l2,
-        l2_shrinkage,
-        lr_power,
-        *options,
-        use_locking=use_locking,
-        multiply_linear_by_lr=multiply_linear_by_lr,
+    return core.create(
+        ResourceApplyFtrl,
+        None,
+        (var, accum, linear, grad, lr, l1, l2, l2_shrinkage, lr_power),
+        {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr},
+        options,
     )
 
 
-ResourceApplyFtrl.DEFINITION = _DEFINITION = core.OpDef(
+ResourceApplyFtrl.DEFINITION = core.OpDef(
     PACK,
     "ResourceApplyFtrlV2",
     class_name="ResourceApplyFtrl",

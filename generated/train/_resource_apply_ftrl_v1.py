@@ -74,11 +74,12 @@ class ResourceApplyFtrlV1(core.RawOp):
             multiply_linear_by_lr: Keep `linear` scaled by `lr`, so that nothing is divided by
                 `lr` and it may be zero. Default: False.
         """
-        attrs = ResourceApplyFtrlV1.Options.merge(
-            options, {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr}
-        )
-        return ResourceApplyFtrlV1(
-            scope.apply(_DEFINITION, (var, accum, linear, grad, lr, l1, l2, lr_power), attrs)
+        return core.create(
+            ResourceApplyFtrlV1,
+            scope,
+            (var, accum, linear, grad, lr, l1, l2, lr_power),
+            {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr},
+            options,
         )
 
     @staticmethod
@@ -170,24 +171,16 @@ def resource_apply_ftrl_v1(
         multiply_linear_by_lr: Keep `linear` scaled by `lr`, so that nothing is divided by
             `lr` and it may be zero. Default: False.
     """
-    scope = core.scope_of(var, accum, linear, grad, lr, l1, l2, lr_power)
-    return ResourceApplyFtrlV1.create(
-        scope,
-        var,
-        accum,
-        linear,
-        grad,
-        lr,
-        l1,
-        l2,
-        lr_power,
-        *options,
-        use_locking=use_locking,
-        multiply_linear_by_lr=multiply_linear_by_lr,
+    return core.create(
+        ResourceApplyFtrlV1,
+        None,
+        (var, accum, linear, grad, lr, l1, l2, lr_power),
+        {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr},
+        options,
     )
 
 
-ResourceApplyFtrlV1.DEFINITION = _DEFINITION = core.OpDef(
+ResourceApplyFtrlV1.DEFINITION = core.OpDef(
     PACK,
     "ResourceApplyFtrl",
     class_name="ResourceApplyFtrlV1",

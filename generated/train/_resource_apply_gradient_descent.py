@@ -45,8 +45,13 @@ class ResourceApplyGradientDescent(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ResourceApplyGradientDescent.Options.merge(options, {"use_locking": use_locking})
-        return ResourceApplyGradientDescent(scope.apply(_DEFINITION, (var, alpha, delta), attrs))
+        return core.create(
+            ResourceApplyGradientDescent,
+            scope,
+            (var, alpha, delta),
+            {"use_locking": use_locking},
+            options,
+        )
 
     @staticmethod
     def use_locking(use_locking: bool) -> ResourceApplyGradientDescent.Options:
@@ -99,13 +104,16 @@ def resource_apply_gradient_descent(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, alpha, delta)
-    return ResourceApplyGradientDescent.create(
-        scope, var, alpha, delta, *options, use_locking=use_locking
+    return core.create(
+        ResourceApplyGradientDescent,
+        None,
+        (var, alpha, delta),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ResourceApplyGradientDescent.DEFINITION = _DEFINITION = core.OpDef(
+ResourceApplyGradientDescent.DEFINITION = core.OpDef(
     PACK,
     "ResourceApplyGradientDescent",
     class_name="ResourceApplyGradientDescent",

@@ -55,11 +55,12 @@ class ResourceApplyKerasMomentum(core.RawOp):
             use_nesterov: Look one step ahead along the updated `accum`, as in Nesterov's method.
                 Default: False.
         """
-        attrs = ResourceApplyKerasMomentum.Options.merge(
-            options, {"use_locking": use_locking, "use_nesterov": use_nesterov}
-        )
-        return ResourceApplyKerasMomentum(
-            scope.apply(_DEFINITION, (var, accum, lr, grad, momentum), attrs)
+        return core.create(
+            ResourceApplyKerasMomentum,
+            scope,
+            (var, accum, lr, grad, momentum),
+            {"use_locking": use_locking, "use_nesterov": use_nesterov},
+            options,
         )
 
     @staticmethod
@@ -138,21 +139,16 @@ def resource_apply_keras_momentum(
         use_nesterov: Look one step ahead along the updated `accum`, as in Nesterov's method.
             Default: False.
     """
-    scope = core.scope_of(var, accum, lr, grad, momentum)
-    return ResourceApplyKerasMomentum.create(
-        scope,
-        var,
-        accum,
-        lr,
-        grad,
-        momentum,
-        *options,
-        use_locking=use_locking,
-        use_nesterov=use_nesterov,
+    return core.create(
+        ResourceApplyKerasMomentum,
+        None,
+        (var, accum, lr, grad, momentum),
+        {"use_locking": use_locking, "use_nesterov": use_nesterov},
+        options,
     )
 
 
-ResourceApplyKerasMomentum.DEFINITION = _DEFINITION = core.OpDef(
+ResourceApplyKerasMomentum.DEFINITION = core.OpDef(
     PACK,
     "ResourceApplyKerasMomentum",
     class_name="ResourceApplyKerasMomentum",

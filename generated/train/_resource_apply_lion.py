@@ -59,8 +59,13 @@ class ResourceApplyLion(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ResourceApplyLion.Options.merge(options, {"use_locking": use_locking})
-        return ResourceApplyLion(scope.apply(_DEFINITION, (var, m, grad, lr, beta1, beta2), attrs))
+        return core.create(
+            ResourceApplyLion,
+            scope,
+            (var, m, grad, lr, beta1, beta2),
+            {"use_locking": use_locking},
+            options,
+        )
 
     @staticmethod
     def use_locking(use_locking: bool) -> ResourceApplyLion.Options:
@@ -122,13 +127,16 @@ def resource_apply_lion(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, m, grad, lr, beta1, beta2)
-    return ResourceApplyLion.create(
-        scope, var, m, grad, lr, beta1, beta2, *options, use_locking=use_locking
+    return core.create(
+        ResourceApplyLion,
+        None,
+        (var, m, grad, lr, beta1, beta2),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ResourceApplyLion.DEFINITION = _DEFINITION = core.OpDef(
+ResourceApplyLion.DEFINITION = core.OpDef(
     PACK,
     "ResourceApplyLion",
     class_name="ResourceApplyLion",

@@ -55,11 +55,12 @@ class ResourceApplyMomentum(core.RawOp):
             use_nesterov: Look one step ahead along the updated `accum`, as in Nesterov's method.
                 Default: False.
         """
-        attrs = ResourceApplyMomentum.Options.merge(
-            options, {"use_locking": use_locking, "use_nesterov": use_nesterov}
-        )
-        return ResourceApplyMomentum(
-            scope.apply(_DEFINITION, (var, accum, lr, grad, momentum), attrs)
+        return core.create(
+            ResourceApplyMomentum,
+            scope,
+            (var, accum, lr, grad, momentum),
+            {"use_locking": use_locking, "use_nesterov": use_nesterov},
+            options,
         )
 
     @staticmethod
@@ -138,21 +139,16 @@ def resource_apply_momentum(
         use_nesterov: Look one step ahead along the updated `accum`, as in Nesterov's method.
             Default: False.
     """
-    scope = core.scope_of(var, accum, lr, grad, momentum)
-    return ResourceApplyMomentum.create(
-        scope,
-        var,
-        accum,
-        lr,
-        grad,
-        momentum,
-        *options,
-        use_locking=use_locking,
-        use_nesterov=use_nesterov,
+    return core.create(
+        ResourceApplyMomentum,
+        None,
+        (var, accum, lr, grad, momentum),
+        {"use_locking": use_locking, "use_nesterov": use_nesterov},
+        options,
     )
 
 
-ResourceApplyMomentum.DEFINITION = _DEFINITION = core.OpDef(
+ResourceApplyMomentum.DEFINITION = core.OpDef(
     PACK,
     "ResourceApplyMomentum",
     class_name="ResourceApplyMomentum",

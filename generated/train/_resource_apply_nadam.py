@@ -71,26 +71,25 @@ class ResourceApplyNadam(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ResourceApplyNadam.Options.merge(options, {"use_locking": use_locking})
-        return ResourceApplyNadam(
-            scope.apply(
-                _DEFINITION,
-                (
-                    var,
-                    m,
-                    v,
-                    momentum,
-                    next_momentum,
-                    momentum_product,
-                    beta2_power,
-                    lr,
-                    beta1,
-                    beta2,
-                    epsilon,
-                    grad,
-                ),
-                attrs,
-            )
+        return core.create(
+            ResourceApplyNadam,
+            scope,
+            (
+                var,
+                m,
+                v,
+                momentum,
+                next_momentum,
+                momentum_product,
+                beta2_power,
+                lr,
+                beta1,
+                beta2,
+                epsilon,
+                grad,
+            ),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -171,40 +170,29 @@ def resource_apply_nadam(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(
-        var,
-        m,
-        v,
-        momentum,
-        next_momentum,
-        momentum_product,
-        beta2_power,
-        lr,
-        beta1,
-        beta2,
-        epsilon,
-        grad,
-    )
-    return ResourceApplyNadam.create(
-        scope,
-        var,
-        m,
-        v,
-        momentum,
-        next_momentum,
-        momentum_product,
-        beta2_power,
-        lr,
-        beta1,
-        beta2,
-        epsilon,
-        grad,
-        *options,
-        use_locking=use_locking,
+    return core.create(
+        ResourceApplyNadam,
+        None,
+        (
+            var,
+            m,
+            v,
+            momentum,
+            next_momentum,
+            momentum_product,
+            beta2_power,
+            lr,
+            beta1,
+            beta2,
+            epsilon,
+            grad,
+        ),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ResourceApplyNadam.DEFINITION = _DEFINITION = core.OpDef(
+ResourceApplyNadam.DEFINITION = core.OpDef(
     PACK,
     "ResourceApplyNadam",
     class_name="ResourceApplyNadam",

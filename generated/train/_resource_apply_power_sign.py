@@ -56,9 +56,12 @@ class ResourceApplyPowerSign(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ResourceApplyPowerSign.Options.merge(options, {"use_locking": use_locking})
-        return ResourceApplyPowerSign(
-            scope.apply(_DEFINITION, (var, m, lr, logbase, sign_decay, beta, grad), attrs)
+        return core.create(
+            ResourceApplyPowerSign,
+            scope,
+            (var, m, lr, logbase, sign_decay, beta, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -125,13 +128,16 @@ def resource_apply_power_sign(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, m, lr, logbase, sign_decay, beta, grad)
-    return ResourceApplyPowerSign.create(
-        scope, var, m, lr, logbase, sign_decay, beta, grad, *options, use_locking=use_locking
+    return core.create(
+        ResourceApplyPowerSign,
+        None,
+        (var, m, lr, logbase, sign_decay, beta, grad),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ResourceApplyPowerSign.DEFINITION = _DEFINITION = core.OpDef(
+ResourceApplyPowerSign.DEFINITION = core.OpDef(
     PACK,
     "ResourceApplyPowerSign",
     class_name="ResourceApplyPowerSign",

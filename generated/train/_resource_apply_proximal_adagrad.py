@@ -63,9 +63,12 @@ class ResourceApplyProximalAdagrad(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ResourceApplyProximalAdagrad.Options.merge(options, {"use_locking": use_locking})
-        return ResourceApplyProximalAdagrad(
-            scope.apply(_DEFINITION, (var, accum, lr, l1, l2, grad), attrs)
+        return core.create(
+            ResourceApplyProximalAdagrad,
+            scope,
+            (var, accum, lr, l1, l2, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -128,13 +131,16 @@ def resource_apply_proximal_adagrad(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, accum, lr, l1, l2, grad)
-    return ResourceApplyProximalAdagrad.create(
-        scope, var, accum, lr, l1, l2, grad, *options, use_locking=use_locking
+    return core.create(
+        ResourceApplyProximalAdagrad,
+        None,
+        (var, accum, lr, l1, l2, grad),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ResourceApplyProximalAdagrad.DEFINITION = _DEFINITION = core.OpDef(
+ResourceApplyProximalAdagrad.DEFINITION = core.OpDef(
     PACK,
     "ResourceApplyProximalAdagrad",
     class_name="ResourceApplyProximalAdagrad",

@@ -53,11 +53,12 @@ class ResourceApplyProximalGradientDescent(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ResourceApplyProximalGradientDescent.Options.merge(
-            options, {"use_locking": use_locking}
-        )
-        return ResourceApplyProximalGradientDescent(
-            scope.apply(_DEFINITION, (var, alpha, l1, l2, delta), attrs)
+        return core.create(
+            ResourceApplyProximalGradientDescent,
+            scope,
+            (var, alpha, l1, l2, delta),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -117,13 +118,16 @@ def resource_apply_proximal_gradient_descent(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, alpha, l1, l2, delta)
-    return ResourceApplyProximalGradientDescent.create(
-        scope, var, alpha, l1, l2, delta, *options, use_locking=use_locking
+    return core.create(
+        ResourceApplyProximalGradientDescent,
+        None,
+        (var, alpha, l1, l2, delta),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ResourceApplyProximalGradientDescent.DEFINITION = _DEFINITION = core.OpDef(
+ResourceApplyProximalGradientDescent.DEFINITION = core.OpDef(
     PACK,
     "ResourceApplyProximalGradientDescent",
     class_name="ResourceApplyProximalGradientDescent",

@@ -57,9 +57,12 @@ class ResourceApplyRmsProp(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ResourceApplyRmsProp.Options.merge(options, {"use_locking": use_locking})
-        return ResourceApplyRmsProp(
-            scope.apply(_DEFINITION, (var, ms, mom, lr, rho, momentum, epsilon, grad), attrs)
+        return core.create(
+            ResourceApplyRmsProp,
+            scope,
+            (var, ms, mom, lr, rho, momentum, epsilon, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -128,13 +131,16 @@ def resource_apply_rms_prop(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, ms, mom, lr, rho, momentum, epsilon, grad)
-    return ResourceApplyRmsProp.create(
-        scope, var, ms, mom, lr, rho, momentum, epsilon, grad, *options, use_locking=use_locking
+    return core.create(
+        ResourceApplyRmsProp,
+        None,
+        (var, ms, mom, lr, rho, momentum, epsilon, grad),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ResourceApplyRmsProp.DEFINITION = _DEFINITION = core.OpDef(
+ResourceApplyRmsProp.DEFINITION = core.OpDef(
     PACK,
     "ResourceApplyRMSProp",
     class_name="ResourceApplyRmsProp",

@@ -53,9 +53,12 @@ class ResourceApplyRowwiseAdagrad(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ResourceApplyRowwiseAdagrad.Options.merge(options, {"use_locking": use_locking})
-        return ResourceApplyRowwiseAdagrad(
-            scope.apply(_DEFINITION, (var, accum, lr, epsilon, grad), attrs)
+        return core.create(
+            ResourceApplyRowwiseAdagrad,
+            scope,
+            (var, accum, lr, epsilon, grad),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -115,13 +118,16 @@ def resource_apply_rowwise_adagrad(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, accum, lr, epsilon, grad)
-    return ResourceApplyRowwiseAdagrad.create(
-        scope, var, accum, lr, epsilon, grad, *options, use_locking=use_locking
+    return core.create(
+        ResourceApplyRowwiseAdagrad,
+        None,
+        (var, accum, lr, epsilon, grad),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ResourceApplyRowwiseAdagrad.DEFINITION = _DEFINITION = core.OpDef(
+ResourceApplyRowwiseAdagrad.DEFINITION = core.OpDef(
     PACK,
     "ResourceApplyRowwiseAdagrad",
     class_name="ResourceApplyRowwiseAdagrad",

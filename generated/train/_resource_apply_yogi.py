@@ -71,15 +71,12 @@ class ResourceApplyYogi(core.RawOp):
             use_nesterov: Look one step ahead along the updated `m`, as in Nesterov's method.
                 Default: False.
         """
-        attrs = ResourceApplyYogi.Options.merge(
-            options, {"use_locking": use_locking, "use_nesterov": use_nesterov}
-        )
-        return ResourceApplyYogi(
-            scope.apply(
-                _DEFINITION,
-                (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad),
-                attrs,
-            )
+        return core.create(
+            ResourceApplyYogi,
+            scope,
+            (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad),
+            {"use_locking": use_locking, "use_nesterov": use_nesterov},
+            options,
         )
 
     @staticmethod
@@ -169,26 +166,16 @@ def resource_apply_yogi(
         use_nesterov: Look one step ahead along the updated `m`, as in Nesterov's method.
             Default: False.
     """
-    scope = core.scope_of(var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad)
-    return ResourceApplyYogi.create(
-        scope,
-        var,
-        m,
-        v,
-        beta1_power,
-        beta2_power,
-        lr,
-        beta1,
-        beta2,
-        epsilon,
-        grad,
-        *options,
-        use_locking=use_locking,
-        use_nesterov=use_nesterov,
+    return core.create(
+        ResourceApplyYogi,
+        None,
+        (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad),
+        {"use_locking": use_locking, "use_nesterov": use_nesterov},
+        options,
     )
 
 
-ResourceApplyYogi.DEFINITION = _DEFINITION = core.OpDef(
+ResourceApplyYogi.DEFINITION = core.OpDef(
     PACK,
     "ResourceApplyYogi",
     class_name="ResourceApplyYogi",

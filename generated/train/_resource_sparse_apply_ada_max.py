@@ -65,13 +65,12 @@ class ResourceSparseApplyAdaMax(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ResourceSparseApplyAdaMax.Options.merge(options, {"use_locking": use_locking})
-        return ResourceSparseApplyAdaMax(
-            scope.apply(
-                _DEFINITION,
-                (var, m, v, beta1_power, lr, beta1, beta2, epsilon, grad, indices),
-                attrs,
-            )
+        return core.create(
+            ResourceSparseApplyAdaMax,
+            scope,
+            (var, m, v, beta1_power, lr, beta1, beta2, epsilon, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -148,25 +147,16 @@ def resource_sparse_apply_ada_max(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, m, v, beta1_power, lr, beta1, beta2, epsilon, grad, indices)
-    return ResourceSparseApplyAdaMax.create(
-        scope,
-        var,
-        m,
-        v,
-        beta1_power,
-        lr,
-        beta1,
-        beta2,
-        epsilon,
-        grad,
-        indices,
-        *options,
-        use_locking=use_locking,
+    return core.create(
+        ResourceSparseApplyAdaMax,
+        None,
+        (var, m, v, beta1_power, lr, beta1, beta2, epsilon, grad, indices),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ResourceSparseApplyAdaMax.DEFINITION = _DEFINITION = core.OpDef(
+ResourceSparseApplyAdaMax.DEFINITION = core.OpDef(
     PACK,
     "ResourceSparseApplyAdaMax",
     class_name="ResourceSparseApplyAdaMax",

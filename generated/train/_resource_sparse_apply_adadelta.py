@@ -62,11 +62,12 @@ class ResourceSparseApplyAdadelta(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ResourceSparseApplyAdadelta.Options.merge(options, {"use_locking": use_locking})
-        return ResourceSparseApplyAdadelta(
-            scope.apply(
-                _DEFINITION, (var, accum, accum_update, lr, rho, epsilon, grad, indices), attrs
-            )
+        return core.create(
+            ResourceSparseApplyAdadelta,
+            scope,
+            (var, accum, accum_update, lr, rho, epsilon, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -140,23 +141,16 @@ def resource_sparse_apply_adadelta(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, accum, accum_update, lr, rho, epsilon, grad, indices)
-    return ResourceSparseApplyAdadelta.create(
-        scope,
-        var,
-        accum,
-        accum_update,
-        lr,
-        rho,
-        epsilon,
-        grad,
-        indices,
-        *options,
-        use_locking=use_locking,
+    return core.create(
+        ResourceSparseApplyAdadelta,
+        None,
+        (var, accum, accum_update, lr, rho, epsilon, grad, indices),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ResourceSparseApplyAdadelta.DEFINITION = _DEFINITION = core.OpDef(
+ResourceSparseApplyAdadelta.DEFINITION = core.OpDef(
     PACK,
     "ResourceSparseApplyAdadelta",
     class_name="ResourceSparseApplyAdadelta",

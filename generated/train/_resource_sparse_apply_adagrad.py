@@ -57,11 +57,12 @@ class ResourceSparseApplyAdagrad(core.RawOp):
             update_slots: Add the squared gradient to `accum`. If false, `accum` is only read.
                 Default: True.
         """
-        attrs = ResourceSparseApplyAdagrad.Options.merge(
-            options, {"use_locking": use_locking, "update_slots": update_slots}
-        )
-        return ResourceSparseApplyAdagrad(
-            scope.apply(_DEFINITION, (var, accum, lr, grad, indices), attrs)
+        return core.create(
+            ResourceSparseApplyAdagrad,
+            scope,
+            (var, accum, lr, grad, indices),
+            {"use_locking": use_locking, "update_slots": update_slots},
+            options,
         )
 
     @staticmethod
@@ -138,21 +139,16 @@ def resource_sparse_apply_adagrad(
         update_slots: Add the squared gradient to `accum`. If false, `accum` is only read.
             Default: True.
     """
-    scope = core.scope_of(var, accum, lr, grad, indices)
-    return ResourceSparseApplyAdagrad.create(
-        scope,
-        var,
-        accum,
-        lr,
-        grad,
-        indices,
-        *options,
-        use_locking=use_locking,
-        update_slots=update_slots,
+    return core.create(
+        ResourceSparseApplyAdagrad,
+        None,
+        (var, accum, lr, grad, indices),
+        {"use_locking": use_locking, "update_slots": update_slots},
+        options,
     )
 
 
-ResourceSparseApplyAdagrad.DEFINITION = _DEFINITION = core.OpDef(
+ResourceSparseApplyAdagrad.DEFINITION = core.OpDef(
     PACK,
     "ResourceSparseApplyAdagrad",
     class_name="ResourceSparseApplyAdagrad",

@@ -69,23 +69,22 @@ class ResourceSparseApplyAdagradDa(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ResourceSparseApplyAdagradDa.Options.merge(options, {"use_locking": use_locking})
-        return ResourceSparseApplyAdagradDa(
-            scope.apply(
-                _DEFINITION,
-                (
-                    var,
-                    gradient_accumulator,
-                    gradient_squared_accumulator,
-                    grad,
-                    indices,
-                    lr,
-                    l1,
-                    l2,
-                    global_step,
-                ),
-                attrs,
-            )
+        return core.create(
+            ResourceSparseApplyAdagradDa,
+            scope,
+            (
+                var,
+                gradient_accumulator,
+                gradient_squared_accumulator,
+                grad,
+                indices,
+                lr,
+                l1,
+                l2,
+                global_step,
+            ),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -164,34 +163,26 @@ def resource_sparse_apply_adagrad_da(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(
-        var,
-        gradient_accumulator,
-        gradient_squared_accumulator,
-        grad,
-        indices,
-        lr,
-        l1,
-        l2,
-        global_step,
-    )
-    return ResourceSparseApplyAdagradDa.create(
-        scope,
-        var,
-        gradient_accumulator,
-        gradient_squared_accumulator,
-        grad,
-        indices,
-        lr,
-        l1,
-        l2,
-        global_step,
-        *options,
-        use_locking=use_locking,
+    return core.create(
+        ResourceSparseApplyAdagradDa,
+        None,
+        (
+            var,
+            gradient_accumulator,
+            gradient_squared_accumulator,
+            grad,
+            indices,
+            lr,
+            l1,
+            l2,
+            global_step,
+        ),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ResourceSparseApplyAdagradDa.DEFINITION = _DEFINITION = core.OpDef(
+ResourceSparseApplyAdagradDa.DEFINITION = core.OpDef(
     PACK,
     "ResourceSparseApplyAdagradDA",
     class_name="ResourceSparseApplyAdagradDa",

@@ -57,11 +57,12 @@ class ResourceSparseApplyAdagradV2(core.RawOp):
             update_slots: Add the squared gradient to `accum`. If false, `accum` is only read.
                 Default: True.
         """
-        attrs = ResourceSparseApplyAdagradV2.Options.merge(
-            options, {"use_locking": use_locking, "update_slots": update_slots}
-        )
-        return ResourceSparseApplyAdagradV2(
-            scope.apply(_DEFINITION, (var, accum, lr, epsilon, grad, indices), attrs)
+        return core.create(
+            ResourceSparseApplyAdagradV2,
+            scope,
+            (var, accum, lr, epsilon, grad, indices),
+            {"use_locking": use_locking, "update_slots": update_slots},
+            options,
         )
 
     @staticmethod
@@ -141,22 +142,16 @@ def resource_sparse_apply_adagrad_v2(
         update_slots: Add the squared gradient to `accum`. If false, `accum` is only read.
             Default: True.
     """
-    scope = core.scope_of(var, accum, lr, epsilon, grad, indices)
-    return ResourceSparseApplyAdagradV2.create(
-        scope,
-        var,
-        accum,
-        lr,
-        epsilon,
-        grad,
-        indices,
-        *options,
-        use_locking=use_locking,
-        update_slots=update_slots,
+    return core.create(
+        ResourceSparseApplyAdagradV2,
+        None,
+        (var, accum, lr, epsilon, grad, indices),
+        {"use_locking": use_locking, "update_slots": update_slots},
+        options,
     )
 
 
-ResourceSparseApplyAdagradV2.DEFINITION = _DEFINITION = core.OpDef(
+ResourceSparseApplyAdagradV2.DEFINITION = core.OpDef(
     PACK,
     "ResourceSparseApplyAdagradV2",
     class_name="ResourceSparseApplyAdagradV2",

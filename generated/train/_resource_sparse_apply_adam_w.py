@@ -72,26 +72,25 @@ class ResourceSparseApplyAdamW(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ResourceSparseApplyAdamW.Options.merge(options, {"use_locking": use_locking})
-        return ResourceSparseApplyAdamW(
-            scope.apply(
-                _DEFINITION,
-                (
-                    var,
-                    m,
-                    v,
-                    beta1_power,
-                    beta2_power,
-                    lr,
-                    beta1,
-                    beta2,
-                    epsilon,
-                    weight_decay,
-                    grad,
-                    indices,
-                ),
-                attrs,
-            )
+        return core.create(
+            ResourceSparseApplyAdamW,
+            scope,
+            (
+                var,
+                m,
+                v,
+                beta1_power,
+                beta2_power,
+                lr,
+                beta1,
+                beta2,
+                epsilon,
+                weight_decay,
+                grad,
+                indices,
+            ),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -174,29 +173,29 @@ def resource_sparse_apply_adam_w(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(
-        var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, weight_decay, grad, indices
-    )
-    return ResourceSparseApplyAdamW.create(
-        scope,
-        var,
-        m,
-        v,
-        beta1_power,
-        beta2_power,
-        lr,
-        beta1,
-        beta2,
-        epsilon,
-        weight_decay,
-        grad,
-        indices,
-        *options,
-        use_locking=use_locking,
+    return core.create(
+        ResourceSparseApplyAdamW,
+        None,
+        (
+            var,
+            m,
+            v,
+            beta1_power,
+            beta2_power,
+            lr,
+            beta1,
+            beta2,
+            epsilon,
+            weight_decay,
+            grad,
+            indices,
+        ),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ResourceSparseApplyAdamW.DEFINITION = _DEFINITION = core.OpDef(
+ResourceSparseApplyAdamW.DEFINITION = core.OpDef(
     PACK,
     "ResourceSparseApplyAdamW",
     class_name="ResourceSparseApplyAdamW",

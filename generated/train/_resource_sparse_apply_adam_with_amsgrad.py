@@ -72,28 +72,12 @@ class ResourceSparseApplyAdamWithAmsgrad(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ResourceSparseApplyAdamWithAmsgrad.Options.merge(
-            options, {"use_locking": use_locking}
-        )
-        return ResourceSparseApplyAdamWithAmsgrad(
-            scope.apply(
-                _DEFINITION,
-                (
-                    var,
-                    m,
-                    v,
-                    vhat,
-                    beta1_power,
-                    beta2_power,
-                    lr,
-                    beta1,
-                    beta2,
-                    epsilon,
-                    grad,
-                    indices,
-                ),
-                attrs,
-            )
+        return core.create(
+            ResourceSparseApplyAdamWithAmsgrad,
+            scope,
+            (var, m, v, vhat, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -178,29 +162,16 @@ def resource_sparse_apply_adam_with_amsgrad(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(
-        var, m, v, vhat, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad, indices
-    )
-    return ResourceSparseApplyAdamWithAmsgrad.create(
-        scope,
-        var,
-        m,
-        v,
-        vhat,
-        beta1_power,
-        beta2_power,
-        lr,
-        beta1,
-        beta2,
-        epsilon,
-        grad,
-        indices,
-        *options,
-        use_locking=use_locking,
+    return core.create(
+        ResourceSparseApplyAdamWithAmsgrad,
+        None,
+        (var, m, v, vhat, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad, indices),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ResourceSparseApplyAdamWithAmsgrad.DEFINITION = _DEFINITION = core.OpDef(
+ResourceSparseApplyAdamWithAmsgrad.DEFINITION = core.OpDef(
     PACK,
     "ResourceSparseApplyAdamWithAmsgrad",
     class_name="ResourceSparseApplyAdamWithAmsgrad",

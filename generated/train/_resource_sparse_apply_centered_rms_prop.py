@@ -65,13 +65,12 @@ class ResourceSparseApplyCenteredRmsProp(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ResourceSparseApplyCenteredRmsProp.Options.merge(
-            options, {"use_locking": use_locking}
-        )
-        return ResourceSparseApplyCenteredRmsProp(
-            scope.apply(
-                _DEFINITION, (var, mg, ms, mom, lr, rho, momentum, epsilon, grad, indices), attrs
-            )
+        return core.create(
+            ResourceSparseApplyCenteredRmsProp,
+            scope,
+            (var, mg, ms, mom, lr, rho, momentum, epsilon, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -150,25 +149,16 @@ def resource_sparse_apply_centered_rms_prop(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, mg, ms, mom, lr, rho, momentum, epsilon, grad, indices)
-    return ResourceSparseApplyCenteredRmsProp.create(
-        scope,
-        var,
-        mg,
-        ms,
-        mom,
-        lr,
-        rho,
-        momentum,
-        epsilon,
-        grad,
-        indices,
-        *options,
-        use_locking=use_locking,
+    return core.create(
+        ResourceSparseApplyCenteredRmsProp,
+        None,
+        (var, mg, ms, mom, lr, rho, momentum, epsilon, grad, indices),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ResourceSparseApplyCenteredRmsProp.DEFINITION = _DEFINITION = core.OpDef(
+ResourceSparseApplyCenteredRmsProp.DEFINITION = core.OpDef(
     PACK,
     "ResourceSparseApplyCenteredRMSProp",
     class_name="ResourceSparseApplyCenteredRmsProp",

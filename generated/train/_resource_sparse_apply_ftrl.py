@@ -88,15 +88,12 @@ class ResourceSparseApplyFtrl(core.RawOp):
             multiply_linear_by_lr: Keep `linear` scaled by `lr`, so that nothing is divided by
                 `lr` and it may be zero. Default: False.
         """
-        attrs = ResourceSparseApplyFtrl.Options.merge(
-            options, {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr}
-        )
-        return ResourceSparseApplyFtrl(
-            scope.apply(
-                _DEFINITION,
-                (var, accum, linear, grad, indices, lr, l1, l2, l2_shrinkage, lr_power),
-                attrs,
-            )
+        return core.create(
+            ResourceSparseApplyFtrl,
+            scope,
+            (var, accum, linear, grad, indices, lr, l1, l2, l2_shrinkage, lr_power),
+            {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr},
+            options,
         )
 
     @staticmethod
@@ -199,26 +196,16 @@ def resource_sparse_apply_ftrl(
         multiply_linear_by_lr: Keep `linear` scaled by `lr`, so that nothing is divided by
             `lr` and it may be zero. Default: False.
     """
-    scope = core.scope_of(var, accum, linear, grad, indices, lr, l1, l2, l2_shrinkage, lr_power)
-    return ResourceSparseApplyFtrl.create(
-        scope,
-        var,
-        accum,
-        linear,
-        grad,
-        indices,
-        lr,
-        l1,
-        l2,
-        l2_shrinkage,
-        lr_power,
-        *options,
-        use_locking=use_locking,
-        multiply_linear_by_lr=multiply_linear_by_lr,
+    return core.create(
+        ResourceSparseApplyFtrl,
+        None,
+        (var, accum, linear, grad, indices, lr, l1, l2, l2_shrinkage, lr_power),
+        {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr},
+        options,
     )
 
 
-ResourceSparseApplyFtrl.DEFINITION = _DEFINITION = core.OpDef(
+ResourceSparseApplyFtrl.DEFINITION = core.OpDef(
     PACK,
     "ResourceSparseApplyFtrlV2",
     class_name="ResourceSparseApplyFtrl",

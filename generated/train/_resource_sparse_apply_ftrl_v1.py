@@ -84,13 +84,12 @@ class ResourceSparseApplyFtrlV1(core.RawOp):
             multiply_linear_by_lr: Keep `linear` scaled by `lr`, so that nothing is divided by
                 `lr` and it may be zero. Default: False.
         """
-        attrs = ResourceSparseApplyFtrlV1.Options.merge(
-            options, {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr}
-        )
-        return ResourceSparseApplyFtrlV1(
-            scope.apply(
-                _DEFINITION, (var, accum, linear, grad, indices, lr, l1, l2, lr_power), attrs
-            )
+        return core.create(
+            ResourceSparseApplyFtrlV1,
+            scope,
+            (var, accum, linear, grad, indices, lr, l1, l2, lr_power),
+            {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr},
+            options,
         )
 
     @staticmethod
@@ -189,25 +188,16 @@ def resource_sparse_apply_ftrl_v1(
         multiply_linear_by_lr: Keep `linear` scaled by `lr`, so that nothing is divided by
             `lr` and it may be zero. Default: False.
     """
-    scope = core.scope_of(var, accum, linear, grad, indices, lr, l1, l2, lr_power)
-    return ResourceSparseApplyFtrlV1.create(
-        scope,
-        var,
-        accum,
-        linear,
-        grad,
-        indices,
-        lr,
-        l1,
-        l2,
-        lr_power,
-        *options,
-        use_locking=use_locking,
-        multiply_linear_by_lr=multiply_linear_by_lr,
+    return core.create(
+        ResourceSparseApplyFtrlV1,
+        None,
+        (var, accum, linear, grad, indices, lr, l1, l2, lr_power),
+        {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr},
+        options,
     )
 
 
-ResourceSparseApplyFtrlV1.DEFINITION = _DEFINITION = core.OpDef(
+ResourceSparseApplyFtrlV1.DEFINITION = core.OpDef(
     PACK,
     "ResourceSparseApplyFtrl",
     class_name="ResourceSparseApplyFtrlV1",

@@ -48,11 +48,12 @@ class ResourceSparseApplyGradientDescent(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ResourceSparseApplyGradientDescent.Options.merge(
-            options, {"use_locking": use_locking}
-        )
-        return ResourceSparseApplyGradientDescent(
-            scope.apply(_DEFINITION, (var, alpha, delta, indices), attrs)
+        return core.create(
+            ResourceSparseApplyGradientDescent,
+            scope,
+            (var, alpha, delta, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -113,13 +114,16 @@ def resource_sparse_apply_gradient_descent(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, alpha, delta, indices)
-    return ResourceSparseApplyGradientDescent.create(
-        scope, var, alpha, delta, indices, *options, use_locking=use_locking
+    return core.create(
+        ResourceSparseApplyGradientDescent,
+        None,
+        (var, alpha, delta, indices),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ResourceSparseApplyGradientDescent.DEFINITION = _DEFINITION = core.OpDef(
+ResourceSparseApplyGradientDescent.DEFINITION = core.OpDef(
     PACK,
     "ResourceSparseApplyGradientDescent",
     class_name="ResourceSparseApplyGradientDescent",

@@ -58,11 +58,12 @@ class ResourceSparseApplyKerasMomentum(core.RawOp):
             use_nesterov: Look one step ahead along the updated `accum`, as in Nesterov's method.
                 Default: False.
         """
-        attrs = ResourceSparseApplyKerasMomentum.Options.merge(
-            options, {"use_locking": use_locking, "use_nesterov": use_nesterov}
-        )
-        return ResourceSparseApplyKerasMomentum(
-            scope.apply(_DEFINITION, (var, accum, lr, grad, indices, momentum), attrs)
+        return core.create(
+            ResourceSparseApplyKerasMomentum,
+            scope,
+            (var, accum, lr, grad, indices, momentum),
+            {"use_locking": use_locking, "use_nesterov": use_nesterov},
+            options,
         )
 
     @staticmethod
@@ -148,22 +149,16 @@ def resource_sparse_apply_keras_momentum(
         use_nesterov: Look one step ahead along the updated `accum`, as in Nesterov's method.
             Default: False.
     """
-    scope = core.scope_of(var, accum, lr, grad, indices, momentum)
-    return ResourceSparseApplyKerasMomentum.create(
-        scope,
-        var,
-        accum,
-        lr,
-        grad,
-        indices,
-        momentum,
-        *options,
-        use_locking=use_locking,
-        use_nesterov=use_nesterov,
+    return core.create(
+        ResourceSparseApplyKerasMomentum,
+        None,
+        (var, accum, lr, grad, indices, momentum),
+        {"use_locking": use_locking, "use_nesterov": use_nesterov},
+        options,
     )
 
 
-ResourceSparseApplyKerasMomentum.DEFINITION = _DEFINITION = core.OpDef(
+ResourceSparseApplyKerasMomentum.DEFINITION = core.OpDef(
     PACK,
     "ResourceSparseApplyKerasMomentum",
     class_name="ResourceSparseApplyKerasMomentum",

@@ -62,9 +62,12 @@ class ResourceSparseApplyLion(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ResourceSparseApplyLion.Options.merge(options, {"use_locking": use_locking})
-        return ResourceSparseApplyLion(
-            scope.apply(_DEFINITION, (var, m, grad, indices, lr, beta1, beta2), attrs)
+        return core.create(
+            ResourceSparseApplyLion,
+            scope,
+            (var, m, grad, indices, lr, beta1, beta2),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -132,13 +135,16 @@ def resource_sparse_apply_lion(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, m, grad, indices, lr, beta1, beta2)
-    return ResourceSparseApplyLion.create(
-        scope, var, m, grad, indices, lr, beta1, beta2, *options, use_locking=use_locking
+    return core.create(
+        ResourceSparseApplyLion,
+        None,
+        (var, m, grad, indices, lr, beta1, beta2),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ResourceSparseApplyLion.DEFINITION = _DEFINITION = core.OpDef(
+ResourceSparseApplyLion.DEFINITION = core.OpDef(
     PACK,
     "ResourceSparseApplyLion",
     class_name="ResourceSparseApplyLion",

@@ -58,11 +58,12 @@ class ResourceSparseApplyMomentum(core.RawOp):
             use_nesterov: Look one step ahead along the updated `accum`, as in Nesterov's method.
                 Default: False.
         """
-        attrs = ResourceSparseApplyMomentum.Options.merge(
-            options, {"use_locking": use_locking, "use_nesterov": use_nesterov}
-        )
-        return ResourceSparseApplyMomentum(
-            scope.apply(_DEFINITION, (var, accum, lr, grad, indices, momentum), attrs)
+        return core.create(
+            ResourceSparseApplyMomentum,
+            scope,
+            (var, accum, lr, grad, indices, momentum),
+            {"use_locking": use_locking, "use_nesterov": use_nesterov},
+            options,
         )
 
     @staticmethod
@@ -146,22 +147,16 @@ def resource_sparse_apply_momentum(
         use_nesterov: Look one step ahead along the updated `accum`, as in Nesterov's method.
             Default: False.
     """
-    scope = core.scope_of(var, accum, lr, grad, indices, momentum)
-    return ResourceSparseApplyMomentum.create(
-        scope,
-        var,
-        accum,
-        lr,
-        grad,
-        indices,
-        momentum,
-        *options,
-        use_locking=use_locking,
-        use_nesterov=use_nesterov,
+    return core.create(
+        ResourceSparseApplyMomentum,
+        None,
+        (var, accum, lr, grad, indices, momentum),
+        {"use_locking": use_locking, "use_nesterov": use_nesterov},
+        options,
     )
 
 
-ResourceSparseApplyMomentum.DEFINITION = _DEFINITION = core.OpDef(
+ResourceSparseApplyMomentum.DEFINITION = core.OpDef(
     PACK,
     "ResourceSparseApplyMomentum",
     class_name="ResourceSparseApplyMomentum",

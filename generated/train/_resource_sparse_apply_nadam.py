@@ -74,27 +74,26 @@ class ResourceSparseApplyNadam(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ResourceSparseApplyNadam.Options.merge(options, {"use_locking": use_locking})
-        return ResourceSparseApplyNadam(
-            scope.apply(
-                _DEFINITION,
-                (
-                    var,
-                    m,
-                    v,
-                    momentum,
-                    next_momentum,
-                    momentum_product,
-                    beta2_power,
-                    lr,
-                    beta1,
-                    beta2,
-                    epsilon,
-                    grad,
-                    indices,
-                ),
-                attrs,
-            )
+        return core.create(
+            ResourceSparseApplyNadam,
+            scope,
+            (
+                var,
+                m,
+                v,
+                momentum,
+                next_momentum,
+                momentum_product,
+                beta2_power,
+                lr,
+                beta1,
+                beta2,
+                epsilon,
+                grad,
+                indices,
+            ),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -180,42 +179,30 @@ def resource_sparse_apply_nadam(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(
-        var,
-        m,
-        v,
-        momentum,
-        next_momentum,
-        momentum_product,
-        beta2_power,
-        lr,
-        beta1,
-        beta2,
-        epsilon,
-        grad,
-        indices,
-    )
-    return ResourceSparseApplyNadam.create(
-        scope,
-        var,
-        m,
-        v,
-        momentum,
-        next_momentum,
-        momentum_product,
-        beta2_power,
-        lr,
-        beta1,
-        beta2,
-        epsilon,
-        grad,
-        indices,
-        *options,
-        use_locking=use_locking,
+    return core.create(
+        ResourceSparseApplyNadam,
+        None,
+        (
+            var,
+            m,
+            v,
+            momentum,
+            next_momentum,
+            momentum_product,
+            beta2_power,
+            lr,
+            beta1,
+            beta2,
+            epsilon,
+            grad,
+            indices,
+        ),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ResourceSparseApplyNadam.DEFINITION = _DEFINITION = core.OpDef(
+ResourceSparseApplyNadam.DEFINITION = core.OpDef(
     PACK,
     "ResourceSparseApplyNadam",
     class_name="ResourceSparseApplyNadam",

@@ -66,11 +66,12 @@ class ResourceSparseApplyProximalAdagrad(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ResourceSparseApplyProximalAdagrad.Options.merge(
-            options, {"use_locking": use_locking}
-        )
-        return ResourceSparseApplyProximalAdagrad(
-            scope.apply(_DEFINITION, (var, accum, lr, l1, l2, grad, indices), attrs)
+        return core.create(
+            ResourceSparseApplyProximalAdagrad,
+            scope,
+            (var, accum, lr, l1, l2, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -140,13 +141,16 @@ def resource_sparse_apply_proximal_adagrad(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, accum, lr, l1, l2, grad, indices)
-    return ResourceSparseApplyProximalAdagrad.create(
-        scope, var, accum, lr, l1, l2, grad, indices, *options, use_locking=use_locking
+    return core.create(
+        ResourceSparseApplyProximalAdagrad,
+        None,
+        (var, accum, lr, l1, l2, grad, indices),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ResourceSparseApplyProximalAdagrad.DEFINITION = _DEFINITION = core.OpDef(
+ResourceSparseApplyProximalAdagrad.DEFINITION = core.OpDef(
     PACK,
     "ResourceSparseApplyProximalAdagrad",
     class_name="ResourceSparseApplyProximalAdagrad",

@@ -56,11 +56,12 @@ class ResourceSparseApplyProximalGradientDescent(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ResourceSparseApplyProximalGradientDescent.Options.merge(
-            options, {"use_locking": use_locking}
-        )
-        return ResourceSparseApplyProximalGradientDescent(
-            scope.apply(_DEFINITION, (var, alpha, l1, l2, grad, indices), attrs)
+        return core.create(
+            ResourceSparseApplyProximalGradientDescent,
+            scope,
+            (var, alpha, l1, l2, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -130,13 +131,16 @@ def resource_sparse_apply_proximal_gradient_descent(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, alpha, l1, l2, grad, indices)
-    return ResourceSparseApplyProximalGradientDescent.create(
-        scope, var, alpha, l1, l2, grad, indices, *options, use_locking=use_locking
+    return core.create(
+        ResourceSparseApplyProximalGradientDescent,
+        None,
+        (var, alpha, l1, l2, grad, indices),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ResourceSparseApplyProximalGradientDescent.DEFINITION = _DEFINITION = core.OpDef(
+ResourceSparseApplyProximalGradientDescent.DEFINITION = core.OpDef(
     PACK,
     "ResourceSparseApplyProximalGradientDescent",
     class_name="ResourceSparseApplyProximalGradientDescent",

@@ -60,11 +60,12 @@ class ResourceSparseApplyRmsProp(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ResourceSparseApplyRmsProp.Options.merge(options, {"use_locking": use_locking})
-        return ResourceSparseApplyRmsProp(
-            scope.apply(
-                _DEFINITION, (var, ms, mom, lr, rho, momentum, epsilon, grad, indices), attrs
-            )
+        return core.create(
+            ResourceSparseApplyRmsProp,
+            scope,
+            (var, ms, mom, lr, rho, momentum, epsilon, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -138,24 +139,16 @@ def resource_sparse_apply_rms_prop(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, ms, mom, lr, rho, momentum, epsilon, grad, indices)
-    return ResourceSparseApplyRmsProp.create(
-        scope,
-        var,
-        ms,
-        mom,
-        lr,
-        rho,
-        momentum,
-        epsilon,
-        grad,
-        indices,
-        *options,
-        use_locking=use_locking,
+    return core.create(
+        ResourceSparseApplyRmsProp,
+        None,
+        (var, ms, mom, lr, rho, momentum, epsilon, grad, indices),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ResourceSparseApplyRmsProp.DEFINITION = _DEFINITION = core.OpDef(
+ResourceSparseApplyRmsProp.DEFINITION = core.OpDef(
     PACK,
     "ResourceSparseApplyRMSProp",
     class_name="ResourceSparseApplyRmsProp",

@@ -56,11 +56,12 @@ class ResourceSparseApplyRowwiseAdagrad(core.RawOp):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = ResourceSparseApplyRowwiseAdagrad.Options.merge(
-            options, {"use_locking": use_locking}
-        )
-        return ResourceSparseApplyRowwiseAdagrad(
-            scope.apply(_DEFINITION, (var, accum, lr, epsilon, grad, indices), attrs)
+        return core.create(
+            ResourceSparseApplyRowwiseAdagrad,
+            scope,
+            (var, accum, lr, epsilon, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -127,13 +128,16 @@ def resource_sparse_apply_rowwise_adagrad(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, accum, lr, epsilon, grad, indices)
-    return ResourceSparseApplyRowwiseAdagrad.create(
-        scope, var, accum, lr, epsilon, grad, indices, *options, use_locking=use_locking
+    return core.create(
+        ResourceSparseApplyRowwiseAdagrad,
+        None,
+        (var, accum, lr, epsilon, grad, indices),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-ResourceSparseApplyRowwiseAdagrad.DEFINITION = _DEFINITION = core.OpDef(
+ResourceSparseApplyRowwiseAdagrad.DEFINITION = core.OpDef(
     PACK,
     "ResourceSparseApplyRowwiseAdagrad",
     class_name="ResourceSparseApplyRowwiseAdagrad",

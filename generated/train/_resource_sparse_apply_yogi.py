@@ -74,15 +74,12 @@ class ResourceSparseApplyYogi(core.RawOp):
             use_nesterov: Look one step ahead along the updated `m`, as in Nesterov's method.
                 Default: False.
         """
-        attrs = ResourceSparseApplyYogi.Options.merge(
-            options, {"use_locking": use_locking, "use_nesterov": use_nesterov}
-        )
-        return ResourceSparseApplyYogi(
-            scope.apply(
-                _DEFINITION,
-                (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad, indices),
-                attrs,
-            )
+        return core.create(
+            ResourceSparseApplyYogi,
+            scope,
+            (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad, indices),
+            {"use_locking": use_locking, "use_nesterov": use_nesterov},
+            options,
         )
 
     @staticmethod
@@ -177,29 +174,16 @@ def resource_sparse_apply_yogi(
         use_nesterov: Look one step ahead along the updated `m`, as in Nesterov's method.
             Default: False.
     """
-    scope = core.scope_of(
-        var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad, indices
-    )
-    return ResourceSparseApplyYogi.create(
-        scope,
-        var,
-        m,
-        v,
-        beta1_power,
-        beta2_power,
-        lr,
-        beta1,
-        beta2,
-        epsilon,
-        grad,
-        indices,
-        *options,
-        use_locking=use_locking,
-        use_nesterov=use_nesterov,
+    return core.create(
+        ResourceSparseApplyYogi,
+        None,
+        (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad, indices),
+        {"use_locking": use_locking, "use_nesterov": use_nesterov},
+        options,
     )
 
 
-ResourceSparseApplyYogi.DEFINITION = _DEFINITION = core.OpDef(
+ResourceSparseApplyYogi.DEFINITION = core.OpDef(
     PACK,
     "ResourceSparseApplyYogi",
     class_name="ResourceSparseApplyYogi",

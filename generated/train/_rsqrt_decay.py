@@ -52,16 +52,18 @@ class RsqrtDecay(core.RawOp, core.Operand[Float32OrFloat64T]):
             start_step: The step from which the schedule counts. Before it, the value is left
                 alone. Default: 0.
         """
-        attrs = RsqrtDecay.Options.merge(
-            options,
+        return core.create(
+            RsqrtDecay,
+            scope,
+            (value, step),
             {
                 "decay_factor": decay_factor,
                 "decay_threshold": decay_threshold,
                 "decay_steps": decay_steps,
                 "start_step": start_step,
             },
+            options,
         )
-        return RsqrtDecay(scope.apply(_DEFINITION, (value, step), attrs))
 
     @staticmethod
     def decay_factor(decay_factor: float) -> RsqrtDecay.Options:
@@ -88,7 +90,7 @@ class RsqrtDecay(core.RawOp, core.Operand[Float32OrFloat64T]):
     @property
     def scheduled(self) -> core.Output[Float32OrFloat64T]:
         """The value for this step."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[Float32OrFloat64T]:
         return self.scheduled
@@ -170,16 +172,17 @@ def rsqrt_decay(
         start_step: The step from which the schedule counts. Before it, the value is left
             alone. Default: 0.
     """
-    scope = core.scope_of(value, step)
-    return RsqrtDecay.create(
-        scope,
-        value,
-        step,
-        *options,
-        decay_factor=decay_factor,
-        decay_threshold=decay_threshold,
-        decay_steps=decay_steps,
-        start_step=start_step,
+    return core.create(
+        RsqrtDecay,
+        None,
+        (value, step),
+        {
+            "decay_factor": decay_factor,
+            "decay_threshold": decay_threshold,
+            "decay_steps": decay_steps,
+            "start_step": start_step,
+        },
+        options,
     )
 
 
@@ -216,7 +219,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"value": "e55029c4f312a7a2"},
 )
 
-RsqrtDecay.DEFINITION = _DEFINITION = core.OpDef(
+RsqrtDecay.DEFINITION = core.OpDef(
     PACK,
     "RsqrtDecay",
     class_name="RsqrtDecay",

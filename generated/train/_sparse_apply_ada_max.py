@@ -65,13 +65,12 @@ class SparseApplyAdaMax(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = SparseApplyAdaMax.Options.merge(options, {"use_locking": use_locking})
-        return SparseApplyAdaMax(
-            scope.apply(
-                _DEFINITION,
-                (var, m, v, beta1_power, lr, beta1, beta2, epsilon, grad, indices),
-                attrs,
-            )
+        return core.create(
+            SparseApplyAdaMax,
+            scope,
+            (var, m, v, beta1_power, lr, beta1, beta2, epsilon, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -84,7 +83,7 @@ class SparseApplyAdaMax(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -156,25 +155,16 @@ def sparse_apply_ada_max(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, m, v, beta1_power, lr, beta1, beta2, epsilon, grad, indices)
-    return SparseApplyAdaMax.create(
-        scope,
-        var,
-        m,
-        v,
-        beta1_power,
-        lr,
-        beta1,
-        beta2,
-        epsilon,
-        grad,
-        indices,
-        *options,
-        use_locking=use_locking,
+    return core.create(
+        SparseApplyAdaMax,
+        None,
+        (var, m, v, beta1_power, lr, beta1, beta2, epsilon, grad, indices),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-SparseApplyAdaMax.DEFINITION = _DEFINITION = core.OpDef(
+SparseApplyAdaMax.DEFINITION = core.OpDef(
     PACK,
     "SparseApplyAdaMax",
     class_name="SparseApplyAdaMax",

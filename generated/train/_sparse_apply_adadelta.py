@@ -62,11 +62,12 @@ class SparseApplyAdadelta(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = SparseApplyAdadelta.Options.merge(options, {"use_locking": use_locking})
-        return SparseApplyAdadelta(
-            scope.apply(
-                _DEFINITION, (var, accum, accum_update, lr, rho, epsilon, grad, indices), attrs
-            )
+        return core.create(
+            SparseApplyAdadelta,
+            scope,
+            (var, accum, accum_update, lr, rho, epsilon, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -79,7 +80,7 @@ class SparseApplyAdadelta(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -148,23 +149,16 @@ def sparse_apply_adadelta(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, accum, accum_update, lr, rho, epsilon, grad, indices)
-    return SparseApplyAdadelta.create(
-        scope,
-        var,
-        accum,
-        accum_update,
-        lr,
-        rho,
-        epsilon,
-        grad,
-        indices,
-        *options,
-        use_locking=use_locking,
+    return core.create(
+        SparseApplyAdadelta,
+        None,
+        (var, accum, accum_update, lr, rho, epsilon, grad, indices),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-SparseApplyAdadelta.DEFINITION = _DEFINITION = core.OpDef(
+SparseApplyAdadelta.DEFINITION = core.OpDef(
     PACK,
     "SparseApplyAdadelta",
     class_name="SparseApplyAdadelta",

@@ -57,11 +57,12 @@ class SparseApplyAdagrad(core.RawOp, core.Operand[FloatT]):
             update_slots: Add the squared gradient to `accum`. If false, `accum` is only read.
                 Default: True.
         """
-        attrs = SparseApplyAdagrad.Options.merge(
-            options, {"use_locking": use_locking, "update_slots": update_slots}
-        )
-        return SparseApplyAdagrad(
-            scope.apply(_DEFINITION, (var, accum, lr, epsilon, grad, indices), attrs)
+        return core.create(
+            SparseApplyAdagrad,
+            scope,
+            (var, accum, lr, epsilon, grad, indices),
+            {"use_locking": use_locking, "update_slots": update_slots},
+            options,
         )
 
     @staticmethod
@@ -79,7 +80,7 @@ class SparseApplyAdagrad(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -149,22 +150,16 @@ def sparse_apply_adagrad(
         update_slots: Add the squared gradient to `accum`. If false, `accum` is only read.
             Default: True.
     """
-    scope = core.scope_of(var, accum, lr, epsilon, grad, indices)
-    return SparseApplyAdagrad.create(
-        scope,
-        var,
-        accum,
-        lr,
-        epsilon,
-        grad,
-        indices,
-        *options,
-        use_locking=use_locking,
-        update_slots=update_slots,
+    return core.create(
+        SparseApplyAdagrad,
+        None,
+        (var, accum, lr, epsilon, grad, indices),
+        {"use_locking": use_locking, "update_slots": update_slots},
+        options,
     )
 
 
-SparseApplyAdagrad.DEFINITION = _DEFINITION = core.OpDef(
+SparseApplyAdagrad.DEFINITION = core.OpDef(
     PACK,
     "SparseApplyAdagradV2",
     class_name="SparseApplyAdagrad",

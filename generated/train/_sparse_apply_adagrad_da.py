@@ -69,23 +69,22 @@ class SparseApplyAdagradDa(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = SparseApplyAdagradDa.Options.merge(options, {"use_locking": use_locking})
-        return SparseApplyAdagradDa(
-            scope.apply(
-                _DEFINITION,
-                (
-                    var,
-                    gradient_accumulator,
-                    gradient_squared_accumulator,
-                    grad,
-                    indices,
-                    lr,
-                    l1,
-                    l2,
-                    global_step,
-                ),
-                attrs,
-            )
+        return core.create(
+            SparseApplyAdagradDa,
+            scope,
+            (
+                var,
+                gradient_accumulator,
+                gradient_squared_accumulator,
+                grad,
+                indices,
+                lr,
+                l1,
+                l2,
+                global_step,
+            ),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -98,7 +97,7 @@ class SparseApplyAdagradDa(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -172,34 +171,26 @@ def sparse_apply_adagrad_da(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(
-        var,
-        gradient_accumulator,
-        gradient_squared_accumulator,
-        grad,
-        indices,
-        lr,
-        l1,
-        l2,
-        global_step,
-    )
-    return SparseApplyAdagradDa.create(
-        scope,
-        var,
-        gradient_accumulator,
-        gradient_squared_accumulator,
-        grad,
-        indices,
-        lr,
-        l1,
-        l2,
-        global_step,
-        *options,
-        use_locking=use_locking,
+    return core.create(
+        SparseApplyAdagradDa,
+        None,
+        (
+            var,
+            gradient_accumulator,
+            gradient_squared_accumulator,
+            grad,
+            indices,
+            lr,
+            l1,
+            l2,
+            global_step,
+        ),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-SparseApplyAdagradDa.DEFINITION = _DEFINITION = core.OpDef(
+SparseApplyAdagradDa.DEFINITION = core.OpDef(
     PACK,
     "SparseApplyAdagradDA",
     class_name="SparseApplyAdagradDa",

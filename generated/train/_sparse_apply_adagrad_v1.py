@@ -57,11 +57,12 @@ class SparseApplyAdagradV1(core.RawOp, core.Operand[FloatT]):
             update_slots: Add the squared gradient to `accum`. If false, `accum` is only read.
                 Default: True.
         """
-        attrs = SparseApplyAdagradV1.Options.merge(
-            options, {"use_locking": use_locking, "update_slots": update_slots}
-        )
-        return SparseApplyAdagradV1(
-            scope.apply(_DEFINITION, (var, accum, lr, grad, indices), attrs)
+        return core.create(
+            SparseApplyAdagradV1,
+            scope,
+            (var, accum, lr, grad, indices),
+            {"use_locking": use_locking, "update_slots": update_slots},
+            options,
         )
 
     @staticmethod
@@ -79,7 +80,7 @@ class SparseApplyAdagradV1(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -146,21 +147,16 @@ def sparse_apply_adagrad_v1(
         update_slots: Add the squared gradient to `accum`. If false, `accum` is only read.
             Default: True.
     """
-    scope = core.scope_of(var, accum, lr, grad, indices)
-    return SparseApplyAdagradV1.create(
-        scope,
-        var,
-        accum,
-        lr,
-        grad,
-        indices,
-        *options,
-        use_locking=use_locking,
-        update_slots=update_slots,
+    return core.create(
+        SparseApplyAdagradV1,
+        None,
+        (var, accum, lr, grad, indices),
+        {"use_locking": use_locking, "update_slots": update_slots},
+        options,
     )
 
 
-SparseApplyAdagradV1.DEFINITION = _DEFINITION = core.OpDef(
+SparseApplyAdagradV1.DEFINITION = core.OpDef(
     PACK,
     "SparseApplyAdagrad",
     class_name="SparseApplyAdagradV1",

@@ -73,15 +73,12 @@ class SparseApplyAdam(core.RawOp, core.Operand[FloatT]):
             use_nesterov: Look one step ahead along the updated `m`, as in Nesterov's method.
                 Default: False.
         """
-        attrs = SparseApplyAdam.Options.merge(
-            options, {"use_locking": use_locking, "use_nesterov": use_nesterov}
-        )
-        return SparseApplyAdam(
-            scope.apply(
-                _DEFINITION,
-                (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad, indices),
-                attrs,
-            )
+        return core.create(
+            SparseApplyAdam,
+            scope,
+            (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad, indices),
+            {"use_locking": use_locking, "use_nesterov": use_nesterov},
+            options,
         )
 
     @staticmethod
@@ -99,7 +96,7 @@ class SparseApplyAdam(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -184,29 +181,16 @@ def sparse_apply_adam(
         use_nesterov: Look one step ahead along the updated `m`, as in Nesterov's method.
             Default: False.
     """
-    scope = core.scope_of(
-        var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad, indices
-    )
-    return SparseApplyAdam.create(
-        scope,
-        var,
-        m,
-        v,
-        beta1_power,
-        beta2_power,
-        lr,
-        beta1,
-        beta2,
-        epsilon,
-        grad,
-        indices,
-        *options,
-        use_locking=use_locking,
-        use_nesterov=use_nesterov,
+    return core.create(
+        SparseApplyAdam,
+        None,
+        (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad, indices),
+        {"use_locking": use_locking, "use_nesterov": use_nesterov},
+        options,
     )
 
 
-SparseApplyAdam.DEFINITION = _DEFINITION = core.OpDef(
+SparseApplyAdam.DEFINITION = core.OpDef(
     PACK,
     "SparseApplyAdam",
     class_name="SparseApplyAdam",

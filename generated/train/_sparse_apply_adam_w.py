@@ -72,26 +72,25 @@ class SparseApplyAdamW(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = SparseApplyAdamW.Options.merge(options, {"use_locking": use_locking})
-        return SparseApplyAdamW(
-            scope.apply(
-                _DEFINITION,
-                (
-                    var,
-                    m,
-                    v,
-                    beta1_power,
-                    beta2_power,
-                    lr,
-                    beta1,
-                    beta2,
-                    epsilon,
-                    weight_decay,
-                    grad,
-                    indices,
-                ),
-                attrs,
-            )
+        return core.create(
+            SparseApplyAdamW,
+            scope,
+            (
+                var,
+                m,
+                v,
+                beta1_power,
+                beta2_power,
+                lr,
+                beta1,
+                beta2,
+                epsilon,
+                weight_decay,
+                grad,
+                indices,
+            ),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -104,7 +103,7 @@ class SparseApplyAdamW(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -182,29 +181,29 @@ def sparse_apply_adam_w(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(
-        var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, weight_decay, grad, indices
-    )
-    return SparseApplyAdamW.create(
-        scope,
-        var,
-        m,
-        v,
-        beta1_power,
-        beta2_power,
-        lr,
-        beta1,
-        beta2,
-        epsilon,
-        weight_decay,
-        grad,
-        indices,
-        *options,
-        use_locking=use_locking,
+    return core.create(
+        SparseApplyAdamW,
+        None,
+        (
+            var,
+            m,
+            v,
+            beta1_power,
+            beta2_power,
+            lr,
+            beta1,
+            beta2,
+            epsilon,
+            weight_decay,
+            grad,
+            indices,
+        ),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-SparseApplyAdamW.DEFINITION = _DEFINITION = core.OpDef(
+SparseApplyAdamW.DEFINITION = core.OpDef(
     PACK,
     "SparseApplyAdamW",
     class_name="SparseApplyAdamW",

@@ -72,26 +72,12 @@ class SparseApplyAdamWithAmsgrad(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = SparseApplyAdamWithAmsgrad.Options.merge(options, {"use_locking": use_locking})
-        return SparseApplyAdamWithAmsgrad(
-            scope.apply(
-                _DEFINITION,
-                (
-                    var,
-                    m,
-                    v,
-                    vhat,
-                    beta1_power,
-                    beta2_power,
-                    lr,
-                    beta1,
-                    beta2,
-                    epsilon,
-                    grad,
-                    indices,
-                ),
-                attrs,
-            )
+        return core.create(
+            SparseApplyAdamWithAmsgrad,
+            scope,
+            (var, m, v, vhat, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -104,7 +90,7 @@ class SparseApplyAdamWithAmsgrad(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -184,29 +170,16 @@ def sparse_apply_adam_with_amsgrad(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(
-        var, m, v, vhat, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad, indices
-    )
-    return SparseApplyAdamWithAmsgrad.create(
-        scope,
-        var,
-        m,
-        v,
-        vhat,
-        beta1_power,
-        beta2_power,
-        lr,
-        beta1,
-        beta2,
-        epsilon,
-        grad,
-        indices,
-        *options,
-        use_locking=use_locking,
+    return core.create(
+        SparseApplyAdamWithAmsgrad,
+        None,
+        (var, m, v, vhat, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad, indices),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-SparseApplyAdamWithAmsgrad.DEFINITION = _DEFINITION = core.OpDef(
+SparseApplyAdamWithAmsgrad.DEFINITION = core.OpDef(
     PACK,
     "SparseApplyAdamWithAmsgrad",
     class_name="SparseApplyAdamWithAmsgrad",

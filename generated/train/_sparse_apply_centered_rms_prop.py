@@ -65,11 +65,12 @@ class SparseApplyCenteredRmsProp(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = SparseApplyCenteredRmsProp.Options.merge(options, {"use_locking": use_locking})
-        return SparseApplyCenteredRmsProp(
-            scope.apply(
-                _DEFINITION, (var, mg, ms, mom, lr, rho, momentum, epsilon, grad, indices), attrs
-            )
+        return core.create(
+            SparseApplyCenteredRmsProp,
+            scope,
+            (var, mg, ms, mom, lr, rho, momentum, epsilon, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -82,7 +83,7 @@ class SparseApplyCenteredRmsProp(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -156,25 +157,16 @@ def sparse_apply_centered_rms_prop(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, mg, ms, mom, lr, rho, momentum, epsilon, grad, indices)
-    return SparseApplyCenteredRmsProp.create(
-        scope,
-        var,
-        mg,
-        ms,
-        mom,
-        lr,
-        rho,
-        momentum,
-        epsilon,
-        grad,
-        indices,
-        *options,
-        use_locking=use_locking,
+    return core.create(
+        SparseApplyCenteredRmsProp,
+        None,
+        (var, mg, ms, mom, lr, rho, momentum, epsilon, grad, indices),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-SparseApplyCenteredRmsProp.DEFINITION = _DEFINITION = core.OpDef(
+SparseApplyCenteredRmsProp.DEFINITION = core.OpDef(
     PACK,
     "SparseApplyCenteredRMSProp",
     class_name="SparseApplyCenteredRmsProp",

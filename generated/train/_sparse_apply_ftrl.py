@@ -88,15 +88,12 @@ class SparseApplyFtrl(core.RawOp, core.Operand[FloatT]):
             multiply_linear_by_lr: Keep `linear` scaled by `lr`, so that nothing is divided by
                 `lr` and it may be zero. Default: False.
         """
-        attrs = SparseApplyFtrl.Options.merge(
-            options, {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr}
-        )
-        return SparseApplyFtrl(
-            scope.apply(
-                _DEFINITION,
-                (var, accum, linear, grad, indices, lr, l1, l2, l2_shrinkage, lr_power),
-                attrs,
-            )
+        return core.create(
+            SparseApplyFtrl,
+            scope,
+            (var, accum, linear, grad, indices, lr, l1, l2, l2_shrinkage, lr_power),
+            {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr},
+            options,
         )
 
     @staticmethod
@@ -116,7 +113,7 @@ class SparseApplyFtrl(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -205,26 +202,16 @@ def sparse_apply_ftrl(
         multiply_linear_by_lr: Keep `linear` scaled by `lr`, so that nothing is divided by
             `lr` and it may be zero. Default: False.
     """
-    scope = core.scope_of(var, accum, linear, grad, indices, lr, l1, l2, l2_shrinkage, lr_power)
-    return SparseApplyFtrl.create(
-        scope,
-        var,
-        accum,
-        linear,
-        grad,
-        indices,
-        lr,
-        l1,
-        l2,
-        l2_shrinkage,
-        lr_power,
-        *options,
-        use_locking=use_locking,
-        multiply_linear_by_lr=multiply_linear_by_lr,
+    return core.create(
+        SparseApplyFtrl,
+        None,
+        (var, accum, linear, grad, indices, lr, l1, l2, l2_shrinkage, lr_power),
+        {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr},
+        options,
     )
 
 
-SparseApplyFtrl.DEFINITION = _DEFINITION = core.OpDef(
+SparseApplyFtrl.DEFINITION = core.OpDef(
     PACK,
     "SparseApplyFtrlV2",
     class_name="SparseApplyFtrl",

@@ -84,13 +84,12 @@ class SparseApplyFtrlV1(core.RawOp, core.Operand[FloatT]):
             multiply_linear_by_lr: Keep `linear` scaled by `lr`, so that nothing is divided by
                 `lr` and it may be zero. Default: False.
         """
-        attrs = SparseApplyFtrlV1.Options.merge(
-            options, {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr}
-        )
-        return SparseApplyFtrlV1(
-            scope.apply(
-                _DEFINITION, (var, accum, linear, grad, indices, lr, l1, l2, lr_power), attrs
-            )
+        return core.create(
+            SparseApplyFtrlV1,
+            scope,
+            (var, accum, linear, grad, indices, lr, l1, l2, lr_power),
+            {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr},
+            options,
         )
 
     @staticmethod
@@ -110,7 +109,7 @@ class SparseApplyFtrlV1(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -195,25 +194,16 @@ def sparse_apply_ftrl_v1(
         multiply_linear_by_lr: Keep `linear` scaled by `lr`, so that nothing is divided by
             `lr` and it may be zero. Default: False.
     """
-    scope = core.scope_of(var, accum, linear, grad, indices, lr, l1, l2, lr_power)
-    return SparseApplyFtrlV1.create(
-        scope,
-        var,
-        accum,
-        linear,
-        grad,
-        indices,
-        lr,
-        l1,
-        l2,
-        lr_power,
-        *options,
-        use_locking=use_locking,
-        multiply_linear_by_lr=multiply_linear_by_lr,
+    return core.create(
+        SparseApplyFtrlV1,
+        None,
+        (var, accum, linear, grad, indices, lr, l1, l2, lr_power),
+        {"use_locking": use_locking, "multiply_linear_by_lr": multiply_linear_by_lr},
+        options,
     )
 
 
-SparseApplyFtrlV1.DEFINITION = _DEFINITION = core.OpDef(
+SparseApplyFtrlV1.DEFINITION = core.OpDef(
     PACK,
     "SparseApplyFtrl",
     class_name="SparseApplyFtrlV1",

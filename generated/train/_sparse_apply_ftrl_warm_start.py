@@ -66,9 +66,12 @@ class SparseApplyFtrlWarmStart(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = SparseApplyFtrlWarmStart.Options.merge(options, {"use_locking": use_locking})
-        return SparseApplyFtrlWarmStart(
-            scope.apply(_DEFINITION, (var, accum, linear, indices, lr, l1, l2, lr_power), attrs)
+        return core.create(
+            SparseApplyFtrlWarmStart,
+            scope,
+            (var, accum, linear, indices, lr, l1, l2, lr_power),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -81,7 +84,7 @@ class SparseApplyFtrlWarmStart(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -149,13 +152,16 @@ def sparse_apply_ftrl_warm_start(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, accum, linear, indices, lr, l1, l2, lr_power)
-    return SparseApplyFtrlWarmStart.create(
-        scope, var, accum, linear, indices, lr, l1, l2, lr_power, *options, use_locking=use_locking
+    return core.create(
+        SparseApplyFtrlWarmStart,
+        None,
+        (var, accum, linear, indices, lr, l1, l2, lr_power),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-SparseApplyFtrlWarmStart.DEFINITION = _DEFINITION = core.OpDef(
+SparseApplyFtrlWarmStart.DEFINITION = core.OpDef(
     PACK,
     "SparseApplyFtrlWarmStart",
     class_name="SparseApplyFtrlWarmStart",

@@ -48,9 +48,12 @@ class SparseApplyGradientDescent(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = SparseApplyGradientDescent.Options.merge(options, {"use_locking": use_locking})
-        return SparseApplyGradientDescent(
-            scope.apply(_DEFINITION, (var, alpha, delta, indices), attrs)
+        return core.create(
+            SparseApplyGradientDescent,
+            scope,
+            (var, alpha, delta, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -63,7 +66,7 @@ class SparseApplyGradientDescent(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -119,13 +122,16 @@ def sparse_apply_gradient_descent(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, alpha, delta, indices)
-    return SparseApplyGradientDescent.create(
-        scope, var, alpha, delta, indices, *options, use_locking=use_locking
+    return core.create(
+        SparseApplyGradientDescent,
+        None,
+        (var, alpha, delta, indices),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-SparseApplyGradientDescent.DEFINITION = _DEFINITION = core.OpDef(
+SparseApplyGradientDescent.DEFINITION = core.OpDef(
     PACK,
     "SparseApplyGradientDescent",
     class_name="SparseApplyGradientDescent",

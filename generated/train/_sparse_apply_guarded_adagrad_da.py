@@ -89,31 +89,27 @@ class SparseApplyGuardedAdagradDa(core.RawOp, core.Operand[FloatT]):
                 missed. Default: False.
             rounding: The relative error of a stored weight, if it is 16-bit. Default: 0.0.
         """
-        attrs = SparseApplyGuardedAdagradDa.Options.merge(
-            options,
+        return core.create(
+            SparseApplyGuardedAdagradDa,
+            scope,
+            (
+                var,
+                gradient_accumulator,
+                gradient_squared_accumulator,
+                grad,
+                indices,
+                lr,
+                l1,
+                l2,
+                global_step,
+            ),
             {
                 "use_locking": use_locking,
                 "warm_start": warm_start,
                 "constant_rate": constant_rate,
                 "rounding": rounding,
             },
-        )
-        return SparseApplyGuardedAdagradDa(
-            scope.apply(
-                _DEFINITION,
-                (
-                    var,
-                    gradient_accumulator,
-                    gradient_squared_accumulator,
-                    grad,
-                    indices,
-                    lr,
-                    l1,
-                    l2,
-                    global_step,
-                ),
-                attrs,
-            )
+            options,
         )
 
     @staticmethod
@@ -144,7 +140,7 @@ class SparseApplyGuardedAdagradDa(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -260,37 +256,31 @@ def sparse_apply_guarded_adagrad_da(
             missed. Default: False.
         rounding: The relative error of a stored weight, if it is 16-bit. Default: 0.0.
     """
-    scope = core.scope_of(
-        var,
-        gradient_accumulator,
-        gradient_squared_accumulator,
-        grad,
-        indices,
-        lr,
-        l1,
-        l2,
-        global_step,
-    )
-    return SparseApplyGuardedAdagradDa.create(
-        scope,
-        var,
-        gradient_accumulator,
-        gradient_squared_accumulator,
-        grad,
-        indices,
-        lr,
-        l1,
-        l2,
-        global_step,
-        *options,
-        use_locking=use_locking,
-        warm_start=warm_start,
-        constant_rate=constant_rate,
-        rounding=rounding,
+    return core.create(
+        SparseApplyGuardedAdagradDa,
+        None,
+        (
+            var,
+            gradient_accumulator,
+            gradient_squared_accumulator,
+            grad,
+            indices,
+            lr,
+            l1,
+            l2,
+            global_step,
+        ),
+        {
+            "use_locking": use_locking,
+            "warm_start": warm_start,
+            "constant_rate": constant_rate,
+            "rounding": rounding,
+        },
+        options,
     )
 
 
-SparseApplyGuardedAdagradDa.DEFINITION = _DEFINITION = core.OpDef(
+SparseApplyGuardedAdagradDa.DEFINITION = core.OpDef(
     PACK,
     "SparseApplyGuardedAdagradDA",
     class_name="SparseApplyGuardedAdagradDa",

@@ -63,13 +63,12 @@ class SparseApplyGuardedCenteredRmsProp(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = SparseApplyGuardedCenteredRmsProp.Options.merge(
-            options, {"use_locking": use_locking}
-        )
-        return SparseApplyGuardedCenteredRmsProp(
-            scope.apply(
-                _DEFINITION, (var, mg, ms, mom, lr, rho, momentum, epsilon, grad, indices), attrs
-            )
+        return core.create(
+            SparseApplyGuardedCenteredRmsProp,
+            scope,
+            (var, mg, ms, mom, lr, rho, momentum, epsilon, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -82,7 +81,7 @@ class SparseApplyGuardedCenteredRmsProp(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -157,25 +156,16 @@ def sparse_apply_guarded_centered_rms_prop(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, mg, ms, mom, lr, rho, momentum, epsilon, grad, indices)
-    return SparseApplyGuardedCenteredRmsProp.create(
-        scope,
-        var,
-        mg,
-        ms,
-        mom,
-        lr,
-        rho,
-        momentum,
-        epsilon,
-        grad,
-        indices,
-        *options,
-        use_locking=use_locking,
+    return core.create(
+        SparseApplyGuardedCenteredRmsProp,
+        None,
+        (var, mg, ms, mom, lr, rho, momentum, epsilon, grad, indices),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-SparseApplyGuardedCenteredRmsProp.DEFINITION = _DEFINITION = core.OpDef(
+SparseApplyGuardedCenteredRmsProp.DEFINITION = core.OpDef(
     PACK,
     "SparseApplyGuardedCenteredRMSProp",
     class_name="SparseApplyGuardedCenteredRmsProp",

@@ -107,21 +107,17 @@ class SparseApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
                 `linear` solves for continues from that, so small steps add up in a 16-bit
                 weight. Leave it 0 if `lr` changes. Default: 0.0.
         """
-        attrs = SparseApplyGuardedFtrl.Options.merge(
-            options,
+        return core.create(
+            SparseApplyGuardedFtrl,
+            scope,
+            (var, accum, linear, grad, indices, lr, l1, l2, l2_shrinkage, lr_power),
             {
                 "use_locking": use_locking,
                 "warm_start": warm_start,
                 "multiply_linear_by_lr": multiply_linear_by_lr,
                 "rounding": rounding,
             },
-        )
-        return SparseApplyGuardedFtrl(
-            scope.apply(
-                _DEFINITION,
-                (var, accum, linear, grad, indices, lr, l1, l2, l2_shrinkage, lr_power),
-                attrs,
-            )
+            options,
         )
 
     @staticmethod
@@ -152,7 +148,7 @@ class SparseApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -270,28 +266,21 @@ def sparse_apply_guarded_ftrl(
             `linear` solves for continues from that, so small steps add up in a 16-bit
             weight. Leave it 0 if `lr` changes. Default: 0.0.
     """
-    scope = core.scope_of(var, accum, linear, grad, indices, lr, l1, l2, l2_shrinkage, lr_power)
-    return SparseApplyGuardedFtrl.create(
-        scope,
-        var,
-        accum,
-        linear,
-        grad,
-        indices,
-        lr,
-        l1,
-        l2,
-        l2_shrinkage,
-        lr_power,
-        *options,
-        use_locking=use_locking,
-        warm_start=warm_start,
-        multiply_linear_by_lr=multiply_linear_by_lr,
-        rounding=rounding,
+    return core.create(
+        SparseApplyGuardedFtrl,
+        None,
+        (var, accum, linear, grad, indices, lr, l1, l2, l2_shrinkage, lr_power),
+        {
+            "use_locking": use_locking,
+            "warm_start": warm_start,
+            "multiply_linear_by_lr": multiply_linear_by_lr,
+            "rounding": rounding,
+        },
+        options,
     )
 
 
-SparseApplyGuardedFtrl.DEFINITION = _DEFINITION = core.OpDef(
+SparseApplyGuardedFtrl.DEFINITION = core.OpDef(
     PACK,
     "SparseApplyGuardedFtrl",
     class_name="SparseApplyGuardedFtrl",

@@ -62,9 +62,12 @@ class SparseApplyLion(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = SparseApplyLion.Options.merge(options, {"use_locking": use_locking})
-        return SparseApplyLion(
-            scope.apply(_DEFINITION, (var, m, grad, indices, lr, beta1, beta2), attrs)
+        return core.create(
+            SparseApplyLion,
+            scope,
+            (var, m, grad, indices, lr, beta1, beta2),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -77,7 +80,7 @@ class SparseApplyLion(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -140,13 +143,16 @@ def sparse_apply_lion(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, m, grad, indices, lr, beta1, beta2)
-    return SparseApplyLion.create(
-        scope, var, m, grad, indices, lr, beta1, beta2, *options, use_locking=use_locking
+    return core.create(
+        SparseApplyLion,
+        None,
+        (var, m, grad, indices, lr, beta1, beta2),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-SparseApplyLion.DEFINITION = _DEFINITION = core.OpDef(
+SparseApplyLion.DEFINITION = core.OpDef(
     PACK,
     "SparseApplyLion",
     class_name="SparseApplyLion",

@@ -58,11 +58,12 @@ class SparseApplyMomentum(core.RawOp, core.Operand[FloatT]):
             use_nesterov: Look one step ahead along the updated `accum`, as in Nesterov's method.
                 Default: False.
         """
-        attrs = SparseApplyMomentum.Options.merge(
-            options, {"use_locking": use_locking, "use_nesterov": use_nesterov}
-        )
-        return SparseApplyMomentum(
-            scope.apply(_DEFINITION, (var, accum, lr, grad, indices, momentum), attrs)
+        return core.create(
+            SparseApplyMomentum,
+            scope,
+            (var, accum, lr, grad, indices, momentum),
+            {"use_locking": use_locking, "use_nesterov": use_nesterov},
+            options,
         )
 
     @staticmethod
@@ -82,7 +83,7 @@ class SparseApplyMomentum(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -154,22 +155,16 @@ def sparse_apply_momentum(
         use_nesterov: Look one step ahead along the updated `accum`, as in Nesterov's method.
             Default: False.
     """
-    scope = core.scope_of(var, accum, lr, grad, indices, momentum)
-    return SparseApplyMomentum.create(
-        scope,
-        var,
-        accum,
-        lr,
-        grad,
-        indices,
-        momentum,
-        *options,
-        use_locking=use_locking,
-        use_nesterov=use_nesterov,
+    return core.create(
+        SparseApplyMomentum,
+        None,
+        (var, accum, lr, grad, indices, momentum),
+        {"use_locking": use_locking, "use_nesterov": use_nesterov},
+        options,
     )
 
 
-SparseApplyMomentum.DEFINITION = _DEFINITION = core.OpDef(
+SparseApplyMomentum.DEFINITION = core.OpDef(
     PACK,
     "SparseApplyMomentum",
     class_name="SparseApplyMomentum",

@@ -74,27 +74,26 @@ class SparseApplyNadam(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = SparseApplyNadam.Options.merge(options, {"use_locking": use_locking})
-        return SparseApplyNadam(
-            scope.apply(
-                _DEFINITION,
-                (
-                    var,
-                    m,
-                    v,
-                    momentum,
-                    next_momentum,
-                    momentum_product,
-                    beta2_power,
-                    lr,
-                    beta1,
-                    beta2,
-                    epsilon,
-                    grad,
-                    indices,
-                ),
-                attrs,
-            )
+        return core.create(
+            SparseApplyNadam,
+            scope,
+            (
+                var,
+                m,
+                v,
+                momentum,
+                next_momentum,
+                momentum_product,
+                beta2_power,
+                lr,
+                beta1,
+                beta2,
+                epsilon,
+                grad,
+                indices,
+            ),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -107,7 +106,7 @@ class SparseApplyNadam(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -188,42 +187,30 @@ def sparse_apply_nadam(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(
-        var,
-        m,
-        v,
-        momentum,
-        next_momentum,
-        momentum_product,
-        beta2_power,
-        lr,
-        beta1,
-        beta2,
-        epsilon,
-        grad,
-        indices,
-    )
-    return SparseApplyNadam.create(
-        scope,
-        var,
-        m,
-        v,
-        momentum,
-        next_momentum,
-        momentum_product,
-        beta2_power,
-        lr,
-        beta1,
-        beta2,
-        epsilon,
-        grad,
-        indices,
-        *options,
-        use_locking=use_locking,
+    return core.create(
+        SparseApplyNadam,
+        None,
+        (
+            var,
+            m,
+            v,
+            momentum,
+            next_momentum,
+            momentum_product,
+            beta2_power,
+            lr,
+            beta1,
+            beta2,
+            epsilon,
+            grad,
+            indices,
+        ),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-SparseApplyNadam.DEFINITION = _DEFINITION = core.OpDef(
+SparseApplyNadam.DEFINITION = core.OpDef(
     PACK,
     "SparseApplyNadam",
     class_name="SparseApplyNadam",

@@ -66,9 +66,12 @@ class SparseApplyProximalAdagrad(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = SparseApplyProximalAdagrad.Options.merge(options, {"use_locking": use_locking})
-        return SparseApplyProximalAdagrad(
-            scope.apply(_DEFINITION, (var, accum, lr, l1, l2, grad, indices), attrs)
+        return core.create(
+            SparseApplyProximalAdagrad,
+            scope,
+            (var, accum, lr, l1, l2, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -81,7 +84,7 @@ class SparseApplyProximalAdagrad(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -146,13 +149,16 @@ def sparse_apply_proximal_adagrad(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, accum, lr, l1, l2, grad, indices)
-    return SparseApplyProximalAdagrad.create(
-        scope, var, accum, lr, l1, l2, grad, indices, *options, use_locking=use_locking
+    return core.create(
+        SparseApplyProximalAdagrad,
+        None,
+        (var, accum, lr, l1, l2, grad, indices),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-SparseApplyProximalAdagrad.DEFINITION = _DEFINITION = core.OpDef(
+SparseApplyProximalAdagrad.DEFINITION = core.OpDef(
     PACK,
     "SparseApplyProximalAdagrad",
     class_name="SparseApplyProximalAdagrad",

@@ -56,11 +56,12 @@ class SparseApplyProximalGradientDescent(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = SparseApplyProximalGradientDescent.Options.merge(
-            options, {"use_locking": use_locking}
-        )
-        return SparseApplyProximalGradientDescent(
-            scope.apply(_DEFINITION, (var, alpha, l1, l2, grad, indices), attrs)
+        return core.create(
+            SparseApplyProximalGradientDescent,
+            scope,
+            (var, alpha, l1, l2, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -73,7 +74,7 @@ class SparseApplyProximalGradientDescent(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -136,13 +137,16 @@ def sparse_apply_proximal_gradient_descent(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, alpha, l1, l2, grad, indices)
-    return SparseApplyProximalGradientDescent.create(
-        scope, var, alpha, l1, l2, grad, indices, *options, use_locking=use_locking
+    return core.create(
+        SparseApplyProximalGradientDescent,
+        None,
+        (var, alpha, l1, l2, grad, indices),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-SparseApplyProximalGradientDescent.DEFINITION = _DEFINITION = core.OpDef(
+SparseApplyProximalGradientDescent.DEFINITION = core.OpDef(
     PACK,
     "SparseApplyProximalGradientDescent",
     class_name="SparseApplyProximalGradientDescent",

@@ -60,11 +60,12 @@ class SparseApplyRmsProp(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = SparseApplyRmsProp.Options.merge(options, {"use_locking": use_locking})
-        return SparseApplyRmsProp(
-            scope.apply(
-                _DEFINITION, (var, ms, mom, lr, rho, momentum, epsilon, grad, indices), attrs
-            )
+        return core.create(
+            SparseApplyRmsProp,
+            scope,
+            (var, ms, mom, lr, rho, momentum, epsilon, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -77,7 +78,7 @@ class SparseApplyRmsProp(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -146,24 +147,16 @@ def sparse_apply_rms_prop(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, ms, mom, lr, rho, momentum, epsilon, grad, indices)
-    return SparseApplyRmsProp.create(
-        scope,
-        var,
-        ms,
-        mom,
-        lr,
-        rho,
-        momentum,
-        epsilon,
-        grad,
-        indices,
-        *options,
-        use_locking=use_locking,
+    return core.create(
+        SparseApplyRmsProp,
+        None,
+        (var, ms, mom, lr, rho, momentum, epsilon, grad, indices),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-SparseApplyRmsProp.DEFINITION = _DEFINITION = core.OpDef(
+SparseApplyRmsProp.DEFINITION = core.OpDef(
     PACK,
     "SparseApplyRMSProp",
     class_name="SparseApplyRmsProp",

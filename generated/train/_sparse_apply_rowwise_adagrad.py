@@ -56,9 +56,12 @@ class SparseApplyRowwiseAdagrad(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = SparseApplyRowwiseAdagrad.Options.merge(options, {"use_locking": use_locking})
-        return SparseApplyRowwiseAdagrad(
-            scope.apply(_DEFINITION, (var, accum, lr, epsilon, grad, indices), attrs)
+        return core.create(
+            SparseApplyRowwiseAdagrad,
+            scope,
+            (var, accum, lr, epsilon, grad, indices),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -71,7 +74,7 @@ class SparseApplyRowwiseAdagrad(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -133,13 +136,16 @@ def sparse_apply_rowwise_adagrad(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, accum, lr, epsilon, grad, indices)
-    return SparseApplyRowwiseAdagrad.create(
-        scope, var, accum, lr, epsilon, grad, indices, *options, use_locking=use_locking
+    return core.create(
+        SparseApplyRowwiseAdagrad,
+        None,
+        (var, accum, lr, epsilon, grad, indices),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-SparseApplyRowwiseAdagrad.DEFINITION = _DEFINITION = core.OpDef(
+SparseApplyRowwiseAdagrad.DEFINITION = core.OpDef(
     PACK,
     "SparseApplyRowwiseAdagrad",
     class_name="SparseApplyRowwiseAdagrad",

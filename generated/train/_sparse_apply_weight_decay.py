@@ -48,9 +48,12 @@ class SparseApplyWeightDecay(core.RawOp, core.Operand[FloatT]):
             use_locking: Whether to hold the lock of every updated buffer during the call, so
                 that concurrent updates that also lock cannot interleave. Default: False.
         """
-        attrs = SparseApplyWeightDecay.Options.merge(options, {"use_locking": use_locking})
-        return SparseApplyWeightDecay(
-            scope.apply(_DEFINITION, (var, indices, lr, weight_decay), attrs)
+        return core.create(
+            SparseApplyWeightDecay,
+            scope,
+            (var, indices, lr, weight_decay),
+            {"use_locking": use_locking},
+            options,
         )
 
     @staticmethod
@@ -63,7 +66,7 @@ class SparseApplyWeightDecay(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -119,13 +122,16 @@ def sparse_apply_weight_decay(
         use_locking: Whether to hold the lock of every updated buffer during the call, so
             that concurrent updates that also lock cannot interleave. Default: False.
     """
-    scope = core.scope_of(var, indices, lr, weight_decay)
-    return SparseApplyWeightDecay.create(
-        scope, var, indices, lr, weight_decay, *options, use_locking=use_locking
+    return core.create(
+        SparseApplyWeightDecay,
+        None,
+        (var, indices, lr, weight_decay),
+        {"use_locking": use_locking},
+        options,
     )
 
 
-SparseApplyWeightDecay.DEFINITION = _DEFINITION = core.OpDef(
+SparseApplyWeightDecay.DEFINITION = core.OpDef(
     PACK,
     "SparseApplyWeightDecay",
     class_name="SparseApplyWeightDecay",

@@ -74,15 +74,12 @@ class SparseApplyYogi(core.RawOp, core.Operand[FloatT]):
             use_nesterov: Look one step ahead along the updated `m`, as in Nesterov's method.
                 Default: False.
         """
-        attrs = SparseApplyYogi.Options.merge(
-            options, {"use_locking": use_locking, "use_nesterov": use_nesterov}
-        )
-        return SparseApplyYogi(
-            scope.apply(
-                _DEFINITION,
-                (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad, indices),
-                attrs,
-            )
+        return core.create(
+            SparseApplyYogi,
+            scope,
+            (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad, indices),
+            {"use_locking": use_locking, "use_nesterov": use_nesterov},
+            options,
         )
 
     @staticmethod
@@ -100,7 +97,7 @@ class SparseApplyYogi(core.RawOp, core.Operand[FloatT]):
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[FloatT]:
         return self.out
@@ -185,29 +182,16 @@ def sparse_apply_yogi(
         use_nesterov: Look one step ahead along the updated `m`, as in Nesterov's method.
             Default: False.
     """
-    scope = core.scope_of(
-        var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad, indices
-    )
-    return SparseApplyYogi.create(
-        scope,
-        var,
-        m,
-        v,
-        beta1_power,
-        beta2_power,
-        lr,
-        beta1,
-        beta2,
-        epsilon,
-        grad,
-        indices,
-        *options,
-        use_locking=use_locking,
-        use_nesterov=use_nesterov,
+    return core.create(
+        SparseApplyYogi,
+        None,
+        (var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad, indices),
+        {"use_locking": use_locking, "use_nesterov": use_nesterov},
+        options,
     )
 
 
-SparseApplyYogi.DEFINITION = _DEFINITION = core.OpDef(
+SparseApplyYogi.DEFINITION = core.OpDef(
     PACK,
     "SparseApplyYogi",
     class_name="SparseApplyYogi",

@@ -29,12 +29,12 @@ class SquaredNorm(core.RawOp, core.Operand[np.float64]):
         Args:
             x: The tensor to measure.
         """
-        return SquaredNorm(scope.apply(_DEFINITION, (x,), {}))
+        return core.create(SquaredNorm, scope, (x,), {})
 
     @property
     def squared_norm(self) -> core.Output[np.float64]:
         """The square of its Euclidean norm."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[np.float64]:
         return self.squared_norm
@@ -55,8 +55,7 @@ def squared_norm(x: core.TensorLike[FloatT]) -> SquaredNorm:
     Args:
         x: The tensor to measure.
     """
-    scope = core.scope_of(x)
-    return SquaredNorm.create(scope, x)
+    return core.create(SquaredNorm, None, (x,), {})
 
 
 def _gradient_of_x(op: core.Backward) -> object:
@@ -65,7 +64,7 @@ def _gradient_of_x(op: core.Backward) -> object:
     )
 
 
-SquaredNorm.DEFINITION = _DEFINITION = core.OpDef(
+SquaredNorm.DEFINITION = core.OpDef(
     PACK,
     "SquaredNorm",
     class_name="SquaredNorm",

@@ -73,31 +73,27 @@ class TuneYellowFin(core.RawOp, core.Operand[np.float64]):
             sparsity_debias: Correct the estimates for the share of elements that are zero.
                 Default: True.
         """
-        attrs = TuneYellowFin.Options.merge(
-            options,
+        return core.create(
+            TuneYellowFin,
+            scope,
+            (
+                lr,
+                momentum,
+                step,
+                window,
+                averages,
+                squared_norm,
+                average_squared_norm,
+                nonzeros,
+                beta,
+            ),
             {
+                "size": size,
                 "use_locking": use_locking,
                 "zero_debias": zero_debias,
                 "sparsity_debias": sparsity_debias,
             },
-        )
-        attrs = {"size": size, **attrs}
-        return TuneYellowFin(
-            scope.apply(
-                _DEFINITION,
-                (
-                    lr,
-                    momentum,
-                    step,
-                    window,
-                    averages,
-                    squared_norm,
-                    average_squared_norm,
-                    nonzeros,
-                    beta,
-                ),
-                attrs,
-            )
+            options,
         )
 
     @staticmethod
@@ -120,7 +116,7 @@ class TuneYellowFin(core.RawOp, core.Operand[np.float64]):
     @property
     def out(self) -> core.Output[np.float64]:
         """`lr` itself, after the update."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[np.float64]:
         return self.out
@@ -221,29 +217,21 @@ def tune_yellow_fin(
         sparsity_debias: Correct the estimates for the share of elements that are zero.
             Default: True.
     """
-    scope = core.scope_of(
-        lr, momentum, step, window, averages, squared_norm, average_squared_norm, nonzeros, beta
-    )
-    return TuneYellowFin.create(
-        scope,
-        lr,
-        momentum,
-        step,
-        window,
-        averages,
-        squared_norm,
-        average_squared_norm,
-        nonzeros,
-        beta,
-        size,
-        *options,
-        use_locking=use_locking,
-        zero_debias=zero_debias,
-        sparsity_debias=sparsity_debias,
+    return core.create(
+        TuneYellowFin,
+        None,
+        (lr, momentum, step, window, averages, squared_norm, average_squared_norm, nonzeros, beta),
+        {
+            "size": size,
+            "use_locking": use_locking,
+            "zero_debias": zero_debias,
+            "sparsity_debias": sparsity_debias,
+        },
+        options,
     )
 
 
-TuneYellowFin.DEFINITION = _DEFINITION = core.OpDef(
+TuneYellowFin.DEFINITION = core.OpDef(
     PACK,
     "TuneYellowFin",
     class_name="TuneYellowFin",

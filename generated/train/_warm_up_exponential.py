@@ -46,9 +46,13 @@ class WarmUpExponential(core.RawOp, core.Operand[Float32OrFloat64T]):
             *options: Applied left to right, and before the keywords below.
             warm_up_factor: The factor at step 0. Default: 0.01.
         """
-        attrs = WarmUpExponential.Options.merge(options, {"warm_up_factor": warm_up_factor})
-        attrs = {"warm_up_steps": warm_up_steps, **attrs}
-        return WarmUpExponential(scope.apply(_DEFINITION, (value, step), attrs))
+        return core.create(
+            WarmUpExponential,
+            scope,
+            (value, step),
+            {"warm_up_steps": warm_up_steps, "warm_up_factor": warm_up_factor},
+            options,
+        )
 
     @staticmethod
     def warm_up_factor(warm_up_factor: float) -> WarmUpExponential.Options:
@@ -58,7 +62,7 @@ class WarmUpExponential(core.RawOp, core.Operand[Float32OrFloat64T]):
     @property
     def scheduled(self) -> core.Output[Float32OrFloat64T]:
         """The value for this step."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[Float32OrFloat64T]:
         return self.scheduled
@@ -106,9 +110,12 @@ def warm_up_exponential(
         *options: Applied left to right, and before the keywords below.
         warm_up_factor: The factor at step 0. Default: 0.01.
     """
-    scope = core.scope_of(value, step)
-    return WarmUpExponential.create(
-        scope, value, step, warm_up_steps, *options, warm_up_factor=warm_up_factor
+    return core.create(
+        WarmUpExponential,
+        None,
+        (value, step),
+        {"warm_up_steps": warm_up_steps, "warm_up_factor": warm_up_factor},
+        options,
     )
 
 
@@ -143,7 +150,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"value": "45a9a53db652a8e3"},
 )
 
-WarmUpExponential.DEFINITION = _DEFINITION = core.OpDef(
+WarmUpExponential.DEFINITION = core.OpDef(
     PACK,
     "WarmUpExponential",
     class_name="WarmUpExponential",

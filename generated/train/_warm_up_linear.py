@@ -45,9 +45,13 @@ class WarmUpLinear(core.RawOp, core.Operand[Float32OrFloat64T]):
             *options: Applied left to right, and before the keywords below.
             warm_up_offset: The factor at step 0. Default: 0.35.
         """
-        attrs = WarmUpLinear.Options.merge(options, {"warm_up_offset": warm_up_offset})
-        attrs = {"warm_up_steps": warm_up_steps, **attrs}
-        return WarmUpLinear(scope.apply(_DEFINITION, (value, step), attrs))
+        return core.create(
+            WarmUpLinear,
+            scope,
+            (value, step),
+            {"warm_up_steps": warm_up_steps, "warm_up_offset": warm_up_offset},
+            options,
+        )
 
     @staticmethod
     def warm_up_offset(warm_up_offset: float) -> WarmUpLinear.Options:
@@ -57,7 +61,7 @@ class WarmUpLinear(core.RawOp, core.Operand[Float32OrFloat64T]):
     @property
     def scheduled(self) -> core.Output[Float32OrFloat64T]:
         """The value for this step."""
-        return self.operation.output(0)
+        return core.Output(self._operation, 0)
 
     def as_output(self) -> core.Output[Float32OrFloat64T]:
         return self.scheduled
@@ -105,9 +109,12 @@ def warm_up_linear(
         *options: Applied left to right, and before the keywords below.
         warm_up_offset: The factor at step 0. Default: 0.35.
     """
-    scope = core.scope_of(value, step)
-    return WarmUpLinear.create(
-        scope, value, step, warm_up_steps, *options, warm_up_offset=warm_up_offset
+    return core.create(
+        WarmUpLinear,
+        None,
+        (value, step),
+        {"warm_up_steps": warm_up_steps, "warm_up_offset": warm_up_offset},
+        options,
     )
 
 
@@ -142,7 +149,7 @@ _BACKWARD = core.BackwardKernel(
     maths={"value": "7b0e8920821e344f"},
 )
 
-WarmUpLinear.DEFINITION = _DEFINITION = core.OpDef(
+WarmUpLinear.DEFINITION = core.OpDef(
     PACK,
     "WarmUpLinear",
     class_name="WarmUpLinear",

@@ -43,8 +43,7 @@ class Call:
     function: str
     parameters: tuple[str, ...]
     returns: str  # with {cls} for the class, as in the parameter `*options`
-    arguments: tuple[str, ...]
-    operands: tuple[str, ...]
+    arguments: str  # of `core.create`, after the scope
     doc: str
     variables: tuple[TypeVariable, ...]
 
@@ -66,8 +65,6 @@ class ClassView:
     doc: str
     call: Call
     has_function: bool
-    inputs: str
-    required_attrs: tuple[tuple[str, str], ...]
     options: tuple[Option, ...]
     outputs: tuple[Member, ...]
     is_operand: bool
@@ -110,8 +107,6 @@ def class_view(op: Op, family: Family, unit: Unit) -> ClassView:
         doc=_class_doc(op),
         call=_call(op, types),
         has_function=op.has_function,
-        inputs=literal(tuple(map(_passed, signature.inputs))),
-        required_attrs=tuple((attr.name, parameter_name(op, attr)) for attr in signature.required),
         options=options,
         outputs=outputs,
         is_operand=is_operand,
@@ -178,7 +173,7 @@ def _outputs(op: Op, types: Annotations) -> tuple[Member, ...]:
     has_lists = any(arg.length_attr for arg in op.signature.outputs)
     members = []
     for position, arg in enumerate(op.signature.outputs):
-        value = f"self.operation.output({position})"
+        value = f"core.Output(self._operation, {position})"
         if has_lists:
             value = f'self._output{"_list" if arg.length_attr else ""}("{arg.name}")'
         doc = docstring(fill(arg.doc, 8)) if arg.doc else ""
@@ -234,22 +229,22 @@ def _call(op: Op, types: Annotations) -> Call:
             required = " = core.REQUIRED"
         else:
             parameters.append(f"{name}: {annotation}{required}")
-    arguments = [name for name, _, _ in given]
+    attrs = {attr.name: Source(parameter_name(op, attr)) for attr in signature.required}
+    attrs |= {attr.name: Source(attr.name) for attr in signature.options}
+    arguments = [literal(tuple(map(_passed, signature.inputs))), literal(attrs)]
     docs = [(name, doc) for name, _, doc in given]
     if signature.options:
         parameters.append("*options: {cls}.Options")
-        arguments.append("*options")
+        arguments.append("options")
         docs.append(("*options", "Applied left to right, and before the keywords below."))
     for attr in signature.options:
         parameters.append(f"{attr.name}: {types.given_attr(attr)} | None = None")
-        arguments.append(f"{attr.name}={attr.name}")
         docs.append((attr.name, prose.attr_doc(attr)))
     return Call(
         op.function_name,
         tuple(parameters),
         _applied("{cls}", types.parameters(signature.outputs)),
-        tuple(arguments),
-        tuple(arg.name for arg in signature.inputs),
+        ", ".join(arguments),
         docstring(fill(op.summary, 8), fill(prose.form_note(op), 8), section("Args", docs, 8)),
         tuple(types.variables.values()),
     )

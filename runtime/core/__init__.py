@@ -8,7 +8,7 @@ from . import forking, pickling  # noqa: F401 (each registers a hook)
 from .aliases import BoolLike, DTypeLike, IntLike, RefLike, ShapeLike, StringLike, TensorLike
 from .calls import get_num_threads, set_num_threads
 from .dtypes import BFloat16
-from .eager import EagerSession, scope_of
+from .eager import EagerSession, create, scope_of
 from .errors import (
     FailedPreconditionError,
     InvalidArgumentError,
@@ -111,6 +111,7 @@ __all__ = [
     "Unpackable",
     "Variable",
     "cached_property",
+    "create",
     "get_num_threads",
     "lazy_exports",
     "op_class",

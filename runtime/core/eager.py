@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, Self
+from reprlib import repr as brief
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from .binding import Tensor, bind, takes_reference
-from .calls import remember, run_known, run_op
+from .binding import Binding, Tensor, bind, takes_reference
+from .calls import remember, run_op
 from .collection import Element
 from .conversion import frozen, new_storage
 from .diversion import active_tracer, recording
 from .dtypes import Array
-from .eager_operation import BorrowedRead, EagerOperation, RecordedOperation, end_lease, leases
-from .errors import FailedPreconditionError, InvalidArgumentError
+from .eager_operation import BorrowedRead, EagerOperation, lineage_of
+from .errors import FailedPreconditionError, InvalidArgumentError, InvalidDataTypeError
+from .fast_path import accelerated, bind_objects, run_known
 from .intrinsics import constant_of, handle_of, variable_shape
 from .op_def import OpDef
 from .operand import (
@@ -27,12 +29,17 @@ from .operand import (
     Output,
     Scope,
     entered_scopes,
+    env_of,
+    next_sequence,
 )
 from .operation import intrinsic_kind, map_tensors, spans
+from .raw_op import OpOptions, RawOp
 from .shape_rules import Shape, TensorInfo
 from .steps import StepGate
+from .variable import Variable
+from .versions import Version, lent, lent_version
 
-_Ran = tuple[Mapping[str, Any], tuple[Array, ...]]  # all the attributes, and the outputs
+_Wrapper = TypeVar("_Wrapper", bound=RawOp)
 
 
 class EagerSession(ExecutionEnvironment):
@@ -95,12 +102,10 @@ class EagerSession(ExecutionEnvironment):
         if self._is_closed or self in recording.get():
             return self._apply_recorded(scope, op_def, inputs, attrs)
         if op_def.is_update:
-            complete, values = self._update(op_def, inputs, attrs)
-        else:
-            complete, values = run_known(op_def, inputs, attrs, self) or self._run(
-                op_def, inputs, attrs
-            )
-        return EagerOperation(scope, op_def, complete, values, inputs)
+            return self._update(scope, op_def, inputs, attrs)
+        return run_known(scope, op_def, inputs, attrs, False) or self._run(
+            scope, op_def, inputs, attrs
+        )
 
     def _apply_recorded(
         self, scope: Scope, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
@@ -108,50 +113,69 @@ class EagerSession(ExecutionEnvironment):
         self._check_open()
         if (tracer := active_tracer.get()) is not None:
             return tracer.apply(scope, op_def, inputs, attrs)
-        binding = bind(self, op_def, inputs, attrs)
+        if not op_def.is_update and (known := run_known(scope, op_def, inputs, attrs, True)):
+            operation: EagerOperation = known
+            operation._inputs = tuple(map(self._record_input, known._inputs))
+            operation._sequence = next_sequence()  # after those inputs'
+            return operation
+        # Before it runs, since an update may change what it reads.
         recorded = tuple(
             self._record_input(tensor, takes_reference(op_def, arg))
-            for arg, tensor in binding.tensors(op_def)
+            for arg, tensor in bind(self, op_def, inputs, attrs).tensors(op_def)
         )
-        if op_def.is_update:
-            complete, values = self._update(op_def, inputs, attrs)
-        else:
-            complete, values = run_known(op_def, inputs, attrs, self) or self._run(
-                op_def, inputs, attrs
-            )
-        return RecordedOperation(scope, op_def, complete, values, recorded, inputs)
+        operation = (self._update if op_def.is_update else self._run)(scope, op_def, inputs, attrs)
+        operation._inputs = recorded
+        return operation
 
-    def _record_input(self, tensor: Tensor, is_state: bool) -> Output[Any]:
+    def _record_input(self, tensor: Operand[Any] | Array, is_state: bool = False) -> Output[Any]:
         scope = self._base_scope
-        if isinstance(tensor, Output):
-            is_read = tensor.is_reference and not is_state
-            return BorrowedRead(scope, tensor).output(0) if is_read else tensor
+        if not isinstance(tensor, np.ndarray):
+            output = tensor.as_output()
+            is_read = output.is_reference and not is_state
+            return Output(BorrowedRead(scope, output), 0) if is_read else output
         if is_state:
-            return EagerOperation(scope, *handle_of(tensor), (tensor,)).output(0)
+            return Output(EagerOperation(scope, *handle_of(tensor), (tensor,)), 0)
         value = frozen(tensor.copy())  # the caller may refill the array before it is used
-        return EagerOperation(scope, *constant_of(value), (value,)).output(0)
+        return Output(EagerOperation(scope, *constant_of(value), (value,)), 0)
 
-    def _update(self, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> _Ran:
+    def _update(
+        self, scope: Scope, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
+    ) -> EagerOperation:
         with self._gate.step():
-            ran = run_known(op_def, inputs, attrs, self) or self._run(op_def, inputs, attrs)
-        if leases:
-            _end_leases(op_def, inputs)
-        return ran
+            operation: EagerOperation = run_known(scope, op_def, inputs, attrs, False) or self._run(
+                scope, op_def, inputs, attrs
+            )
+        for position in op_def.state_inputs[::-1]:  # its `out` is the first state
+            state = inputs[position]
+            if type(state) is Variable:
+                version = state._handle._operation._version  # type: ignore[attr-defined]
+            else:
+                version = _version_of(state)
+            if version is not None:
+                version.count += 1
+            operation._version = version
+        return operation
 
-    def _run(self, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> _Ran:
+    def _run(
+        self, scope: Scope, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
+    ) -> EagerOperation:
         """The checked path: it raises the errors, and teaches the fast path this signature."""
         binding = bind(self, op_def, inputs, attrs)
         arrays = map_tensors(_array_of, binding.inputs)
         kind = intrinsic_kind(self._enabled_op_def(op_def))
         if kind is not None:
-            return binding.attrs, _run_intrinsic(kind, arrays, binding.attrs)
-        values = run_op(op_def, arrays, binding.attrs)
-        for arg, span in spans(op_def.outputs, binding.attrs):
-            if not arg.is_ref:
-                for value in values[span.start : span.stop]:
-                    value.flags.writeable = False
-        remember(op_def, inputs, attrs, arrays, binding.attrs, self)
-        return binding.attrs, values
+            values = _run_intrinsic(kind, arrays, binding.attrs)
+        else:
+            values = run_op(op_def, arrays, binding.attrs)
+            for arg, span in spans(op_def.outputs, binding.attrs):
+                if not arg.is_ref:
+                    for value in values[span.start : span.stop]:
+                        value.flags.writeable = False
+        sources = _sources(op_def, binding, values)
+        if kind is None:
+            remember(op_def, inputs, attrs, arrays, binding.attrs, self, tuple(sources))
+        lineages = tuple(map(lineage_of, sources.values()))
+        return EagerOperation(scope, op_def, binding.attrs, values, lineages)
 
     def _add_variable(
         self, scope: Scope, base_name: str, initial: Tensor, shape: Shape, *, copy: bool
@@ -170,21 +194,45 @@ class EagerSession(ExecutionEnvironment):
         name = scope._full_name or self._names.reserve(base_name)
         self._names.claim(name)
         handle = EagerOperation(scope._named(name), op_def, attrs, (storage,))
+        handle._version = lent_version(storage) or Version()
         return handle, handle
 
 
 _DEFAULT = EagerSession()
+bind_objects(
+    (Scope, Operand, Output, RawOp, Variable, EagerSession, EagerOperation),
+    _DEFAULT.base_scope,
+    entered_scopes.get,
+    recording.get,
+    next_sequence,
+)
+
+
+@accelerated
+def create(
+    cls: type[_Wrapper],
+    scope: Scope | None,
+    inputs: tuple[Any, ...],
+    attrs: dict[str, Any],
+    options: tuple[OpOptions, ...] = (),
+    /,
+) -> _Wrapper:
+    """Build an op, as every generated function does. With no scope it takes `scope_of(*inputs)`."""
+    if scope is None:
+        scope = scope_of(*inputs)
+    elif not isinstance(scope, Scope):
+        own = [name for name in ("scope", "base_scope") if hasattr(scope, name)]
+        given = f"the {type(scope).__name__}; pass its `{own[0]}`" if own else brief(scope)
+        raise InvalidDataTypeError(f"{cls.__name__}.create takes a Scope first, not {given}")
+    if options:
+        attrs = cls.Options.merge(options, attrs)  # type: ignore[attr-defined]
+    return cls(scope.env._apply(scope, cls.DEFINITION, inputs, attrs))
 
 
 def scope_of(*operands: object) -> Scope:
     """The scope for a call that names none: its operands' current one, else the current one."""
-    for operand in operands:
-        if isinstance(operand, Op):
-            return operand.env.current_scope
-        if isinstance(operand, list | tuple):
-            for item in operand:
-                if isinstance(item, Op):
-                    return item.env.current_scope
+    if env := env_of(operands):
+        return env.current_scope
     entered = entered_scopes.get()
     return entered[-1] if entered else _DEFAULT._base_scope
 
@@ -206,8 +254,24 @@ def _run_intrinsic(kind: str, inputs: Sequence[Any], attrs: Mapping[str, Any]) -
     return ()
 
 
-def _end_leases(op_def: OpDef, inputs: Sequence[Any]) -> None:
-    for arg, given in zip(op_def.inputs, inputs, strict=True):
-        if arg.is_ref:
-            for state in given if arg.length_attr else (given,):
-                end_lease(state._live_array() if isinstance(state, Operand) else np.asarray(state))
+def _sources(op_def: OpDef, binding: Binding, values: tuple[Array, ...]) -> dict[int, Operation]:
+    """By slot, the operations of the inputs that a gradient of `values` could reach."""
+    if all(arg.is_ref for arg in op_def.outputs) or all(v.dtype.kind in "biuO" for v in values):
+        return {}
+    return {
+        slot: tensor.op
+        for slot, (arg, tensor) in enumerate(binding.tensors(op_def))
+        if isinstance(tensor, Output)
+        and tensor.dtype.kind not in "biuO"
+        and op_def.lets_gradient_flow(arg)
+    }
+
+
+def _version_of(state: object) -> Version | None:
+    """None for memory that no variable or recorded read stands on."""
+    if isinstance(state, Op):
+        operation: Any = state.op
+        if operation._version is not None:
+            return operation._version
+        state = state._live_array()
+    return lent_version(state) if lent and isinstance(state, np.ndarray) else None

@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
+from .calls.library import library
 from .conversion import frozen, read_only
 from .dtypes import Array, DType
 from .errors import FailedPreconditionError
 from .intrinsics import read_of
-from .lineage import Lineage
 from .op_def import OpDef
-from .operand import ExecutionEnvironment, Op, Operation, Output, Scope, next_sequence
+from .operand import ExecutionEnvironment, Operation, Output, Scope, next_sequence
 from .raw_op import RawOp
 from .shape_rules import Shape
+from .versions import Version, lent_version
+
+if TYPE_CHECKING:
+    from ..native._dispatch import Lineage
 
 
 class EagerOperation(Operation):
-    """A call that has run. It keeps its outputs, but not its inputs."""
+    """A call that has run. It keeps its outputs, and its inputs only if it was recorded.
 
-    __slots__ = ("_lineage", "_sources", "_values")
+    dispatch_objects.c makes these too, as `__init__` does.
+    """
+
+    __slots__ = ("_values", "_inputs", "_sources", "_lineage", "_version")
 
     def __init__(
         self,
@@ -30,24 +34,18 @@ class EagerOperation(Operation):
         op_def: OpDef,
         attrs: Mapping[str, Any],
         values: tuple[Array, ...],
-        given: Sequence[Any] = (),
+        sources: tuple[Lineage, ...] = (),
     ) -> None:
-        """`given` is the call's inputs, with one entry per `ArgDef`."""
+        """`sources` are the lineages of the inputs that a gradient could reach."""
         self._scope = scope
         self._op_def = op_def
         self._attrs = attrs
-        self._values = values
         self._sequence = next_sequence()
+        self._values = values
+        self._inputs: tuple[Output[Any], ...] | None = None
+        self._sources = sources
         self._lineage: Lineage | None = None  # made when another call takes an output
-        self._sources: tuple[Lineage, ...] = ()
-        for position in op_def.traced_inputs:
-            tensor = given[position]
-            if isinstance(tensor, Op):
-                source: Any = tensor.op
-                self._sources += (source._lineage or source._traced(),)
-            elif op_def.inputs[position].length_attr:
-                items: list[Any] = [item.op for item in tensor if isinstance(item, Op)]
-                self._sources += tuple(each._lineage or each._traced() for each in items)
+        self._version: Version | None = None  # of the memory that a reference output stands for
 
     @property
     def name(self) -> str:
@@ -55,15 +53,15 @@ class EagerOperation(Operation):
 
     @property
     def inputs(self) -> tuple[Output[Any], ...]:
-        if not self.is_recorded:
+        if self._inputs is None and self._op_def.inputs:
             raise FailedPreconditionError(
                 f"{self} did not keep its inputs; run it inside `with env.record():`"
             )
-        return ()
+        return self._inputs or ()
 
     @property
     def is_recorded(self) -> bool:
-        return not self._op_def.inputs
+        return self._inputs is not None or not self._op_def.inputs
 
     @property
     def num_outputs(self) -> int:
@@ -73,7 +71,7 @@ class EagerOperation(Operation):
         return self._values[index].dtype
 
     def _shape(self, index: int) -> Shape:
-        return tuple(self._values[index].shape)
+        return self._values[index].shape
 
     def _array(self, index: int) -> Array:
         return self._values[index]
@@ -82,18 +80,8 @@ class EagerOperation(Operation):
         return self._scope.env, self._values[index]
 
     def _lend(self, index: int) -> None:
-        array = self._values[index]
-        owner = _owner(array)
-        if array.flags.writeable and owner.nbytes <= _MAX_WATCHED_BYTES and id(owner) not in _lent:
-            _lent[id(owner)] = owner
-            if lease := _Lease.current(owner):
-                lease.watch(owner)
-
-    def _traced(self) -> Lineage:
-        values = self._values
-        stops_gradients = len(values) == 1 and values[0].dtype.kind in "biuO"
-        self._lineage = Lineage(values[0], () if stops_gradients else self._sources)
-        return self._lineage
+        if self._values[index].flags.writeable:
+            version_of(Output(self, index)).lend(self._values[index])
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A result of several outputs comes back with its values, and without its inputs."""
@@ -107,57 +95,30 @@ class EagerOperation(Operation):
 def _restore(
     scope: Scope, wrapper: type[RawOp], attrs: Mapping[str, Any], values: tuple[Array, ...]
 ) -> EagerOperation:
-    op_def = wrapper.DEFINITION
-    return EagerOperation(
-        scope, op_def, attrs, tuple(map(frozen, values)), [()] * len(op_def.inputs)
-    )
+    return EagerOperation(scope, wrapper.DEFINITION, attrs, tuple(map(frozen, values)))
 
 
-class RecordedOperation(EagerOperation):
-    """A call made inside `record()`."""
-
-    __slots__ = ("_inputs",)
-
-    def __init__(
-        self,
-        scope: Scope,
-        op_def: OpDef,
-        attrs: Mapping[str, Any],
-        values: tuple[Array, ...],
-        inputs: tuple[Output[Any], ...],
-        given: Sequence[Any],
-    ) -> None:
-        super().__init__(scope, op_def, attrs, values, given)
-        self._inputs = inputs
-
-    @property
-    def inputs(self) -> tuple[Output[Any], ...]:
-        return self._inputs
-
-    @property
-    def is_recorded(self) -> bool:
-        return True
-
-
-class BorrowedRead(RecordedOperation):
+class BorrowedRead(EagerOperation):
     """A recorded read that shares the variable's memory, and so lasts until the next update."""
 
-    __slots__ = ("_lease",)
+    __slots__ = ("_read_version", "_count")
 
     def __init__(self, scope: Scope, reference: Output[Any]) -> None:
         storage = reference._live_array()
-        inputs = (reference,)
-        super().__init__(scope, *read_of(storage.dtype), (read_only(storage),), inputs, inputs)
-        self._lease = _Lease.on(storage)
+        sources = (lineage_of(reference.op),)
+        super().__init__(scope, *read_of(storage.dtype), (read_only(storage),), sources)
+        self._inputs = (reference,)
+        self._read_version = version_of(reference)
+        self._count = self._read_version.current()
 
     @property
     def is_stale(self) -> bool:
-        return self._lease.has_ended()
+        return self._read_version.current() != self._count
 
     def _array(self, index: int) -> Array:
         if self.is_stale:
             raise FailedPreconditionError(
-                f"{self._inputs[0].op.name!r} was updated after it was read, and the old value is"
+                f"{self.inputs[0].op.name!r} was updated after it was read, and the old value is"
                 " gone; read() keeps a copy"
             )
         return self._values[index]
@@ -169,57 +130,34 @@ class BorrowedRead(RecordedOperation):
         return None if self.is_stale else super()._hold(index)
 
 
-# By the id of the array that owns the memory. Empty unless some borrowed read is alive and fresh.
-leases: dict[int, weakref.ref[_Lease]] = {}
+def version_of(reference: Output[Any]) -> Version:
+    """That of the memory which an eager reference stands for."""
+    operation = reference.op
+    assert isinstance(operation, EagerOperation)
+    if operation._version is None:  # it is a caller's array
+        array = reference._live_array()
+        operation._version = lent_version(array) or Version()
+        operation._version.lend(array)
+    return operation._version
 
 
-# Likewise, the buffers that other code can write. A table is too large to compare at each lookup.
-_lent: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
-_MAX_WATCHED_BYTES = 1 << 20
+def lineage_of(operation: Operation) -> Lineage:
+    return library().dispatch.lineage_of(operation)
 
 
-class _Lease:
-    """Shared by the borrowed reads of one buffer since its last update."""
-
-    is_updated = False
-    _watched: tuple[Array, bytes] | None = None
-
-    def watch(self, owner: Array) -> None:
-        """End at any change of these bytes too, whoever makes it."""
-        self._watched = owner, owner.tobytes()
-
-    def has_ended(self) -> bool:
-        if self._watched and not self.is_updated:
-            self.is_updated = self._watched[0].tobytes() != self._watched[1]
-        return self.is_updated
-
-    @staticmethod
-    def current(owner: Array) -> _Lease | None:
-        reference = leases.get(id(owner))
-        return reference() if reference else None
-
-    @staticmethod
-    def on(storage: Array) -> _Lease:
-        owner = _owner(storage)
-        key, lease = id(owner), _Lease.current(owner)
-        if lease is None or lease.has_ended():
-            lease = _Lease()
-            if key in _lent:
-                lease.watch(owner)
-            # A reference that has left the table is dead, so its callback never fires.
-            leases[key] = weakref.ref(lease, lambda _: leases.pop(key, None))
-        return lease
-
-
-def end_lease(state: Array) -> None:
-    """Mark as stale the borrowed reads of the buffer that `state` lies in."""
-    reference = leases.pop(id(_owner(state)), None)
-    lease = reference() if reference else None
-    if lease is not None:
-        lease.is_updated = True
-
-
-def _owner(array: Array) -> Array:
-    while isinstance(array.base, np.ndarray):
-        array = array.base
-    return array
+def first_dependence(
+    operations: Iterable[Operation], xs: Collection[Output[Any]]
+) -> tuple[Operation, Output[Any]] | None:
+    """The first of these eager operations that was computed from one of `xs`, with that one."""
+    wanted = {id(x.op._values[0]): x for x in xs if isinstance(x.op, EagerOperation)}
+    seen: set[Lineage] = set()
+    for operation in operations:
+        assert isinstance(operation, EagerOperation)
+        pending = list(operation._sources)
+        while pending:
+            if (lineage := pending.pop()) not in seen:
+                if (x := wanted.get(id(lineage.array()))) is not None:
+                    return operation, x
+                seen.add(lineage)
+                pending += lineage.sources
+    return None

@@ -233,12 +233,7 @@ class OpDef:
         self.math = math  # a digest of the spec's body, the same in every release
         self.is_update = any(arg.is_ref for arg in inputs)
         self.calls: dict[bytes, object] = {}  # prepared calls by signature: see calls/cache.py
-        # The positions of the inputs that an eager result's lineage follows. An update's has none.
-        self.traced_inputs = (
-            ()
-            if all(arg.is_ref for arg in outputs)
-            else tuple(i for i, arg in enumerate(inputs) if self.lets_gradient_flow(arg))
-        )
+        self.state_inputs = tuple(i for i, arg in enumerate(inputs) if arg.is_ref)  # positions
 
     @cached_property
     def gradients(self) -> Mapping[str, Gradient]:

@@ -32,6 +32,7 @@ from .errors import (
     InvalidDataTypeError,
     NotFoundError,
 )
+from .fast_path import accelerated
 from .guessed_sizes import unknown_size
 from .journal import Journal
 from .locks import new_lock
@@ -157,7 +158,7 @@ class Operand(Op, Shaped, Operators[T, "Operand[T]", "Operand[np.bool_]"], ABC):
 
     @property
     def _held(self) -> tuple[ExecutionEnvironment, Array] | None:
-        """Where the native fast path finds an eager operand's environment and array."""
+        """An eager operand's environment and array."""
         output = self.as_output()
         return output.op._hold(output.index)
 
@@ -310,7 +311,7 @@ class Operand(Op, Shaped, Operators[T, "Operand[T]", "Operand[np.bool_]"], ABC):
         return text + ">"
 
     def _apply(self, op_type: str, *inputs: object) -> Operand[Any]:
-        return build_operand(self.env.current_scope, op_type, *inputs)
+        return _create(op_class(op_type), None, inputs, {})
 
     _apply_test = _apply
 
@@ -347,8 +348,26 @@ class _Comparison(Operand[np.bool_]):
 
 def build(scope: Scope, op_type: str, *inputs: object, **attrs: object) -> Any:
     """Build a built-in op, and wrap it in its class."""
-    cls = op_class(op_type)
-    return cls(scope.apply(cls.DEFINITION, inputs, attrs))
+    return _create(op_class(op_type), scope, inputs, attrs)
+
+
+@accelerated
+def _create(cls: Any, scope: Scope | None, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
+    """With no scope, some input must be an operand, whose current scope it takes."""
+    scope = scope or cast("ExecutionEnvironment", env_of(inputs)).current_scope
+    return cls(scope.env._apply(scope, cls.DEFINITION, inputs, attrs))
+
+
+def env_of(inputs: Iterable[object]) -> ExecutionEnvironment | None:
+    """That of the first op among `inputs`, or in a list among them."""
+    for given in inputs:
+        if isinstance(given, Op):
+            return given.env
+        if isinstance(given, list | tuple):
+            for item in given:
+                if isinstance(item, Op):
+                    return item.env
+    return None
 
 
 build_operand: Callable[..., Operand[Any]] = build  # typed for an op that has one output
@@ -686,21 +705,6 @@ def _restore(
     return Scope(env, names, prefix, op_name, is_init=is_init, _device=device)
 
 
-def refuse_as_scope(owner: object, attribute: str) -> None:
-    """Make `Cls.create(owner, ...)` fail with the advice to pass this attribute of it instead.
-
-    A check in `create`, or a `__getattr__` here, would slow every eager call.
-    """
-    if not hasattr(type(owner), "apply"):  # a pack may have an op or a group of that name
-        setattr(owner, "apply", partial(_refuse, type(owner).__name__, attribute))  # noqa: B010
-
-
-def _refuse(kind: str, attribute: str, op_def: OpDef, *_: object) -> NoReturn:
-    raise InvalidDataTypeError(
-        f"{op_def.class_name}.create takes a Scope first, not the {kind}; pass its `{attribute}`"
-    )
-
-
 class OperationBuilder:
     """Collects the arguments of one `Scope.apply`. Get one from `Scope.op_builder`."""
 
@@ -786,7 +790,6 @@ class ExecutionEnvironment(ABC):
         self._collections = Collections(self._journal)
         self._variables: WeakValueDictionary[str, Any] = WeakValueDictionary()  # by name
         self._attached: dict[Callable[[], Any], Any] = {}
-        refuse_as_scope(self, "base_scope")
 
     @property
     def is_graph(self) -> bool:

@@ -19,7 +19,6 @@ from .operand import (
     T,
     build,
     build_operand,
-    refuse_as_scope,
 )
 from .variable import Variable, create_variable
 
@@ -31,7 +30,6 @@ class OpsBase:
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
-        refuse_as_scope(self, "scope")
 
     @classmethod
     def create(cls, env: ExecutionEnvironment | None = None) -> Self:
@@ -158,4 +156,3 @@ class OpGroup(Generic[_Ops]):
     def __init__(self, ops: _Ops) -> None:
         self.ops = ops
         self.scope = ops.scope
-        refuse_as_scope(self, "scope")

@@ -139,8 +139,6 @@ class OpOptions:
     @classmethod
     def merge(cls, options: tuple[Self, ...], keywords: dict[str, Any]) -> dict[str, Any]:
         """Apply `options` from left to right and then `keywords`. Unset never overrides."""
-        if not options:
-            return keywords
         merged = dict(keywords)
         for option in options:
             if not isinstance(option, cls):

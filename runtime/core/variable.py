@@ -41,14 +41,11 @@ class Variable(Operand[T]):
         "_handle",
         "_initializer",
         "_env",
-        "_held",
         "_trainable",
         "_partition_info",
         "_cached_read",
         "__weakref__",
     )
-
-    _held: tuple[ExecutionEnvironment, Array] | None  # a slot: every update looks here
 
     def __init__(
         self,
@@ -61,7 +58,6 @@ class Variable(Operand[T]):
         self._handle: Output[T] = handle.output(0)
         self._initializer = initializer
         self._env = handle.env
-        self._held = handle._hold(0)
         self._trainable = trainable
         self._partition_info = partition_info
         self._cached_read: Output[T] | None = None

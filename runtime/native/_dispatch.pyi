@@ -1,21 +1,43 @@
 """Runs prepared calls on Python objects. It is private, and trusts the addresses it is given."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 _Arrays: TypeAlias = tuple[np.ndarray[Any, np.dtype[Any]], ...]
 
+_Create = TypeVar("_Create", bound=Callable[..., Any])
+
+class Lineage:
+    """What one eager operation was computed from, without the values."""
+
+    array: Callable[[], object]  # its first output, or None once that is gone
+    sources: Sequence[Lineage]
+
 def bind(address: int, /) -> None:
     """Set the address of the `ow_exports`."""
 
-def make_key(
-    inputs: Sequence[object], attrs: Mapping[str, Any], env: object, slots: list[int], /
-) -> bytes | None:
-    """The call's signature, with the values of the inputs in `slots`; None if it has none.
+def bind_objects(
+    classes: tuple[type, type, type, type, type, type, type],
+    default_scope: object,
+    get_entered_scopes: Callable[[], tuple[object, ...]],
+    get_recording: Callable[[], tuple[object, ...]],
+    next_sequence: Callable[[], int],
+    /,
+) -> None:
+    """Show it the eager objects. dispatch_objects.c lists the classes, and the slots that it uses."""
 
-    With `env` None the inputs are checked arrays, and otherwise a caller's raw arguments.
+def lineage_of(operation: object, /) -> Lineage:
+    """That of an `EagerOperation`. It is made when first asked for."""
+
+def make_key(
+    inputs: Sequence[object], attrs: Mapping[str, Any], env: object, slots: list[int] | None, /
+) -> bytes | None:
+    """The call's signature, or None if it has none.
+
+    With `slots` None it says only which sizes are equal. Otherwise it has the sizes, and the values
+    of those inputs. With `env` None the inputs are checked arrays, and else raw arguments.
     """
 
 def retire_keys() -> None:
@@ -28,9 +50,23 @@ def run(address: int, dtypes: tuple[np.dtype[Any], ...], arrays: _Arrays, /) -> 
     """Run the `ow_call` at `address`. Returns its outputs, or the bytes of an `ow_error`."""
 
 def run_known(
-    op_def: object, inputs: Sequence[object], attrs: Mapping[str, Any], env: object, /
-) -> tuple[Mapping[str, Any], _Arrays] | None:
-    """Run a remembered call on raw arguments. None if it is unknown or fails its checks."""
+    scope: object,
+    op_def: object,
+    inputs: Sequence[object],
+    attrs: Mapping[str, Any],
+    keeps_inputs: bool,
+    /,
+) -> Any:
+    """Run a remembered call on raw arguments. None if it is unknown or fails its checks.
+
+    Otherwise this gives its `EagerOperation`, whose kept inputs are operands and arrays.
+    """
+
+def accelerated(create: _Create, /) -> _Create:
+    """Run in C the remembered calls of `create(cls, scope, inputs, attrs[, options])`.
+
+    Those that update, record or have options are left to `create`, as are all others.
+    """
 
 def set_allocator(function: object, /) -> None:
     """Make this thread get large outputs from `function(shape, dtype)`, until it sets None.

@@ -28,6 +28,7 @@ typedef enum {
   OW_SCALAR_INPUT, /* `integer` is the slot to read */
   OW_SCALAR_BOOL,
   OW_SCALAR_INT,
+  OW_SCALAR_SIZE, /* an int that a copy of the call for other sizes replaces */
   OW_SCALAR_FLOAT,
   OW_SCALAR_STRING,
   OW_SCALAR_INTS, /* `integer` counts the items */

@@ -3,21 +3,28 @@
 #include "dispatch.h"
 
 /* The members of a `Shortcut`, in runtime/core/calls/cache.py. */
-enum { SHORTCUT_ATTRS, SHORTCUT_ADDRESS, SHORTCUT_DTYPES, SHORTCUT_DETOUR };
+enum {
+  SHORTCUT_ATTRS,
+  SHORTCUT_ADDRESS,
+  SHORTCUT_DTYPES,
+  SHORTCUT_DETOUR,
+  SHORTCUT_SOURCES,
+  SHORTCUT_SIZES
+};
 
 const ow_exports *ow_native;
-static PyObject *calls_name;
+static PyObject *calls_name, *definition_name, *is_update_name;
 
 static PyArrayObject *as_array(PyObject *object) { return (PyArrayObject *)object; }
 
-static PyObject *first_state(const ow_call *call, PyObject *const *inputs) {
+static PyObject *first_state(const ow_call *call, const ow_input *inputs) {
   int slot = 0;
   while (call->slots[slot].role != OW_STATE) slot++;
-  return inputs[slot];
+  return inputs[slot].value;
 }
 
 /* Returns the outputs, with None for now where the body decides the size. */
-static PyObject *start_outputs(const ow_call *call, PyObject *dtypes, PyObject *const *inputs,
+static PyObject *start_outputs(const ow_call *call, PyObject *dtypes, const ow_input *inputs,
                                char **data, ow_sized_output **sized) {
   const int first = call->input_count, count = call->slot_count - first;
   PyObject *outputs = PyTuple_New(count);
@@ -59,7 +66,7 @@ static bool finish_outputs(const ow_call *call, PyObject *dtypes, PyObject *outp
 }
 
 /* `data` comes with the inputs' pointers. NULL means an exception, or else a failure in `error`. */
-static PyObject *execute(const ow_call *call, PyObject *dtypes, PyObject *const *inputs,
+static PyObject *execute(const ow_call *call, PyObject *dtypes, const ow_input *inputs,
                          char **data, ow_error *error) {
   ow_sized_output *sized = NULL;
   PyObject *outputs = start_outputs(call, dtypes, inputs, data, &sized);
@@ -81,13 +88,13 @@ static PyObject *run(PyObject *Py_UNUSED(module), PyObject *arguments) {
                         &arrays))
     return NULL;
   const ow_call *call = PyLong_AsVoidPtr(address);
-  PyObject **inputs = PyMem_Calloc(call->input_count, sizeof *inputs);
+  ow_input *inputs = PyMem_Calloc(call->input_count, sizeof *inputs);
   char **data = PyMem_Calloc(call->slot_count, sizeof *data);
   PyObject *result = inputs && data ? NULL : PyErr_NoMemory();
   if (inputs && data) {
     for (int i = 0; i < call->input_count; i++) {
-      inputs[i] = PyTuple_GetItem(arrays, i);
-      data[i] = PyArray_BYTES(as_array(inputs[i]));
+      inputs[i].value = PyTuple_GetItem(arrays, i);
+      data[i] = PyArray_BYTES(as_array(inputs[i].value));
     }
     ow_error error = {0};
     result = execute(call, dtypes, inputs, data, &error);
@@ -99,14 +106,15 @@ static PyObject *run(PyObject *Py_UNUSED(module), PyObject *arguments) {
   return result;
 }
 
-static PyObject *run_directly(const ow_call *call, PyObject *dtypes, PyObject *const *inputs) {
+static PyObject *run_directly(const ow_call *call, PyObject *dtypes, const ow_input *inputs) {
   if (call->slot_count > OW_KEYED_TENSORS) return NULL;
   char *data[OW_KEYED_TENSORS];
   ow_value numbers[OW_KEYED_TENSORS];
   for (int i = 0; i < call->input_count; i++) {
-    const bool is_number = PyFloat_CheckExact(inputs[i]) || !PyArray_Check(inputs[i]);
-    data[i] = is_number ? (char *)&numbers[i] : PyArray_BYTES(as_array(inputs[i]));
-    if (is_number && !ow_store_number(inputs[i], call->slots[i].dtype, data[i])) return NULL;
+    PyObject *input = inputs[i].value;
+    const bool is_number = PyFloat_CheckExact(input) || !PyArray_Check(input);
+    data[i] = is_number ? (char *)&numbers[i] : PyArray_BYTES(as_array(input));
+    if (is_number && !ow_store_number(input, call->slots[i].dtype, data[i])) return NULL;
   }
   ow_error error;
   return execute(call, dtypes, inputs, data, &error);
@@ -114,16 +122,16 @@ static PyObject *run_directly(const ow_call *call, PyObject *dtypes, PyObject *c
 
 /* Replaces the numbers that make up input `i`, or its empty list, by one array. */
 static bool pack_numbers(ow_signature *signature, int i, const ow_slot *slot, PyObject *dtype) {
-  PyObject **numbers = &signature->inputs[i];
+  ow_input *numbers = &signature->inputs[i];
   PyObject *array = ow_new_array(dtype, slot->itemsize, slot->rank, slot->shape);
   for (int64_t k = 0; array && k < slot->size; k++) {
     char *element = PyArray_BYTES(as_array(array)) + k * slot->itemsize;
-    if (!ow_store_number(numbers[k], slot->dtype, element)) Py_CLEAR(array);
+    if (!ow_store_number(numbers[k].value, slot->dtype, element)) Py_CLEAR(array);
   }
   if (!array) return false;
   const int count = (int)ow_larger(1, slot->size);
-  for (int k = 0; k < count; k++) Py_DECREF(numbers[k]);
-  numbers[0] = array;
+  for (int k = 0; k < count; k++) Py_DECREF(numbers[k].value);
+  numbers[0].value = array;
   signature->input_count -= count - 1;
   memmove(numbers + 1, numbers + count, (signature->input_count - i - 1) * sizeof *numbers);
   return true;
@@ -134,39 +142,87 @@ static bool pack_inputs(ow_signature *signature, const ow_call *call, PyObject *
                         bool keeps_scalars) {
   for (int i = 0; i < call->input_count; i++) {
     const ow_slot *slot = &call->slots[i];
-    if ((keeps_scalars && slot->rank == 0) || PyArray_Check(signature->inputs[i])) continue;
+    if ((keeps_scalars && slot->rank == 0) || PyArray_Check(signature->inputs[i].value)) continue;
     if (!pack_numbers(signature, i, slot, PyTuple_GetItem(dtypes, i))) return false;
   }
   return true;
 }
 
+/* For each slot its array, or with `as_given` the operand that holds it, if one does. */
+static PyObject *list_inputs(const ow_signature *signature, bool as_given) {
+  PyObject *listed = PyTuple_New(signature->input_count);
+  for (int i = 0; listed && i < signature->input_count; i++) {
+    const ow_input *input = &signature->inputs[i];
+    PyObject *item = as_given && input->operand ? input->operand : input->value;
+    PyTuple_SetItem(listed, i, Py_NewRef(item));
+  }
+  return listed;
+}
+
 /* Exceptions pass through: a Python body with side effects must not get a second try. */
-static PyObject *run_detour(PyObject *detour, const ow_call *call, PyObject *const *inputs) {
-  PyObject *arrays = PyTuple_New(call->input_count);
-  if (!arrays) return NULL;
-  for (int i = 0; i < call->input_count; i++) PyTuple_SetItem(arrays, i, Py_NewRef(inputs[i]));
-  PyObject *outputs = PyObject_CallFunctionObjArgs(detour, arrays, NULL);
-  Py_DECREF(arrays);
+static PyObject *run_detour(PyObject *detour, const ow_signature *signature) {
+  PyObject *arrays = list_inputs(signature, false);
+  PyObject *outputs = arrays ? PyObject_CallFunctionObjArgs(detour, arrays, NULL) : NULL;
+  Py_XDECREF(arrays);
   return outputs;
 }
 
-static PyObject *take_shortcut(PyObject *shortcut, ow_signature *signature) {
-  const ow_call *call = PyLong_AsVoidPtr(PyTuple_GetItem(shortcut, SHORTCUT_ADDRESS));
+static PyObject *run_call(const ow_call *call, PyObject *shortcut, ow_signature *signature,
+                          bool keeps_inputs) {
   PyObject *dtypes = PyTuple_GetItem(shortcut, SHORTCUT_DTYPES);
   PyObject *detour = PyTuple_GetItem(shortcut, SHORTCUT_DETOUR);
-  if (!pack_inputs(signature, call, dtypes, detour == Py_None)) return NULL;
-  PyObject *const *inputs = signature->inputs;
+  if (!pack_inputs(signature, call, dtypes, detour == Py_None && !keeps_inputs)) return NULL;
+  const ow_input *inputs = signature->inputs;
   PyObject *outputs =
-      detour == Py_None ? run_directly(call, dtypes, inputs) : run_detour(detour, call, inputs);
-  if (!outputs) return NULL;
-  for (Py_ssize_t i = 0, count = PyTuple_Size(outputs); i < count; i++) {
+      detour == Py_None ? run_directly(call, dtypes, inputs) : run_detour(detour, signature);
+  for (Py_ssize_t i = 0; outputs && i < Py_SIZE(outputs); i++) {
     PyObject *output = PyTuple_GetItem(outputs, i);
     if (!call->has_state || output != first_state(call, inputs))
       PyArray_CLEARFLAGS(as_array(output), NPY_ARRAY_WRITEABLE);
   }
-  PyObject *result = PyTuple_Pack(2, PyTuple_GetItem(shortcut, SHORTCUT_ATTRS), outputs);
-  Py_DECREF(outputs);
-  return result;
+  return outputs;
+}
+
+/* Runs the shortcut's call, or a copy of it that has the signature's sizes. */
+static PyObject *run_shortcut(PyObject *shortcut, ow_signature *signature, bool keeps_inputs) {
+  const ow_call *call = PyLong_AsVoidPtr(PyTuple_GetItem(shortcut, SHORTCUT_ADDRESS));
+  PyObject *sizes = PyTuple_GetItem(shortcut, SHORTCUT_SIZES);
+  const int64_t *own = sizes == Py_None ? NULL : (const int64_t *)PyArray_DATA(as_array(sizes));
+  if (!own || memcmp(own, signature->sizes, signature->size_count * sizeof *own) == 0)
+    return run_call(call, shortcut, signature, keeps_inputs);
+  ow_call *copy = ow_native->resize_call(call, signature->size_count, own, signature->sizes);
+  if (!copy) return NULL;
+  PyObject *outputs = run_call(copy, shortcut, signature, keeps_inputs);
+  free((void *)copy->walk);
+  free(copy);
+  return outputs;
+}
+
+static PyObject *list_sources(PyObject *slots, const ow_input *inputs) {
+  PyObject *sources = PyTuple_New(Py_SIZE(slots));
+  for (Py_ssize_t i = 0; sources && i < Py_SIZE(slots); i++) {
+    PyObject *operand = inputs[PyLong_AsLong(PyTuple_GetItem(slots, i))].operand;
+    PyObject *lineage = ow_lineage_of(ow_operation_of(operand));
+    if (lineage) PyTuple_SetItem(sources, i, Py_NewRef(lineage));
+    else Py_CLEAR(sources);
+  }
+  return sources;
+}
+
+/* The `EagerOperation` of a call. NULL, with no exception, leaves the call to Python. */
+static PyObject *take_shortcut(PyObject *shortcut, ow_signature *signature, PyObject *scope,
+                               PyObject *op_def, bool keeps_inputs) {
+  PyObject *values = run_shortcut(shortcut, signature, keeps_inputs);
+  if (!values) return NULL;
+  PyObject *attrs = PyTuple_GetItem(shortcut, SHORTCUT_ATTRS);
+  PyObject *sources = list_sources(PyTuple_GetItem(shortcut, SHORTCUT_SOURCES), signature->inputs);
+  PyObject *inputs = keeps_inputs ? list_inputs(signature, true) : Py_NewRef(Py_None);
+  PyObject *operation =
+      sources && inputs ? ow_new_operation(scope, op_def, attrs, values, sources, inputs) : NULL;
+  Py_DECREF(values);
+  Py_XDECREF(sources);
+  Py_XDECREF(inputs);
+  return operation;
 }
 
 static PyObject *get_entry(PyObject *cache, const ow_signature *signature) {
@@ -176,13 +232,13 @@ static PyObject *get_entry(PyObject *cache, const ow_signature *signature) {
   return entry;
 }
 
-/* A list in the cache names the inputs whose values complete the key. The result is owned, since
- * another thread may empty the cache while the call runs. */
+/* A list in the cache says that the sizes complete the key, with the values of those inputs. The
+ * result is owned, since another thread may drop it from the cache while the call runs. */
 static PyObject *look_up(PyObject *op_def, ow_signature *signature) {
   PyObject *cache = PyObject_GetAttr(op_def, calls_name);
   PyObject *entry = cache ? get_entry(cache, signature) : NULL;
   if (entry && PyList_CheckExact(entry))
-    entry = ow_sign_values(signature, entry) ? get_entry(cache, signature) : NULL;
+    entry = ow_sign_details(signature, entry) ? get_entry(cache, signature) : NULL;
   Py_XINCREF(entry);
   Py_XDECREF(cache);
   return entry;
@@ -194,16 +250,60 @@ static PyObject *or_none(PyObject *result) {
 
 static PyObject *run_known(PyObject *Py_UNUSED(module), PyObject *const *arguments,
                            Py_ssize_t count) {
-  if (count != 4) return PyErr_Format(PyExc_TypeError, "run_known takes 4 arguments");
-  PyObject *op_def = arguments[0], *inputs = arguments[1], *attrs = arguments[2];
-  PyObject *env = arguments[3], *result = NULL;
-  if (env == Py_None) return Py_NewRef(Py_None);
+  PyObject *env = count == 5 ? ow_env_of(arguments[0]) : NULL;
+  if (!env) return PyErr_Format(PyExc_TypeError, "run_known takes a scope and 4 more arguments");
+  PyObject *scope = arguments[0], *op_def = arguments[1], *result = NULL;
   ow_signature signature;
-  PyObject *shortcut = ow_sign(&signature, inputs, attrs, env) ? look_up(op_def, &signature) : NULL;
-  if (shortcut) result = take_shortcut(shortcut, &signature);
+  const bool is_signed = ow_sign(&signature, arguments[2], arguments[3], env);
+  PyObject *shortcut = is_signed ? look_up(op_def, &signature) : NULL;
+  if (shortcut) result = take_shortcut(shortcut, &signature, scope, op_def, arguments[4] == Py_True);
   Py_XDECREF(shortcut);
   ow_clear_signature(&signature);
   return or_none(result);
+}
+
+/* As `run_known`, for a call that needs nothing else of Python. `given` is a scope or None. */
+static PyObject *run_plain(PyObject *given, PyObject *op_def, PyObject *inputs, PyObject *attrs) {
+  PyObject *env = ow_env_of(given), *scope = NULL, *shortcut = NULL, *result = NULL;
+  PyObject *is_update = PyObject_GetAttr(op_def, is_update_name);
+  Py_XDECREF(is_update);
+  if (is_update != Py_False || (given != Py_None && !ow_simply_runs(env))) return NULL;
+  ow_signature signature;
+  if (ow_sign(&signature, inputs, attrs, env))
+    scope = env ? Py_NewRef(given) : ow_new_current_scope(signature.env);
+  if (scope && (env || ow_simply_runs(ow_env_of(scope)))) shortcut = look_up(op_def, &signature);
+  if (shortcut) result = take_shortcut(shortcut, &signature, scope, op_def, false);
+  Py_XDECREF(shortcut);
+  Py_XDECREF(scope);
+  ow_clear_signature(&signature);
+  return result;
+}
+
+static PyObject *create(PyObject *otherwise, PyObject *const *arguments, Py_ssize_t count) {
+  if (count != 4 && count != 5) return PyErr_Format(PyExc_TypeError, "it takes 4 or 5 arguments");
+  PyObject *cls = arguments[0], *scope = arguments[1], *inputs = arguments[2];
+  PyObject *attrs = arguments[3], *options = count == 5 ? arguments[4] : NULL;
+  PyObject *op_def = PyObject_GetAttr(cls, definition_name);
+  if (!op_def) return NULL;
+  const bool has_options = options && !(PyTuple_CheckExact(options) && Py_SIZE(options) == 0);
+  PyObject *operation = has_options ? NULL : run_plain(scope, op_def, inputs, attrs);
+  Py_DECREF(op_def);
+  if (PyErr_Occurred()) return NULL;
+  if (!operation)
+    return PyObject_CallFunctionObjArgs(otherwise, cls, scope, inputs, attrs, options, NULL);
+  PyObject *wrapper = ow_new_wrapper(cls, operation);
+  Py_DECREF(operation);
+  return wrapper;
+}
+
+static PyObject *accelerated(PyObject *Py_UNUSED(module), PyObject *function) {
+  static PyMethodDef method = {"create", (PyCFunction)(void (*)(void))create, METH_FASTCALL, NULL};
+  return PyCFunction_NewEx(&method, function, NULL);
+}
+
+static PyObject *lineage_of(PyObject *Py_UNUSED(module), PyObject *operation) {
+  PyObject *lineage = ow_lineage_of(operation);
+  return lineage ? Py_NewRef(lineage) : NULL;
 }
 
 static PyObject *find(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -218,10 +318,10 @@ static PyObject *find(PyObject *Py_UNUSED(module), PyObject *arguments) {
 
 static PyObject *make_key(PyObject *Py_UNUSED(module), PyObject *arguments) {
   PyObject *inputs, *attrs, *env, *slots;
-  if (!PyArg_ParseTuple(arguments, "OOOO!", &inputs, &attrs, &env, &PyList_Type, &slots))
-    return NULL;
+  if (!PyArg_ParseTuple(arguments, "OOOO", &inputs, &attrs, &env, &slots)) return NULL;
   ow_signature signature;
-  const bool fits = ow_sign(&signature, inputs, attrs, env) && ow_sign_values(&signature, slots);
+  const bool fits = ow_sign(&signature, inputs, attrs, env) &&
+                    (slots == Py_None || ow_sign_details(&signature, slots));
   ow_clear_signature(&signature);
   return fits ? ow_signature_key(&signature) : Py_NewRef(Py_None);
 }
@@ -237,8 +337,11 @@ static PyObject *retire_keys(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ar
 }
 
 static PyMethodDef methods[] = {
+    {"accelerated", accelerated, METH_O, NULL},
     {"bind", bind, METH_O, NULL},
+    {"bind_objects", ow_bind_objects, METH_VARARGS, NULL},
     {"find", find, METH_VARARGS, NULL},
+    {"lineage_of", lineage_of, METH_O, NULL},
     {"make_key", make_key, METH_VARARGS, NULL},
     {"retire_keys", retire_keys, METH_NOARGS, NULL},
     {"run", run, METH_VARARGS, NULL},
@@ -253,7 +356,9 @@ static PyModuleDef definition = {
 PyMODINIT_FUNC PyInit__dispatch(void) {
   import_array();
   calls_name = PyUnicode_InternFromString("calls");
-  if (!calls_name || !ow_init_signatures() || !ow_init_outputs()) return NULL;
+  definition_name = PyUnicode_InternFromString("DEFINITION");
+  is_update_name = PyUnicode_InternFromString("is_update");
+  if (PyErr_Occurred() || !ow_init_lineages() || !ow_init_outputs()) return NULL;
   PyObject *module = PyModule_Create(&definition);
   if (module && PyModule_AddFunctions(module, ow_plan_methods) < 0) Py_CLEAR(module);
   return module;

@@ -26,26 +26,58 @@
 #define OW_KEY_WORDS 2048
 #define OW_KEYED_TENSORS 256
 
-/* All that a prepared call depends on, and the inputs that were found on the way. */
+#define OW_KEYED_SIZES 16 /* further ones are spelled out where they occur */
+
 typedef struct {
-  int length, input_count;
-  PyObject *inputs[OW_KEYED_TENSORS]; /* owned: arrays, Python numbers and empty lists */
+  PyObject *value;   /* an array, a Python number or an empty list */
+  PyObject *operand; /* that holds the array, or NULL */
+} ow_input;
+
+/* All that a prepared call depends on, and the inputs that were found on the way, which it owns. */
+typedef struct {
+  PyObject *env; /* of the operands; borrowed */
+  int length, input_count, size_count;
+  int64_t sizes[OW_KEYED_SIZES]; /* the distinct ones above 1, which the words only number */
+  ow_input inputs[OW_KEYED_TENSORS];
   uint64_t words[OW_KEY_WORDS];
 } ow_signature;
 
-bool ow_init_signatures(void);
 void ow_retire_signatures(void);
 
-/* With `env` None the inputs must be arrays; otherwise they are a caller's raw arguments. These
- * two return false, with no exception set, for what they cannot describe. */
+/* With `env` None the inputs must be arrays. Otherwise they are a caller's raw arguments, whose
+ * operands must be of `env`, or if that is NULL of any one environment. These two return false,
+ * with no exception set, for what they cannot describe. */
 bool ow_sign(ow_signature *signature, PyObject *inputs, PyObject *attrs, PyObject *env);
-bool ow_sign_values(ow_signature *signature, PyObject *slots);
+
+/* Adds the sizes themselves, and the values of the inputs in the list `slots`. */
+bool ow_sign_details(ow_signature *signature, PyObject *slots);
 
 PyObject *ow_signature_key(const ow_signature *signature);
 void ow_clear_signature(ow_signature *signature);
 
 /* Writes a Python number as `dtype`. False wherever NumPy might refuse or round differently. */
 bool ow_store_number(PyObject *number, ow_dtype dtype, void *destination);
+
+/* The eager objects. Results are borrowed, but for those of the functions named `new`. */
+PyObject *ow_bind_objects(PyObject *module, PyObject *arguments);
+
+/* The array of an eager operand, and its environment. NULL, with no exception, for any other. */
+PyObject *ow_array_of(PyObject *operand, PyObject **env);
+PyObject *ow_operation_of(PyObject *operand);
+PyObject *ow_env_of(PyObject *scope);
+
+/* Whether this thread's calls in `env` simply run: it is eager and open, and nothing records. */
+bool ow_simply_runs(PyObject *env);
+
+/* The current scope of `env`, or with NULL of the current environment. */
+PyObject *ow_new_current_scope(PyObject *env);
+PyObject *ow_new_operation(PyObject *scope, PyObject *op_def, PyObject *attrs, PyObject *values,
+                           PyObject *sources, PyObject *inputs);
+PyObject *ow_new_wrapper(PyObject *cls, PyObject *operation);
+PyObject *ow_lineage_of(PyObject *operation);
+
+bool ow_init_lineages(void);
+PyObject *ow_new_lineage(PyObject *array, PyObject *sources);
 
 extern const ow_exports *ow_native;
 

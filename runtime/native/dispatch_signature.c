@@ -1,5 +1,6 @@
 /* Spells out a call's dtypes, layouts and attributes as a cache key. Every item starts with a tag
- * that fixes its length, so different calls never spell the same key. */
+ * that fixes its length, so different calls never spell the same key. The key first says only
+ * which sizes are equal, since that is all that many calls depend on. */
 #include "dispatch.h"
 
 #define MAX_VALUE_BYTES 256 /* larger values seldom repeat, and would bloat the cache */
@@ -21,10 +22,7 @@ typedef enum {
   TAG_VALUE
 } tag;
 
-static PyObject *held_name;
 static uint64_t epoch;
-
-bool ow_init_signatures(void) { return (held_name = PyUnicode_InternFromString("_held")) != NULL; }
 
 void ow_retire_signatures(void) { epoch++; }
 
@@ -83,25 +81,27 @@ static bool is_sequence(PyObject *object) {
   return PyTuple_CheckExact(object) || PyList_CheckExact(object);
 }
 
-typedef bool put_item(ow_signature *signature, PyObject *item, PyObject *env);
+typedef bool put_item(ow_signature *signature, PyObject *item);
 
 /* The tag takes a word at each level, so a list that holds itself soon fills the key. */
-static bool put_sequence(ow_signature *signature, PyObject *items, put_item *put_one,
-                         PyObject *env) {
-  const Py_ssize_t count = PySequence_Size(items);
-  bool fits = count >= 0 && put_tag(signature, TAG_SEQUENCE, count);
+static bool put_sequence(ow_signature *signature, PyObject *items, put_item *put_one) {
+  PyObject *(*const get)(PyObject *, Py_ssize_t) =
+      PyTuple_CheckExact(items) ? PyTuple_GetItem : PyList_GetItem;
+  const Py_ssize_t count = Py_SIZE(items);
+  bool fits = put_tag(signature, TAG_SEQUENCE, count);
   for (Py_ssize_t i = 0; fits && i < count; i++) {
-    PyObject *item = PySequence_GetItem(items, i);
-    fits = item && put_one(signature, item, env);
+    PyObject *item = get(items, i);
+    Py_XINCREF(item);
+    fits = item && put_one(signature, item);
     Py_XDECREF(item);
   }
   return fits;
 }
 
-static bool put_attr(ow_signature *signature, PyObject *value, PyObject *env) {
+static bool put_attr(ow_signature *signature, PyObject *value) {
   if (value == Py_None) return put_tag(signature, TAG_NONE, 0);
   if (PyUnicode_CheckExact(value)) return put_string(signature, value);
-  if (is_sequence(value)) return put_sequence(signature, value, put_attr, env);
+  if (is_sequence(value)) return put_sequence(signature, value, put_attr);
   if (PyArray_DescrCheck(value))
     return put_tag(signature, TAG_DTYPE, dtype_detail((PyArray_Descr *)value));
   if (PyType_Check(value)) return put_class(signature, (PyTypeObject *)value);
@@ -112,14 +112,24 @@ static bool put_attrs(ow_signature *signature, PyObject *attrs) {
   if (!PyDict_Check(attrs)) return false;
   PyObject *name, *value;
   for (Py_ssize_t position = 0; PyDict_Next(attrs, &position, &name, &value);)
-    if (!put_string(signature, name) || !put_attr(signature, value, NULL)) return false;
+    if (!put_string(signature, name) || !put_attr(signature, value)) return false;
   return true;
 }
 
 static bool keep_input(ow_signature *signature, PyObject *input) {
   if (signature->input_count == OW_KEYED_TENSORS) return false;
-  signature->inputs[signature->input_count++] = Py_NewRef(input);
+  signature->inputs[signature->input_count++] = (ow_input){Py_NewRef(input), NULL};
   return true;
+}
+
+/* A size above 1 is spelled as its place among the distinct ones. */
+static bool put_size(ow_signature *signature, int64_t size) {
+  if (size < 2) return put(signature, size);
+  int64_t place = 0;
+  while (place < signature->size_count && signature->sizes[place] != size) place++;
+  if (place == OW_KEYED_SIZES) return put(signature, size);
+  if (place == signature->size_count) signature->sizes[signature->size_count++] = size;
+  return put(signature, ~place);
 }
 
 static bool put_array(ow_signature *signature, PyObject *object, tag kind) {
@@ -129,19 +139,18 @@ static bool put_array(ow_signature *signature, PyObject *object, tag kind) {
   const uint64_t dtype = dtype_detail(PyArray_DESCR(array));
   bool fits = put_tag(signature, kind, rank | flags << 8 | dtype << 24);
   for (int axis = 0; fits && axis < rank; axis++)
-    fits = put(signature, PyArray_DIM(array, axis)) &&
+    fits = put_size(signature, PyArray_DIM(array, axis)) &&
            (flags & NPY_ARRAY_C_CONTIGUOUS || put(signature, PyArray_STRIDE(array, axis)));
   return fits && keep_input(signature, object);
 }
 
-static bool put_operand(ow_signature *signature, PyObject *operand, PyObject *env) {
-  PyObject *held = PyObject_GetAttr(operand, held_name);
-  const bool fits = held && PyTuple_CheckExact(held) && PyTuple_Size(held) == 2 &&
-                    PyTuple_GetItem(held, 0) == env && PyArray_Check(PyTuple_GetItem(held, 1)) &&
-                    put_class(signature, Py_TYPE(operand)) &&
-                    put_array(signature, PyTuple_GetItem(held, 1), TAG_OPERAND);
-  Py_XDECREF(held);
-  return fits;
+/* `array` and `env` are those of the operand. */
+static bool put_operand(ow_signature *signature, PyObject *operand, PyObject *array,
+                        PyObject *env) {
+  if (!signature->env) signature->env = env;
+  if (env != signature->env || !put_array(signature, array, TAG_OPERAND)) return false;
+  signature->inputs[signature->input_count - 1].operand = Py_NewRef(operand);
+  return true;
 }
 
 static bool put_numpy_scalar(ow_signature *signature, PyObject *scalar) {
@@ -166,29 +175,31 @@ static bool put_python_int(ow_signature *signature, PyObject *number) {
   return !overflow && put_tag(signature, TAG_INT, value == (int32_t)value);
 }
 
-static bool put_input(ow_signature *signature, PyObject *input, PyObject *env) {
+static bool put_input(ow_signature *signature, PyObject *input) {
+  const bool is_raw = signature->env != Py_None;
   if (PyArray_CheckExact(input)) return put_array(signature, input, TAG_ARRAY);
   if (is_sequence(input)) {
     /* An empty list has no number to keep its place among the inputs. */
-    if (env != Py_None && PySequence_Size(input) == 0 && !keep_input(signature, input))
-      return false;
-    return put_sequence(signature, input, put_input, env);
+    if (is_raw && Py_SIZE(input) == 0 && !keep_input(signature, input)) return false;
+    return put_sequence(signature, input, put_input);
   }
-  if (env == Py_None) return PyArray_Check(input) && put_array(signature, input, TAG_ARRAY);
+  if (!is_raw) return PyArray_Check(input) && put_array(signature, input, TAG_ARRAY);
   if (PyFloat_CheckExact(input))
     return put_tag(signature, TAG_FLOAT, 0) && keep_input(signature, input);
   if (PyLong_CheckExact(input))
     return put_python_int(signature, input) && keep_input(signature, input);
   if (PyBool_Check(input)) return put_tag(signature, TAG_BOOL, 0) && keep_input(signature, input);
   if (Py_TYPE(input) == &PyDoubleArrType_Type) return put_numpy_float(signature, input);
-  if (PyArray_IsScalar(input, Generic)) return put_numpy_scalar(signature, input);
-  return put_operand(signature, input, env);
+  PyObject *env, *array = ow_array_of(input, &env);
+  if (array) return put_operand(signature, input, array, env);
+  return PyArray_IsScalar(input, Generic) && put_numpy_scalar(signature, input);
 }
 
 bool ow_sign(ow_signature *signature, PyObject *inputs, PyObject *attrs, PyObject *env) {
-  signature->length = signature->input_count = 0;
+  signature->env = env;
+  signature->length = signature->input_count = signature->size_count = 0;
   if (put_tag(signature, TAG_CALL, epoch << 1 | (env == Py_None)) && is_sequence(inputs) &&
-      put_sequence(signature, inputs, put_input, env) && put_attrs(signature, attrs))
+      put_sequence(signature, inputs, put_input) && put_attrs(signature, attrs))
     return true;
   PyErr_Clear();
   return false;
@@ -202,10 +213,12 @@ static bool put_value(ow_signature *signature, PyObject *input) {
          put_bytes(signature, PyArray_DATA(array), PyArray_NBYTES(array));
 }
 
-bool ow_sign_values(ow_signature *signature, PyObject *slots) {
+bool ow_sign_details(ow_signature *signature, PyObject *slots) {
+  if (!put_bytes(signature, signature->sizes, signature->size_count * 8)) return false;
   for (Py_ssize_t i = 0; i < PyList_Size(slots); i++) {
     const long slot = PyLong_AsLong(PyList_GetItem(slots, i));
-    if (!put_tag(signature, TAG_VALUE, slot) || !put_value(signature, signature->inputs[slot]))
+    if (!put_tag(signature, TAG_VALUE, slot) ||
+        !put_value(signature, signature->inputs[slot].value))
       return false;
   }
   return true;
@@ -216,5 +229,8 @@ PyObject *ow_signature_key(const ow_signature *signature) {
 }
 
 void ow_clear_signature(ow_signature *signature) {
-  for (int i = 0; i < signature->input_count; i++) Py_DECREF(signature->inputs[i]);
+  for (int i = 0; i < signature->input_count; i++) {
+    Py_DECREF(signature->inputs[i].value);
+    Py_XDECREF(signature->inputs[i].operand);
+  }
 }

@@ -30,6 +30,10 @@ void *ow_take_buffer(size_t bytes);
 void *ow_resize_buffer(void *data, size_t bytes);
 void ow_release_buffer(void *data, size_t bytes);
 
+/* A copy of a row kernel's call on contiguous tensors, with `to[i]` wherever that has the size
+ * `from[i]`, which is at least 2. It and its walk are for `free`. NULL if memory is short. */
+ow_call *ow_resize_call(const ow_call *call, int count, const int64_t *from, const int64_t *to);
+
 void ow_start_plan(const ow_plan *plan, ow_cell *cells);
 
 /* Runs steps from `*position`, and leaves it at the first that has not run. True means that this
@@ -50,6 +54,7 @@ typedef struct {
   bool (*run_steps)(const ow_plan *plan, ow_cell *cells, int64_t *position, int64_t *times);
   void (*release_cell)(ow_cell *cell);
   int64_t (*nanoseconds)(void);
+  ow_call *(*resize_call)(const ow_call *call, int count, const int64_t *from, const int64_t *to);
 } ow_exports;
 
 static inline int64_t ow_smaller(int64_t a, int64_t b) { return a < b ? a : b; }

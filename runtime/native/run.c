@@ -28,6 +28,7 @@ void ow_read_scalars(const ow_call *call, const ow_function *function, char *con
     switch (source->kind) {
       case OW_SCALAR_INPUT: read_input(&call->slots[integer], data[integer], value); break;
       case OW_SCALAR_BOOL: value->as_bool = (uint8_t)integer; break;
+      case OW_SCALAR_SIZE:
       case OW_SCALAR_INT: value->as_int64 = integer; break;
       case OW_SCALAR_FLOAT: value->as_float64 = source->real; break;
       case OW_SCALAR_STRING: value->as_string = source->items; break;
@@ -144,6 +145,7 @@ const void *ow_get_exports(void) {
   static const ow_exports exports = {
       ow_run,        ow_take_buffer, ow_resize_buffer, ow_release_buffer,
       ow_start_plan, ow_run_steps,   ow_release_cell,  ow_nanoseconds,
+      ow_resize_call,
   };
   return &exports;
 }

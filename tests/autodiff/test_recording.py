@@ -1,6 +1,6 @@
 """Eager paths that leave `record()` are errors, and data from outside it is not."""
 
-import gc
+import sys
 import weakref
 
 import numpy as np
@@ -8,7 +8,6 @@ import pytest
 from autodiff_helpers import assert_close
 
 import opwright as ow
-from opwright.runtime.core.lineage import Lineage
 
 
 def test_an_unrecorded_y_is_an_error(eager):
@@ -88,12 +87,27 @@ def test_a_gradient_built_outside_the_recording_is_not_a_constant(eager):
 
 
 def test_a_long_loop_hoards_neither_values_nor_lineage(eager):
-    def count():
-        return sum(type(each) is Lineage for each in gc.get_objects())
-
     total = eager.input([0]) + 1
-    first, before = weakref.ref(total.numpy()), count()
+    first = weakref.ref(np.asarray(total).base)
+    total = total + total * 0
+    before = sys.getallocatedblocks()
     for _ in range(20_000):
         total = total + total * 0
     assert first() is None
-    assert count() - before < 2000
+    assert sys.getallocatedblocks() - before < 5000
+
+
+def test_a_long_chain_of_kept_results_is_followed_and_freed(eager):
+    x = eager.input([1])
+    kept = [x]
+    for _ in range(200_000):
+        kept.append(-kept[-1])
+    last = kept[-1]
+    del kept
+    for _ in range(2):
+        with eager.env.record():
+            y = last * x
+        with pytest.raises(ow.FailedPreconditionError, match="depends on"):
+            ow.gradients(y, x)
+        for _ in range(1000):
+            last = -last

@@ -11,7 +11,7 @@ from core_helpers import f32
 import opwright as ow
 from opwright import FailedPreconditionError, InvalidArgumentError
 from opwright.ops import AssignAdd
-from opwright.runtime.core.eager_operation import leases
+from opwright.runtime.core.versions import lent
 
 
 def test_a_builder_infers_attributes_and_applies_its_scope(tf, evaluate):
@@ -216,6 +216,19 @@ class TestRecording:
         with eager.scope.env.record():
             assert not extra.neg(variable).op.inputs[0].op.is_stale
 
+    @pytest.mark.parametrize("adopts", [False, True])
+    def test_an_update_by_any_way_reaches_memory_too_large_to_compare(self, eager, extra, adopts):
+        array = np.zeros(2**18 + 1, np.float32)
+        variable = eager.variable(array, copy=not adopts)
+        view = array if adopts else np.asarray(variable)
+        out = eager.assign(view[:1], f32(1))
+        for state in (variable, view[1:], eager.variable(view, copy=False), out):
+            with eager.scope.env.record():
+                read = extra.neg(variable).op.inputs[0]
+            assert not read.op.is_stale
+            eager.assign(state, np.ones(state.shape, np.float32))
+            assert read.op.is_stale
+
     def test_an_update_records_its_state(self, eager):
         variable, array = eager.variable([1.0]), f32(1)
         with eager.scope.env.record():
@@ -224,11 +237,14 @@ class TestRecording:
         assert doubled.ref == variable.handle and doubled.value.op.is_stale
         assert np.shares_memory(in_place.ref, array) and array.tolist() == [2]
 
-    def test_dead_reads_are_not_tracked(self, eager, extra):
+    def test_only_lent_memory_is_listed_and_only_while_it_lives(self, eager, extra):
         gc.collect()
-        before = len(leases)
+        before, variable = len(lent), eager.variable([1.0])
         with eager.scope.env.record():
-            y = extra.neg(eager.variable([1.0]))
-        assert len(leases) == before + 1
+            y = extra.neg(variable)
+        assert len(lent) == before
+        np.asarray(variable)
+        assert len(lent) == before + 1
+        del variable
         del y
-        assert len(leases) == before
+        assert len(lent) == before

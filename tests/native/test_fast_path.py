@@ -1,6 +1,8 @@
 """A remembered call behaves exactly as a first one does."""
 
+import itertools
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -165,15 +167,125 @@ def test_changing_the_instruction_set_retires_prepared_calls(set_isa, slow_calls
     assert slow_calls
 
 
-def test_the_cache_is_bounded_and_holds_no_arrays():
-    state = np.zeros(2000)
-    references = sys.getrefcount(state)
-    for size in range(2000):
-        for _ in range(2):
-            ops.assign_add(state[:size], np.ones(size))
-    assert len(ops.AssignAdd.DEFINITION.calls) < 1000
-    assert sys.getrefcount(state) == references
-    np.testing.assert_array_equal(state, 2 * np.arange(2000)[::-1])
+def test_the_cache_is_bounded_holds_no_arrays_and_keeps_most_of_a_cycle(monkeypatch, slow_calls):
+    monkeypatch.setattr(cache, "_CAPACITY", 200)
+    ops.Sum.DEFINITION.calls.clear()
+    array = np.ones(112)
+    references = sys.getrefcount(array)
+    for _ in range(3):
+        missed = 0
+        for size in range(2, 112):
+            slow_calls.clear()
+            assert float(ops.sum(array[:size], 0)) == size
+            missed += bool(slow_calls)
+    assert 0 < missed < 70
+    assert len(ops.Sum.DEFINITION.calls) <= 202
+    assert sys.getrefcount(array) == references
+
+
+def sparse_update(a, b, c):
+    table = np.arange(a * b, dtype=np.float32).reshape(a, b)
+    ops.scatter_add(table, np.arange(c) * 7 % a, np.ones((c, b), np.float32))
+    return ops.identity(table)
+
+
+def gradient_of_product(a, b, c):
+    tf = ow.Ops.create()
+    x, y = tf.constant(drawn(a, 1, c)), tf.constant(drawn(b, c))
+    with tf.scope.env.record():
+        z = tf.math.squared_difference(x, y)
+    return ow.gradients(z, x)
+
+
+def drawn(*shape, dtype=np.float32):
+    return np.random.default_rng(shape).random(shape).astype(dtype)
+
+
+@pytest.mark.parametrize(
+    ("op_def", "call"),
+    [
+        (ops.math.Add.DEFINITION, lambda a, b, c: ops.math.add(drawn(a, b, c), drawn(a, b, c))),
+        (ops.math.Add.DEFINITION, lambda a, b, c: ops.math.add(drawn(a, 1, c), drawn(b, 1))),
+        (ops.math.Mul.DEFINITION, lambda a, b, c: ops.math.mul(drawn(a, b, dtype="f2"), 0.5)),
+        (ops.nn.Softmax.DEFINITION, lambda a, b, c: ops.nn.softmax(drawn(a, b, c))),
+        (
+            ops.nn.LayerNorm.DEFINITION,
+            lambda a, b, c: ops.nn.layer_norm(drawn(a, b, c), drawn(c), drawn(c)),
+        ),
+        (ops.ScatterAdd.DEFINITION, sparse_update),
+        (ow.op_class("SquaredDifference").DEFINITION, gradient_of_product),
+    ],
+)
+def test_a_row_kernel_is_prepared_once_for_all_sizes(op_def, call):
+    sizes = [*itertools.permutations((2, 3, 37)), (300, 5, 129), (4, 1100, 6)]
+    cold = []
+    for each in sizes:
+        for kernel in filter(None, (op_def, op_def.backward and op_def.backward.op_def)):
+            kernel.calls.clear()
+        cold.append(outcome(call, *each))
+    entries = len(op_def.calls)
+    assert [outcome(call, *each) for each in sizes] == cold
+    assert len(op_def.calls) == entries
+    assert all(isinstance(found[0], np.dtype) for found in cold)
+
+
+def test_other_sizes_are_still_checked():
+    ops.math.add(drawn(3), drawn(3))
+    with pytest.raises(ow.ShapeMismatchError):
+        ops.math.add(drawn(4), drawn(5))
+    ops.scatter_add(drawn(9, 2), np.arange(3) + 6, drawn(3, 2))
+    with pytest.raises(ow.InvalidArgumentError, match="has 7 rows"):
+        ops.scatter_add(drawn(7, 2), np.arange(3) + 6, drawn(3, 2))
+    ops.nn.sparse_softmax_cross_entropy_with_logits(drawn(2, 9), np.array([8, 0]))
+    with pytest.raises(ow.InvalidArgumentError, match="n is 5"):
+        ops.nn.sparse_softmax_cross_entropy_with_logits(drawn(2, 5), np.array([8, 0]))
+
+
+def files_entered_by(call):
+    files = []
+
+    def note(frame, event, _):
+        if event == "call" and frame.f_code is not call.__code__:
+            files.append(Path(frame.f_code.co_filename).name)
+
+    call()
+    sys.setprofile(note)
+    try:
+        call()
+    finally:
+        sys.setprofile(None)
+    return [name for name, _ in itertools.groupby(files)]
+
+
+def test_a_warm_call_crosses_few_files_and_comes_back_to_none(pack):
+    tf, array = ow.Ops.create(), np.ones(3, np.float32)
+    x, w = tf.constant(array), tf.variable(array)
+    assert files_entered_by(lambda: tf.math.add(x, w)) == ["_ops.py"]
+    assert files_entered_by(lambda: tf.sum(x, 0, keep_dims=True)) == ["_ops.py"]
+    assert files_entered_by(lambda: ops.math.add(array, 1)) == ["_add.py"]
+    assert files_entered_by(lambda: ops.math.Add.create(tf.scope, x, x)) == ["_add.py"]
+    assert files_entered_by(lambda: pack.scale(x, by=2.0)) == ["_scale.py"]
+    assert files_entered_by(lambda: -(x + x)) == ["operators.py", "operand.py"] * 2
+    update = files_entered_by(lambda: tf.assign(w, x))
+    assert update == ["_ops.py", "eager.py", "steps.py", "raw_op.py"]
+
+
+def test_a_recorded_call_takes_it_and_keeps_the_same_inputs(slow_calls):
+    tf = ow.Ops.create()
+    array = np.float16([1, 2])
+    x, w = tf.constant(array), tf.variable(array)
+    for name in ("AddV2", "AddN"):
+        ow.op_class(name).DEFINITION.calls.clear()
+    found = []
+    for _ in range(2):
+        slow_calls.clear()
+        with tf.scope.env.record():
+            made = [x + 0.1, x * [3, 4], array + w, tf.math.add_n([w, x, array])]
+        inputs = [each for result in made for each in result.op.inputs]
+        found.append([(each.op.type, each.dtype, each.numpy().tolist()) for each in inputs])
+        assert all(x.op.sequence < y.op.sequence for y in made for x in y.op.inputs)
+        assert inputs[0] == x.as_output() and not np.shares_memory(inputs[4], array)
+    assert found[0] == found[1] and not slow_calls
 
 
 @pytest.mark.real_allocator

@@ -1,8 +1,9 @@
 """The cache in `OpDef.calls`, and the two ways into it.
 
 Checked arrays lead to a `PreparedCall`. A caller's raw arguments lead to a `Shortcut`, which C
-follows with no Python. Where shapes depend on values, the key of the layouts leads to a list of
-those inputs, and the key with their values appended leads on from there.
+follows with no Python. A key first says only which sizes are equal, and a row kernel's shortcut
+needs no more. For any other call it leads to a list of the inputs whose values matter, and the key
+with the sizes and those values appended leads on from there.
 """
 
 from __future__ import annotations
@@ -13,25 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..dtypes import STRING, Array, DType
-from ..op_def import OpDef
+from ..op_def import OpDef, RowKernel
 from .library import library
 from .prepared import PreparedCall
 from .signature import Arrays, Inputs, flatten
 
-__all__ = ["remember", "run_known", "run_op"]
-
-try:
-    from ...native._dispatch import run_known
-except ImportError:
-
-    def run_known(
-        op_def: object, inputs: Sequence[object], attrs: Mapping[str, Any], env: object, /
-    ) -> tuple[Mapping[str, Any], Arrays] | None:
-        """Nothing is compiled. Graphs can still be built, and `run_op` says what is missing."""
-        return None
-
-
-_CAPACITY = 512  # entries for each op
+_CAPACITY = 2**14  # entries for each op; a call that does not serve other sizes takes two
 
 
 class Shortcut(NamedTuple):
@@ -41,6 +29,8 @@ class Shortcut(NamedTuple):
     address: int
     dtypes: tuple[DType, ...]
     detour: Callable[[Arrays], Arrays] | None
+    sources: tuple[int, ...]  # the slots of the operands that a gradient could reach
+    sizes: Array | None  # the distinct ones above 1, if C may put others in their place
     owner: PreparedCall  # keeps the address valid
 
 
@@ -64,6 +54,7 @@ def remember(
     inputs: Inputs,
     attrs: Mapping[str, Any],
     env: object,
+    sources: tuple[int, ...],
 ) -> None:
     """Let `run_known` serve calls like one that `run_op` has just run, if it can."""
     call: PreparedCall | None = library().dispatch.find(op_def, inputs, dict(attrs))
@@ -83,8 +74,26 @@ def remember(
             start += max(count, 1)  # an empty list takes a place, but has no value
     positions = [at for slot in call.signature.value_slots for at in spans[slot]]
     detour = call.run if call.needs_python else None
-    shortcut = Shortcut(attrs, call.record.address, call.record.dtypes, detour, call)
-    _store(op_def, raw_inputs, raw_attrs, env, positions, shortcut)
+    has_lists = any(isinstance(raw, tuple | list) for raw in raw_inputs)
+    sizes = None if has_lists or detour or positions else _free_sizes(op_def, flatten(inputs))
+    shortcut = Shortcut(
+        attrs, call.record.address, call.record.dtypes, detour, sources, sizes, call
+    )
+    _store(op_def, raw_inputs, raw_attrs, env, positions if sizes is None else None, shortcut)
+
+
+def _free_sizes(op_def: OpDef, arrays: Arrays) -> Array | None:
+    """The call's sizes, if it would be checked and prepared alike for any that are equal alike."""
+    body, args = op_def.body, op_def.inputs + op_def.outputs
+    if not isinstance(body, RowKernel) or op_def.dims or any(arg.shape_function for arg in args):
+        return None
+    given = {each.name for each in (*op_def.inputs, *op_def.attrs)}
+    axes = [*body.axes, *(axis for arg in args for axis in arg.shape or ())]
+    if not all(isinstance(axis, str) and axis not in given for axis in axes):
+        return None
+    if not all(array.size and array.flags.c_contiguous for array in arrays):
+        return None
+    return np.array([*dict.fromkeys(n for each in arrays for n in each.shape if n > 1)], np.int64)
 
 
 def _stands_for(raw: object, given: Array, is_state: bool) -> bool:
@@ -117,19 +126,21 @@ def _store(
     inputs: Sequence[object],
     attrs: Mapping[str, Any],
     env: object,
-    value_slots: list[int],
+    value_slots: list[int] | None,
     entry: PreparedCall | Shortcut,
 ) -> None:
+    """With `value_slots` None the entry serves other sizes too."""
     make_key, calls = library().dispatch.make_key, op_def.calls
-    key = make_key(inputs, attrs, env, [])
+    key = make_key(inputs, attrs, env, None)
     if key is None:
         return
     if len(calls) >= _CAPACITY:
-        calls.clear()  # one step, so other threads need no lock
-    if isinstance(earlier := calls.get(key), list):
-        value_slots = sorted({*value_slots, *earlier})
-    if value_slots:
-        calls[key] = value_slots
-        key = make_key(inputs, attrs, env, value_slots)
+        # Old and new alike: dropping the oldest would leave a cycle of too many shapes no hit.
+        for each in list(calls)[1::8]:
+            calls.pop(each, None)
+    if value_slots is not None:
+        earlier = calls.get(key)
+        calls[key] = slots = sorted({*value_slots, *(earlier if isinstance(earlier, list) else ())})
+        key = make_key(inputs, attrs, env, slots)
     if key is not None:
         calls[key] = entry

@@ -135,7 +135,7 @@ class Record:
         ]
         constants: Constants = ()
         if isinstance(code, Nest) and code.indices is None:
-            kinds = (self._lib.OW_SCALAR_INT, self._lib.OW_SCALAR_BOOL)
+            kinds = (self._lib.OW_SCALAR_INT, self._lib.OW_SCALAR_SIZE, self._lib.OW_SCALAR_BOOL)
             given = enumerate(zip(code.scalars, scalars, strict=True))
             integers = {k: how[1] for k, (what, how) in given if how[0] in kinds and what != "..."}
             constants = constants_of(self._signature, name, integers)
@@ -155,7 +155,7 @@ class Record:
             return (lib.OW_SCALAR_LENGTH, self._lengths[name])
         if kind is None:
             (size,) = self._known((signature.shapes.dims.get(name),), f"the size {name}")
-            return (lib.OW_SCALAR_INT, self._int64(name, size))
+            return (lib.OW_SCALAR_SIZE, self._int64(name, size))
         value = signature.attrs[name]
         match kind:
             case "bool":

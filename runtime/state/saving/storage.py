@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...core import FailedPreconditionError
 from ...core.dtypes import Array
-from ...core.eager_operation import end_lease
+from ...core.eager_operation import version_of
 from ...execution import Session
 from ...execution.values import Holder, adopt, memory, memory_to_restore
 from .blocks import Part
@@ -54,8 +54,8 @@ def load(
     transfers = reader.plan({wanted[each]: arrays[each] for each in wanted}, reshape=reshape)
     if not is_late:
         reader.verify()
-    for array in arrays.values():
-        end_lease(array)
+    for variable in () if isinstance(holder, Session) else wanted:
+        version_of(variable.handle).count += 1
     reader.copy(transfers)
     if isinstance(holder, Session):
         adopt(holder, arrays)

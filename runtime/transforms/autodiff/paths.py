@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 from ...core import ArgDef, FailedPreconditionError, NotFoundError, Operation, Output
 from ...core.dtypes import dtype_name
-from ...core.eager_operation import EagerOperation
+from ...core.eager_operation import first_dependence
 from ...core.graph import variable_of
-from ...core.lineage import Lineage, ancestors
 from ...core.operation import intrinsic_kind, spans
 from .backward import shape_only_inputs
 
@@ -105,13 +104,8 @@ def _check_recorded(
     """An eager operation that kept no inputs is a constant, unless it came from one of `xs`."""
     if not unrecorded:
         return
-    wanted = {id(x.op._values[0]): x for x in xs if isinstance(x.op, EagerOperation)}
-    seen: set[Lineage] = set()
-    for operation in sorted(unrecorded, key=lambda operation: operation.sequence):
-        assert isinstance(operation, EagerOperation)
-        for ancestor in ancestors(operation._sources, seen):
-            if (x := wanted.get(id(ancestor.array()))) is not None:
-                raise _left_recording(operation, x)
+    if found := first_dependence(sorted(unrecorded, key=lambda each: each.sequence), xs):
+        raise _left_recording(*found)
     for y in ys:
         if not y.op.is_recorded and not y.is_reference and y not in set(xs):
             raise FailedPreconditionError(

@@ -9,13 +9,7 @@ import numpy as np
 
 from ...core import InvalidArgumentError, Output
 from ...core.dtypes import Array
-
-
-def owner_of(array: Array) -> Array:
-    """The last array in the chain of views."""
-    while isinstance(array.base, np.ndarray):
-        array = array.base
-    return array
+from ...core.versions import owner_of
 
 
 class UpdatedMemory:

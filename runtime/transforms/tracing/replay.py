@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from ...core import EagerSession, Op, Operand, Operation, Output, RawOp, Scope, op_class
+from ...core import EagerSession, Op, Operand, Operation, Output, RawOp, op_class
 from ...core.conversion import frozen
 from ...core.dtypes import Array
-from ...core.eager_operation import EagerOperation, end_lease, leases
+from ...core.eager_operation import EagerOperation, lineage_of, version_of
 from ...core.graph import Node, variable_of
-from ...core.lineage import Lineage
 from ...core.operand import Composite
 from ...core.operation import spans
 from ...execution.session import RunRequest, Session
@@ -42,6 +40,7 @@ class Replay:
                 self._session._adopt(handle, captured._live_array())
         updated = {variable_of(state) for node in trace.effects for state in node.state_inputs()}
         self.updated = UpdatedMemory(trace.name, [trace.captured[handle] for handle in updated])
+        self._versions = [version_of(trace.captured[handle]) for handle in updated]
         self._run = RunRequest(self._session, results.fetches, feeds, trace.effects).run
 
     def __call__(self, arguments: Arguments) -> Any:
@@ -51,9 +50,8 @@ class Replay:
         try:
             arrays = self._run(arguments.arrays)
         finally:
-            if leases:
-                for storage in self.updated.arrays:
-                    end_lease(storage)
+            for version in self._versions:
+                version.count += 1
         if callable(self._template):
             return self._template(arrays, arguments)
         return map_leaves(lambda make: make(arrays, arguments), self._template)
@@ -97,45 +95,20 @@ class _Results:
         reached = [position for position in range(len(self.leaves)) if mask >> position & 1]
         fed = {position for position in reached if position < self.feed_count}
         captured = tuple(
-            _lineage(self.trace.captured[self.leaves[position]]) for position in reached[len(fed) :]
+            lineage_of(self.trace.captured[self.leaves[position]].op)
+            for position in reached[len(fed) :]
         )
 
         def make(arrays: Sequence[Array], arguments: Arguments) -> object:
             sources = captured
             for position, operand in arguments.operands.items():
                 if position in fed:
-                    sources += (_lineage(operand),)
-            return wrap(_Result(scope, op_def, attrs, tuple(arrays[span]), sources))
+                    sources += (lineage_of(operand.op),)
+            # Unrecorded, with a lineage that lets `gradients` refuse it rather than give None.
+            values = tuple(map(frozen, arrays[span]))
+            return wrap(EagerOperation(scope, op_def, attrs, values, sources))
 
         return make
-
-
-class _Result(EagerOperation):
-    """An unrecorded call whose lineage lets `gradients` refuse it, rather than give None."""
-
-    __slots__ = ()
-
-    def __init__(
-        self,
-        scope: Scope,
-        op_def: Any,
-        attrs: Any,
-        values: tuple[Array, ...],
-        sources: tuple[Lineage, ...],
-    ) -> None:
-        for value in values:
-            frozen(value)
-        super().__init__(scope, op_def, attrs, values, _NO_OPERANDS)
-        self._sources = sources
-
-
-_NO_OPERANDS: Any = defaultdict(tuple)
-
-
-def _lineage(operand: Operand[Any]) -> Lineage:
-    operation = operand.op
-    assert isinstance(operation, EagerOperation)
-    return operation._lineage or operation._traced()
 
 
 def _origins(nodes: Sequence[Operation], leaves: Sequence[Operation]) -> dict[Operation, int]:

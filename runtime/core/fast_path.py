@@ -1,0 +1,21 @@
+"""The compiled functions that serve remembered eager calls.
+
+If nothing is compiled they serve none. Graphs can still be built, and a call says what is missing.
+"""
+
+from typing import TYPE_CHECKING
+
+__all__ = ["accelerated", "bind_objects", "run_known"]
+
+try:
+    from ..native._dispatch import accelerated, bind_objects, run_known
+except ImportError:
+    if not TYPE_CHECKING:
+
+        def accelerated(create: object) -> object:
+            return create
+
+        def run_known(*_: object) -> None:
+            return None
+
+        bind_objects = run_known

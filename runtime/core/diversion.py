@@ -10,6 +10,16 @@ from typing import Any, Protocol
 from .op_def import OpDef
 from .operand import ExecutionEnvironment, Op, Operation, Output, Scope
 
+# The variable scopes that have been entered, each with its environment. They mean nothing here,
+# but a trace holds only under one that equals its own.
+variable_scopes: ContextVar[tuple[tuple[ExecutionEnvironment, Any], ...]] = ContextVar(
+    "variable_scopes", default=()
+)
+
+
+def innermost_variable_scope(env: ExecutionEnvironment) -> Any:
+    return next((scope for owner, scope in reversed(variable_scopes.get()) if owner is env), None)
+
 
 class Tracer(Protocol):
     """Takes the calls that every `EagerSession` would have run."""

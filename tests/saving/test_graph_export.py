@@ -75,6 +75,17 @@ def test_a_training_graph_comes_back_the_same_and_trains(path):
     assert path.read_bytes() == data
 
 
+def test_named_sizes_come_back_and_still_have_to_agree(path):
+    tf = Model("graph").tf
+    for name in "xy":
+        tf.with_name(name).placeholder("float32", ["batch", None, 3])
+    ow.export_graph(tf.scope.env, path)
+    assert json.loads(path.read_text())["nodes"][0]["attrs"]["shape"] == ["batch", None, 3]
+    feeds = {"x": np.ones((1, 1, 3), "float32"), "y": np.ones((2, 1, 3), "float32")}
+    with pytest.raises(ow.ShapeMismatchError, match="batch"):
+        ow.Session(ow.import_graph(path)).run(["x", "y"], feeds)
+
+
 def test_constants_keep_their_bits(path):
     values = [
         np.float32([np.inf, -np.inf, np.nan, -0.0, 1e-45]),

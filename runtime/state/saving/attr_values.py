@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from ....generator.ir.dim import Dim
 from ...core import InvalidArgumentError
 from ...core.dtypes import STRING, Array, DType, dtype_name
 from ..records import typed
@@ -24,6 +25,8 @@ def encode_attr(value: Any) -> Any:
     match value:
         case tuple():
             return list(map(encode_attr, value))
+        case Dim():
+            return str(value) if value.is_name and value.is_named else None
         case float() if not math.isfinite(value):
             return "-" * (math.copysign(1, value) < 0) + str(abs(value))
         case np.ndarray() if value.dtype == STRING:
@@ -46,7 +49,7 @@ def decode_attr(kind: str, value: Any, where: str) -> Any:
         case "type":
             return typed(value, str, where)
         case "shape":
-            return typed(value, list[int | None], where)
+            return typed(value, list[int | str | None], where)
         case "tensor":
             return _array(**typed(value, _Tensor, where), where=where)
     return value

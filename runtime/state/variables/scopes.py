@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
@@ -21,6 +20,7 @@ from ...core import (
     scope_of,
 )
 from ...core.attributes import check_type
+from ...core.diversion import innermost_variable_scope, variable_scopes
 from ...core.dtypes import FLOAT32, DType
 from ...core.names import check_name
 from ..keys import BaseKeys
@@ -127,24 +127,19 @@ class _Frame:
     scope: VariableScope
     opened: set[str] = field(default_factory=set)
 
+    def __eq__(self, other: object) -> bool:
+        """For a trace. Each entry numbers the names of ops anew, which changes no result."""
+        own = self.scope
+        return isinstance(other, _Frame) and replace(other.scope, name_scope=own.name_scope) == own
+
 
 class _RootFrame(local):
     def __init__(self) -> None:
         self.frame = _Frame(VariableScope())
 
 
-_entered: ContextVar[tuple[tuple[ExecutionEnvironment, _Frame], ...]] = ContextVar(
-    "entered_variable_scopes", default=()
-)
-# While this gives one object, `VariableScope.current` gives one scope. It is far quicker to ask.
-scope_token: Callable[[], object] = _entered.get
-
-
 def _innermost(env: ExecutionEnvironment) -> _Frame:
-    for owner, frame in reversed(_entered.get()):
-        if owner is env:
-            return frame
-    return env._attachment(_RootFrame).frame
+    return innermost_variable_scope(env) or env._attachment(_RootFrame).frame
 
 
 @contextmanager
@@ -196,12 +191,12 @@ def variable_scope(
         scope = replace(scope, name_scope=ops.prefix)
     if base is not name_or_scope:
         outer.opened.add(full_name)
-    token = _entered.set((*_entered.get(), (ops.env, _Frame(scope))))
+    token = variable_scopes.set((*variable_scopes.get(), (ops.env, _Frame(scope))))
     try:
         with ops:
             yield scope
     finally:
-        _entered.reset(token)
+        variable_scopes.reset(token)
 
 
 def get_variable(name: str, **settings: Unpack[_Settings]) -> Variable[Any]:

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
-from ...state.variables import VariableScope
-from ...state.variables.scopes import scope_token
+from ...core.diversion import innermost_variable_scope, variable_scopes
 from .trace import Trace
 
 
@@ -16,19 +14,17 @@ class Assumptions:
     def __init__(self, values_hold: Callable[[Sequence[object]], bool], trace: Trace) -> None:
         self._values_hold = values_hold
         self._env = trace.env
-        self._scope = VariableScope.current(trace.env)
-        self._scope_token = scope_token()
+        self._scope = innermost_variable_scope(trace.env)
+        self._entered = variable_scopes.get()  # far quicker to ask for again
         self._writes = [
             (env._collections.last_writes, name, env._collections.last_writes.get(name))
             for env, name in trace.collections
         ]
 
     def hold(self, roots: Sequence[object]) -> bool:
-        if scope_token() is not self._scope_token:
-            scope = VariableScope.current(self._env)
-            # Each entry into a scope numbers the names of ops anew, which changes no result.
-            if replace(self._scope, name_scope=scope.name_scope) != scope:
-                return False
+        is_moved = variable_scopes.get() is not self._entered
+        if is_moved and innermost_variable_scope(self._env) != self._scope:
+            return False
         for writes, name, seen in self._writes:
             if writes.get(name) != seen:
                 return False

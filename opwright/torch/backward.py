@@ -73,10 +73,22 @@ class BackwardPass:
         self._slots = {x: slot for slot, x in enumerate([*given, *seeds, *seeds.values()])}
         self._count, self._kept_count = len(self._slots), len(given) + len(seeds)
 
-        needed = {a.name: at for a, at in spans(op_def.inputs, attrs) if wanted.keys() & at}
+        # A backward kernel may be asked for only some outputs, and takes some inputs for their shape.
+        outputs = spans(op_def.outputs, attrs)
+        for k in (at[0] for arg, at in outputs if arg.wanted_by and not attrs[arg.wanted_by]):
+            del seeds[forward.output(k)]
+        unread = shape_only_inputs(op_def, attrs) if op_def.forward else ()
+        needed = {
+            arg.name: at
+            for arg, at in spans(op_def.inputs, attrs)
+            if wanted.keys() & at and arg.name not in unread
+        }
         try:
             if missing := [name for name in needed if name not in op_def.gradients]:
-                raise NotFoundError(_missing(op_def, missing[0]))
+                raise NotFoundError(
+                    f"{op_def.name} has no gradient for its input {missing[0]!r}; give one under"
+                    " `gradient` in its spec, or detach that input"
+                )
             for name, gradients in BackwardView(scope, forward, seeds).gradients_of(needed).items():
                 for k, gradient in zip(needed[name], gradients, strict=True):
                     if k in wanted and gradient is not None:
@@ -149,10 +161,3 @@ def _parts_of(gradient: Any, may_be_sparse: bool) -> list[Any]:
     if not isinstance(gradient, IndexedSlices):
         return [gradient]
     return [gradient.values, gradient.indices] if may_be_sparse else [gradient.to_dense()]
-
-
-def _missing(op_def: OpDef, name: str) -> str:
-    problem = f"{op_def.name} has no gradient for its input {name!r}"
-    if op_def.forward is None:
-        return f"{problem}; give one under `gradient` in its spec, or detach that input"
-    return f"{problem}: it is a backward kernel, so there is no second-order gradient"

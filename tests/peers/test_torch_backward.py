@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import opwright as ow
 from opwright.torch import op
+from opwright.torch.schema import leaves
 
 
 @pytest.fixture(scope="module")
@@ -77,6 +78,47 @@ def test_nests_and_optional_inputs_agree_with_pytorch(nests, bias, is_compiled):
     for rows in (5, 6):
         inputs = tracked((2, rows, 3), (3, 4), *([] if bias is None else [bias]))
         assert_close(*(torch.autograd.grad(f(*inputs), inputs) for f in (ours, theirs)))
+
+
+@pytest.fixture(scope="module")
+def orders():
+    return ow.load(Path(__file__).parents[1] / "autodiff" / "order_ops.yaml")
+
+
+@pytest.mark.parametrize("seed", [torch.zeros_like, torch.rand_like])
+@pytest.mark.parametrize("name", ["tanh", "product", "scaled", "blend", "dense", "transposed"])
+def test_a_gradient_is_differentiated_again(nests, orders, name, seed):
+    function, shapes = {
+        "tanh": (op("Tanh"), [(3,)]),
+        "product": (op("Mul"), [(2, 1), (3,)]),
+        "scaled": (lambda x: op("Mul")(x.sin(), 0.5), [(2, 3)]),
+        "blend": (op(orders.blend), [(2, 3), (3,), ()]),
+        "dense": (op(nests.dense), [(2, 2, 3), (3, 2)]),
+        "transposed": (lambda x: op("Mul")(x.T, torch.ones(3, 2).double()).T ** 2, [(2, 3)]),
+    }[name]
+    inputs = tracked(*shapes)
+    seeds = [seed(y).requires_grad_() for y in leaves(function(*inputs))]
+    torch.autograd.gradgradcheck(function, inputs, seeds)
+
+
+def test_higher_orders_agree_with_pytorch():
+    (x,) = tracked((4,))
+
+    def derivatives(function):
+        found = [torch.autograd.functional.jvp(function, x, x)[1], function(x)]
+        for _ in range(3):
+            found += torch.autograd.grad(found[-1].sum(), x, create_graph=True)
+        return found
+
+    assert_close(derivatives(op("Tanh")), derivatives(torch.tanh))
+
+
+def test_an_order_that_is_missing_is_an_error_only_where_it_is_used(orders):
+    (x,) = tracked((3,))
+    (slope,) = torch.autograd.grad(op(orders.log_gamma)(x).sum(), x, create_graph=True)
+    assert_close(slope, x.digamma())
+    with pytest.raises(ow.NotFoundError, match="trigamma.*LogGammaGrad"):
+        slope.sum().backward()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

@@ -101,9 +101,6 @@ def test_a_gradient_that_does_not_exist_is_an_error(mine):
     with pytest.raises(errors.NotFoundError, match="Doubled has no gradient for its input 'x'"):
         y.sum().backward()
     x = tracked(3)
-    (slope,) = torch.autograd.grad(op("Gelu")(x).sum(), x, create_graph=True)
-    with pytest.raises(errors.NotFoundError, match="no second-order gradient"):
-        slope.sum().backward()
     assert not op("StopGradient")(x).requires_grad
     torch.autograd.gradgradcheck(op("MatMul"), (tracked(2, 3), tracked(3, 2)))
 

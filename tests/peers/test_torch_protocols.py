@@ -256,7 +256,6 @@ def along(function, x):
         (lambda x: along(lambda x: assign_add(torch.ones(2), x), x), "value has a tangent"),
         (lambda x: torch.func.jacrev(square)(x), "cannot be differentiated by torch.func"),
         (lambda x: torch.vmap(lambda x: concat([x, x], 0))(x[None]), "no rule for vmap"),
-        (lambda x: torch.autograd.functional.jvp(gelu, x, x), "no second-order gradient"),
     ],
 )
 def test_a_derivative_that_we_lack_is_never_zero(call, message):

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from ..core.conversion import new_storage
 from ..core.dtypes import Array, as_dtype
-from ..execution.run import not_initialised
+from ..execution.state import not_initialised
 from ..state.saving import index
 from ..state.saving.blocks import Part
 from ..state.saving.files import Draft, storage_errors

@@ -2,7 +2,7 @@
 
 from .plan import Plan
 from .report import Profile
-from .run import State
 from .session import Session
+from .state import State
 
 __all__ = ["Plan", "Profile", "Session", "State"]

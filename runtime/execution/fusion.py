@@ -12,24 +12,24 @@ from ..core.calls.library import library
 from ..core.calls.record import Record, plan_walk
 from ..core.dtypes import compute_dtype
 from ..core.op_def import RowKernel
-from .binding import Call
 from .prepare import Tensor
-from .step import Step, step_of
+from .specialize import Task
+from .step import PlanStep, step_of
 
 
-def fuse(calls: Sequence[Call], results: Iterable[Tensor]) -> list[Step]:
-    """The steps that run `calls`."""
-    uses = Counter(tensor.cell for call in calls for tensor in call.inputs)
+def fuse(tasks: Sequence[Task], results: Iterable[Tensor]) -> list[PlanStep]:
+    """The steps that run `tasks`."""
+    uses = Counter(tensor.cell for task in tasks for tensor in task.inputs)
     uses.update(tensor.cell for tensor in results)
     return [
         step_of(members[0]) if len(members) == 1 else Fused(members, uses).step()
-        for members in _groups(calls, uses)
+        for members in _groups(tasks, uses)
     ]
 
 
-def _iteration_of(call: Call) -> Hashable | None:
-    """What a call must share with a group to join it, or None if it can join none."""
-    record, op_def = call.prepared.record, call.instruction.form.op_def
+def _iteration_of(task: Task) -> Hashable | None:
+    """What a task must share with a group to join it, or None if it can join none."""
+    record, op_def = task.prepared.record, task.instruction.op.op_def
     kernel = op_def.body
     if record is None or op_def.is_update or not isinstance(kernel, RowKernel):
         return None
@@ -40,93 +40,93 @@ def _iteration_of(call: Call) -> Hashable | None:
         return None
     if prod(record.shape) <= 1 or record.call.slot_count > library().lib.OW_MAX_FUSED_OPERANDS:
         return None
-    made = [tensor for tensor in call.outputs if tensor.shape != (0,)]  # all but the unwanted
+    made = [tensor for tensor in task.outputs if tensor.shape != (0,)]  # all but the unwanted
     if not made or library().lib.ow_walk_sums(record.call.walk):
         return None
-    return (record.shape, call.prepared.length)
+    return (record.shape, task.prepared.length)
 
 
 class _Group:
-    """Calls that are put off, so that later ones may join them."""
+    """Tasks that are put off, so that later ones may join them."""
 
     def __init__(self, uses: Counter[int]) -> None:
         self.uses = uses
-        self.members: list[Call] = []
+        self.members: list[Task] = []
         self.shapes: dict[int, object] = {}  # of the members' results, by cell
         self.operands: set[Hashable] = set()  # at most: some of the results will be temporaries
 
-    def operands_of(self, call: Call) -> set[Hashable]:
+    def operands_of(self, task: Task) -> set[Hashable]:
         """One that the group has already, laid out in the same way, takes no further room."""
-        strides = dict(_record(call).operands)
+        strides = dict(_record(task).operands)
         return {
             (tensor.cell, tensor.shape, strides.get(number))
-            for number, tensor in enumerate(call.inputs + call.outputs)
+            for number, tensor in enumerate(task.inputs + task.outputs)
             if tensor.cell not in self.shapes
-            and (number < len(call.inputs) or self.uses[tensor.cell])
+            and (number < len(task.inputs) or self.uses[tensor.cell])
         }
 
-    def admits(self, call: Call) -> bool:
+    def admits(self, task: Task) -> bool:
         lib = library().lib
         return (
             len(self.members) < lib.OW_MAX_MEMBERS
-            and len(self.operands | self.operands_of(call)) <= lib.OW_MAX_FUSED_OPERANDS
-            and all(self.shapes.get(t.cell, t.shape) == t.shape for t in call.inputs)
+            and len(self.operands | self.operands_of(task)) <= lib.OW_MAX_FUSED_OPERANDS
+            and all(self.shapes.get(t.cell, t.shape) == t.shape for t in task.inputs)
         )
 
-    def add(self, call: Call) -> None:
-        self.operands |= self.operands_of(call)
-        self.members.append(call)
-        self.shapes |= {tensor.cell: tensor.shape for tensor in call.outputs}
+    def add(self, task: Task) -> None:
+        self.operands |= self.operands_of(task)
+        self.members.append(task)
+        self.shapes |= {tensor.cell: tensor.shape for tensor in task.outputs}
 
 
-def _groups(calls: Sequence[Call], uses: Counter[int]) -> Iterator[list[Call]]:
+def _groups(tasks: Sequence[Task], uses: Counter[int]) -> Iterator[list[Task]]:
     """A group ends when something outside it needs a result, and before any op with effects."""
     waiting: dict[Hashable, _Group] = {}  # by iteration
     makers: dict[int, Hashable] = {}  # the iteration of each waiting result
 
-    def finish(iteration: Hashable) -> list[Call]:
+    def finish(iteration: Hashable) -> list[Task]:
         group = waiting.pop(iteration)
         for cell in group.shapes:
             del makers[cell]
         return group.members
 
-    for call in calls:
-        iteration = _iteration_of(call)
-        if not call.instruction.form.is_pure:
+    for task in tasks:
+        iteration = _iteration_of(task)
+        if not task.instruction.op.is_pure:
             yield from map(finish, list(waiting))
-        if iteration in waiting and not waiting[iteration].admits(call):
+        if iteration in waiting and not waiting[iteration].admits(task):
             yield finish(iteration)
-        for tensor in call.inputs:
+        for tensor in task.inputs:
             if makers.get(tensor.cell, iteration) != iteration:
                 yield finish(makers[tensor.cell])
         if iteration is None:
-            yield [call]
+            yield [task]
         else:
-            waiting.setdefault(iteration, _Group(uses)).add(call)
-            makers |= {tensor.cell: iteration for tensor in call.outputs}
+            waiting.setdefault(iteration, _Group(uses)).add(task)
+            makers |= {tensor.cell: iteration for tensor in task.outputs}
     yield from map(finish, list(waiting))
 
 
 class Fused:
-    """Owns the `ow_call` and the `ow_group` of some calls.
+    """Owns the `ow_call` and the `ow_group` of some tasks.
 
     Its walk covers what the members take from outside, and the results that have `uses` outside.
     """
 
-    def __init__(self, calls: Sequence[Call], uses: Counter[int]) -> None:
+    def __init__(self, tasks: Sequence[Task], uses: Counter[int]) -> None:
         ffi = library().ffi
-        self._calls = calls
+        self._tasks = tasks
         self._owned: list[Any] = []
-        self._reads_left = Counter(tensor.cell for call in calls for tensor in call.inputs)
-        self.inputs, self.outputs = _boundary(calls, uses)
+        self._reads_left = Counter(tensor.cell for task in tasks for tensor in task.inputs)
+        self.inputs, self.outputs = _boundary(tasks, uses)
         self._slots = {(t.cell, t.shape): i for i, t in enumerate(self.inputs + self.outputs)}
         self._operands: dict[tuple[int, Sizes], int] = {}  # of the walk, by slot and strides
         self._temporaries: dict[int, int] = {}  # offsets, by cell
         self._free: defaultdict[int, list[int]] = defaultdict(list)  # offsets, by size
         self._temporary_bytes = 0
 
-        members = self._new("ow_member[]", [self._member(call) for call in calls])
-        self.group = ffi.new("ow_group *", (members, len(calls)))
+        members = self._new("ow_member[]", [self._member(task) for task in tasks])
+        self.group = ffi.new("ow_group *", (members, len(tasks)))
         self.call = ffi.new("ow_call *")
         self.call.input_count, self.call.slot_count = len(self.inputs), len(self._slots)
         self.call.slots = self._layouts()
@@ -134,38 +134,38 @@ class Fused:
         self._owned.append(walk := plan_walk(self.call.slots, self.iteration))
         self.call.walk = walk
 
-    def step(self) -> Step:
-        return Step(self._calls, self.inputs, self.outputs, self)
+    def step(self) -> PlanStep:
+        return PlanStep(self._tasks, self.inputs, self.outputs, self)
 
     def _layouts(self) -> Any:
         """Each `ow_slot` as the first member to touch it has it: a result is written first."""
         layouts: dict[Hashable, Any] = {}
-        for call in self._calls:
-            for number, tensor in enumerate(call.inputs + call.outputs):
-                layouts.setdefault((tensor.cell, tensor.shape), _record(call).call.slots[number])
+        for task in self._tasks:
+            for number, tensor in enumerate(task.inputs + task.outputs):
+                layouts.setdefault((tensor.cell, tensor.shape), _record(task).call.slots[number])
         return self._new("ow_slot[]", [layouts[key] for key in self._slots])
 
     def _new(self, ctype: str, value: Any) -> Any:
         self._owned.append(memory := library().ffi.new(ctype, value))
         return memory
 
-    def _member(self, call: Call) -> tuple[Any, ...]:
-        record, tensors = _record(call), call.inputs + call.outputs
+    def _member(self, task: Task) -> tuple[Any, ...]:
+        record, tensors = _record(task), task.inputs + task.outputs
         ports = []
         for number, strides in record.operands:
             tensor = tensors[number]
             size = compute_dtype(tensor.dtype).itemsize
-            is_reread = number >= len(call.inputs) and self._reads_left[tensor.cell] > 0
+            is_reread = number >= len(task.inputs) and self._reads_left[tensor.cell] > 0
             rounds = is_reread and size != tensor.dtype.itemsize
             rounds_to = record.call.slots[number].dtype if rounds else -1
             ports.append((*self._place(tensor, strides, size), size, rounds_to))
         # Only now, so that no result shares memory with an operand of its own kernel.
-        self._reads_left.subtract(tensor.cell for tensor in call.inputs)
+        self._reads_left.subtract(tensor.cell for tensor in task.inputs)
         for tensor in tensors:
             if tensor.cell in self._temporaries and not self._reads_left[tensor.cell]:
                 size = compute_dtype(tensor.dtype).itemsize
                 self._free[size].append(self._temporaries.pop(tensor.cell))
-        slots = [self._slots.get((tensor.cell, tensor.shape), -1) for tensor in call.inputs]
+        slots = [self._slots.get((tensor.cell, tensor.shape), -1) for tensor in task.inputs]
         return (record.call, self._new("int[]", slots), len(ports), self._new("ow_port[]", ports))
 
     def _place(self, tensor: Tensor, strides: Sizes, size: int) -> tuple[int, int]:
@@ -181,7 +181,7 @@ class Fused:
         return -1, self._temporaries[tensor.cell]
 
     def _iteration(self) -> Any:
-        records = [_record(call) for call in self._calls]
+        records = [_record(task) for task in self._tasks]
         operands = [
             (slot, slot < len(self.inputs), False, self._new("int64_t[]", strides))
             for slot, strides in self._operands
@@ -194,14 +194,14 @@ class Fused:
         return iteration
 
 
-def _record(call: Call) -> Record:
-    return cast(Record, call.prepared.record)
+def _record(task: Task) -> Record:
+    return cast(Record, task.prepared.record)
 
 
-def _boundary(calls: Sequence[Call], uses: Counter[int]) -> tuple[list[Tensor], list[Tensor]]:
+def _boundary(tasks: Sequence[Task], uses: Counter[int]) -> tuple[list[Tensor], list[Tensor]]:
     """What a group takes from other steps, and what it leaves for them."""
-    made = {tensor.cell: tensor for call in calls for tensor in call.outputs}
-    read = [tensor for call in calls for tensor in call.inputs]
+    made = {tensor.cell: tensor for task in tasks for tensor in task.outputs}
+    read = [tensor for task in tasks for tensor in task.inputs]
     inner_uses = Counter(tensor.cell for tensor in read)
     taken = {(tensor.cell, tensor.shape): tensor for tensor in read if tensor.cell not in made}
     return [*taken.values()], [made[cell] for cell in made if uses[cell] > inner_uses[cell]]

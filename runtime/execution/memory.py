@@ -11,7 +11,7 @@ from ..core.conversion import CACHE_LINE
 from ..core.op_def import CBody
 from ..core.shape_rules import is_fixed
 from .prepare import Tensor
-from .step import Step
+from .step import PlanStep
 
 
 class Memory:
@@ -20,7 +20,7 @@ class Memory:
     Any other gets a buffer from its step, which Python can then keep as an array.
     """
 
-    def __init__(self, steps: Sequence[Step], results: Iterable[Tensor], reserved: int) -> None:
+    def __init__(self, steps: Sequence[PlanStep], results: Iterable[Tensor], reserved: int) -> None:
         self.last_use = {  # the position of a step, by cell
             tensor.cell: position
             for position, step in enumerate(steps)
@@ -46,7 +46,7 @@ class Memory:
                     insort(self._free, (self.sizes[buffer], buffer))
         *self.offsets, self.arena_bytes = accumulate(self.sizes, initial=_whole_lines(reserved))
 
-    def ending_at(self, position: int, step: Step) -> set[int]:
+    def ending_at(self, position: int, step: PlanStep) -> set[int]:
         """The cells of a step that no later one needs."""
         return {t.cell for t in (*step.inputs, *step.outputs) if self.last_use[t.cell] == position}
 
@@ -61,9 +61,9 @@ class Memory:
         return buffer
 
 
-def _has_fixed_outputs(step: Step) -> bool:
+def _has_fixed_outputs(step: PlanStep) -> bool:
     """Whether C writes the outputs to memory that it is given."""
-    op_def = step.calls[0].instruction.form.op_def
+    op_def = step.tasks[0].instruction.op.op_def
     allocates = isinstance(op_def.body, CBody) and bool(op_def.body.allocates)
     return step.native is not None and not allocates and not op_def.is_update
 

@@ -14,18 +14,19 @@ from ..core.dtypes import Array
 from ..core.locks import cached_property, new_lock
 from ..core.operand import Operation, Output
 from ..core.shape_rules import Dims
-from .binding import Binding
 from .prepare import Preparer
 from .program import Program
 from .report import Profile, describe
-from .run import Run, State
+from .run import Run
+from .specialize import Specialization
+from .state import State
 from .table import Table
 
 _shape_of = attrgetter("shape")
 _CAPACITY = 32  # tables
 _SETTLED = 4  # with more tables than this, sizes are taken to keep changing
 
-# The feeds' shapes, the awkward feeds and variables, and the instruction set.
+# The feeds' shapes, the strided feeds and variables, and the instruction set.
 _Key: TypeAlias = tuple[tuple[Dims, ...], tuple[int, ...], int]
 
 
@@ -96,7 +97,7 @@ class Plan:
             limit = 0
             for position, step in enumerate(table.steps[: run.position + 1]):
                 has_run = position < run.position
-                limit = max(limit, step.calls[0].instruction.node.sequence + has_run)
+                limit = max(limit, step.tasks[0].instruction.node.sequence + has_run)
             state.finished.update(node for node in initializers if node.sequence < limit)
             raise
         state.finished.update(initializers)
@@ -105,11 +106,11 @@ class Plan:
     @cached_property
     def _careful_table(self) -> Table:
         unknown = [None] * len(self._program.feeds)
-        return Table(Binding(self._program, unknown, (), None), is_fused=False)
+        return Table(Specialization(self._program, unknown, (), None), is_fused=False)
 
     def _table(self, feeds: list[Array], arrays: list[Array]) -> Table:
-        awkward = self._native.dispatch.find_awkward(arrays, len(feeds))
-        key = (tuple(map(_shape_of, feeds)), awkward, self._native.isa)
+        strided = self._native.dispatch.find_awkward(arrays, len(feeds))
+        key = (tuple(map(_shape_of, feeds)), strided, self._native.isa)
         table = self._tables.get(key)
         if table is None:
             self.check_shapes(feeds)
@@ -118,14 +119,14 @@ class Plan:
         return table
 
     def _exact_table(self, key: _Key) -> Table:
-        table = self._bound(key)
+        table = self._table_for(key)
         self._python_steps = table.python_steps
         return table
 
     def _resizable_table(self, key: _Key) -> Table | None:
         """A table for any length of the feeds whose length changes, if it is as good.
 
-        Even a worse one beats binding anew at every run.
+        Even a worse one beats specialization anew at every run.
         """
         shapes, last, self._last = key[0], self._last, key[0]
         # Feeds whose lengths have always been equal share a symbol.
@@ -138,17 +139,17 @@ class Plan:
         if len(self._tables) < _SETTLED or not symbols:
             return None
         general = [s and (n, *s[1:]) for n, s in zip(self._lengths, shapes, strict=True)]
-        table = self._bound((tuple(general), *key[1:]))
+        table = self._table_for((tuple(general), *key[1:]))
         is_changing = len(self._tables) >= _CAPACITY and shapes != last
         return table if table.python_steps <= self._python_steps or is_changing else None
 
-    def _bound(self, key: _Key) -> Table:
+    def _table_for(self, key: _Key) -> Table:
         table = self._tables.get(key)
         if table is None:
-            binding = Binding(self._program, key[0], key[1], self._preparer)
+            specialization = Specialization(self._program, key[0], key[1], self._preparer)
             if len(self._tables) >= _CAPACITY:
                 del self._tables[next(iter(self._tables))]
-            table = self._tables[key] = Table(binding, is_fused=self._fuse)
+            table = self._tables[key] = Table(specialization, is_fused=self._fuse)
         return table
 
 

@@ -19,7 +19,7 @@ from ..core.dtypes import Array, DType
 from ..core.errors import OpwrightError
 from ..core.op_def import CBody, Nest, OpDef, RowKernel
 from ..core.shape_rules import Dims, TensorInfo, is_fixed, names_in
-from .program import Form
+from .program import ConfiguredOp
 
 _CAPACITY = 2048
 _TYPICAL_LENGTH = 2**20  # what a record holds where C will put a length
@@ -32,7 +32,7 @@ class Tensor(NamedTuple):
     dtype: DType
     shape: Dims | None
     value: Array | None = None  # of a constant
-    is_awkward: bool = False  # strided or unaligned, which is left to Python
+    is_strided: bool = False  # strided or unaligned, which is left to Python
     sizes: Array | None = None  # its elements, where they are computed from lengths
 
     @property
@@ -58,15 +58,15 @@ class Prepared(NamedTuple):
 
 
 class Preparer:
-    """Remembers its results, so like steps share a record, within a binding and between them."""
+    """Remembers its results, so that like steps share a record, in one table or in several."""
 
     def __init__(self) -> None:
         self.lengths: defaultdict[int, Dim] = defaultdict(Dim.unknown)  # a symbol for each cell
         self._known: dict[Hashable, Prepared] = {}
 
-    def prepare(self, form: Form, inputs: Sequence[Tensor], output_count: int) -> Prepared:
+    def prepare(self, op: ConfiguredOp, inputs: Sequence[Tensor], output_count: int) -> Prepared:
         """Elements are shown only once asked for, so that most are no part of the key."""
-        layout = (form, library().isa, *[(tensor.dtype, tensor.shape) for tensor in inputs])
+        layout = (op, library().isa, *[(tensor.dtype, tensor.shape) for tensor in inputs])
         shown: dict[int, Array] = {}
         while True:
             key = (layout, *[(slot, _elements(value)) for slot, value in shown.items()])
@@ -74,7 +74,7 @@ class Preparer:
             if prepared is None:
                 if len(self._known) >= _CAPACITY:
                     self._known.clear()
-                self._known[key] = prepared = _prepare(form, inputs, shown, output_count)
+                self._known[key] = prepared = _prepare(op, inputs, shown, output_count)
             wanted = {
                 slot: value
                 for slot in prepared.value_slots
@@ -90,16 +90,16 @@ def _elements(value: Array) -> Hashable:
 
 
 def _prepare(
-    form: Form, inputs: Sequence[Tensor], shown: dict[int, Array], output_count: int
+    op: ConfiguredOp, inputs: Sequence[Tensor], shown: dict[int, Array], output_count: int
 ) -> Prepared:
     """An error is left for Python to meet, if a run gets as far as this op."""
-    op_def = form.op_def
+    op_def = op.op_def
     infos = [TensorInfo(x.dtype, x.shape, shown.get(slot)) for slot, x in enumerate(inputs)]
     prepared = Prepared((None,) * output_count)
     errors = Exception if _has_own_rule(op_def) else OpwrightError
     try:
         with collecting_guards() as guards:
-            signature = Signature(op_def, form.grouped(infos), form.attrs)
+            signature = Signature(op_def, op.grouped(infos), op.attrs)
         prepared = Prepared(signature.shapes.outputs, signature.value_slots)
         record = _record(signature, infos) if shown.keys() >= {*signature.value_slots} else None
     except (errors, MemoryError):

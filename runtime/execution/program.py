@@ -24,7 +24,7 @@ SMALL_BYTES = 4096  # the most that is folded, or compared to find equal constan
 
 
 @dataclass(frozen=True, eq=False)
-class Form:
+class ConfiguredOp:
     """An op with its attributes. A program has one object for all that are equal."""
 
     op_def: OpDef
@@ -44,7 +44,7 @@ class Instruction(NamedTuple):
     """One op on numbered values. A reference is the number of its variable."""
 
     node: Node
-    form: Form
+    op: ConfiguredOp
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
     is_copy: bool = False  # of a variable, in place of a read
@@ -73,14 +73,14 @@ class Program:
         self.constants: dict[int, Array] = {}
         self.instructions: list[Instruction] = []
         self.shared: list[tuple[Node, Node]] = []  # a node that is left out, and its twin
-        self._forms: dict[Hashable, Form] = {}
+        self._ops: dict[Hashable, ConfiguredOp] = {}
         self.results = _Translation(self).translate(nodes, fetches)
 
-    def form(self, op_def: OpDef, attrs: Mapping[str, Any]) -> Form:
+    def configured(self, op_def: OpDef, attrs: Mapping[str, Any]) -> ConfiguredOp:
         key = (op_def, *[(name, _frozen(value)) for name, value in attrs.items()])
-        if key not in self._forms:
-            self._forms[key] = Form(op_def, attrs, intrinsic_kind(op_def), is_pure(op_def))
-        return self._forms[key]
+        if key not in self._ops:
+            self._ops[key] = ConfiguredOp(op_def, attrs, intrinsic_kind(op_def), is_pure(op_def))
+        return self._ops[key]
 
     def variable_at(self, value: int) -> Operation | None:
         """The VarHandleOp that a value is the storage of, if any."""
@@ -134,7 +134,7 @@ class _Translation:
         self.program = program
         self.values = {feed: value for value, feed in enumerate(program.feeds)}
         self.storage = {handle: len(self.values) + i for i, handle in enumerate(program.variables)}
-        self.form = program.form
+        self.configured = program.configured
         self.used: set[Output[Any]] = set()
         self.equal_constants: dict[Hashable, int] = {}
         self.expressions: dict[Hashable, Instruction] = {}
@@ -161,9 +161,9 @@ class _Translation:
         if kind == "constant":
             self.values.setdefault(node.output(0), self.constant(node._attrs["value"]))
             return
-        form = self.form(node.op_def, self.attrs_of(node))
+        op = self.configured(node.op_def, self.attrs_of(node))
         inputs = tuple(map(self.value_of, node.inputs))
-        instruction = self.emit(node, form, inputs, node.outputs)
+        instruction = self.emit(node, op, inputs, node.outputs)
         if instruction.node is not node and kind is None:
             self.program.shared.append((node, instruction.node))
         for output, value in zip(node.outputs, instruction.outputs, strict=True):
@@ -181,36 +181,36 @@ class _Translation:
         return {**node._attrs, **dict.fromkeys(filter(None, unused), False)}
 
     def emit(
-        self, node: Node, form: Form, inputs: tuple[int, ...], outputs: Sequence[Output[Any]]
+        self, node: Node, op: ConfiguredOp, inputs: tuple[int, ...], outputs: Sequence[Output[Any]]
     ) -> Instruction:
         """Append an instruction, unless an earlier one gives the same values."""
         key: Hashable = None
-        if form.kind is not None:  # it looks at a variable, which each update makes another
-            key = (form, inputs, len(self.updates[inputs[0]]))
-        elif form.is_pure:
-            key = (form, inputs)
+        if op.kind is not None:  # it looks at a variable, which each update makes another
+            key = (op, inputs, len(self.updates[inputs[0]]))
+        elif op.is_pure:
+            key = (op, inputs)
         if key in self.expressions:
             return self.expressions[key]
-        is_update = form.op_def.is_update
+        is_update = op.op_def.is_update
         values = tuple(
             self.value_of(out) if is_update and out.is_reference else self.new_value(out.dtype)
             for out in outputs
         )
-        self.program.instructions.append(instruction := Instruction(node, form, inputs, values))
+        self.program.instructions.append(instruction := Instruction(node, op, inputs, values))
         if key is not None:
             self.expressions[key] = instruction
         return instruction
 
     def read(self, reference: Output[Any]) -> int:
-        form, node = self.form(*read_of(reference.dtype)), cast(Node, reference.op)
-        return self.emit(node, form, (self.value_of(reference),), [reference]).outputs[0]
+        op, node = self.configured(*read_of(reference.dtype)), cast(Node, reference.op)
+        return self.emit(node, op, (self.value_of(reference),), [reference]).outputs[0]
 
     def copy_reads(self, results: set[int]) -> None:
         """A read is its variable's memory, unless it is fetched or wanted after that changes."""
         instructions = self.program.instructions
         last_use = {value: at for at, each in enumerate(instructions) for value in each.inputs}
         for at, read in enumerate(instructions):
-            if read.form.kind != "read":
+            if read.op.kind != "read":
                 continue
             (variable,), (value,) = read.inputs, read.outputs
             updates = self.updates[variable]
@@ -218,10 +218,8 @@ class _Translation:
             is_outlived = following < len(updates) and updates[following] <= last_use.get(value, at)
             if is_outlived or value in results:
                 dtype = self.program.dtypes[value]
-                copy = self.form(op_class("ReshapeLike").DEFINITION, {"T": dtype})
-                instructions[at] = read._replace(
-                    form=copy, inputs=(variable, variable), is_copy=True
-                )
+                copy = self.configured(op_class("ReshapeLike").DEFINITION, {"T": dtype})
+                instructions[at] = read._replace(op=copy, inputs=(variable, variable), is_copy=True)
 
     def value_of(self, output: Output[Any]) -> int:
         return self.storage[variable_of(output)] if output.is_reference else self.values[output]

@@ -12,26 +12,26 @@ import numpy as np
 from ...generator.ir.dim import Dim
 from ..core.dtypes import Array
 from ..core.shape_rules import Dims, describe_tensor
-from .binding import Call
 from .prepare import Tensor
-from .step import Step
+from .specialize import Task
+from .step import PlanStep
 from .table import Table
 
 
 def describe(table: Table) -> str:
     """The steps, with the memory of each result, and then the nodes that need no step."""
-    binding, memory = table.binding, table.memory
-    groups = sum(len(step.calls) > 1 for step in table.steps)
+    specialization, memory = table.specialization, table.memory
+    groups = sum(len(step.tasks) > 1 for step in table.steps)
     lines = [
         f"steps: {len(table.steps)} ({groups} fused, {table.python_steps} in Python)",
         f"arena: {sum(memory.sizes):,} bytes in {len(memory.sizes)} buffers",
         *_columns([("step", "runs in", "op", "node", "results"), *_step_rows(table)]),
     ]
-    shared = [f"{node.name} = {twin.name}" for node, twin in binding.program.shared]
+    shared = [f"{node.name} = {twin.name}" for node, twin in specialization.program.shared]
     for title, names in [
-        ("folded", [node.name for node in binding.folded]),
+        ("folded", [node.name for node in specialization.folded]),
         ("shared", shared),
-        ("views", [node.name for node in binding.views]),
+        ("views", [node.name for node in specialization.views]),
     ]:
         if names:
             lines.append(f"{title}: {', '.join(names)}")
@@ -41,24 +41,24 @@ def describe(table: Table) -> str:
 def _step_rows(table: Table) -> Iterator[tuple[str, ...]]:
     for position, step in enumerate(table.steps):
         lead = (str(position), _executor(step))
-        for call in step.calls:
-            node = call.instruction.node
-            results = [_result(table, x, _shape(call, at)) for at, x in enumerate(call.outputs)]
-            yield (*lead, call.type, node.name, ", ".join(results))
+        for task in step.tasks:
+            node = task.instruction.node
+            results = [_result(table, x, _shape(task, at)) for at, x in enumerate(task.outputs)]
+            yield (*lead, task.type, node.name, ", ".join(results))
             lead = ("", "")
 
 
-def _executor(step: Step) -> str:
+def _executor(step: PlanStep) -> str:
     if step.native is None:
         return "Python"
-    return "C" + ", fused" * (len(step.calls) > 1) + ", any length" * step.is_resizable
+    return "C" + ", fused" * (len(step.tasks) > 1) + ", any length" * step.is_resizable
 
 
-def _shape(call: Call, index: int) -> Dims | None:
+def _shape(task: Task, index: int) -> Dims | None:
     """With the graph's names for the sizes that have them."""
-    shape = call.outputs[index].shape
+    shape = task.outputs[index].shape
     declared = (
-        None if call.instruction.is_copy else call.instruction.node.output(index).symbolic_shape
+        None if task.instruction.is_copy else task.instruction.node.output(index).symbolic_shape
     )
     if shape is None or declared is None or len(shape) != len(declared) or shape == (0,):
         return shape
@@ -67,7 +67,7 @@ def _shape(call: Call, index: int) -> Dims | None:
 
 
 def _result(table: Table, tensor: Tensor, shape: Dims | None) -> str:
-    memory, variable = table.memory, table.binding.program.variable_at(tensor.cell)
+    memory, variable = table.memory, table.specialization.program.variable_at(tensor.cell)
     if variable is not None:
         place = f"variable {variable.name}"
     elif tensor.cell in memory.buffers:
@@ -100,7 +100,7 @@ class Profile:
         self._runs.append((table, times := np.zeros((len(table.steps), 2), np.int64)))
         return times
 
-    def _events(self) -> Iterator[tuple[Step, int, int]]:
+    def _events(self) -> Iterator[tuple[PlanStep, int, int]]:
         for table, times in self._runs:
             for step, (start, end) in zip(table.steps, times.tolist(), strict=True):
                 yield step, start, end
@@ -125,7 +125,7 @@ class Profile:
                     "dur": (end - start) / 1000,
                     "pid": 0,
                     "tid": 0,
-                    "args": {"nodes": [call.instruction.node.name for call in step.calls]},
+                    "args": {"nodes": [task.instruction.node.name for task in step.tasks]},
                 }
                 for step, start, end in events
             ]

@@ -9,7 +9,7 @@ from typing import Any
 
 from ...generator.ir.dim import Dim
 from ..core.calls.library import library
-from .step import Step
+from .step import PlanStep
 
 _OPERATIONS = {
     ast.Add: "ADD",
@@ -20,15 +20,15 @@ _OPERATIONS = {
 }
 
 
-def resizing_code(step: Step, sources: Mapping[str, int]) -> list[tuple[int, int]]:
+def resizing_code(step: PlanStep, sources: Mapping[str, int]) -> list[tuple[int, int]]:
     """Its `ow_size_op`s. `sources` has, for each symbol, the cell whose length it is."""
-    guards = {guard for call in step.calls for guard in call.prepared.guards}
+    guards = {guard for task in step.tasks for guard in task.prepared.guards}
     uses: list[tuple[Dim | None, str, int]] = [(dim, gap.upper(), 0) for dim, gap in guards]
     uses += [(tensor.length, "SLOT", slot) for slot, tensor in enumerate(step.inputs)]
     for slot, tensor in enumerate(step.outputs, len(step.inputs)):
         if tensor.length is not None and sources.get(tensor.length.names[0]) != tensor.cell:
             uses.append((tensor.length, "SLOT", slot))  # unless the body decides it
-    uses.append((step.calls[0].prepared.length, "ITERATION", 0))
+    uses.append((step.tasks[0].prepared.length, "ITERATION", 0))
     code = [
         each
         for dim, use, slot in uses

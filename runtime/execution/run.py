@@ -11,53 +11,17 @@ import numpy as np
 from ..core.adoption import adopted
 from ..core.calls import run_op
 from ..core.conversion import new_storage
-from ..core.dtypes import Array, as_dtype
-from ..core.errors import FailedPreconditionError, OpwrightError
+from ..core.dtypes import Array
+from ..core.errors import OpwrightError
 from ..core.intrinsics import variable_shape
 from ..core.op_def import RowKernel
 from ..core.operand import Operation
 from ..core.shape_rules import is_fixed, plain
-from .binding import Call
 from .prepare import Tensor
 from .report import Profile
+from .specialize import Task
+from .state import State
 from .table import Table
-
-
-def not_initialised(name: str) -> FailedPreconditionError:
-    return FailedPreconditionError(
-        f"variable {name!r} is not initialised; run its initializer first"
-    )
-
-
-class Arena:
-    """Memory that one run at a time works in."""
-
-    def __init__(self, size: int) -> None:
-        self.size = size
-        self._memory = new_storage((size,), as_dtype("uint8"))
-        self.address: int = self._memory.ctypes.data
-
-
-class State:
-    """What the runs of one session share."""
-
-    def __init__(self) -> None:
-        self.variables: dict[Operation, Array] = {}
-        self.finished: set[Operation] = set()  # the initializers that have run
-        self.idle_arenas: list[Arena] = []
-
-    def storage(self, handle: Operation) -> Array:
-        """The memory of a variable, which must have some."""
-        if handle not in self.variables:
-            raise not_initialised(handle.name)
-        return self.variables[handle]
-
-    def take_arena(self, size: int) -> Arena:
-        try:
-            arena = self.idle_arenas.pop()
-        except IndexError:
-            return Arena(size)
-        return arena if arena.size >= size else Arena(max(size, arena.size + arena.size // 4))
 
 
 class Run:
@@ -101,7 +65,7 @@ class Run:
                 position += 1
             return self._results()
         except BaseException:
-            dispatch.release(cells, table.binding.cell_count)
+            dispatch.release(cells, table.specialization.cell_count)
             raise
         finally:
             self._state.idle_arenas.append(arena)
@@ -112,7 +76,7 @@ class Run:
             take, cells = self._dispatch.take, self._cells
             return [take(cells, *result) for result in self._table.own_results]
         results, seen = [], set()
-        for tensor in self._table.binding.results:
+        for tensor in self._table.specialization.results:
             is_new = tensor.value is None and tensor.cell >= len(self._arrays)
             array = self._load(tensor)
             results.append(array if is_new and tensor.cell not in seen else array.copy())
@@ -122,34 +86,34 @@ class Run:
     def _run_in_python(self, position: int) -> None:
         self.position = position
         self._drop_expired(position - 1)
-        for call in self._table.steps[position].calls:
+        for task in self._table.steps[position].tasks:
             try:
-                self._run_call(call)
+                self._run_task(task)
             except OpwrightError as error:
-                error.args = (f"{error} (at node {call.instruction.node.name!r})",)
+                error.args = (f"{error} (at node {task.instruction.node.name!r})",)
                 raise
             except Exception as error:
-                error.add_note(f"at node {call.instruction.node.name!r}")
+                error.add_note(f"at node {task.instruction.node.name!r}")
                 raise
         self._drop_expired(position)
 
-    def _run_call(self, call: Call) -> None:
-        form, program = call.instruction.form, self._table.binding.program
-        if form.kind == "read":
-            outputs: tuple[Array, ...] = (self._load(call.inputs[0]),)
-        elif form.kind == "is_initialized":
-            handle = program.variable_at(call.inputs[0].cell)
+    def _run_task(self, task: Task) -> None:
+        op, program = task.instruction.op, self._table.specialization.program
+        if op.kind == "read":
+            outputs: tuple[Array, ...] = (self._load(task.inputs[0]),)
+        elif op.kind == "is_initialized":
+            handle = program.variable_at(task.inputs[0].cell)
             outputs = (np.array(handle in self._state.variables),)
-        elif self._adopts_value(call):
+        elif self._adopts_value(task):
             outputs = ()
         else:
-            fresh = self._storage_to_fill(call)
-            inputs = [self._load(tensor, fresh) for tensor in call.inputs]
-            outputs = run_op(form.op_def, form.grouped(inputs), form.attrs)
+            fresh = self._storage_to_fill(task)
+            inputs = [self._load(tensor, fresh) for tensor in task.inputs]
+            outputs = run_op(op.op_def, op.grouped(inputs), op.attrs)
             for handle, storage in fresh.items():
                 self._state.variables.setdefault(handle, storage)
         is_for_c = self._table.python_steps < len(self._table.steps)
-        for tensor, array in zip(call.outputs, outputs, strict=True):
+        for tensor, array in zip(task.outputs, outputs, strict=True):
             if program.variable_at(tensor.cell) is None:
                 self._hold(
                     tensor.cell, np.require(array, requirements=("C", "A")) if is_for_c else array
@@ -157,7 +121,7 @@ class Run:
                 self._dispatch.put(self._cells, tensor.cell, self._held[tensor.cell])
 
     def _load(self, tensor: Tensor, fresh: Mapping[Operation, Array] | None = None) -> Array:
-        cell, program = tensor.cell, self._table.binding.program
+        cell, program = tensor.cell, self._table.specialization.program
         if tensor.value is not None:
             return tensor.value
         if cell in self._held:
@@ -183,15 +147,15 @@ class Run:
             del self._held[heappop(self._expiries)[1]]
 
     def _unset_variable(self, tensor: Tensor) -> Operation | None:
-        handle = self._table.binding.program.variable_at(tensor.cell)
+        handle = self._table.specialization.program.variable_at(tensor.cell)
         return None if handle in self._state.variables else handle
 
-    def _adopts_value(self, call: Call) -> bool:
+    def _adopts_value(self, task: Task) -> bool:
         """Make a variable's first assignment by taking over a value that nothing else has."""
-        op_def = call.instruction.form.op_def
+        op_def = task.instruction.op.op_def
         if not (op_def.is_update and op_def.facts.copies) or op_def.outputs or op_def.requires:
             return False
-        handle, cell = self._unset_variable(call.inputs[0]), call.inputs[1].cell
+        handle, cell = self._unset_variable(task.inputs[0]), task.inputs[1].cell
         if handle is None or cell not in self._held:
             return False
         is_last_use = self._table.memory.last_use[cell] == self.position
@@ -201,16 +165,16 @@ class Run:
         storage = adopted(self._held, cell)
         return storage is not None and self._state.variables.setdefault(handle, storage) is storage
 
-    def _storage_to_fill(self, call: Call) -> dict[Operation, Array]:
-        """New memory for the uninitialised variables that a call writes whole and never reads."""
-        op_def = call.instruction.form.op_def
+    def _storage_to_fill(self, task: Task) -> dict[Operation, Array]:
+        """New memory for the uninitialised variables that a task writes whole and never reads."""
+        op_def = task.instruction.op.op_def
         kernel = op_def.body
         if not isinstance(kernel, RowKernel) or not kernel.overwrites or kernel.indices is not None:
             return {}
         return {
             handle: new_storage(variable_shape(handle.attrs), handle.attrs["dtype"])
-            for arg, tensor in zip(op_def.inputs, call.inputs, strict=True)
+            for arg, tensor in zip(op_def.inputs, task.inputs, strict=True)
             if arg.name in kernel.overwrites
             and (handle := self._unset_variable(tensor)) is not None
-            and call.instruction.inputs.count(tensor.cell) == 1
+            and task.instruction.inputs.count(tensor.cell) == 1
         }

@@ -3,33 +3,30 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from functools import lru_cache, partial
 from typing import Any, Protocol, Self, TextIO, overload
 
-import numpy as np
-
 from ..core.aliases import ArrayOf
-from ..core.conversion import to_array
-from ..core.dtypes import STRING, Array
+from ..core.dtypes import Array
 from ..core.errors import FailedPreconditionError, InvalidArgumentError
 from ..core.graph import Graph
 from ..core.locks import new_lock
-from ..core.operand import Composite, Op, Operand, Operation, Output, T
+from ..core.operand import Operand, Operation, Output, T
 from ..core.operation import intrinsic_kind
 from ..core.steps import LOCKED_STEPS, StepGate
 from ..core.variable import Variable
 from .plan import Plan
 from .program import needed_nodes
 from .report import Profile
-from .run import State
+from .request import Feeds as Feeds
+from .request import Request, Targets, is_leaf, items_of, split
+from .state import State
 
 _CACHED_PLANS = 64
 
-Feeds = Mapping[Any, object]  # the keys are operands or their names
 _Guard = Callable[[StepGate], AbstractContextManager[object]]
-Targets = Op | str | Iterable[Op | str]
 
 
 class Runnable(Protocol):
@@ -80,7 +77,7 @@ class Session:
         A fetch is an operand or a name, or lists, tuples and dicts of them. An op that is no
         operand runs as a target and gives `None`. A fetched `Variable` is read last.
         """
-        keys, values = _split(feeds)
+        keys, values = split(feeds)
         return self._request(fetches, keys, targets)(*values)
 
     def make_callable(
@@ -98,7 +95,7 @@ class Session:
         file: TextIO | None = None,
     ) -> None:
         """Print the plan that `run` would follow once the variables are initialised."""
-        keys, values = _split(feeds)
+        keys, values = split(feeds)
         request = RunRequest(self, fetches, keys, targets)
         print(request.plan().describe(self._state, request.arrays(values)), file=file)
 
@@ -113,7 +110,7 @@ class Session:
         """Really `run`, so many times, and time each step."""
         if not isinstance(runs, int) or runs < 1:
             raise InvalidArgumentError(f"runs is {runs!r}, but must be an integer of at least 1")
-        keys, values = _split(feeds)
+        keys, values = split(feeds)
         request, profile = RunRequest(self, fetches, keys, targets), Profile()
         for _ in range(runs):
             request.run(values, profile)
@@ -121,12 +118,10 @@ class Session:
 
     def initialize(self, feeds: Feeds | None = None) -> None:
         """Run the initializers that have not run yet, in creation order."""
-        self._check_open()
         self._initialize(self._check_feeds(feeds))
 
     def force_initialize(self, feeds: Feeds | None = None) -> None:
         """Run every initializer, again if need be."""
-        self._check_open()
         fed = self._check_feeds(feeds)
         with self._gate.step(), self._init_lock:
             self._run_initializers(_runnable(self._graph.initializers), fed, ())
@@ -156,14 +151,14 @@ class Session:
 
     def _request(self, fetches: Any, feeds: list[object], targets: Any) -> RunRequest:
         """Resolving takes as long as a small step, so flat arguments are known by identity."""
-        fetched, targeted = _items(fetches), _items(targets)
+        fetched, targeted = items_of(fetches), items_of(targets)
         arguments = (*fetched, *feeds, *targeted)
         key = (type(fetches), len(fetched), len(feeds), *map(id, arguments))
         if known := self._requests.get(key):
             return known[0]
         # With a cycle, a dropped session would keep its variables until the next collection.
         request = RunRequest(weakref.proxy(self), fetches, feeds, targets)
-        if all(map(_is_leaf, arguments)):
+        if all(map(is_leaf, arguments)):
             if len(self._requests) >= _CACHED_PLANS:
                 self._requests.clear()
             self._requests[key] = (request, arguments)  # so that no id is reused
@@ -186,68 +181,24 @@ class Session:
         self._state.variables[handle] = array
 
     def _skip_initializers(self, variables: Iterable[Variable[Any]]) -> None:
-        """Count these variables as initialised. A node still runs for what else needs its value."""
         with self._init_lock:
-            pending = [variable.initializer.op for variable in variables]
-            while pending:
-                node = pending.pop()
-                if node._scope.is_init and node not in self._state.finished:
-                    self._state.finished.add(node)
-                    pending += (each.op for each in node.inputs if not each.op.op_def.is_update)
-
-    def _resolve(self, item: Any) -> Output[Any] | Operation:
-        if isinstance(item, str):
-            node = self._graph.operation(item.partition(":")[0])
-            return self._graph.output(item) if ":" in item or node.num_outputs else node
-        self._graph.check_input(item)
-        resolved: Output[Any] | Operation = (
-            item.as_output() if isinstance(item, Operand) else item.op
-        )
-        return resolved
-
-    def _resolve_feeds(self, keys: Iterable[object]) -> tuple[Output[Any], ...]:
-        fed: dict[Output[Any], None] = {}
-        for key in keys:
-            output = self._resolve(key)
-            if not isinstance(output, Output) or output.is_reference:
-                raise InvalidArgumentError(f"only a value can be fed, and {output!r} is not one")
-            if output in fed:
-                raise InvalidArgumentError(f"the feed for {output.name!r} is given twice")
-            fed[output] = None
-        return tuple(fed)
+            self._state.skip(variable.initializer.op for variable in variables)
 
     def _check_feeds(self, feeds: Feeds | None) -> dict[Output[Any], Array]:
-        keys, values = _split(feeds)
-        request = RunRequest(self, (), keys, ())
+        self._check_open()
+        keys, values = split(feeds)
+        request = Request(self._graph, (), keys, ())
         return dict(zip(request.feeds, request.arrays(values), strict=True))
 
 
-class RunRequest:
-    """The arguments of a run but for the fed values, resolved."""
+class RunRequest(Request):
+    """A request that a session runs."""
 
     def __init__(
         self, session: Session, fetches: object, feeds: Sequence[object], targets: Targets
     ) -> None:
         session._check_open()
-        resolve = session._resolve
-        wanted: list[Output[Any] | Operation] = []
-
-        def note(fetch: object) -> object:
-            wanted.append(resolve(fetch))
-            return fetch
-
-        self._nest = _map_nested(note, fetches)  # a copy, which the caller cannot change
-        self._is_flat = all(map(_is_leaf, _items(fetches)))
-        self._is_single = _is_leaf(fetches)
-        self._is_value = [isinstance(item, Output) for item in wanted]
-        listed = [targets] if isinstance(targets, str | Op) else targets
-        self.fetches = tuple([item for item in wanted if isinstance(item, Output)])
-        self.targets = (
-            *[item for item in wanted if not isinstance(item, Output)],
-            *[resolve(target).op for target in listed],
-        )
-        self.feeds = session._resolve_feeds(feeds)
-        self._dtypes = [feed.dtype for feed in self.feeds]
+        super().__init__(session.graph, fetches, feeds, targets)
         self._session = session
         self._plan: Runnable | None = None
         self._guard: _Guard | None = None
@@ -257,20 +208,6 @@ class RunRequest:
             self._guard = self._session._guard(self.fetches, self.targets, self.feeds)
             self._plan = self._session._plan(self.fetches, self.targets, self.feeds)
         return self._plan
-
-    def arrays(self, values: Sequence[Any]) -> list[Array]:
-        """The fed values as arrays of the right dtypes. The plan checks their shapes."""
-        if len(values) != len(self.feeds):
-            raise InvalidArgumentError(
-                f"expected a value for each of {len(self.feeds)} feeds, but got {len(values)}"
-            )
-        arrays = [*values]
-        for at, dtype in enumerate(self._dtypes):
-            value = arrays[at]
-            if type(value) is not np.ndarray or value.dtype is not dtype or dtype is STRING:
-                where = f"the feed for {self.feeds[at].name!r}"
-                arrays[at] = to_array(value, dtype, where, copy=False)
-        return arrays
 
     def run(self, values: Sequence[Any], profile: Profile | None = None) -> list[Array]:
         session = self._session
@@ -288,14 +225,7 @@ class RunRequest:
             return plan.run(session._state, arrays, profile)
 
     def __call__(self, *values: object) -> Any:
-        arrays = self.run(values)
-        if self._is_single:
-            return arrays[0] if arrays else None
-        if self._is_flat and len(arrays) == len(self._is_value):
-            return type(self._nest)(arrays)
-        fetched = iter(arrays)
-        results = iter([next(fetched) if is_value else None for is_value in self._is_value])
-        return _map_nested(lambda _: next(results), self._nest)
+        return self.results(self.run(values))
 
 
 def _guard_of(
@@ -311,38 +241,9 @@ def _guard_of(
     return StepGate.step if any(node.op_def.is_update for node in nodes) else None
 
 
-def _is_leaf(fetch: object) -> bool:
-    return isinstance(fetch, str | Op) and not isinstance(fetch, Composite)
-
-
-def _items(argument: Any) -> Sequence[object]:
-    return argument if type(argument) in (list, tuple) else (argument,)
-
-
-def _split(feeds: Feeds | None) -> tuple[list[object], list[object]]:
-    if feeds is None:
-        return [], []
-    if type(feeds) is not dict and not isinstance(feeds, Mapping):
-        raise InvalidArgumentError(
-            f"feeds must map operands to values, but is a {type(feeds).__name__}"
-        )
-    return list(feeds), list(feeds.values())
-
-
 def _is_placeholder(node: Operation) -> bool:
     return intrinsic_kind(node.op_def) == "placeholder"
 
 
 def _runnable(nodes: Iterable[Operation]) -> list[Operation]:
     return [node for node in nodes if not _is_placeholder(node)]
-
-
-def _map_nested(function: Callable[[Any], object], nest: Any) -> Any:
-    if isinstance(nest, Composite):
-        return nest._map_operands(function)
-    if isinstance(nest, Mapping):
-        return {key: _map_nested(function, item) for key, item in nest.items()}
-    if not isinstance(nest, list | tuple):
-        return function(nest)
-    items = [_map_nested(function, item) for item in nest]
-    return getattr(nest, "_make", type(nest))(items)  # a named tuple has _make

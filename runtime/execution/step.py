@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .binding import Call
 from .prepare import Tensor
+from .specialize import Task
 
 
-class Step(NamedTuple):
-    """One call, or a fused group of them. Python runs `calls` one by one wherever C cannot."""
+class PlanStep(NamedTuple):
+    """One task, or a fused group of them. Python runs `tasks` one by one wherever C cannot."""
 
-    calls: Sequence[Call]
+    tasks: Sequence[Task]
     inputs: Sequence[Tensor]
     outputs: Sequence[Tensor]
     native: Any = None  # has an `ow_call` as `call`, with a slot for each input and output
@@ -23,13 +23,13 @@ class Step(NamedTuple):
 
     @property
     def name(self) -> str:
-        first, last = self.calls[0].instruction.node, self.calls[-1].instruction.node
+        first, last = self.tasks[0].instruction.node, self.tasks[-1].instruction.node
         return first.name if first is last else f"{first.name} .. {last.name}"
 
     @property
     def type(self) -> str:
-        return "+".join(call.type for call in self.calls)
+        return "+".join(task.type for task in self.tasks)
 
 
-def step_of(call: Call) -> Step:
-    return Step((call,), call.inputs, call.outputs, call.prepared.record)
+def step_of(task: Task) -> PlanStep:
+    return PlanStep((task,), task.inputs, task.outputs, task.prepared.record)

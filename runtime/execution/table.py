@@ -1,4 +1,4 @@
-"""Writes a binding down as the `ow_plan` that C runs."""
+"""Writes a specialization down as the `ow_plan` that C runs."""
 
 from __future__ import annotations
 
@@ -7,24 +7,24 @@ from typing import Any
 from ..core.calls.library import library
 from ..core.dtypes import DType
 from ..core.shape_rules import plain
-from .binding import Binding
 from .fusion import Fused, fuse
 from .memory import Memory
 from .resizing import resizing_code
-from .step import Step, step_of
+from .specialize import Specialization
+from .step import PlanStep, step_of
 
 
 class Table:
     """Owns an `ow_plan` and all that it points to. It never changes, so threads may share it."""
 
-    def __init__(self, binding: Binding, *, is_fused: bool) -> None:
+    def __init__(self, specialization: Specialization, *, is_fused: bool) -> None:
         ffi = library().ffi
-        calls, cell_count = binding.calls, binding.cell_count
-        self.binding, self.dispatch = binding, library().dispatch
-        self.steps = fuse(calls, binding.results) if is_fused else list(map(step_of, calls))
+        tasks, cell_count = specialization.tasks, specialization.cell_count
+        self.specialization, self.dispatch = specialization, library().dispatch
+        self.steps = fuse(tasks, specialization.results) if is_fused else list(map(step_of, tasks))
         self.python_steps = sum(step.native is None for step in self.steps)
-        self.memory = Memory(self.steps, binding.results, cell_count * ffi.sizeof("ow_cell"))
-        self.own_results = _own_results(binding)
+        self.memory = Memory(self.steps, specialization.results, cell_count * ffi.sizeof("ow_cell"))
+        self.own_results = _own_results(specialization)
 
         self._owned: list[Any] = []
         constants = self._new("char *[]", cell_count)
@@ -67,16 +67,22 @@ class Table:
                 row.group = step.native.group
         return rows
 
-    def _resizing(self, step: Step) -> Any:
-        code = resizing_code(step, self.binding.sources)
+    def _resizing(self, step: PlanStep) -> Any:
+        code = resizing_code(step, self.specialization.sources)
         resizing = (self._new("ow_size_op[]", code), len(code), step.native.iteration)
         return self._new("ow_resizing *", resizing)
 
 
-def _own_results(binding: Binding) -> list[tuple[int, DType, tuple[int | None, ...]]] | None:
+def _own_results(
+    specialization: Specialization,
+) -> list[tuple[int, DType, tuple[int | None, ...]]] | None:
     """The cell, dtype and shape of each result, if the run computes each into a cell of its own."""
-    first = len(binding.program.feeds) + len(binding.program.variables)
-    own = {each.cell: each for each in binding.results if each.value is None and each.cell >= first}
-    if len(own) < len(binding.results):
+    first = len(specialization.program.feeds) + len(specialization.program.variables)
+    own = {
+        each.cell: each
+        for each in specialization.results
+        if each.value is None and each.cell >= first
+    }
+    if len(own) < len(specialization.results):
         return None
     return [(cell, tensor.dtype, plain(tensor.shape) or ()) for cell, tensor in own.items()]

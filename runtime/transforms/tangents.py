@@ -19,10 +19,10 @@ from ..core import (
 from ..core.conversion import to_array
 from ..core.dtypes import dtype_name
 from ..core.operand import build_operand
+from ..core.trees import map_leaves
 from .autodiff import IndexedSlices, gradients
 from .autodiff.backward import checked
 from .autodiff.paths import find_paths, is_float
-from .tracing.nests import map_leaves
 
 _Value = TypeVar("_Value")
 

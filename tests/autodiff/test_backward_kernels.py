@@ -40,8 +40,8 @@ def test_only_the_inputs_on_a_path_are_wanted(graph):
 def test_a_run_computes_only_the_gradients_that_it_uses(graph):
     inputs, y = affine(graph)
     slopes = ow.gradients(y, inputs)
-    form = Program([slopes[2]], [], [x.as_output() for x in inputs]).instructions[-1].form
-    assert y.op.op_def.backward.wanted(form.attrs) == ["shift"]
+    op = Program([slopes[2]], [], [x.as_output() for x in inputs]).instructions[-1].op
+    assert y.op.op_def.backward.wanted(op.attrs) == ["shift"]
     assert_close(graph.run(slopes[2]), 12 * X[..., 0])
 
 

@@ -72,7 +72,7 @@ def test_a_plan_runs_a_nest_of_any_length_without_python(by_hand, monkeypatch, b
     tf, session = ow.Ops.create(graph), ow.Session(graph)
     a, b = (tf.placeholder(dtype=np.float16, shape=shape) for shape in [(None, 4), b_shape])
     y, _ = apply(dot(by_hand), a, b, None)
-    monkeypatch.setattr(Run, "_run_call", None)
+    monkeypatch.setattr(Run, "_run_task", None)
     for rows in (3, 9, 2):
         x, z = small_integers((rows, 4), np.float16), small_integers((rows, 4), np.float16, 1)
         z = z if len(b_shape) == 2 else z[0]

@@ -39,16 +39,16 @@ def session(graph):
 def python_work(monkeypatch):
     """The types of the ops that Python runs, and "Record" for each call that it prepares."""
     work = []
-    run_call, prepare = Run._run_call, Record.__init__
+    run_task, prepare = Run._run_task, Record.__init__
 
-    def counted_run(self, call):
-        work.append(call.instruction.node.type)
-        run_call(self, call)
+    def counted_run(self, task):
+        work.append(task.instruction.node.type)
+        run_task(self, task)
 
     def counted_prepare(self, *arguments, **keywords):
         work.append("Record")
         prepare(self, *arguments, **keywords)
 
-    monkeypatch.setattr(Run, "_run_call", counted_run)
+    monkeypatch.setattr(Run, "_run_task", counted_run)
     monkeypatch.setattr(Record, "__init__", counted_prepare)
     return work

@@ -24,10 +24,10 @@ from ...core.diversion import diverted_to, recording
 from ...core.graph import Graph
 from ...core.guessed_sizes import guessing_sizes
 from ...core.operand import entered_scopes
+from ...core.trees import map_leaves
 from .arguments import Arguments, Checked, Declared, is_tensor
 from .assumptions import Assumptions
 from .cache import MAX_TRACES, Cache, Entry, Shapes
-from .nests import map_leaves
 from .replay import Replay
 from .survey import Survey
 from .trace import Trace

@@ -13,10 +13,10 @@ from ...core.eager_operation import EagerOperation, lineage_of, version_of
 from ...core.graph import Node, variable_of
 from ...core.operand import Composite
 from ...core.operation import spans
+from ...core.trees import map_leaves
 from ...execution.session import RunRequest, Session
 from .arguments import Arguments
 from .memory import UpdatedMemory
-from .nests import map_leaves
 from .trace import Trace, TracedOperation
 
 # Makes one leaf of a call's result from the fetched arrays.

@@ -18,12 +18,12 @@ from ..core.intrinsics import variable_shape
 from ..core.registry import op_class
 from ..core.shape_rules import Dims, TensorInfo, is_fixed, names_in, plain
 from .prepare import Prepared, Preparer, Tensor
-from .program import SMALL_BYTES, Form, Instruction, Program
+from .program import SMALL_BYTES, ConfiguredOp, Instruction, Program
 
 _MOST_SPLIT_TERMS = 8
 
 
-class Call(NamedTuple):
+class Task(NamedTuple):
     """An instruction that has to run."""
 
     instruction: Instruction
@@ -34,25 +34,25 @@ class Call(NamedTuple):
     @property
     def type(self) -> str:
         instruction = self.instruction
-        return "(copy)" if instruction.is_copy else instruction.form.op_def.name
+        return "(copy)" if instruction.is_copy else instruction.op.op_def.name
 
 
-class Binding:
-    """The calls of a program, for feeds of `shapes`, given which feeds and variables are `awkward`.
+class Specialization:
+    """The tasks of a program, for feeds of `shapes`, given which feeds and variables are `strided`.
 
     It takes every variable to be initialised. Without a `preparer` it assumes and decides nothing:
-    each instruction becomes a call for Python.
+    each instruction becomes a task for Python.
     """
 
     def __init__(
         self,
         program: Program,
         shapes: Sequence[Dims | None],
-        awkward: Container[int],
+        strided: Container[int],
         preparer: Preparer | None,
     ) -> None:
         self.program = program
-        self.calls: list[Call] = []
+        self.tasks: list[Task] = []
         self.folded: list[Node] = []
         self.views: list[Node] = []
         self.sources: dict[str, int] = {}  # for each symbol, the cell whose length it is
@@ -64,7 +64,7 @@ class Binding:
 
         stored = [variable_shape(handle.attrs) for handle in program.variables]
         for value, shape in enumerate([*shapes, *stored]):
-            tensor = Tensor(value, program.dtypes[value], shape, None, value in awkward)
+            tensor = Tensor(value, program.dtypes[value], shape, None, value in strided)
             self._tensors[value] = tensor
             if tensor.length is not None:
                 self.sources.setdefault(tensor.length.names[0], value)
@@ -73,9 +73,9 @@ class Binding:
         for instruction in program.instructions:
             if preparer is None:
                 unknown = Prepared((None,) * len(instruction.outputs))
-                self._add_call(instruction, self._inputs(instruction), unknown)
+                self._add_task(instruction, self._inputs(instruction), unknown)
             else:
-                self._bind(instruction, preparer)
+                self._specialize(instruction, preparer)
         self.results = [self._tensors[value] for value in program.results]
         self.cell_count = len(self._dtypes)
 
@@ -86,18 +86,18 @@ class Binding:
     def _inputs(self, instruction: Instruction) -> tuple[Tensor, ...]:
         return tuple([self._tensors[value] for value in instruction.inputs])
 
-    def _bind(self, instruction: Instruction, preparer: Preparer) -> None:
-        form, inputs, outputs = instruction.form, self._inputs(instruction), instruction.outputs
-        if form.kind == "read":
+    def _specialize(self, instruction: Instruction, preparer: Preparer) -> None:
+        op, inputs, outputs = instruction.op, self._inputs(instruction), instruction.outputs
+        if op.kind == "read":
             self._tensors[outputs[0]] = inputs[0]
             return
-        if form.kind == "is_initialized":
+        if op.kind == "is_initialized":
             self._set_constant(outputs[0], np.array(True))
             return
-        if form.op_def.facts.adds and _is_sum_of_pairs(inputs):
-            self._bind_in_pairs(instruction, preparer)
+        if op.op_def.facts.adds and _is_sum_of_pairs(inputs):
+            self._add_in_pairs(instruction, preparer)
             return
-        prepared = preparer.prepare(form, inputs, len(outputs))
+        prepared = preparer.prepare(op, inputs, len(outputs))
         if prepared.unread_slots:
             inputs = tuple(
                 self._blank(tensor) if slot in prepared.unread_slots else tensor
@@ -105,30 +105,30 @@ class Binding:
             )
         if self.sources and not self._has_sources(prepared):
             prepared = Prepared(tuple(map(plain, prepared.shapes)))
-        if any(tensor.is_awkward for tensor in inputs):
+        if any(tensor.is_strided for tensor in inputs):
             prepared = Prepared(prepared.shapes)
-        call = (instruction, inputs, prepared)
-        if not (prepared.record and form.is_pure and (self._fold(*call) or self._view(*call))):
-            self._add_call(*call)
+        given = (instruction, inputs, prepared)
+        if not (prepared.record and op.is_pure and (self._fold(*given) or self._view(*given))):
+            self._add_task(*given)
 
     def _has_sources(self, prepared: Prepared) -> bool:
         """A formula that grew too long has become a new symbol, which no cell gives."""
         guarded = [dim for dim, _ in prepared.guards]
         return self.sources.keys() >= names_in([*prepared.shapes, guarded])
 
-    def _bind_in_pairs(self, instruction: Instruction, preparer: Preparer) -> None:
+    def _add_in_pairs(self, instruction: Instruction, preparer: Preparer) -> None:
         """Gradients are summed by AddN, which is no kernel and so would end a fused group."""
         total, *terms = instruction.inputs
         dtype = self._dtypes[total]
-        add = self.program.form(op_class("AddV2").DEFINITION, {"T": dtype})
+        add = self.program.configured(op_class("AddV2").DEFINITION, {"T": dtype})
         sums = [*(self._new_cell(dtype) for _ in terms[1:]), *instruction.outputs]
         for term, result in zip(terms, sums, strict=True):
-            self._bind(Instruction(instruction.node, add, (total, term), (result,)), preparer)
+            self._specialize(Instruction(instruction.node, add, (total, term), (result,)), preparer)
             total = result
 
     def _set_constant(self, value: int, array: Array) -> None:
-        is_awkward = not (array.flags.c_contiguous and array.flags.aligned)
-        self._tensors[value] = Tensor(value, array.dtype, array.shape, array, is_awkward)
+        is_strided = not (array.flags.c_contiguous and array.flags.aligned)
+        self._tensors[value] = Tensor(value, array.dtype, array.shape, array, is_strided)
 
     def _blank(self, tensor: Tensor) -> Tensor:
         """A constant of the same shape, so that the tensor itself need not be kept, or stored."""
@@ -144,14 +144,11 @@ class Binding:
         for value, shape in zip(instruction.outputs, prepared.shapes, strict=True):
             if not is_fixed(shape) or prod(shape) * self._dtypes[value].itemsize > SMALL_BYTES:
                 return False
-        form = instruction.form
+        op = instruction.op
         try:
-            arrays = run_op(form.op_def, form.grouped([t.value for t in inputs]), form.attrs)
-        except (
-            OpwrightError,
-            MemoryError,
-        ):  # a run meets it in its turn, after the effects of earlier nodes
-            return False
+            arrays = run_op(op.op_def, op.grouped([t.value for t in inputs]), op.attrs)
+        except (OpwrightError, MemoryError):
+            return False  # a run meets it in its turn, after the effects of earlier nodes
         for value, array in zip(instruction.outputs, arrays, strict=True):
             self._set_constant(value, array)
         self.folded.append(instruction.node)
@@ -159,17 +156,17 @@ class Binding:
 
     def _view(self, instruction: Instruction, inputs: Sequence[Tensor], prepared: Prepared) -> bool:
         """Where the op gives as many elements as it copies from, it gives the same ones."""
-        form = instruction.form
-        if form.op_def.facts.copies is None:
+        op = instruction.op
+        if op.op_def.facts.copies is None:
             return False
-        names = [arg.name for arg in form.op_def.inputs]
-        source = form.grouped(inputs)[names.index(form.op_def.facts.copies)]
+        names = [arg.name for arg in op.op_def.inputs]
+        source = op.grouped(inputs)[names.index(op.op_def.facts.copies)]
         value, shape = instruction.outputs[0], prepared.shapes[0] or ()
         # A variable may change while the view is in use.
         if value in self._fetched or self.program.variable_at(source.cell) is not None:
             return False
         view = source._replace(shape=shape)
-        can_fail = form.op_def.requires or any(gap == "zero" for _, gap in prepared.guards)
+        can_fail = op.op_def.requires or any(gap == "zero" for _, gap in prepared.guards)
         if can_fail or None in shape or view.length != source.length:
             return False
         if prod(shape) != prod(source.shape):
@@ -179,14 +176,14 @@ class Binding:
         self.views.append(instruction.node)
         return True
 
-    def _add_call(
+    def _add_task(
         self, instruction: Instruction, inputs: tuple[Tensor, ...], prepared: Prepared
     ) -> None:
         outputs = tuple(map(self._result, instruction.outputs, prepared.shapes))
         if prepared.record and any(x.length is not None or x.sizes is not None for x in inputs):
-            outputs = _with_sizes(instruction.form, inputs, outputs)
+            outputs = _with_sizes(instruction.op, inputs, outputs)
         self._tensors.update(zip(instruction.outputs, outputs, strict=True))
-        self.calls.append(Call(instruction, inputs, outputs, prepared))
+        self.tasks.append(Task(instruction, inputs, outputs, prepared))
 
     def _result(self, value: int, shape: Dims | None) -> Tensor:
         if value in self._tensors:  # a reference
@@ -201,14 +198,14 @@ class Binding:
 
 
 def _with_sizes(
-    form: Form, inputs: Sequence[Tensor], outputs: tuple[Tensor, ...]
+    op: ConfiguredOp, inputs: Sequence[Tensor], outputs: tuple[Tensor, ...]
 ) -> tuple[Tensor, ...]:
     """Sizes that may be negative are left out: a shape rule would miss that -1 means the rest."""
-    if not any(arg.value_function for arg in form.op_def.outputs):
+    if not any(arg.value_function for arg in op.op_def.outputs):
         return outputs
-    given = form.grouped([TensorInfo(x.dtype, x.shape, x.known) for x in inputs])
+    given = op.grouped([TensorInfo(x.dtype, x.shape, x.known) for x in inputs])
     infos = [TensorInfo(x.dtype, x.shape) for x in outputs]
-    values = (info.value for info in with_sizes(form.op_def, given, form.attrs, infos))
+    values = (info.value for info in with_sizes(op.op_def, given, op.attrs, infos))
     return tuple(
         (
             tensor._replace(sizes=value)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -18,12 +19,13 @@ from ..runtime.core import (
 )
 from ..runtime.core.dtypes import dtype_name
 from ..runtime.core.graph import Node
-from ..runtime.core.operation import intrinsic_kind, map_tensors, spans
+from ..runtime.core.operation import intrinsic_kind, map_tensors
 from .counterparts import Counterpart, counterpart_of
-from .formulas import add_requires, expand
+from .formulas import Formula, Kernel
 from .nodes import Attr, InexpressibleError, Nodes, Tensor
 from .order import added_controls
 from .recipes import RECIPES
+from .turns import in_turns
 
 _DEVICE = re.compile(
     r"(/(job:[a-zA-Z]\w*|(replica|task|cpu|gpu|CPU|GPU):(\d+|\*)|device:[A-Z]\w*(:(\d+|\*))?))+"
@@ -47,8 +49,8 @@ def to_graph_def(graph: Graph) -> bytes:
     if _INITIALIZER in names:
         raise InvalidArgumentError(f"the export adds a node {_INITIALIZER!r}, which {graph!r} has")
     _check_size(graph)
-    nodes, operations = Nodes(names), list(graph._nodes.values())
-    waits = added_controls(operations)
+    nodes, operations = Nodes(names), [each for each in graph.operations if isinstance(each, Node)]
+    waits = added_controls(operations, set(graph.initializers))
     lacking: dict[str, str] = {}
     for node in operations:
         device = node.device if _DEVICE.fullmatch(node.device) else ""
@@ -85,31 +87,33 @@ def _add(nodes: Nodes, node: Node) -> bool:
     if not (recipe or counterpart or (formula and isinstance(op_def.body, RowKernel))):
         return False
     if formula and formula.check:
-        add_requires(nodes, node, formula.check, inputs)
+        Formula(nodes, node, inputs).require(formula.check)
     if recipe:
         _end(nodes, node, recipe(nodes, *grouped, **node.attrs))
     elif counterpart:
         _add_counterpart(nodes, node, counterpart)
-    elif formula:
-        _end(nodes, node, expand(nodes, node, formula, inputs, _may_repeat_ids(node)))
+    else:
+        _end(nodes, node, _expanded(nodes, node, inputs))
     return True
 
 
-def _may_repeat_ids(node: Node) -> bool:
-    kernel = node.op_def.body
-    if not isinstance(kernel, RowKernel) or kernel.indices is None:
-        return False
-    ids = node.inputs[node._span(node.op_def.inputs, kernel.indices).start]
-    return not (ids.op.op_def.facts.distinct and ids.index == 0)
+def _expanded(nodes: Nodes, node: Node, inputs: Mapping[str, Tensor]) -> list[Tensor]:
+    op_def, body = node.op_def, node.op_def.body
+    assert isinstance(body, RowKernel)
+    ids = dict(zip(inputs, node.inputs, strict=True)).get(body.indices or "")
+    if ids is None or (ids.op.op_def.facts.distinct and ids.index == 0):
+        return Kernel(nodes, node, inputs).outputs()
+    lowered = op_def.lowered
+    assert lowered and lowered.program and body.indices
+    rule = lowered.program.signature
+    per_id = (arg.name for arg in rule.inputs if rule.has_rows(arg) and not arg.is_ref)
+    cut = [lowered.renames.get(name, name) for name in per_id]
+    in_turns(nodes, inputs, body.indices, cut, lambda turn: Kernel(nodes, node, turn).outputs())
+    return []
 
 
 def _add_counterpart(nodes: Nodes, node: Node, counterpart: Counterpart) -> None:
-    inputs = []
-    for arg, span in spans(node.op_def.inputs, node.attrs):
-        is_narrowed = counterpart.int32_indices and arg.type == "Tindices"
-        for tensor in (_tensor(node.inputs[index]) for index in span):
-            inputs.append(nodes.cast(tensor, "int32") if is_narrowed else tensor)
-    attrs = _attrs(node, dict(counterpart.attrs))
+    inputs, attrs = list(map(_tensor, node.inputs)), _attrs(node, counterpart.attrs)
     if intrinsic_kind(node.op_def) == "variable":
         attrs["shared_name"] = Attr("string", node.name)
     returns_state = node.op_def.is_update and node.num_outputs > 0
@@ -127,8 +131,8 @@ def _end(nodes: Nodes, node: Node, outputs: list[Tensor]) -> None:
 def _check_rank(nodes: Nodes, node: Node) -> None:
     shapes = {each.shape for each in (*node.inputs, *node.outputs) if each.shape and each.size != 0}
     if node.op_def.body is not None and max(map(len, shapes), default=0) > _MAX_RANK:
-        broadcasts = isinstance(node.op_def.body, RowKernel) and len(shapes) > 1
-        if broadcasts or any(each.op in _RANKED for each in nodes.own):
+        is_ranked = any(each.op in _RANKED for each in nodes.own)
+        if len(shapes) > 1 if isinstance(node.op_def.body, RowKernel) else is_ranked:
             raise InexpressibleError(f"TensorFlow does this for at most {_MAX_RANK} axes")
 
 
@@ -147,7 +151,7 @@ def _tensor(output: Output[Any]) -> Tensor:
     return Tensor(output.name, dtype, output.shape)
 
 
-def _attrs(node: Node, renames: dict[str, str | None]) -> dict[str, Attr]:
+def _attrs(node: Node, renames: Mapping[str, str | None]) -> dict[str, Attr]:
     return {
         name: Attr(attr.kind, node.attrs[attr.name])
         for attr in node.op_def.attrs

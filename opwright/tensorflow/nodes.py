@@ -170,9 +170,6 @@ class Nodes:
         """The true positions of a vector."""
         return self.flat(self.op("Where", mask, gives="int64"))
 
-    def read(self, handle: Tensor, dtype: str) -> Tensor:
-        return self.op("ReadVariableOp", handle, gives=dtype, T=None, dtype=dtype)
-
     def fresh(self, op: str) -> str:
         while (name := f"{self._owner}/{op}_{self._count}") in self._taken:
             self._count += 1

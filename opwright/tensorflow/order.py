@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 
@@ -14,7 +14,9 @@ from ..runtime.core.operation import intrinsic_kind
 _GENERATOR_STEP = [0, 1]  # which a draw adds to the key and the count
 
 
-def added_controls(nodes: Sequence[Node]) -> dict[Operation, list[Operation]]:
+def added_controls(
+    nodes: Sequence[Node], initializers: Container[Operation]
+) -> dict[Operation, list[Operation]]:
     """What each node must wait for, so that the uses of a variable keep their order.
 
     Waiting for a node also runs it, so only initializers, idle reads and random draws are waited
@@ -24,7 +26,7 @@ def added_controls(nodes: Sequence[Node]) -> dict[Operation, list[Operation]]:
     waits: dict[Operation, list[Operation]] = {node: [] for node in nodes}
     earlier: defaultdict[tuple[Operation, bool], list[Node]] = defaultdict(list)
     for node in nodes:
-        is_init = node._scope.is_init
+        is_init = node in initializers
         for variable in _variables(node):
             for other in earlier[variable, is_init]:
                 has_update = node.op_def.is_update or other.op_def.is_update

@@ -144,6 +144,12 @@ def _range(nodes: Nodes, start: Tensor, limit: Tensor, delta: Tensor, **_: Any) 
     return [nodes.cast(nodes.op("AddV2", start, nodes.op("Mul", steps, delta)), dtype)]
 
 
+def _partition(nodes: Nodes, data: Tensor, ids: Tensor, **attrs: Any) -> list[Tensor]:
+    count = attrs["num_partitions"]
+    parts = nodes.op("DynamicPartition", data, nodes.cast(ids, "int32"), num_partitions=count)
+    return [parts.sibling(index, data.dtype) for index in range(count)]
+
+
 def _stitch(nodes: Nodes, ids: Sequence[Tensor], data: Sequence[Tensor], **_: Any) -> list[Tensor]:
     """TensorFlow's leaves a row that no index names unset, so zeros are stitched first."""
     ids = [nodes.cast(each, "int32") for each in ids]
@@ -250,6 +256,7 @@ RECIPES: dict[str, Callable[..., list[Tensor]]] = {
     "ConcatV2": _concat,
     "CumulativeSum": _cumulative_sum,
     "Dropout": draws.dropout,
+    "DynamicPartition": _partition,
     "DynamicStitch": _stitch,
     "InverseTranspose": _inverse_transpose,
     "Mean": _mean,

@@ -179,6 +179,14 @@ def test_backward_kernels_sum_what_was_broadcast_and_released_ones_do_not():
         np.testing.assert_allclose(np.float32(got), np.float32(wanted), rtol=1e-4, atol=1e-5)
 
 
+def test_backward_kernels_of_the_second_order_sum_what_was_broadcast():
+    tf = ow.Ops.create(graph := ow.Graph())
+    x, column, gain = xs = [tf.constant(RANDOM.uniform(1, 2, s)) for s in [(2, 3), (2, 1), (3,)]]
+    y = tf.nn.rms_norm(tf.math.tanh(x / column), gain)
+    slopes = ow.gradients(y * y, xs)
+    assert_same_in_both(graph, [ow.gradients(slope * slope, x) for slope in slopes for x in xs])
+
+
 def test_a_gradient_of_six_axes_is_exported_if_nothing_broadcasts():
     tf = ow.Ops.create(graph := ow.Graph())
     a, b = (tf.constant(RANDOM.normal(size=(2,) * 6)) for _ in range(2))

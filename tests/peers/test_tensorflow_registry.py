@@ -16,15 +16,22 @@ from tensorflow_runs import tensorflow_session
 import opwright as ow
 from opwright.cli import main
 from opwright.ops._pack import PACK
+from opwright.runtime.core import RowKernel
 from opwright.tensorflow import protos, to_graph_def
 from opwright.tensorflow.counterparts import COUNTERPARTS
 from opwright.tensorflow.op_list import import_op_list
+from opwright.tensorflow.recipes import RECIPES
 
 BINARY = pywrap_tf_session.TF_GetBuffer(pywrap_tf_session.TF_GetAllOpList())
 REGISTRY = {op.name: op for op in op_def_pb2.OpList.FromString(BINARY).op}
 PUBLIC = {name for name in REGISTRY if not name.startswith("_")}
 # Ours have the same signature, but their strings are in a format of our own.
 NOT_EXPORTED = {"MergeSummary", "ScalarSummary"}
+
+DIFFERING = {
+    **dict.fromkeys(("DynamicPartition", "DynamicStitch"), ("Tindices",)),  # it takes only int32
+    "ScatterUpdate": ("use_locking",),  # alone among its updates, it locks by default
+}
 
 
 @pytest.fixture(scope="module")
@@ -135,8 +142,9 @@ def test_a_function_attribute_names_a_function(bindings):
         assert session.run(result.name) == 8
 
 
-def test_every_op_that_tensorflow_has_is_exported_as_itself():
-    assert PACK.ops.keys() & PUBLIC <= COUNTERPARTS.keys() | NOT_EXPORTED
+def test_every_op_that_tensorflow_has_is_exported():
+    others = PACK.ops.keys() & PUBLIC - {*COUNTERPARTS, *RECIPES, *NOT_EXPORTED}
+    assert all(isinstance(PACK.op_class(name).DEFINITION.body, RowKernel) for name in others)
 
 
 @pytest.mark.parametrize("op_type", sorted(PACK.ops.keys() & PUBLIC))
@@ -145,7 +153,8 @@ def test_our_signature_is_tensorflows(op_type):
     assert [arg.name for arg in ours.inputs] == [arg.name for arg in theirs.input_arg]
     assert [arg.name for arg in ours.outputs] == [arg.name for arg in theirs.output_arg]
     their_attrs = {attr.name: attr for attr in theirs.attr}
-    differing = dict(COUNTERPARTS[op_type].attrs) if op_type in COUNTERPARTS else {}
+    differing = COUNTERPARTS[op_type].attrs if op_type in COUNTERPARTS else {}
+    differing = [*differing, *DIFFERING.get(op_type, ())]
     for attr in (attr for attr in ours.attrs if attr.name not in differing):
         assert attr.kind == their_attrs[attr.name].type
         if attr.role == "option" and attr.kind in ("bool", "int", "float"):
@@ -157,7 +166,7 @@ def test_our_signature_is_tensorflows(op_type):
 def test_a_counterpart_takes_what_we_give_it(op_type):
     ours, counterpart = PACK.op_class(op_type).DEFINITION, COUNTERPARTS[op_type]
     theirs = REGISTRY[counterpart.op_type]
-    given = {dict(counterpart.attrs).get(attr.name, attr.name) for attr in ours.attrs} - {None}
+    given = {counterpart.attrs.get(attr.name, attr.name) for attr in ours.attrs} - {None}
     needed = {attr.name for attr in theirs.attr if not attr.HasField("default_value")}
     assert needed <= given <= {attr.name for attr in theirs.attr}
     assert len(ours.inputs) == len(theirs.input_arg)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from .c_uses import types_used
-from .diagnostics import Report, mistake
+from .diagnostics import Report, SpecError, mistake
 from .ir.dtypes import DTYPES, DType
 from .ir.nodes import LEADING, names_read, reachable
 from .lower.backward import Backward, Underivable, lower_backward
@@ -15,7 +16,9 @@ from .lower.checks import Check, lower_requires
 from .lower.composite import Step, calls_ops, lower_composite
 from .lower.instances import type_combinations
 from .lower.kernel import lower_kernel
+from .lower.lookups import split_lookups
 from .lower.program import Program
+from .spec.code import Code
 from .spec.files import Specs
 from .spec.load import load_ops
 from .spec.model import Arg, Attr, CBody, KernelBody, Op, Rule
@@ -34,6 +37,8 @@ class Family:
     program: Program | None  # of a `kernel`
     body_types: tuple[dict[str, DType], ...]  # of the type variables that a `c` body uses
     gradients: dict[str, Gradient]  # by input; that of any other is not available
+    tables: tuple[str, ...] = ()  # the input of each lookup of the first op,
+    parts: tuple[Family, ...] = ()  # and the two ops that it splits into
 
     @property
     def backward(self) -> Backward | None:
@@ -63,7 +68,11 @@ def analyse(specs: Specs, builtin_ops: Callable[[], Collection[str]] = tuple) ->
         with report.recover():
             families.append(_family(forms, op_types, report))
     report.raise_if_any()
-    return families
+    taken = own.union(op.class_name for op in ops)
+    return [
+        replace(each, tables=(), parts=()) if taken & {p.rule.name for p in each.parts} else each
+        for each in families
+    ]
 
 
 def analyse_op(op: Op, ops: Collection[Op], builtin_ops: Callable[[], Collection[str]]) -> Family:
@@ -105,7 +114,34 @@ def _family(ops: list[Op], op_types: Callable[[str], Collection[str]], report: R
             if op.form.is_sparse:
                 _check_sparse(op, program)
     gradients = _gradients(rule, program, op_types, report)
-    return Family(rule, tuple(ops), checks, program, _body_types(rule), gradients)
+    family = Family(rule, tuple(ops), checks, program, _body_types(rule), gradients)
+    # A written gradient may need the whole table.
+    if program and not ops[0].renames and not any(x.expression or x.target for x in rule.gradients):
+        with suppress(SpecError):  # the parts may pass a limit that the kernel meets
+            return _with_lookups(family, program)
+    return family
+
+
+def _with_lookups(family: Family, program: Program) -> Family:
+    if (split := split_lookups(program)) is None:
+        return family
+    op, stopped = family.ops[0], {each.input: each for each in family.rule.gradients}
+    for table, rows in zip(split.tables, split.on_rows.signature.inputs, strict=False):
+        stopped |= {rows.name: replace(stopped[table], input=rows.name)} if table in stopped else {}
+
+    def part(own: Program, summary: str, requires: tuple[Code, ...]) -> Family:
+        name, signature, report = own.name, own.signature, Report()
+        rule = replace(op.rule, name=name, signature=signature, gradients=tuple(stopped.values()))
+        form = Op(name, op.span, name, None, summary, "", signature, rule, requires=requires)
+        form = replace(form, broadcasts_to_largest=op.broadcasts_to_largest)
+        check = lower_requires(form, report) if requires else None
+        gradients = _gradients(rule, own, lambda _: (), report)
+        report.raise_if_any()
+        return Family(rule, (form,), {name: check} if check else {}, own, (), gradients)
+
+    ids = part(split.ids, f"Find the rows that `{op.name}` looks up.", op.requires)
+    on_rows = part(split.on_rows, f"Compute `{op.name}` from the rows that it looks up.", ())
+    return replace(family, tables=split.tables, parts=(ids, on_rows))
 
 
 def _check_sparse(op: Op, program: Program) -> None:

@@ -51,11 +51,14 @@ def family_of(origin: Origin) -> Family | None:
     sources = sorted(origin.specs.sources, key=lambda source: not name.search(source.text))
     for ops in map(_ops_in, sources):
         for op in ops:
-            if op.name == origin.op_type and math_of(op) == origin.math:
-                family = analyse_op(op, ops, origin.op_types)
-                for _ in range(origin.order):
-                    family = next_order(family)
-                return family
+            # The parts of a lookup are named after their op, and have its math.
+            if origin.op_type.startswith(op.rule.name) or op.name == origin.op_type:
+                whole = analyse_op(op, ops, origin.op_types) if math_of(op) == origin.math else None
+                for family in (whole, *whole.parts) if whole else ():
+                    if any(each.name == origin.op_type for each in family.ops):
+                        for _ in range(origin.order):
+                            family = next_order(family)
+                        return family
     return None
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ..analysis import Family
 from ..diagnostics import Report
 from .c_unit import c_pages, unit_of
@@ -18,6 +20,11 @@ def pack_pages(families: list[Family], *, defers_nests: bool = False) -> list[Pa
         with report.recover():
             units.append(unit_of(family))
             classes += [class_view(op, family, units[-1]) for op in family.ops]
+            for part in family.parts:
+                units.append(unit_of(part))
+                classes.append(
+                    replace(class_view(part.ops[0], part, units[-1]), has_function=False)
+                )
     report.raise_if_any()
     deferred = [page for unit in units for page in unit.take_nests()] if defers_nests else []
     return [*python_pages(classes), *c_pages(units), *deferred]

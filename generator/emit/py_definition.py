@@ -45,6 +45,11 @@ def definition(
         requires=check and _requires(check, unit.check_symbols[op.name]),
         gradients=gradients,
         facts=call("core.Facts", **facts._asdict()) if any(facts) else None,
+        lookups=(
+            call("core.Lookups", family.tables, *(part.ops[0].name for part in family.parts))
+            if family.parts and op is family.ops[0]
+            else None
+        ),
         nonlinear_surrogates=nonlinear_surrogates(op.rule),
         other_form=_other_form(op, family),
         math=math_of(op),

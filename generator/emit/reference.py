@@ -9,7 +9,7 @@ from typing import Any
 from .. import names
 from ..analysis import Family
 from ..ir.dtypes import as_sets
-from ..lower.backward import Underivable
+from ..lower.backward import Backward, Underivable
 from ..spec.examples import example_dtypes
 from ..spec.model import Arg, Attr, CBody, Example, IntrinsicBody, Op, PythonBody
 from . import markdown, prose
@@ -204,6 +204,9 @@ def gradient_notes(family: Family) -> dict[str, str]:
             note = markdown.code(expression.one_line)
         else:
             note = "available" if isinstance(gradient, str) else "derived from the formula"
+        note += ", and sparse: just the rows that are looked up" * (
+            arg.name in family.tables and isinstance(gradient, Backward)
+        )
         is_surrogate = arg.name in family.rule.surrogates
         notes[arg.name] = note + " (a surrogate, not the slope)" * is_surrogate
     return notes

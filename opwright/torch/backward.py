@@ -89,7 +89,8 @@ class BackwardPass:
                     f"{op_def.name} has no gradient for its input {missing[0]!r}; give one under"
                     " `gradient` in its spec, or detach that input"
                 )
-            for name, gradients in BackwardView(scope, forward, seeds).gradients_of(needed).items():
+            view = BackwardView(scope, forward, seeds)
+            for name, gradients in view.gradients_of(needed, splits=any(wanted.values())).items():
                 for k, gradient in zip(needed[name], gradients, strict=True):
                     if k in wanted and gradient is not None:
                         parts = _parts_of(gradient, wanted[k])

@@ -21,7 +21,6 @@ from ..core.shape_rules import MAX_RANK, names_in, with_symbols
 from ..transforms.autodiff.backward import shape_only_inputs
 from ..transforms.autodiff.paths import is_float
 from .batches import BatchSizes, MixingError
-from .lookups import _TABLE_AND_IDS
 
 
 class Dependence(Enum):
@@ -227,7 +226,7 @@ class _Call:
 
     def look_up_places(self) -> None:
         """Each example gets the row of its own value, whatever the other values are."""
-        table, ids = (self.at.get(name, -1) for name in _TABLE_AND_IDS.get(self.node.type, "  "))
+        table, ids = (self.at.get(name, -1) for name in self.facts.looks_up[:2] or ("", ""))
         rows, places = self.batched.pop(table, None), self.inputs[ids]
         _require(rows and rows.dependence is DISTINCT and places.dependence is PLACES)
         _require(rows and rows.length == places.source)

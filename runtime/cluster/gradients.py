@@ -16,7 +16,7 @@ from ..transforms.autodiff.records import Differentiation, differentiations
 from .batches import unsplittable
 from .dependence import EXAMPLES
 from .examples import ExampleFlow
-from .lookups import as_lookup
+from .lookups import lookups_of
 from .losses import LossTerms, factors
 
 
@@ -89,7 +89,7 @@ class BatchGradients:
                 return node.name
             if node in trained or any(each.op in penalised for each in node.inputs):
                 penalised.add(node)
-                if as_lookup(node, self._fed):
+                if lookups_of(node, self._fed):
                     return node.name
         for node in nodes:
             for each in node.inputs if any(map(self._flow.is_batched, node.inputs)) else ():

@@ -2,80 +2,104 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...ops import Ops
-from ..core import Operand, Operation, Output
+from ..core import Operand, Operation, Output, Scope
 from ..core.graph import Node, variable_of
+from ..core.lookups import SplitCall, split_call
 from ..core.operation import intrinsic_kind
-
-# The built-in ops that give the same on a table's needed rows alone, with the ids renumbered.
-_TABLE_AND_IDS = {
-    "GatherV2": ("params", "indices"),
-    "PartitionedGather": ("parts", "ids"),
-    "EmbeddingBag": ("table", "ids"),
-    "WeightedEmbeddingBag": ("table", "ids"),
-    "EmbeddingBagWeightsGrad": ("table", "ids"),
-}
 
 
 class Lookup(NamedTuple):
+    """One of a node's lookups in a variable. A kernel may have several, and computes their ids."""
+
     node: Node
+    number: int
     reads: tuple[Operation, ...]  # one for each part of the table
-    ids: Output[Any]
 
     @property
     def table(self) -> tuple[Operation, ...]:
         return tuple(variable_of(read.inputs[0]) for read in self.reads)
 
-    def inputs_with(self, rows: object, places: object) -> list[Any]:
-        """The node's inputs, with these in place of the table and the ids."""
-        table, ids = _TABLE_AND_IDS[self.node.type]
-        inputs = _inputs_by_name(self.node)
-        parts = (rows,) if isinstance(inputs[table], tuple) else rows
-        return list((inputs | {table: parts, ids: places}).values())
+    @property
+    def sources(self) -> list[Output[Any]]:
+        """What the ids are found from."""
+        call, names = _split(self.node), self.node.op_def.facts.looks_up
+        return call.others if call else [_inputs_by_name(self.node)[names[1]]]
+
+    def ids(self, scope: Scope, sources: list[Output[Any]]) -> Output[Any]:
+        call = _split(self.node)
+        return call._replace(others=sources).ids(scope)[self.number] if call else sources[0]
 
 
-def as_lookup(node: Node, fed: Container[Output[Any]]) -> Lookup | None:
-    parts = _table_of(node, fed)
-    if not parts or any(part in fed or intrinsic_kind(part.op.op_def) != "read" for part in parts):
-        return None
-    inputs = _inputs_by_name(node)
-    if "axis" in inputs and constant_axes(inputs["axis"], parts[0], fed) != [0]:
-        return None
-    return Lookup(node, tuple(part.op for part in parts), inputs[_TABLE_AND_IDS[node.type][1]])
+def lookups_of(node: Node, fed: Container[Output[Any]]) -> list[Lookup]:
+    names = node.op_def.facts.looks_up
+    if names[2:] and not _is_first_axis(*map(_inputs_by_name(node).get, names[::2]), fed):
+        return []
+    return [
+        Lookup(node, number, tuple(part.op for part in parts))
+        for number, parts in enumerate(_tables_of(node, fed))
+        if all(part not in fed and intrinsic_kind(part.op.op_def) == "read" for part in parts)
+    ]
+
+
+def on_fetched(
+    tf: Ops, scope: Scope, node: Node, inputs: Sequence[Any], fetched: Mapping[int, Any]
+) -> Operation:
+    """`node` on `inputs`. For some lookups, `fetched` has the rows and the places in those."""
+    if call := split_call(node.op_def, inputs, node.attrs):
+        rows = [
+            tf.gather(*fetched.get(number) or (table, call.ids(tf.scope)[number]), 0)
+            for number, table in enumerate(call.tables)
+        ]
+        return call.on_rows(scope, rows)
+    given = dict(zip(_inputs_by_name(node), inputs, strict=True))
+    (table, ids), (found, places) = node.op_def.facts.looks_up[:2], fetched[0]
+    given |= {table: (found,) if isinstance(given[table], tuple) else found, ids: places}
+    attrs = {attr.name: node.attrs[attr.name] for attr in node.op_def.explicit_attrs}
+    return scope.apply(node.op_def, list(given.values()), attrs)
 
 
 def table_joined_for(node: Node, fed: Container[Output[Any]]) -> list[Operation]:
-    """If a lookup's table is a concatenation of variables, those."""
-    joins = (part.op for part in _table_of(node, fed) if part.op.type == "ConcatV2")
-    sources = (each.op for join in joins for each in join.inputs)
+    """If a lookup's table is made of a list of whole variables, those."""
+    makers = (part.op for parts in _tables_of(node, fed) for part in parts)
+    lists = (x for op in makers if not op.op_def.facts.looks_up for x in op._grouped_inputs())
+    sources = (each.op for group in lists if isinstance(group, tuple) for each in group)
     return [variable_of(op.inputs[0]) for op in sources if intrinsic_kind(op.op_def) == "read"]
 
 
-def constant_axes(
-    axes: Output[Any], tensor: Output[Any], fed: Container[Output[Any]]
-) -> list[int] | None:
-    """The axes of `tensor` that `axes` names, if it is a constant."""
-    if axes in fed or intrinsic_kind(axes.op.op_def) != "constant":
-        return None
-    return [n + (tensor.rank or 0) * (n < 0) for n in axes.op.attrs["value"].ravel().tolist()]
+def _split(node: Node) -> SplitCall | None:
+    return split_call(node.op_def, node.inputs, node.attrs)
 
 
-def _table_of(node: Node, fed: Container[Output[Any]]) -> list[Output[Any]]:
-    """The parts of a lookup's table, seen through the ops that only pass a value on."""
-    if not node.op_def.is_builtin(*_TABLE_AND_IDS):
-        return []
-    table = _inputs_by_name(node)[_TABLE_AND_IDS[node.type][0]]
-    parts = []
-    for part in table if isinstance(table, tuple) else (table,):
-        while part not in fed and part.op.op_def.is_builtin("Identity", "StopGradient"):
-            (part,) = part.op.inputs
-        parts.append(part)
-    return parts
+def _is_first_axis(table: Any, axis: Any, fed: Container[Output[Any]]) -> bool:
+    is_constant = axis not in fed and intrinsic_kind(axis.op.op_def) == "constant"
+    rank = (table[0] if isinstance(table, tuple) else table).rank or 0
+    return is_constant and axis.op.attrs["value"].tolist() in (0, -rank)
+
+
+def _tables_of(node: Node, fed: Container[Output[Any]]) -> list[list[Output[Any]]]:
+    """The parts of each lookup's table, seen through the ops that only pass a value on."""
+
+    def source(part: Output[Any]) -> Output[Any]:
+        while part not in fed and (name := part.op.op_def.facts.copies):
+            copied = _inputs_by_name(part.op)[name]
+            if (
+                part.is_reference
+                or part.rank is None
+                or copied.symbolic_shape != part.symbolic_shape
+            ):
+                break
+            part = copied
+        return part
+
+    call, names = _split(node), node.op_def.facts.looks_up[:1]
+    tables = call.tables if call else [_inputs_by_name(node)[name] for name in names]
+    return [list(map(source, each if isinstance(each, tuple) else [each])) for each in tables]
 
 
 class Routing:
@@ -107,5 +131,5 @@ class Routing:
         return rows, [tf.reshape_like(*pair) for pair in zip(places, ids, strict=True)]
 
 
-def _inputs_by_name(node: Node) -> dict[str, Any]:
+def _inputs_by_name(node: Operation) -> dict[str, Any]:
     return dict(zip((arg.name for arg in node.op_def.inputs), node._grouped_inputs(), strict=True))

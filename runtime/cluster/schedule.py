@@ -19,7 +19,7 @@ from ..core.graph import Node, variable_of
 from ..core.operand import build_operand
 from ..core.operation import intrinsic_kind, map_tensors
 from ..execution.program import is_pure
-from .lookups import Lookup, Routing, as_lookup, table_joined_for
+from .lookups import Lookup, Routing, lookups_of, on_fetched, table_joined_for
 from .placement import ANYWHERE, CLIENT, Placement
 
 
@@ -62,8 +62,7 @@ class Schedule:
         for node in nodes:
             self._add(node)
         self._share_reads()
-        for (time, table), lookups in self._lookups.items():
-            self._replace_lookups(time, table, lookups)
+        self._replace_lookups()
         for node in filter(rewrites.__contains__, nodes):
             self._replace(node, *rewrites[node])
 
@@ -86,8 +85,8 @@ class Schedule:
             return
         handles = [variable_of(each) for each in node.inputs if each.is_reference]
         time = 0 if kind or is_pure(node.op_def) else floor
-        if lookup := self._as_lookup(node):
-            place, time = CLIENT, self._request(lookup) + 1
+        if lookups := self._lookups_of(node):
+            place, time = CLIENT, max(map(self._request, lookups)) + 1
         else:
             place = self._home(node, handles) if handles else self._place(node)
         for handle in handles:
@@ -149,27 +148,27 @@ class Schedule:
                 return CLIENT
         return self.slots[value.op].place
 
-    def _as_lookup(self, node: Node) -> Lookup | None:
+    def _lookups_of(self, node: Node) -> list[Lookup]:
         for name in filter(None, map(self.placement.whole_of, table_joined_for(node, self.feeds))):
             raise InvalidArgumentError(
                 f"{node.name!r} would fetch all of {name!r} from the shards; use the variable's"
                 " own `gather` or `embedding_bag`, which fetch only the rows"
             )
-        lookup = as_lookup(node, self.feeds)
-        if lookup is None:
-            return None
-        pin = self.placement.pin(node)
+        return list(filter(self._is_fetched, lookups_of(node, self.feeds)))
+
+    def _is_fetched(self, lookup: Lookup) -> bool:
+        pin = self.placement.pin(lookup.node)
         if all(self.placement.home(part) == pin for part in lookup.table):
-            return None  # an update's own lookups stay beside it
+            return False  # an update's own lookups stay beside it
         for read, handle in zip(lookup.reads, lookup.table, strict=True):
             is_stale = any(update.sequence > read.sequence for update in self.updates[handle])
             if is_stale or read is self.placement.cached_read(handle):
-                return None
-        return lookup
+                return False
+        return True
 
     def _request(self, lookup: Lookup) -> int:
         """The time at which the shards gather the rows, which they do before any update."""
-        routed = _turn_of(CLIENT, self._arrival(lookup.ids, CLIENT))
+        routed = _turn_of(CLIENT, max(self._arrival(each, CLIENT) for each in lookup.sources))
         updated = (self._last_update(handle) + 1 for handle in lookup.table)
         time = _turn_of(0, max(routed, *updated))
         for handle in lookup.table:
@@ -189,24 +188,36 @@ class Schedule:
                     self._aliases[node.output(0)] = twin
                     del self.slots[node]
 
-    def _replace_lookups(
+    def _replace_lookups(self) -> None:
+        fetched: defaultdict[Node, dict[int, Any]] = defaultdict(dict)
+        for (time, table), lookups in self._lookups.items():
+            rows, places = self._fetch(time, table, lookups)
+            for lookup, own_places in zip(lookups, places, strict=True):
+                fetched[lookup.node][lookup.number] = rows, own_places
+        for node, found in fetched.items():
+            self.bypassed.update(each.op for each in node.inputs)
+            scope = self._scratch.base_scope._named(self._scratch._names.reserve(node.name))
+            with self._building(self.slots.pop(node)):
+                inputs = map_tensors(self._stand_in, node._grouped_inputs())
+                twin = on_fetched(Ops(self._scratch.base_scope), scope, node, inputs, found)
+            pairs = zip(node.outputs, twin.outputs, strict=True)
+            self._aliases |= {old: new for old, new in pairs if old not in self.feeds}
+
+    def _fetch(
         self, time: int, table: tuple[Operation, ...], lookups: list[Lookup]
-    ) -> None:
+    ) -> tuple[Operand[Any], list[Operand[Any]]]:
         tf = Ops(self._scratch.base_scope)
         for segment in lookups[0].node.name.split("/"):  # so that an error names the lookup
             tf = tf.with_sub_scope(segment)
         with self._building(Slot(CLIENT, time - 1, inf)):
-            ids = [self._stand_in(lookup.ids) for lookup in lookups]
+            ids = [each.ids(tf.scope, [*map(self._stand_in, each.sources)]) for each in lookups]
             routing = Routing(tf, [part.attrs["shape"][0] for part in table], ids)
         found = []
         for part, wanted in zip(table, routing.wanted, strict=True):
             with self._building(Slot(self.placement.home(part), time, -1)):
                 found.append(tf.gather(self._stand_in(part.output(0)), wanted, 0))
         with self._building(Slot(CLIENT, time + 1, -1)):
-            rows, places = routing.join(found)
-        for lookup, own_places in zip(lookups, places, strict=True):
-            self.bypassed.update(each.op for each in lookup.node.inputs)
-            self._replace(lookup.node, lookup.inputs_with(rows, own_places))
+            return routing.join(found)
 
     def _replace(
         self,

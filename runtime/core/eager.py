@@ -19,6 +19,7 @@ from .eager_operation import BorrowedRead, EagerOperation, lineage_of
 from .errors import FailedPreconditionError, InvalidArgumentError, InvalidDataTypeError
 from .fast_path import accelerated, bind_objects, run_known
 from .intrinsics import constant_of, handle_of, variable_shape
+from .lookups import apply_lookup
 from .op_def import OpDef
 from .operand import (
     CollectionKey,
@@ -226,6 +227,8 @@ def create(
         raise InvalidDataTypeError(f"{cls.__name__}.create takes a Scope first, not {given}")
     if options:
         attrs = cls.Options.merge(options, attrs)  # type: ignore[attr-defined]
+    if cls.DEFINITION.lookups:
+        return cls(apply_lookup(scope, cls.DEFINITION, inputs, attrs))
     return cls(scope.env._apply(scope, cls.DEFINITION, inputs, attrs))
 
 

@@ -144,6 +144,14 @@ class OtherForm(NamedTuple):
     renames: tuple[tuple[str, str], ...] = ()  # from the names of its inputs to the first op's
 
 
+class Lookups(NamedTuple):
+    """A kernel that reads only some rows of some inputs, as two further ops of its pack."""
+
+    tables: tuple[str, ...]  # the input of each lookup
+    ids_op: str  # gives the ids of each, from the other inputs
+    rows_op: str  # gives the kernel's results, from the rows at those and the other inputs
+
+
 class Backward(Protocol):
     """One operation, as the functions that build its gradients see it."""
 
@@ -211,6 +219,7 @@ class OpDef:
         requires: Requires | None = None,
         gradients: Mapping[str, Gradient] | None = None,
         facts: Facts = NO_FACTS,
+        lookups: Lookups | None = None,
         nonlinear_surrogates: tuple[str, ...] = (),
         other_form: OtherForm | None = None,
         math: str = "",
@@ -225,6 +234,7 @@ class OpDef:
         self.dims = dims  # further sizes; each may use those before it
         self.body = body  # None: bindings only
         self.requires = requires
+        self.lookups = lookups  # of a kernel; a `c` body declares `facts.looks_up`
         self.forward: OpDef | None = None  # the op whose backward kernel this is
         self.facts = facts
         self._given = self._adopted(gradients or {})

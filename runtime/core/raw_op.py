@@ -34,16 +34,12 @@ class RawOp(Op):
 
     def __init__(self, operation: Operation) -> None:
         """Wrap an existing operation of this type. Builds nothing."""
-        try:
-            if operation._op_def is self.DEFINITION:
-                self._operation = operation
-                return
-        except AttributeError:
-            pass
-        self._refuse(operation)
-
-    def _refuse(self, operation: object) -> NoReturn:
-        expected, given = self.DEFINITION, getattr(operation, "op_def", None)
+        expected, given = self.DEFINITION, getattr(operation, "_op_def", None)
+        # A lookup may have run as its parts, the last of which has the same outputs.
+        last = expected.lookups and expected.pack.op_class(expected.lookups.rows_op).DEFINITION
+        if given is not None and given in (expected, last):
+            self._operation = operation
+            return
         origin = f" of {given.pack.name}" if given else ""
         raise InvalidArgumentError(
             f"{type(self).__name__} wraps an Operation of type {expected.name} of"

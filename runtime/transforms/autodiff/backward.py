@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from copy import copy
 from functools import cache
 from reprlib import repr as brief
 from typing import Any, NamedTuple
@@ -31,12 +32,15 @@ from ...core.binding import dtype_of
 from ...core.conversion import check_dtype
 from ...core.diversion import active_tracer
 from ...core.dtypes import compute_dtype
+from ...core.lookups import SplitCall, split_call
 from ...core.operand import build_operand
 from ...core.operation import spans
 from ...core.shape_rules import is_compatible
 from .casts import cast
-from .slices import IndexedSlices
-from .sums import Gradient
+from .slices import IndexedSlices, gathered
+from .sums import Gradient, concatenated
+
+_Gradients = dict[str, tuple[Gradient | None, ...]]
 
 
 class BackwardView:
@@ -47,6 +51,7 @@ class BackwardView:
     ) -> None:
         self._scope = scope
         self._operation = operation
+        self._op_def, self._attrs = operation.op_def, operation.attrs
         self._incoming = dict(incoming)
         self._inputs: dict[str, Any] = {}
         # A Python number for a 16-bit `T[]` input became a float32 constant, and must again.
@@ -101,19 +106,50 @@ class BackwardView:
                 )
         return self.builtin("SumLike", gradient, like)
 
-    def gradients_of(self, names: Collection[str]) -> dict[str, tuple[Gradient | None, ...]]:
-        """For each of these inputs, one gradient for each of its tensors."""
-        kernel = self._operation.op_def.backward
+    def gradients_of(self, names: Collection[str], *, splits: bool = True) -> _Gradients:
+        """For each of these inputs, one gradient for each of its tensors.
+
+        Unless it `splits` a kernel at its lookups, the tables of that get dense ones.
+        """
+        op_def = self._op_def
+        if splits and (call := split_call(op_def, [*self._inputs.values()], self._attrs)):
+            return self._by_rows(call, names)
+        kernel = op_def.backward
         wanted = tuple([name for name in names if name in kernel.results]) if kernel else ()
         found = self._by_kernel(kernel, wanted) if kernel and wanted else {}
         return {name: found.get(name) or self._by_function(name) for name in names}
+
+    def _by_rows(self, call: SplitCall, names: Collection[str]) -> _Gradients:
+        """Differentiates the part that takes the rows, whose results are this operation's."""
+        assert self._op_def.lookups
+        tables, kernel = self._op_def.lookups.tables, call.rows_op.backward
+        ids = call._replace(others=_unread_for_shape(call.ids_op, call.others)).ids(self._scope)
+        lookups = list(zip(tables, ids, call.rows_op.inputs, strict=False))
+        wanted = [name for name in names if name not in tables]
+        wanted += [rows.name for table, _, rows in lookups if table in names]
+        read = {name for each in wanted for name in kernel.reads.get(each, ())} if kernel else ()
+        shaped = {(arg.type, arg.shape): arg.name for arg in call.rows_op.outputs}
+        part = copy(self)
+        part._op_def, part._attrs, part._inputs = call.rows_op, call.attrs, dict(self._inputs)
+        for table, own, rows in lookups:
+            if rows.name not in read and (rows.type, rows.shape) in shaped:
+                part._inputs[rows.name] = self[shaped[rows.type, rows.shape]]
+            else:
+                source = self[table] if rows.name in read else _for_shape(self[table])
+                part._inputs[rows.name] = self.builtin("GatherV2", source, own, 0).as_output()
+        found = part.gradients_of(wanted, splits=False)
+        for name in filter(tables.__contains__, names):
+            terms = [(own, *found.pop(rows.name)) for table, own, rows in lookups if table == name]
+            slices = [gathered(self, self[name], *term) for term in terms]
+            found[name] = (concatenated(self._scope, slices),)
+        return found
 
     def _by_kernel(
         self, kernel: BackwardKernel, wanted: tuple[str, ...]
     ) -> dict[str, tuple[Output[Any]]]:
         op_def, forward, scope = kernel.op_def, self._operation, self._scope
-        request = _request(forward.op_def, wanted)
-        attrs = {name: forward._attrs[name] for name in request.attrs} | request.flags
+        request = _request(self._op_def, wanted)
+        attrs = {name: self._attrs[name] for name in request.attrs} | request.flags
         if kernel.needs_forward and scope.is_init == scope.env.is_initializer(forward):
             scope = scope.with_control_dependencies([forward])
             if tracer := active_tracer.get():  # which has no control dependencies
@@ -152,7 +188,7 @@ class BackwardView:
         return _for_shape(like)
 
     def _by_function(self, name: str) -> tuple[Gradient | None, ...]:
-        op_def = self._operation.op_def
+        op_def = self._op_def
         function: Any = op_def.gradients[name]
         try:
             with self._scope:  # for the operators that a host function uses
@@ -202,10 +238,7 @@ class BackwardView:
         return gradient
 
     def _create(self, cls: type[RawOp], arguments: tuple[Any, ...], keywords: Any) -> Any:
-        op_def = cls.DEFINITION
-        shape_only = shape_only_inputs(op_def, {})
-        unread = [i for i, arg in enumerate(op_def.inputs) if arg.name in shape_only]
-        given = [_for_shape(each) if i in unread else each for i, each in enumerate(arguments)]
+        given = _unread_for_shape(cls.DEFINITION, arguments)
         return cls.create(self._scope, *given, **keywords)  # type: ignore[attr-defined]
 
 
@@ -283,6 +316,12 @@ def shape_only_inputs(op_def: OpDef, attrs: Mapping[str, Any]) -> set[str]:
 def _can_be_float(op_def: OpDef, arg: ArgDef) -> bool:
     dtypes = next((attr.choices for attr in op_def.attrs if attr.name == arg.type), (arg.type,))
     return any("float" in name for name in dtypes or ())
+
+
+def _unread_for_shape(op_def: OpDef, arguments: Sequence[Any]) -> list[Any]:
+    shape_only = shape_only_inputs(op_def, {})
+    unread = [i for i, arg in enumerate(op_def.inputs) if arg.name in shape_only]
+    return [_for_shape(each) if i in unread else each for i, each in enumerate(arguments)]
 
 
 def _for_shape(tensor: Any) -> Any:

@@ -47,7 +47,7 @@ class GradientSum:
 
     def total(self, scope: Scope) -> Gradient:
         if self._sparse:
-            slices = _concatenated(scope, self._sparse)
+            slices = concatenated(scope, self._sparse)
             if not self._dense:
                 return slices
             self.add(scope, slices.to_dense(scope))
@@ -67,7 +67,7 @@ def _alike(scope: Scope, terms: list[Operand[Any]]) -> list[Operand[Any]]:
     return _wide(scope, terms) if differ else terms
 
 
-def _concatenated(scope: Scope, terms: list[IndexedSlices[Any]]) -> IndexedSlices[Any]:
+def concatenated(scope: Scope, terms: list[IndexedSlices[Any]]) -> IndexedSlices[Any]:
     if len(terms) == 1:
         return terms[0]
     indices = [term.indices for term in terms]

@@ -1,0 +1,88 @@
+"""Runs a kernel that looks up rows in its two parts, so that it needs only those rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .op_def import OpDef
+from .operand import Composite, Operand, Operation, Output, Scope, build_operand
+
+_MOST_CONVERTED = 2**16  # elements of a 16-bit table, which cost about as much as two more calls
+
+
+class SplitCall(NamedTuple):
+    """The call is `on_rows` of each of `tables` gathered at its `ids`."""
+
+    ids_op: OpDef
+    rows_op: OpDef
+    tables: list[Any]  # one for each lookup
+    others: list[Any]  # the other inputs
+    attrs: dict[str, Any]
+
+    def ids(self, scope: Scope) -> tuple[Output[Any], ...]:
+        return scope.apply(self.ids_op, self.others, self.attrs).outputs
+
+    def on_rows(self, scope: Scope, rows: Sequence[Any]) -> Operation:
+        return scope.apply(self.rows_op, [*rows, *self.others], self.attrs)
+
+
+def split_call(op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> SplitCall | None:
+    """None unless the op has lookups, in tables whose sizes are known, agree, and are not 0."""
+    if (lookups := op_def.lookups) is None:
+        return None
+    ids_op, rows_op = (op_def.pack.op_class(name).DEFINITION for name in lookups[1:])
+    given = {arg.name: each for arg, each in zip(op_def.inputs, inputs, strict=True)}
+    found: dict[object, Any] = {}
+    for arg in (arg for arg in op_def.inputs if arg.name in lookups.tables):
+        axes, shape = arg.shape or (), _shape_of(given[arg.name])
+        if len(shape) != len(axes) or not all(isinstance(size, int) and size for size in shape):
+            return None
+        for name, value in ((arg.type, given[arg.name].dtype), *zip(axes, shape, strict=True)):
+            if found.setdefault(name, value) != value:
+                return None
+    own = {attr.name for attr in op_def.explicit_attrs}
+    added = {a.name: found[a.name] for a in ids_op.attrs if a.name in found and a.name not in own}
+    tables, others = [given[name] for name in lookups.tables], [
+        given[a.name] for a in ids_op.inputs
+    ]
+    return SplitCall(ids_op, rows_op, tables, others, {**attrs, **added})
+
+
+def apply_lookup(
+    scope: Scope, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
+) -> Operation:
+    """As `scope.apply`, but in parts where the kernel would first have to copy a whole table."""
+    call = split_call(op_def, inputs, attrs)
+    if call is None or not any(map(_is_copied, call.tables)):
+        return scope.apply(op_def, inputs, attrs)
+    with replace(scope, op_name=None) as inner:
+        rows = [
+            (
+                table.gather(ids)
+                if _is_in_blocks(table)
+                else build_operand(inner, "GatherV2", table, ids, 0)
+            )
+            for table, ids in zip(call.tables, call.ids(inner), strict=True)
+        ]
+    return call.on_rows(scope, rows)
+
+
+def _shape_of(table: Any) -> tuple[Any, ...]:
+    if isinstance(table, Operand) and not isinstance(table, Composite):
+        return table.symbolic_shape or ()
+    return (table.shape or ()) if isinstance(table, Operand | np.ndarray) else ()
+
+
+def _is_in_blocks(table: Any) -> bool:
+    """Whether it is a variable that is partitioned by rows."""
+    return isinstance(table, Composite) and prod(getattr(table, "partitions", (0, 0))[1:]) == 1
+
+
+def _is_copied(table: Any) -> bool:
+    is_large_half = table.dtype.itemsize == 2 and prod(_shape_of(table)) > _MOST_CONVERTED
+    return is_large_half or _is_in_blocks(table)

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import torch
 
 from ..runtime.core import NotFoundError, Operation
-from ..runtime.core.dtypes import DType
 from ..runtime.core.operation import spans
 from .backward import BackwardPass, Call
 from .fake import Symbols, describe_call, is_symbolic
 from .schema import Schema, leaves
-from .tensors import PLAIN_TENSORS, torch_dtype
+from .tensors import PLAIN_TENSORS
 
 _CAPACITY = 1024
 
@@ -97,7 +96,7 @@ class _Function(torch.autograd.Function):  # type: ignore[misc]
                 values[slot] = torch.empty((), dtype=form.dtype, device="cpu").expand(form.shape)
         dense = [each.to_dense() if each.is_sparse else each for each in incoming]
         gradients: list[Any] = [None] * len(ctx.needs_input_grad)
-        for k, parts in ctx.backward_pass.run([*values, *dense], _as_tensor).items():
+        for k, parts in ctx.backward_pass.run([*values, *dense]).items():
             gradients[k + 1] = _fitted(ctx.kept[k], *parts)
         return tuple(gradients)
 
@@ -112,14 +111,12 @@ class _Form(NamedTuple):
         return torch.empty(self.shape, dtype=self.dtype, device="meta")
 
 
-def _as_tensor(value: Any, dtype: DType) -> torch.Tensor:
-    is_tensor = isinstance(value, torch.Tensor)
-    return value if is_tensor else torch.tensor(value, dtype=torch_dtype(dtype), device="cpu")
-
-
-def _fitted(form: _Form, gradient: torch.Tensor, indices: Any = None) -> torch.Tensor:
+def _fitted(form: _Form, gradient: Any, indices: Any = None) -> torch.Tensor:
+    """Each is a tensor, or Python numbers."""
+    if not isinstance(gradient, torch.Tensor):
+        gradient = torch.tensor(gradient, dtype=form.dtype, device="cpu")
     if indices is not None:
-        ids = indices.long()[None]
+        ids = torch.as_tensor(indices, dtype=torch.int64, device="cpu")[None]
         return torch.sparse_coo_tensor(ids, gradient, form.shape, check_invariants=False)
     for size, expected in zip(gradient.shape, form.shape, strict=True):
         if is_symbolic(size):  # the shape rule may not have known it

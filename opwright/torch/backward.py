@@ -25,7 +25,7 @@ from ..runtime.core import (
 from ..runtime.core.binding import dtype_of
 from ..runtime.core.dtypes import DType
 from ..runtime.core.graph import info_of
-from ..runtime.core.operand import build
+from ..runtime.core.operand import build_operand
 from ..runtime.core.operation import spans
 from ..runtime.core.shape_rules import InputInfos
 from ..runtime.transforms.autodiff import IndexedSlices
@@ -57,7 +57,7 @@ class BackwardPass:
         self.measures: set[int] = set()  # and those whose shapes it uses
         self._call_of, self._size_of = call_of, size_of
         self._steps: list[tuple[Call, list[Any]]] = []
-        self._results: dict[int, list[tuple[int, DType]]] = {}
+        self._results: dict[int, list[int]] = {}
         self._error: OpwrightError | None = None
 
         scope, given, grouped = Graph().base_scope, [], []
@@ -70,13 +70,14 @@ class BackwardPass:
             grouped.append(tensors if arg.length_attr else tensors[0])
         forward = scope.apply(op_def, grouped, attrs)
         seeds = {y: _feed(scope, info_of(y), y.dtype) for y in forward.outputs}
-        self._slots = {x: slot for slot, x in enumerate([*given, *seeds, *seeds.values()])}
-        self._count, self._kept_count = len(self._slots), len(given) + len(seeds)
+        kept = [*given, *forward.outputs]
+        self._slots = {x: slot for slot, x in enumerate([*kept, *seeds.values()])}
+        self._count, self._kept_count = len(kept) + len(seeds), len(kept)
 
         # A backward kernel may be asked for only some outputs, and takes some inputs for their shape.
-        outputs = spans(op_def.outputs, attrs)
-        for k in (at[0] for arg, at in outputs if arg.wanted_by and not attrs[arg.wanted_by]):
-            del seeds[forward.output(k)]
+        for arg, at in spans(op_def.outputs, attrs):
+            if arg.wanted_by and not attrs[arg.wanted_by]:
+                del seeds[forward.output(at[0])]
         unread = shape_only_inputs(op_def, attrs) if op_def.forward else ()
         needed = {
             arg.name: at
@@ -94,23 +95,18 @@ class BackwardPass:
                 for k, gradient in zip(needed[name], gradients, strict=True):
                     if k in wanted and gradient is not None:
                         parts = _parts_of(gradient, wanted[k])
-                        self._results[k] = [(self._slot(x.as_output()), x.dtype) for x in parts]
+                        self._results[k] = [self._slot(x.as_output()) for x in parts]
         except OpwrightError as error:  # a result that is never differentiated is no fault
             self._error = error.with_traceback(None)
         del self._slots
 
-    def run(
-        self, values: list[Any], as_tensor: Callable[[Any, DType], Any]
-    ) -> dict[int, list[Any]]:
+    def run(self, values: list[Any]) -> dict[int, list[Any]]:
         """By the slot of an input: its gradient alone, or the values and indices of a sparse one."""
         if self._error is not None:
             raise copy(self._error)
         for call, slots in self._steps:
             values += call([values[k] if type(k) is int else [values[i] for i in k] for k in slots])
-        return {
-            k: [as_tensor(values[at], dtype) for at, dtype in parts]
-            for k, parts in self._results.items()
-        }
+        return {k: [values[at] for at in parts] for k, parts in self._results.items()}
 
     def _slot(self, output: Output[Any], *, is_read: bool = True) -> int:
         """Where `output` will be, once the steps that this adds have run."""
@@ -150,12 +146,9 @@ class BackwardPass:
 def _feed(scope: Scope, info: TensorInfo, dtype: DType) -> Output[Any]:
     """Gradient functions read axes and sizes. Floats are left out, since they often change."""
     if info.value is not None and info.value.dtype.kind in "biu":
-        fed = build(scope, "Const", value=info.value, dtype=dtype)
-    else:
-        own = info.dtype if info.value is None else dtype
-        fed = build(scope, "Placeholder", dtype=own, shape=info.shape)
-    output: Output[Any] = fed.as_output()
-    return output
+        return build_operand(scope, "Const", value=info.value, dtype=dtype).as_output()
+    own = info.dtype if info.value is None else dtype
+    return build_operand(scope, "Placeholder", dtype=own, shape=info.shape).as_output()
 
 
 def _parts_of(gradient: Any, may_be_sparse: bool) -> list[Any]:

@@ -111,7 +111,8 @@ class CustomOp:
             return self._run_untracked(keys, arguments)
         if forward_ad._current_level >= 0:
             self._refuse_tangents(arguments)
-        if not (torch.is_grad_enabled() and _requires_grad([arguments[k] for k in self._flows])):
+        flowing = (arguments[k] for k in self._flows)
+        if not (torch.is_grad_enabled() and torch._C._any_requires_grad(*flowing)):
             return self._run_untracked(keys, arguments)
         if self._state:
             raise FailedPreconditionError(
@@ -192,15 +193,6 @@ def _leads_to_cpu(keys: int) -> bool:
     """Whether the dispatcher has nothing between autograd and our kernel."""
     below = torch._C.DispatchKeySet.from_raw_repr(keys) & torch._C._after_autograd_keyset
     return bool(below.highestPriorityTypeId() == torch._C.DispatchKey.CPU)
-
-
-def _requires_grad(inputs: Sequence[Any]) -> bool:
-    for given in inputs:
-        if given is not None and (
-            _requires_grad(given) if isinstance(given, list) else given.requires_grad
-        ):
-            return True
-    return False
 
 
 def _lent(given: Any, where: str) -> Any:

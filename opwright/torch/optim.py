@@ -10,7 +10,8 @@ import torch
 from ..runtime.core import InvalidArgumentError
 from ..runtime.train import optimizers as native
 from ..runtime.train.optimizers.adagrad import ADAGRAD_WITH_EPSILON
-from ..runtime.train.optimizers.built_in import BOUNDS, keywords_of
+from ..runtime.train.optimizers.building import keywords_of
+from ..runtime.train.optimizers.built_in import BOUNDS
 from ..runtime.train.optimizers.rule import Rule
 from .optimizer import Group, Parameters, RuleOptimizer, as_number, from_op
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from math import inf, prod
 from typing import Any, Unpack
 
 from ...core import InvalidArgumentError, Op, PartitionInfo, Scope, Variable
-from ...core.dtypes import compute_dtype
 from ...core.operand import build
 from ...state.variables import create_variable
 from ...state.variables.initializers import Zeros
@@ -28,6 +27,7 @@ from .built_in import BuiltInOptimizer, BuiltInRule, Common
 from .optimizer import Iteration
 from .pairs import parts_of
 from .rule import Rule
+from .rule_optimizer import Step
 
 _LEAST_EPSILON1 = 1e-30  # a float32 moment can hold a small share of it
 # By whether the moments are factored, and whether there is momentum.
@@ -82,8 +82,9 @@ class Adafactor(BuiltInOptimizer):
         return (_RULES[bool(self.factored) and len(variable.shape) > 1, self._has_momentum],)
 
     def create_slots(self, variables: Sequence[Variable[Any]]) -> None:
-        for info, parts in _by_table(parts_of(variables, self.name)):
-            if sum(prod(part.shape) for part in parts) != prod(info.full_shape):
+        for parts in _by_table(parts_of(variables, self.name)):
+            info = _split(parts[0])
+            if info and sum(prod(part.shape) for part in parts) != prod(info.full_shape):
                 raise InvalidArgumentError(
                     f"{self.name} scales its step by all of {info.full_name!r}, so every part needs"
                     f" a gradient, but only {[part.name for part in parts]} have one"
@@ -94,56 +95,55 @@ class Adafactor(BuiltInOptimizer):
         """Any will do: `ComposedStep` takes the place of the op."""
 
     def _create_slots_of(self, variable: Variable[Any]) -> None:
-        info, dtype = _split(variable), compute_dtype(variable.dtype)
-        shape = variable.shape if info is None else info.full_shape
-        factored = {"vr": shape[:-1], "vc": shape[:-2] + shape[-1:]}
-        for name in self._rules(variable)[0].slots:
-            if name not in factored:
+        if (info := _split(variable)) is None:
+            return super()._create_slots_of(variable)
+        (rule,) = self._rules(variable)
+        for name in rule.slots:
+            if name not in ("vr", "vc"):
                 self._zeros_slot(name, variable, self.name)
-            elif info is None:
-                self._get_or_create_slot(name, variable, dtype, Zeros(), factored[name], self.name)
             elif not any(info.offsets) and self._get_slot(name, variable) is None:
                 # The first part keeps these for all, under the names that a whole variable gives.
+                dtype, shape = rule.describe_slot(
+                    name, variable.dtype, info.full_shape, info.full_name
+                )
                 self._slots.setdefault(name, {})[variable] = create_variable(
                     variable.env.current_scope.colocate_with([variable]),
                     f"{info.full_name}/{self._name_in(variable.env)}/{name}",
                     dtype=dtype,
-                    shape=factored[name],
+                    shape=shape,
                     initializer=Zeros(),
                 )
 
     def _apply_rules(self, gradient: Gradient, variable: Variable[Any]) -> Op:
-        scope, values = variable.env.current_scope, self._prepared(variable.env).values
+        scope = variable.env.current_scope
         dense = densified(scope, gradient, variable.shape)
         if _split(variable):  # its step waits for the gradients of the other parts
-            values["gradients of parts"][variable] = widened(scope, dense)
+            self._prepared(variable.env).gathered[variable] = widened(scope, dense)
             return group(scope, [], "Deferred")
         return super()._apply_rules(dense, variable)
 
-    def _advance(self, scope: Scope, values: Mapping[str, Any]) -> list[Op]:
-        gradients, updates = values["gradients of parts"], []
-        for _, parts in _by_table(gradients):
+    def _advance(self, scope: Scope, step: Step) -> list[Op]:
+        updates = []
+        for parts in _by_table(step.gathered):
             slots = {
                 name: [self._slots[name][part] for part in parts if part in self._slots[name]]
                 for name in self._rules(parts[0])[0].slots
             }
-            step = ComposedStep(scope, parts, slots, values)
-            updates += step.build([gradients[part] for part in parts])
+            whole = ComposedStep(scope, parts, slots, step.values)
+            updates += whole.build([step.gathered[part] for part in parts])
         return updates
 
-    def _step_values(self, scope: Scope, iteration: Iteration) -> dict[str, Any]:
-        values = super()._step_values(scope, iteration)
-        values["gradients of parts"] = {}
-        values["epsilon1"] = at_least(scope, values["epsilon1"], _LEAST_EPSILON1)
+    def _computed_values(self, step: Step, iteration: Iteration) -> dict[str, Any]:
+        values = {"epsilon1": at_least(step.scope, step.values["epsilon1"], _LEAST_EPSILON1)}
         if not self._supplied:
             return values
         if iteration is None:
             raise InvalidArgumentError(
                 f"{self.name} needs an `iteration` for its default {sorted(self._supplied)}"
             )
-        relative = values["multiply_by_parameter_scale"]
+        scope, relative = step.scope, step.values["multiply_by_parameter_scale"]
         rates = build(scope, "AdafactorSchedule", iteration, multiply_by_parameter_scale=relative)
-        return {"learning_rate": rates.lr, "decay_rate": rates.decay_rate} | values
+        return {"learning_rate": rates.lr, "decay_rate": rates.decay_rate} | step.values | values
 
 
 def _split(variable: Variable[Any]) -> PartitionInfo | None:
@@ -152,12 +152,8 @@ def _split(variable: Variable[Any]) -> PartitionInfo | None:
     return None if info is None or info.split_axis is None else info
 
 
-def _by_table(
-    variables: Iterable[Variable[Any]],
-) -> Iterator[tuple[PartitionInfo, list[Variable[Any]]]]:
+def _by_table(variables: Iterable[Variable[Any]]) -> list[list[Variable[Any]]]:
     """The parts among `variables`, in order, for each variable that they belong to."""
-    found = [(info, variable) for variable in variables if (info := _split(variable))]
-    found.sort(key=lambda pair: (pair[0].full_name, pair[0].offsets))
-    for _, pairs in groupby(found, key=lambda pair: pair[0].full_name):
-        infos, parts = zip(*pairs, strict=True)
-        yield infos[0], list(parts)
+    places = {part: (info.full_name, info.offsets) for part in variables if (info := _split(part))}
+    ordered = sorted(places, key=places.__getitem__)
+    return [list(parts) for _, parts in groupby(ordered, key=lambda part: places[part][0])]

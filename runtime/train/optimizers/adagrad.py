@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Unpack
 
-from ...core import Operand, Scope, Variable
-from .building import Scalar, checked_scalar, require
-from .built_in import BuiltInOptimizer, BuiltInRule, Common, keywords_of
+from ...core import Operand, Variable
+from .building import Scalar, checked_scalar, keywords_of, require
+from .built_in import BuiltInOptimizer, BuiltInRule, Common
 from .optimizer import Iteration
 from .rule import Rule
+from .rule_optimizer import Step
 from .schedules import FixedSchedule
 
 _INITIAL = "initial_accumulator_value"
@@ -99,11 +100,11 @@ class _Solver(BuiltInOptimizer):
         super().__init__(learning_rate, **keywords)
         self._first_rate = self.hyperparameters["learning_rate"]
 
-    def _step_values(self, scope: Scope, iteration: Iteration) -> dict[str, Any]:
-        values = super()._step_values(scope, iteration)
-        rate = values["learning_rate"]
+    def _computed_values(self, step: Step, iteration: Iteration) -> dict[str, Any]:
+        rate = step.values["learning_rate"]
         may_vary = isinstance(rate, Operand) or not isinstance(self.decay, FixedSchedule)
-        return values | {"constant_rate": not may_vary and rate == self._first_rate}
+        is_constant = not may_vary and rate == self._first_rate
+        return super()._computed_values(step, iteration) | {"constant_rate": is_constant}
 
 
 class AdaGradDA(_Solver):

@@ -9,11 +9,12 @@ import numpy as np
 
 from ...core import Op, Scope, Variable
 from ...core.operand import build
-from .building import FLOAT64, Scalar, cast, sub_scope
-from .built_in import BuiltInOptimizer, BuiltInRule, Common, keywords_of
+from .building import FLOAT64, Scalar, cast, keywords_of, sub_scope
+from .built_in import BuiltInOptimizer, BuiltInRule, Common
 from .descent import DecayingOptimizer
 from .optimizer import Iteration
 from .rule import Rule
+from .rule_optimizer import Step
 
 
 def _rule(op_type: str, *betas: str, names: Mapping[str, str] | None = None) -> Rule:
@@ -126,27 +127,19 @@ class Nadam(_WithAdamDefaults):
 
     rule = _rule("ApplyNadam", "beta2")
     _supplied = ("momentum", "next_momentum", "momentum_product")
+    _counts_steps = True
 
     def _shared_state(self, scope: Scope) -> dict[str, object]:
-        own = {"step": np.array(1, np.int64), "momentum_product": np.array(1.0)}
-        return super()._shared_state(scope) | own
+        return super()._shared_state(scope) | {"momentum_product": np.array(1.0)}
 
-    def _step_values(self, scope: Scope, iteration: Iteration) -> dict[str, Any]:
-        values = super()._step_values(scope, iteration)
-        step, product = self._schedule_state(scope)
-        beta1 = cast(scope, values["beta1"], FLOAT64)
-        momenta = build(scope, "NadamSchedule", step, beta1, product).op.outputs
-        return values | dict(zip(self._supplied, momenta, strict=True))
+    def _computed_values(self, step: Step, iteration: Iteration) -> dict[str, Any]:
+        count, product = step.state("step"), step.state("momentum_product")
+        beta1 = cast(step.scope, step.values["beta1"], FLOAT64)
+        momenta = build(step.scope, "NadamSchedule", count, beta1, product).op.outputs
+        scheduled = dict(zip(self._supplied, momenta, strict=True))
+        return super()._computed_values(step, iteration) | scheduled
 
-    def _advance(self, scope: Scope, values: Mapping[str, Any]) -> list[Op]:
-        step, product = self._schedule_state(scope)
-        beside = sub_scope(scope, "Schedule", step)
-        return [
-            *super()._advance(scope, values),
-            build(beside, "AssignVariableOp", product, values["momentum_product"]),
-            build(beside, "AssignAddVariableOp", step, 1, use_locking=True),
-        ]
-
-    def _schedule_state(self, scope: Scope) -> list[Variable[Any]]:
-        names = ("step", "momentum_product")
-        return [self._get_non_slot_variable(name, scope.env) for name in names]
+    def _advance(self, scope: Scope, step: Step) -> list[Op]:
+        product, latest = step.state("momentum_product"), step.values["momentum_product"]
+        kept = build(sub_scope(scope, "Schedule", product), "AssignVariableOp", product, latest)
+        return [*super()._advance(scope, step), kept]

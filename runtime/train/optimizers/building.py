@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Real
 from reprlib import repr as brief
 from typing import Any, TypeAlias
@@ -99,6 +99,13 @@ def require(owner: str, bounds: str, **values: object) -> None:
     """Refuse hyper-parameters outside `bounds`. An operand's value is not known, and passes."""
     for name, value in values.items():
         checked_scalar(value, f"{owner}: {name}", bounds)
+
+
+def keywords_of(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """A function's arguments, to pass on, from its first `locals()`. `**common` is spread out."""
+    given = {key: value for key, value in parameters.items() if key not in ("self", "__class__")}
+    common: dict[str, Any] = given.pop("common", {})
+    return given | common
 
 
 def at_least(scope: Scope, value: Scalar, floor: float) -> Scalar:

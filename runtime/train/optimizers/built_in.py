@@ -9,12 +9,12 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from ...core import Scope, scope_of
+from ...core import Scope
 from ...core.dtypes import DType, compute_dtype
-from .building import at_least
+from .building import Scalar, at_least
 from .optimizer import Iteration
 from .rule import Rule
-from .rule_optimizer import RuleOptimizer
+from .rule_optimizer import RuleOptimizer, Step
 from .schedules import ScheduleLike
 
 BOUNDS = {
@@ -57,18 +57,9 @@ class BuiltInOptimizer(RuleOptimizer):
 
     _bounds = BOUNDS
 
-    def prepare(self, iteration: Iteration) -> None:
-        super().prepare(iteration)
-        # A schedule may end a rounding error below zero, or be run past its end.
-        step = self._prepared(scope_of(iteration).env)
-        step.values["learning_rate"] = at_least(step.scope, step.values["learning_rate"], 0)
-
-
-def keywords_of(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments of a constructor, from its `locals()`, to pass on to that of its base."""
-    given = {key: value for key, value in parameters.items() if key not in ("self", "__class__")}
-    common: dict[str, Any] = given.pop("common", {})
-    return given | common
+    def _rate(self, step: Step, iteration: Iteration) -> Scalar:
+        """A schedule may end a rounding error below zero, or be run past its end."""
+        return at_least(step.scope, super()._rate(step, iteration), 0)
 
 
 @cache

@@ -7,8 +7,8 @@ from typing import Any, Unpack
 
 from ...core import InvalidDataTypeError, Op, Variable
 from ...transforms.autodiff import IndexedSlices
-from .building import Scalar, may_be_nonzero, merged, require
-from .built_in import BuiltInOptimizer, BuiltInRule, Common, keywords_of
+from .building import Scalar, keywords_of, may_be_nonzero, merged, require
+from .built_in import BuiltInOptimizer, BuiltInRule, Common
 from .optimizer import Iteration
 from .rule import Rule
 

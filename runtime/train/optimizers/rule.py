@@ -27,7 +27,7 @@ from ...core.locks import cached_property
 from ...core.operand import build
 from ...core.shape_rules import infer_shapes
 from ...transforms.autodiff import IndexedSlices
-from .building import Gradient, after, cast, densified
+from .building import Gradient, after, cast, densified, keywords_of
 from .pickling import picklable_class
 
 OpSpec: TypeAlias = type[RawOp] | str
@@ -73,15 +73,8 @@ class Rule:
         idle: OpSpec | None = None,
         elementwise: bool = False,
     ) -> None:
+        self._keywords = keywords_of(locals())
         self._op = _update_class(op)
-        self._keywords: dict[str, Any] = {
-            "names": names,
-            "initial": initial,
-            "powers": powers,
-            "step": step,
-            "idle": idle,
-            "elementwise": elementwise,
-        }
         self.definition = definition = self._op.DEFINITION
         self.op_type = definition.name
         self.names = {"lr": "learning_rate", **(names or {})}
@@ -113,7 +106,7 @@ class Rule:
         self.idle = None if idle is None else self._form(_update_class(idle), {})
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(type(self), self._op, **self._keywords), ()
+        return partial(type(self), **self._keywords), ()
 
     def key(self, name: str) -> str:
         """The optimizer's name for one of the op's."""
@@ -121,7 +114,7 @@ class Rule:
 
     def named(self, **names: str) -> Self:
         """The same rule with other `names`, as another framework has them."""
-        return type(self)(self._op, **self._keywords | {"names": names})
+        return type(self)(**self._keywords | {"names": names})
 
     def optimizer_class(self, base: type[_Optimizer], **members: Any) -> type[_Optimizer]:
         """A subclass of `base` that declares this as its `rule`."""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from reprlib import repr as brief
 from threading import get_ident
 from typing import Any, ClassVar
@@ -33,6 +34,7 @@ from .building import (
     cast,
     checked_scalar,
     group,
+    keywords_of,
     sub_scope,
 )
 from .optimizer import Iteration, Optimizer
@@ -42,12 +44,14 @@ from .schedules import FixedSchedule, ScheduleLike, scheduled
 
 
 @dataclass
-class _Step:
-    """What `prepare` built for the updates of one step."""
+class Step:
+    """What the updates of one step share."""
 
     scope: Scope
-    values: dict[str, Any]
+    state: Callable[[str], Variable[Any]]  # gives a non-slot variable
+    values: dict[str, Any]  # the scalars and options
     arguments: dict[tuple[Rule, DType], dict[str, Any]] = field(default_factory=dict)
+    gathered: dict[Variable[Any], Any] = field(default_factory=dict)  # for the end of the step
 
 
 class RuleOptimizer(Optimizer):
@@ -63,6 +67,7 @@ class RuleOptimizer(Optimizer):
     lazy = False
     _bounds: ClassVar[Mapping[str, str]] = {}
     _own_hyperparameters: Collection[str] = ()  # those that the rule does not take
+    _counts_steps = False  # even if the rule has no `step`
     _supplied: Collection[str] = ()  # the rule's scalars that the optimizer computes
 
     def __init__(
@@ -101,7 +106,7 @@ class RuleOptimizer(Optimizer):
                     f"{self.name} has one way to take a sparse step, so lazy cannot be set"
                 )
             self.lazy = lazy
-        self._steps: dict[tuple[ExecutionEnvironment, int], _Step] = {}  # by thread too
+        self._steps: dict[tuple[ExecutionEnvironment, int], Step] = {}  # by thread too
         self._equipped: set[Variable[Any]] = set()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -126,10 +131,12 @@ class RuleOptimizer(Optimizer):
 
     def prepare(self, iteration: Iteration) -> None:
         scope = scope_of(iteration)
-        values = self._step_values(scope, iteration)
-        if "learning_rate" in values:
-            values["learning_rate"] = scheduled(self.decay, values["learning_rate"], iteration)
-        self._steps[scope.env, get_ident()] = _Step(scope, values)
+        state = partial(self._get_non_slot_variable, graph=scope.env)
+        step = Step(scope, state, {**self.hyperparameters, "use_locking": self.use_locking})
+        step.values |= self._computed_values(step, iteration)
+        if "learning_rate" in step.values:
+            step.values["learning_rate"] = self._rate(step, iteration)
+        self._steps[scope.env, get_ident()] = step
 
     def apply_dense(
         self, gradient: Operand[Any], variable: Variable[Any], iteration: Iteration
@@ -143,9 +150,9 @@ class RuleOptimizer(Optimizer):
 
     def finish(self, update_ops: Sequence[Op], name_scope: str) -> Op:
         scope = scope_of(update_ops)
-        values = self._prepared(scope.env).values
+        step = self._prepared(scope.env)
         del self._steps[scope.env, get_ident()]
-        advanced = self._advance(after(scope, update_ops), values)
+        advanced = self._advance(after(scope, update_ops), step)
         return group(scope, [*update_ops, *advanced], name_scope)
 
     def _gradient_dtype(self, gradient: Gradient, variable: Variable[Any]) -> DType:
@@ -171,42 +178,38 @@ class RuleOptimizer(Optimizer):
                 )
 
     def _create_slots_of(self, variable: Variable[Any]) -> None:
+        scope, where = scope_of(variable), repr(variable.name)
         for rule in self._rules(variable):
             for name in rule.slots:
-                dtype, shape = rule.describe_slot(
-                    name, variable.dtype, variable.shape, repr(variable.name)
-                )
-                start = cast(
-                    scope_of(variable), rule.first_value(name, self.hyperparameters), dtype
-                )
+                dtype, shape = rule.describe_slot(name, variable.dtype, variable.shape, where)
+                start = cast(scope, rule.first_value(name, self.hyperparameters), dtype)
                 self._get_or_create_slot(name, variable, dtype, Constant(start), shape, self.name)
 
     def _shared_state(self, scope: Scope) -> dict[str, object]:
         """The first values of the non-slot variables. They serve variables of every dtype."""
         bases = self.rule.powers.items()
         state = {name: as_float64(scope, self.hyperparameters[base]) for name, base in bases}
-        return state | ({"step": np.array(1, np.int64)} if self.rule.step else {})
+        counts_steps = self._counts_steps or self.rule.step
+        return state | ({"step": np.array(1, np.int64)} if counts_steps else {})
 
-    def _step_values(self, scope: Scope, iteration: Iteration) -> dict[str, Any]:
-        """The scalars and options for this step, before the schedule."""
-        values = {**self.hyperparameters, "use_locking": self.use_locking}
-        for name in self.rule.powers:
-            values[name] = self._get_non_slot_variable(name, scope.env)
-        if self.rule.step:
-            values[self.rule.step] = self._get_non_slot_variable("step", scope.env)
-        return values
+    def _computed_values(self, step: Step, iteration: Iteration) -> dict[str, Any]:
+        """The scalars and options that are not just the hyper-parameters, before the schedule."""
+        counted = {self.rule.step: step.state("step")} if self.rule.step else {}
+        return {name: step.state(name) for name in self.rule.powers} | counted
 
-    def _advance(self, scope: Scope, values: Mapping[str, Any]) -> list[Op]:
+    def _rate(self, step: Step, iteration: Iteration) -> Scalar:
+        return scheduled(self.decay, step.values["learning_rate"], iteration)
+
+    def _advance(self, scope: Scope, step: Step) -> list[Op]:
         """Move the non-slot variables on. `scope` waits for the updates."""
         ops = []
         for name, base in self.rule.powers.items():
-            beside, factor = sub_scope(scope, "Power", values[name]), values[base]
-            factor = cast(beside, factor, FLOAT64)
-            ops.append(build(beside, "AssignMul", values[name], factor, use_locking=True))
-        if self.rule.step:
-            step = values[self.rule.step]
-            beside = sub_scope(scope, "Step", step)
-            ops.append(build(beside, "AssignAddVariableOp", step, 1, use_locking=True))
+            beside = sub_scope(scope, "Power", step.state(name))
+            factor = cast(beside, step.values[base], FLOAT64)
+            ops.append(build(beside, "AssignMul", step.state(name), factor, use_locking=True))
+        if self._counts_steps or self.rule.step:
+            beside = sub_scope(scope, "Step", count := step.state("step"))
+            ops.append(build(beside, "AssignAddVariableOp", count, 1, use_locking=True))
         return ops
 
     def _apply_rules(self, gradient: Gradient, variable: Variable[Any]) -> Op:
@@ -224,7 +227,7 @@ class RuleOptimizer(Optimizer):
             step.arguments[key] = rule.arguments(step.scope, step.values, variable.dtype)
         return step.arguments[key]
 
-    def _prepared(self, env: ExecutionEnvironment) -> _Step:
+    def _prepared(self, env: ExecutionEnvironment) -> Step:
         step = self._steps.get((env, get_ident()))
         if step is None:
             raise FailedPreconditionError(f"{self.name}: prepare must come first in each step")
@@ -248,16 +251,9 @@ def from_op(
     **defaults: Any,
 ) -> type[RuleOptimizer]:
     """The optimizer class of an update op. See `Rule` for the keywords; the rest are defaults."""
-    rule = Rule(
-        op,
-        names=names,
-        initial=initial,
-        powers=powers,
-        step=step,
-        idle=idle,
-        elementwise=elementwise,
-    )
-    return rule.optimizer_class(RuleOptimizer, defaults=defaults)
+    keywords = keywords_of(locals())
+    del keywords["defaults"]
+    return Rule(**keywords).optimizer_class(RuleOptimizer, defaults=defaults)
 
 
 def as_float64(scope: Scope, value: Scalar) -> object:

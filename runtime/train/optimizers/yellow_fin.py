@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from math import prod
 from typing import Any, Unpack
 
@@ -15,7 +14,7 @@ from .building import FLOAT64, Gradient, Scalar, cast, checked_scalar, merged, s
 from .built_in import BuiltInOptimizer, Common
 from .descent import Momentum
 from .optimizer import Iteration
-from .rule_optimizer import as_float64
+from .rule_optimizer import Step, as_float64
 
 _TUNED = ("learning_rate", "momentum")
 _TUNER_STATE = (*_TUNED, "step", "curvature_window", "averages")  # as TuneYellowFin takes it
@@ -60,9 +59,8 @@ class YellowFin(BuiltInOptimizer):
         zeros = [np.array(0, np.int64), np.zeros(self.curvature_window_width), np.zeros(6)]
         return dict(zip(_TUNER_STATE, tuned + zeros, strict=True))
 
-    def _step_values(self, scope: Scope, iteration: Iteration) -> dict[str, Any]:
-        tuned = {name: self._get_non_slot_variable(name, scope.env) for name in _TUNED}
-        return super()._step_values(scope, iteration) | tuned | {"statistics": []}
+    def _computed_values(self, step: Step, iteration: Iteration) -> dict[str, Any]:
+        return {name: step.state(name) for name in _TUNED}
 
     def _apply_rules(self, gradient: Gradient, variable: Variable[Any]) -> Op:
         # First, so that a gradient which the update refuses leaves the averages alone.
@@ -80,27 +78,23 @@ class YellowFin(BuiltInOptimizer):
         else:
             values = cast(scope, gradient, average.dtype)
             mixed = build(scope, "ApplyMovingAverage", average, values, beta)
-        self._prepared(variable.env).values["statistics"].append(
-            (
-                build(scope, "SquaredNorm", values),
-                build(scope, "SquaredNorm", mixed),
-                build(scope, "CountNonzero", values),
-                prod(variable.shape),
-            )
+        self._prepared(variable.env).gathered[variable] = (
+            build(scope, "SquaredNorm", values),
+            build(scope, "SquaredNorm", mixed),
+            build(scope, "CountNonzero", values),
         )
         return update
 
-    def _advance(self, scope: Scope, values: Mapping[str, Any]) -> list[Op]:
-        state = [self._get_non_slot_variable(name, scope.env) for name in _TUNER_STATE]
+    def _advance(self, scope: Scope, step: Step) -> list[Op]:
+        state = [step.state(name) for name in _TUNER_STATE]
         scope = sub_scope(scope, "Tune", state[0])
-        *terms, sizes = zip(*values["statistics"], strict=True)
         tuning = build(
             scope,
             "TuneYellowFin",
             *state,
-            *(build(scope, "AddN", each) for each in terms),
+            *(build(scope, "AddN", each) for each in zip(*step.gathered.values(), strict=True)),
             cast(scope, self.beta, FLOAT64),
-            size=max(sum(sizes), 1),
+            size=max(sum(prod(variable.shape) for variable in step.gathered), 1),
             zero_debias=self.zero_debias,
             sparsity_debias=self.sparsity_debias,
             use_locking=True,

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import importlib
+import itertools
+import math
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from operator import add, attrgetter
+from typing import Any
 
 import numpy as np
 
@@ -19,15 +23,33 @@ PYTORCH, NUMPY = "PyTorch", "import numpy"
 FIRST_OP = "import opwright as ow; assert float(ow.ops.math.add(1.0, 2.0)) == 3"
 
 
+SHAPES = sorted(itertools.product(range(1, 13), repeat=4), key=math.prod)[:4096]  # the smallest
+
+# Finds the function to call in a library.
+_Spelling = Callable[[Any], Callable[..., object]]
+
+
 @contextmanager
-def _small_op(name: str, arity: int) -> Iterator[list[Side]]:
+def _small_op(
+    ours: _Spelling, theirs: _Spelling, arity: int, shapes: Sequence[tuple[int, ...]] = ((16,),)
+) -> Iterator[list[Side]]:
+    """Successive calls take the shapes in turn, and have all met them before."""
     torch = importlib.import_module("torch")
-    arrays = list(np.random.default_rng(0).standard_normal((arity, 16), np.float32))
+    generator = np.random.default_rng(0)
+    arrays = [list(generator.standard_normal((arity, *shape), np.float32)) for shape in shapes]
+
+    def side(name: str, call: Callable[..., Any], tensor: Callable[[Any], object]) -> Side:
+        inputs = [tuple(map(tensor, each)) for each in arrays]
+        return Side(
+            name,
+            call,
+            lambda: [call(*each) for each in inputs],
+            lambda number: inputs[number % len(inputs)],
+        )
+
     with ow.EagerSession() as env:
         tf = ow.Ops.create(env)
-        ours = partial(getattr(tf.math, name), *map(tf.constant, arrays))
-        theirs = partial(getattr(torch, name), *map(torch.tensor, arrays))
-        yield [Side(OURS, ours, lambda: [ours()]), Side(PYTORCH, theirs, lambda: [theirs()])]
+        yield [side(OURS, ours(tf), tf.constant), side(PYTORCH, theirs(torch), torch.tensor)]
 
 
 @contextmanager
@@ -38,8 +60,15 @@ def _start_up() -> Iterator[list[Side]]:
     ]
 
 
+def _eager(name: str, *arguments: Any) -> Case:
+    return Case(f"Eager {name}", partial(_small_op, *arguments), {PYTORCH: 1.0})
+
+
+_ADD = attrgetter("math.add"), attrgetter("add")
 CASES = [
-    Case("Eager Add, 16 elements", partial(_small_op, "add", 2), {PYTORCH: 0.5}),
-    Case("Eager Tanh, 16 elements", partial(_small_op, "tanh", 1), {PYTORCH: 0.5}),
+    _eager("Add, 16 elements", *_ADD, 2),
+    _eager("Tanh, 16 elements", attrgetter("math.tanh"), attrgetter("tanh"), 1),
+    _eager("x + y, 16 elements", lambda _: add, lambda _: add, 2),
+    _eager("Add, 4,096 small shapes in turn", *_ADD, 2, SHAPES),
     Case("Import and a first op", _start_up, {NUMPY: 0.67}),
 ]

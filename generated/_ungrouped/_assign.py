@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, AnyT, AnyU
 
 
 @typing.final
-class Assign(core.RawOp, core.Operand[AnyT]):
+class Assign(core.OneOutput[AnyT]):
     """Replace a variable's values.
 
     Updates `ref` in place, and returns `ref`.
@@ -57,9 +57,6 @@ class Assign(core.RawOp, core.Operand[AnyT]):
         """`ref` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyT]:
-        return self.output_ref
-
     class Options(core.OpOptions):
         """Optional attributes of `Assign`."""
 
@@ -79,9 +76,6 @@ class Assign(core.RawOp, core.Operand[AnyT]):
         value: core.Field[core.Output[AnyU]] = core.Field("value")
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Assign(operation))
 
 
 def assign(

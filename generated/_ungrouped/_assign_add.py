@@ -12,7 +12,7 @@ from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
-class AssignAdd(core.RawOp, core.Operand[NumberT]):
+class AssignAdd(core.OneOutput[NumberT]):
     """Add to a variable.
 
     Updates `ref` in place, and returns `ref`.
@@ -57,9 +57,6 @@ class AssignAdd(core.RawOp, core.Operand[NumberT]):
         """`ref` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[NumberT]:
-        return self.output_ref
-
     class Options(core.OpOptions):
         """Optional attributes of `AssignAdd`."""
 
@@ -79,9 +76,6 @@ class AssignAdd(core.RawOp, core.Operand[NumberT]):
         value: core.Field[core.Output[NumberU]] = core.Field("value")
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(AssignAdd(operation))
 
 
 def assign_add(

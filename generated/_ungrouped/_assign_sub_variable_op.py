@@ -74,9 +74,6 @@ class AssignSubVariableOp(core.RawOp):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(AssignSubVariableOp(operation))
-
 
 def assign_sub_variable_op(
     resource: core.RefLike[NumberT],

@@ -74,9 +74,6 @@ class AssignVariableOp(core.RawOp):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(AssignVariableOp(operation))
-
 
 def assign_variable_op(
     resource: core.RefLike[AnyT],

@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, AnyT, AnyU
 
 
 @typing.final
-class BroadcastLike(core.RawOp, core.Operand[AnyT]):
+class BroadcastLike(core.OneOutput[AnyT]):
     """Broadcast to the shape of another tensor.
 
     This is the gradient of `SumLike`.
@@ -37,18 +37,12 @@ class BroadcastLike(core.RawOp, core.Operand[AnyT]):
         """The input, repeated along the axes that it lacks or has with size 1."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyT]:
-        return self.output
-
     class Inputs(core.RawOpInputs["BroadcastLike[AnyU]"], typing.Generic[AnyU]):
         """A read-only view of an operation's inputs and attributes."""
 
         input: core.Field[core.Output[AnyU]] = core.Field("input")
         like: core.Field[core.Output[AnyU]] = core.Field("like")
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(BroadcastLike(operation))
 
 
 def broadcast_like(

@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
-class BroadcastTo(core.RawOp, core.Operand[AnyT]):
+class BroadcastTo(core.OneOutput[AnyT]):
     """Broadcast to a shape."""
 
     OP_NAME = "BroadcastTo"
@@ -34,9 +34,6 @@ class BroadcastTo(core.RawOp, core.Operand[AnyT]):
         """The input, repeated along the axes that it lacks or has with size 1."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyT]:
-        return self.output
-
     class Inputs(core.RawOpInputs["BroadcastTo[AnyU]"], typing.Generic[AnyU, IndexU]):
         """A read-only view of an operation's inputs and attributes."""
 
@@ -44,9 +41,6 @@ class BroadcastTo(core.RawOp, core.Operand[AnyT]):
         shape: core.Field[core.Output[IndexU]] = core.Field("shape")
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
         Tidx: core.Field[np.dtype[IndexU]] = core.Field("Tidx")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(BroadcastTo(operation))
 
 
 def broadcast_to(input: core.TensorLike[AnyT], shape: core.IntLike[IndexT]) -> BroadcastTo[AnyT]:

@@ -12,7 +12,7 @@ from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
-class ClipByValue(core.RawOp, core.Operand[NumberT]):
+class ClipByValue(core.OneOutput[NumberT]):
     """Keep each element between two limits.
 
     An element that equals a limit keeps its whole gradient. Where the limits cross, the lower
@@ -47,9 +47,6 @@ class ClipByValue(core.RawOp, core.Operand[NumberT]):
         """The clipped values, or NaN where any input is NaN."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[NumberT]:
-        return self.output
-
     class Inputs(core.RawOpInputs["ClipByValue[NumberU]"], typing.Generic[NumberU]):
         """A read-only view of an operation's inputs and attributes."""
 
@@ -57,9 +54,6 @@ class ClipByValue(core.RawOp, core.Operand[NumberT]):
         clip_value_min: core.Field[core.Output[NumberU]] = core.Field("clip_value_min")
         clip_value_max: core.Field[core.Output[NumberU]] = core.Field("clip_value_max")
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ClipByValue(operation))
 
 
 def clip_by_value(

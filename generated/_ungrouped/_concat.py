@@ -13,7 +13,7 @@ from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
-class Concat(core.RawOp, core.Operand[AnyT]):
+class Concat(core.OneOutput[AnyT]):
     """Join tensors along an axis."""
 
     OP_NAME = "ConcatV2"
@@ -35,9 +35,6 @@ class Concat(core.RawOp, core.Operand[AnyT]):
         """The tensors, side by side."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyT]:
-        return self.output
-
     class Inputs(core.RawOpInputs["Concat[AnyU]"], typing.Generic[AnyU, IndexU]):
         """A read-only view of an operation's inputs and attributes."""
 
@@ -46,9 +43,6 @@ class Concat(core.RawOp, core.Operand[AnyT]):
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
         Tidx: core.Field[np.dtype[IndexU]] = core.Field("Tidx")
         N: core.Field[int] = core.Field("N")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Concat(operation))
 
 
 def concat(values: Sequence[core.TensorLike[AnyT]], axis: core.IntLike[IndexT]) -> Concat[AnyT]:

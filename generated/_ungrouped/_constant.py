@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, AnyOrStringT, AnyOrStringU
 
 
 @typing.final
-class Constant(core.RawOp, core.Operand[AnyOrStringT]):
+class Constant(core.OneOutput[AnyOrStringT]):
     """A tensor whose value is fixed when the op is built."""
 
     OP_NAME = "Const"
@@ -34,17 +34,11 @@ class Constant(core.RawOp, core.Operand[AnyOrStringT]):
         """The value."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyOrStringT]:
-        return self.output
-
     class Inputs(core.RawOpInputs["Constant[AnyOrStringU]"], typing.Generic[AnyOrStringU]):
         """A read-only view of an operation's inputs and attributes."""
 
         value: core.Field[np.typing.NDArray[typing.Any]] = core.Field("value")
         dtype: core.Field[np.dtype[AnyOrStringU]] = core.Field("dtype")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Constant(operation))
 
 
 Constant.DEFINITION = core.OpDef(

@@ -52,9 +52,6 @@ class DynamicPartition(core.Unpackable[core.Output[AnyT]], typing.Generic[AnyT])
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(DynamicPartition(operation))
-
 
 def dynamic_partition(
     data: core.TensorLike[AnyT], partitions: core.IntLike[IndexT], num_partitions: int

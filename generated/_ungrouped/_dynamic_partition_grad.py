@@ -13,7 +13,7 @@ from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
-class DynamicPartitionGrad(core.RawOp, core.Operand[AnyT]):
+class DynamicPartitionGrad(core.OneOutput[AnyT]):
     """Put rows back in the order that they had before `DynamicPartition`."""
 
     OP_NAME = "DynamicPartitionGrad"
@@ -35,9 +35,6 @@ class DynamicPartitionGrad(core.RawOp, core.Operand[AnyT]):
         """One row for each element of `partitions`."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyT]:
-        return self.output
-
     class Inputs(core.RawOpInputs["DynamicPartitionGrad[AnyU]"], typing.Generic[AnyU, IndexU]):
         """A read-only view of an operation's inputs and attributes."""
 
@@ -46,9 +43,6 @@ class DynamicPartitionGrad(core.RawOp, core.Operand[AnyT]):
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
         N: core.Field[int] = core.Field("N")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(DynamicPartitionGrad(operation))
 
 
 def dynamic_partition_grad(

@@ -13,7 +13,7 @@ from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
-class DynamicStitch(core.RawOp, core.Operand[AnyT]):
+class DynamicStitch(core.OneOutput[AnyT]):
     """Interleave the rows of several tensors.
 
     `merged[indices[k][i]] = data[k][i]`. The highest index decides how many rows there are.
@@ -42,9 +42,6 @@ class DynamicStitch(core.RawOp, core.Operand[AnyT]):
         """The rows in their places."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyT]:
-        return self.merged
-
     class Inputs(core.RawOpInputs["DynamicStitch[AnyU]"], typing.Generic[IndexU, AnyU]):
         """A read-only view of an operation's inputs and attributes."""
 
@@ -53,9 +50,6 @@ class DynamicStitch(core.RawOp, core.Operand[AnyT]):
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
         N: core.Field[int] = core.Field("N")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(DynamicStitch(operation))
 
 
 def dynamic_stitch(

@@ -44,9 +44,6 @@ class DynamicStitchGrad(core.Unpackable[core.Output[FloatT]], typing.Generic[Flo
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
         N: core.Field[int] = core.Field("N")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(DynamicStitchGrad(operation))
-
 
 def dynamic_stitch_grad(
     grad: core.TensorLike[FloatT], indices: Sequence[core.IntLike[IndexT]]

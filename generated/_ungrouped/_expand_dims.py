@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
-class ExpandDims(core.RawOp, core.Operand[AnyT]):
+class ExpandDims(core.OneOutput[AnyT]):
     """Insert an axis of size 1."""
 
     OP_NAME = "ExpandDims"
@@ -35,9 +35,6 @@ class ExpandDims(core.RawOp, core.Operand[AnyT]):
         """The same elements, with one more axis."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyT]:
-        return self.output
-
     class Inputs(core.RawOpInputs["ExpandDims[AnyU]"], typing.Generic[AnyU, IndexU]):
         """A read-only view of an operation's inputs and attributes."""
 
@@ -45,9 +42,6 @@ class ExpandDims(core.RawOp, core.Operand[AnyT]):
         dim: core.Field[core.Output[IndexU]] = core.Field("dim")
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
         Tdim: core.Field[np.dtype[IndexU]] = core.Field("Tdim")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ExpandDims(operation))
 
 
 def expand_dims(input: core.TensorLike[AnyT], dim: core.IntLike[IndexT]) -> ExpandDims[AnyT]:

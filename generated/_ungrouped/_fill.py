@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
-class Fill(core.RawOp, core.Operand[AnyT]):
+class Fill(core.OneOutput[AnyT]):
     """Make a tensor whose elements are all one value."""
 
     OP_NAME = "Fill"
@@ -34,9 +34,6 @@ class Fill(core.RawOp, core.Operand[AnyT]):
         """The filled tensor."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyT]:
-        return self.output
-
     class Inputs(core.RawOpInputs["Fill[AnyU]"], typing.Generic[IndexU, AnyU]):
         """A read-only view of an operation's inputs and attributes."""
 
@@ -44,9 +41,6 @@ class Fill(core.RawOp, core.Operand[AnyT]):
         value: core.Field[core.Output[AnyU]] = core.Field("value")
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
         index_type: core.Field[np.dtype[IndexU]] = core.Field("index_type")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Fill(operation))
 
 
 def fill(dims: core.IntLike[IndexT], value: core.TensorLike[AnyT]) -> Fill[AnyT]:

@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexT2, IndexU
 
 
 @typing.final
-class Gather(core.RawOp, core.Operand[AnyT]):
+class Gather(core.OneOutput[AnyT]):
     """Pick slices along an axis.
 
     The result has the shape of `params`, with the shape of `indices` in place of `axis`. Only
@@ -43,9 +43,6 @@ class Gather(core.RawOp, core.Operand[AnyT]):
         """The slices, in the order of `indices`."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyT]:
-        return self.output
-
     class Inputs(core.RawOpInputs["Gather[AnyU]"], typing.Generic[AnyU, IndexU, IndexU2]):
         """A read-only view of an operation's inputs and attributes."""
 
@@ -55,9 +52,6 @@ class Gather(core.RawOp, core.Operand[AnyT]):
         Tparams: core.Field[np.dtype[AnyU]] = core.Field("Tparams")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
         Taxis: core.Field[np.dtype[IndexU2]] = core.Field("Taxis")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Gather(operation))
 
 
 def gather(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexT2, 
 
 
 @typing.final
-class GatherGrad(core.RawOp, core.Operand[FloatT]):
+class GatherGrad(core.OneOutput[FloatT]):
     """Add slices into zeros along an axis, which is the dense gradient of a gather."""
 
     OP_NAME = "GatherGrad"
@@ -40,9 +40,6 @@ class GatherGrad(core.RawOp, core.Operand[FloatT]):
         """For each slice, the sum of the gradients of its copies."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.output
-
     class Inputs(core.RawOpInputs["GatherGrad[FloatU]"], typing.Generic[FloatU, IndexU, IndexU2]):
         """A read-only view of an operation's inputs and attributes."""
 
@@ -53,9 +50,6 @@ class GatherGrad(core.RawOp, core.Operand[FloatT]):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
         Taxis: core.Field[np.dtype[IndexU2]] = core.Field("Taxis")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(GatherGrad(operation))
 
 
 def gather_grad(

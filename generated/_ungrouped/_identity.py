@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, AnyT, AnyU
 
 
 @typing.final
-class Identity(core.RawOp, core.Operand[AnyT]):
+class Identity(core.OneOutput[AnyT]):
     """Copy a tensor.
 
     The formula::
@@ -36,17 +36,11 @@ class Identity(core.RawOp, core.Operand[AnyT]):
         """The same values."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyT]:
-        return self.output
-
     class Inputs(core.RawOpInputs["Identity[AnyU]"], typing.Generic[AnyU]):
         """A read-only view of an operation's inputs and attributes."""
 
         input: core.Field[core.Output[AnyU]] = core.Field("input")
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Identity(operation))
 
 
 def identity(input: core.TensorLike[AnyT]) -> Identity[AnyT]:

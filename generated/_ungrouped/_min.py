@@ -12,7 +12,7 @@ from .._types import INDEX_TYPES, NUMBER_TYPES, IndexT, IndexU, NumberT, NumberU
 
 
 @typing.final
-class Min(core.RawOp, core.Operand[NumberT]):
+class Min(core.OneOutput[NumberT]):
     """Find the least element along some axes.
 
     NaN propagates. With no elements, the result is the highest value of the dtype, which is inf
@@ -52,9 +52,6 @@ class Min(core.RawOp, core.Operand[NumberT]):
         """The minima."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[NumberT]:
-        return self.output
-
     class Options(core.OpOptions):
         """Optional attributes of `Min`."""
 
@@ -73,9 +70,6 @@ class Min(core.RawOp, core.Operand[NumberT]):
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
         Tidx: core.Field[np.dtype[IndexU]] = core.Field("Tidx")
         keep_dims: core.Field[bool] = core.Field("keep_dims")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Min(operation))
 
 
 def min(

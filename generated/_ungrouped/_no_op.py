@@ -22,9 +22,6 @@ class NoOp(core.RawOp):
     class Inputs(core.RawOpInputs["NoOp"]):
         """A read-only view of an operation's inputs and attributes."""
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(NoOp(operation))
-
 
 NoOp.DEFINITION = core.OpDef(
     PACK, "NoOp", class_name="NoOp", body=core.Intrinsic("no_op"), math="2b347d4370f8416e"

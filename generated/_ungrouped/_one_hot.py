@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexOrInt8OrUint8T, In
 
 
 @typing.final
-class OneHot(core.RawOp, core.Operand[AnyT]):
+class OneHot(core.OneOutput[AnyT]):
     """Mark one position along a new axis for each index."""
 
     OP_NAME = "OneHot"
@@ -52,9 +52,6 @@ class OneHot(core.RawOp, core.Operand[AnyT]):
         """The shape of `indices`, with the new axis."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyT]:
-        return self.output
-
     class Options(core.OpOptions):
         """Optional attributes of `OneHot`."""
 
@@ -75,9 +72,6 @@ class OneHot(core.RawOp, core.Operand[AnyT]):
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
         TI: core.Field[np.dtype[IndexOrInt8OrUint8U]] = core.Field("TI")
         axis: core.Field[int] = core.Field("axis")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(OneHot(operation))
 
 
 def one_hot(

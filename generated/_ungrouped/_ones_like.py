@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, AnyT, AnyU
 
 
 @typing.final
-class OnesLike(core.RawOp, core.Operand[AnyT]):
+class OnesLike(core.OneOutput[AnyT]):
     """Make ones with the shape and dtype of a tensor.
 
     The formula::
@@ -36,17 +36,11 @@ class OnesLike(core.RawOp, core.Operand[AnyT]):
         """Ones, or true for bools."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyT]:
-        return self.y
-
     class Inputs(core.RawOpInputs["OnesLike[AnyU]"], typing.Generic[AnyU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[AnyU]] = core.Field("x")
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(OnesLike(operation))
 
 
 def ones_like(x: core.TensorLike[AnyT]) -> OnesLike[AnyT]:

@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
-class Pad(core.RawOp, core.Operand[AnyT]):
+class Pad(core.OneOutput[AnyT]):
     """Surround a tensor with zeros."""
 
     OP_NAME = "Pad"
@@ -34,9 +34,6 @@ class Pad(core.RawOp, core.Operand[AnyT]):
         """The padded tensor."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyT]:
-        return self.output
-
     class Inputs(core.RawOpInputs["Pad[AnyU]"], typing.Generic[AnyU, IndexU]):
         """A read-only view of an operation's inputs and attributes."""
 
@@ -44,9 +41,6 @@ class Pad(core.RawOp, core.Operand[AnyT]):
         paddings: core.Field[core.Output[IndexU]] = core.Field("paddings")
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
         Tpaddings: core.Field[np.dtype[IndexU]] = core.Field("Tpaddings")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Pad(operation))
 
 
 def pad(input: core.TensorLike[AnyT], paddings: core.IntLike[IndexT]) -> Pad[AnyT]:

@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
-class PadLike(core.RawOp, core.Operand[AnyT]):
+class PadLike(core.OneOutput[AnyT]):
     """Surround a tensor with zeros, up to the shape of another.
 
     This is the gradient of `Slice`.
@@ -41,9 +41,6 @@ class PadLike(core.RawOp, core.Operand[AnyT]):
         """The padded tensor."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyT]:
-        return self.output
-
     class Inputs(core.RawOpInputs["PadLike[AnyU]"], typing.Generic[AnyU, IndexU]):
         """A read-only view of an operation's inputs and attributes."""
 
@@ -52,9 +49,6 @@ class PadLike(core.RawOp, core.Operand[AnyT]):
         begin: core.Field[core.Output[IndexU]] = core.Field("begin")
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
         Index: core.Field[np.dtype[IndexU]] = core.Field("Index")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(PadLike(operation))
 
 
 def pad_like(

@@ -13,7 +13,7 @@ from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
-class PartitionedGather(core.RawOp, core.Operand[AnyT]):
+class PartitionedGather(core.OneOutput[AnyT]):
     """Look up rows in a table that is stored as several blocks of rows.
 
     It is a gather from the concatenation of `parts`, which is never built. Each part's gradient
@@ -39,9 +39,6 @@ class PartitionedGather(core.RawOp, core.Operand[AnyT]):
         """One row for each element of `ids`."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyT]:
-        return self.output
-
     class Inputs(core.RawOpInputs["PartitionedGather[AnyU]"], typing.Generic[AnyU, IndexU]):
         """A read-only view of an operation's inputs and attributes."""
 
@@ -50,9 +47,6 @@ class PartitionedGather(core.RawOp, core.Operand[AnyT]):
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
         N: core.Field[int] = core.Field("N")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(PartitionedGather(operation))
 
 
 def partitioned_gather(

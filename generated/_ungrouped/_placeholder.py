@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, AnyOrStringT, AnyOrStringU
 
 
 @typing.final
-class Placeholder(core.RawOp, core.Operand[AnyOrStringT]):
+class Placeholder(core.OneOutput[AnyOrStringT]):
     """A tensor that is fed at each run of a graph."""
 
     OP_NAME = "Placeholder"
@@ -46,9 +46,6 @@ class Placeholder(core.RawOp, core.Operand[AnyOrStringT]):
         """The fed value."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyOrStringT]:
-        return self.output
-
     class Options(core.OpOptions):
         """Optional attributes of `Placeholder`."""
 
@@ -66,9 +63,6 @@ class Placeholder(core.RawOp, core.Operand[AnyOrStringT]):
 
         dtype: core.Field[np.dtype[AnyOrStringU]] = core.Field("dtype")
         shape: core.Field[core.Shape] = core.Field("shape")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Placeholder(operation))
 
 
 Placeholder.DEFINITION = core.OpDef(

@@ -12,7 +12,7 @@ from .._types import INDEX_TYPES, NUMBER_TYPES, IndexT, IndexU, NumberT, NumberU
 
 
 @typing.final
-class Prod(core.RawOp, core.Operand[NumberT]):
+class Prod(core.OneOutput[NumberT]):
     """Multiply the elements along some axes.
 
     Floats are multiplied in float64, and integers wrap around. A product of no elements is 1.
@@ -51,9 +51,6 @@ class Prod(core.RawOp, core.Operand[NumberT]):
         """The products."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[NumberT]:
-        return self.output
-
     class Options(core.OpOptions):
         """Optional attributes of `Prod`."""
 
@@ -72,9 +69,6 @@ class Prod(core.RawOp, core.Operand[NumberT]):
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
         Tidx: core.Field[np.dtype[IndexU]] = core.Field("Tidx")
         keep_dims: core.Field[bool] = core.Field("keep_dims")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Prod(operation))
 
 
 def prod(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class ProdOfOthers(core.RawOp, core.Operand[FloatT]):
+class ProdOfOthers(core.OneOutput[FloatT]):
     """Multiply, for each element, all the others along some axes.
 
     This is the derivative of `Prod`. Nothing is divided, so it is right where factors are zero.
@@ -38,9 +38,6 @@ class ProdOfOthers(core.RawOp, core.Operand[FloatT]):
         """The products, in the shape of `input`."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.output
-
     class Inputs(core.RawOpInputs["ProdOfOthers[FloatU]"], typing.Generic[FloatU, IndexU]):
         """A read-only view of an operation's inputs and attributes."""
 
@@ -48,9 +45,6 @@ class ProdOfOthers(core.RawOp, core.Operand[FloatT]):
         reduction_indices: core.Field[core.Output[IndexU]] = core.Field("reduction_indices")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tidx: core.Field[np.dtype[IndexU]] = core.Field("Tidx")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ProdOfOthers(operation))
 
 
 def prod_of_others(

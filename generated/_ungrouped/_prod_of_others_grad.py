@@ -13,7 +13,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class ProdOfOthersGrad(core.RawOp, core.Operand[FloatT]):
+class ProdOfOthersGrad(core.OneOutput[FloatT]):
     """Differentiate `ProdOfOthers` once along each of some directions.
 
     These are the higher derivatives of `Prod`. Nothing is divided, so they are right where
@@ -48,9 +48,6 @@ class ProdOfOthersGrad(core.RawOp, core.Operand[FloatT]):
         """The derivatives, in the shape of `input`."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.output
-
     class Inputs(core.RawOpInputs["ProdOfOthersGrad[FloatU]"], typing.Generic[FloatU, IndexU]):
         """A read-only view of an operation's inputs and attributes."""
 
@@ -60,9 +57,6 @@ class ProdOfOthersGrad(core.RawOp, core.Operand[FloatT]):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tidx: core.Field[np.dtype[IndexU]] = core.Field("Tidx")
         N: core.Field[int] = core.Field("N")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ProdOfOthersGrad(operation))
 
 
 def prod_of_others_grad(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatOrIndexT, FloatOrIndexU
 
 
 @typing.final
-class Range(core.RawOp, core.Operand[FloatOrIndexT]):
+class Range(core.OneOutput[FloatOrIndexT]):
     """Make evenly spaced numbers."""
 
     OP_NAME = "Range"
@@ -38,9 +38,6 @@ class Range(core.RawOp, core.Operand[FloatOrIndexT]):
         """The vector of `start + i * delta`."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatOrIndexT]:
-        return self.output
-
     class Inputs(core.RawOpInputs["Range[FloatOrIndexU]"], typing.Generic[FloatOrIndexU]):
         """A read-only view of an operation's inputs and attributes."""
 
@@ -48,9 +45,6 @@ class Range(core.RawOp, core.Operand[FloatOrIndexT]):
         limit: core.Field[core.Output[FloatOrIndexU]] = core.Field("limit")
         delta: core.Field[core.Output[FloatOrIndexU]] = core.Field("delta")
         Tidx: core.Field[np.dtype[FloatOrIndexU]] = core.Field("Tidx")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Range(operation))
 
 
 def range(

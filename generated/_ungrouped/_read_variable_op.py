@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, AnyT, AnyU
 
 
 @typing.final
-class ReadVariableOp(core.RawOp, core.Operand[AnyT]):
+class ReadVariableOp(core.OneOutput[AnyT]):
     """The value of a variable, which later updates do not change."""
 
     OP_NAME = "ReadVariableOp"
@@ -31,17 +31,11 @@ class ReadVariableOp(core.RawOp, core.Operand[AnyT]):
         """Its value when the op runs."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyT]:
-        return self.value
-
     class Inputs(core.RawOpInputs["ReadVariableOp[AnyU]"], typing.Generic[AnyU]):
         """A read-only view of an operation's inputs and attributes."""
 
         resource: core.Field[core.Output[AnyU]] = core.Field("resource")
         dtype: core.Field[np.dtype[AnyU]] = core.Field("dtype")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ReadVariableOp(operation))
 
 
 ReadVariableOp.DEFINITION = core.OpDef(

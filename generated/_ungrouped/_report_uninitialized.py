@@ -11,7 +11,7 @@ from .._pack import PACK
 
 
 @typing.final
-class ReportUninitialized(core.RawOp, core.Operand[np.object_]):
+class ReportUninitialized(core.OneOutput[np.object_]):
     """List the variables and resources that are not initialised."""
 
     OP_NAME = "ReportUninitialized"
@@ -33,17 +33,11 @@ class ReportUninitialized(core.RawOp, core.Operand[np.object_]):
         """The names of those that are not, in order."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[np.object_]:
-        return self.missing
-
     class Inputs(core.RawOpInputs["ReportUninitialized"]):
         """A read-only view of an operation's inputs and attributes."""
 
         names: core.Field[core.Output[np.object_]] = core.Field("names")
         is_initialized: core.Field[core.Output[np.bool_]] = core.Field("is_initialized")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ReportUninitialized(operation))
 
 
 def report_uninitialized(

@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
-class Reshape(core.RawOp, core.Operand[AnyT]):
+class Reshape(core.OneOutput[AnyT]):
     """Give the same elements another shape."""
 
     OP_NAME = "Reshape"
@@ -34,9 +34,6 @@ class Reshape(core.RawOp, core.Operand[AnyT]):
         """The reshaped tensor."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyT]:
-        return self.output
-
     class Inputs(core.RawOpInputs["Reshape[AnyU]"], typing.Generic[AnyU, IndexU]):
         """A read-only view of an operation's inputs and attributes."""
 
@@ -44,9 +41,6 @@ class Reshape(core.RawOp, core.Operand[AnyT]):
         shape: core.Field[core.Output[IndexU]] = core.Field("shape")
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
         Tshape: core.Field[np.dtype[IndexU]] = core.Field("Tshape")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Reshape(operation))
 
 
 def reshape(tensor: core.TensorLike[AnyT], shape: core.IntLike[IndexT]) -> Reshape[AnyT]:

@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, AnyT, AnyU
 
 
 @typing.final
-class ReshapeLike(core.RawOp, core.Operand[AnyT]):
+class ReshapeLike(core.OneOutput[AnyT]):
     """Give the same elements the shape of another tensor.
 
     This is the gradient of `Reshape`, `ExpandDims` and `Squeeze`.
@@ -37,18 +37,12 @@ class ReshapeLike(core.RawOp, core.Operand[AnyT]):
         """The reshaped tensor."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyT]:
-        return self.output
-
     class Inputs(core.RawOpInputs["ReshapeLike[AnyU]"], typing.Generic[AnyU]):
         """A read-only view of an operation's inputs and attributes."""
 
         input: core.Field[core.Output[AnyU]] = core.Field("input")
         like: core.Field[core.Output[AnyU]] = core.Field("like")
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ReshapeLike(operation))
 
 
 def reshape_like(input: core.TensorLike[AnyT], like: core.TensorLike[AnyT]) -> ReshapeLike[AnyT]:

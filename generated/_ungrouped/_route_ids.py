@@ -46,9 +46,6 @@ class RouteIds(core.SeveralOutputs[core.Output[IndexT]], typing.Generic[IndexT])
         sizes: core.Field[core.Output[np.int64]] = core.Field("sizes")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(RouteIds(operation))
-
 
 def route_ids(ids: core.IntLike[IndexT], sizes: core.IntLike[np.int64]) -> RouteIds[IndexT]:
     """Find the block of a table that holds each row, and the row's place in it.

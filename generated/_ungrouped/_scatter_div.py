@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class ScatterDiv(core.RawOp, core.Operand[FloatT]):
+class ScatterDiv(core.OneOutput[FloatT]):
     """Divide rows of a variable.
 
     Updates the rows `indices` of `ref` in place, and returns `ref`.
@@ -62,9 +62,6 @@ class ScatterDiv(core.RawOp, core.Operand[FloatT]):
         """`ref` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.output_ref
-
     class Options(core.OpOptions):
         """Optional attributes of `ScatterDiv`."""
 
@@ -86,9 +83,6 @@ class ScatterDiv(core.RawOp, core.Operand[FloatT]):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ScatterDiv(operation))
 
 
 def scatter_div(

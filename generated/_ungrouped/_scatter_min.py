@@ -12,7 +12,7 @@ from .._types import INDEX_TYPES, NUMBER_TYPES, IndexT, IndexU, NumberT, NumberU
 
 
 @typing.final
-class ScatterMin(core.RawOp, core.Operand[NumberT]):
+class ScatterMin(core.OneOutput[NumberT]):
     """Lower rows of a variable to given limits.
 
     Updates the rows `indices` of `ref` in place, and returns `ref`.
@@ -62,9 +62,6 @@ class ScatterMin(core.RawOp, core.Operand[NumberT]):
         """`ref` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[NumberT]:
-        return self.output_ref
-
     class Options(core.OpOptions):
         """Optional attributes of `ScatterMin`."""
 
@@ -86,9 +83,6 @@ class ScatterMin(core.RawOp, core.Operand[NumberT]):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ScatterMin(operation))
 
 
 def scatter_min(

@@ -12,7 +12,7 @@ from .._types import INDEX_TYPES, NUMBER_TYPES, IndexT, IndexU, NumberT, NumberU
 
 
 @typing.final
-class ScatterMul(core.RawOp, core.Operand[NumberT]):
+class ScatterMul(core.OneOutput[NumberT]):
     """Multiply rows of a variable.
 
     Updates the rows `indices` of `ref` in place, and returns `ref`.
@@ -62,9 +62,6 @@ class ScatterMul(core.RawOp, core.Operand[NumberT]):
         """`ref` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[NumberT]:
-        return self.output_ref
-
     class Options(core.OpOptions):
         """Optional attributes of `ScatterMul`."""
 
@@ -86,9 +83,6 @@ class ScatterMul(core.RawOp, core.Operand[NumberT]):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ScatterMul(operation))
 
 
 def scatter_mul(

@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
-class ScatterUpdate(core.RawOp, core.Operand[AnyT]):
+class ScatterUpdate(core.OneOutput[AnyT]):
     """Replace rows of a variable.
 
     Updates the rows `indices` of `ref` in place, and returns `ref`.
@@ -62,9 +62,6 @@ class ScatterUpdate(core.RawOp, core.Operand[AnyT]):
         """`ref` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyT]:
-        return self.output_ref
-
     class Options(core.OpOptions):
         """Optional attributes of `ScatterUpdate`."""
 
@@ -86,9 +83,6 @@ class ScatterUpdate(core.RawOp, core.Operand[AnyT]):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ScatterUpdate(operation))
 
 
 def scatter_update(

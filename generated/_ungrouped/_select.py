@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, AnyT, AnyU
 
 
 @typing.final
-class Select(core.RawOp, core.Operand[AnyT]):
+class Select(core.OneOutput[AnyT]):
     """Choose each element from one of two tensors.
 
     All three inputs broadcast together. The element not chosen gets a gradient of zero.
@@ -45,9 +45,6 @@ class Select(core.RawOp, core.Operand[AnyT]):
         """The chosen values."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyT]:
-        return self.output
-
     class Inputs(core.RawOpInputs["Select[AnyU]"], typing.Generic[AnyU]):
         """A read-only view of an operation's inputs and attributes."""
 
@@ -55,9 +52,6 @@ class Select(core.RawOp, core.Operand[AnyT]):
         t: core.Field[core.Output[AnyU]] = core.Field("t")
         e: core.Field[core.Output[AnyU]] = core.Field("e")
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Select(operation))
 
 
 def select(

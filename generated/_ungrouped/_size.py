@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU
 
 
 @typing.final
-class Size(core.RawOp, core.Operand[typing.Any]):
+class Size(core.OneOutput[typing.Any]):
     """Count the elements."""
 
     OP_NAME = "Size"
@@ -43,9 +43,6 @@ class Size(core.RawOp, core.Operand[typing.Any]):
         """The number of elements."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[typing.Any]:
-        return self.output
-
     class Options(core.OpOptions):
         """Optional attributes of `Size`."""
 
@@ -62,9 +59,6 @@ class Size(core.RawOp, core.Operand[typing.Any]):
         input: core.Field[core.Output[AnyU]] = core.Field("input")
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
         out_type: core.Field[np.dtype[typing.Any]] = core.Field("out_type")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Size(operation))
 
 
 def size(

@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
-class Slice(core.RawOp, core.Operand[AnyT]):
+class Slice(core.OneOutput[AnyT]):
     """Cut a box out of a tensor."""
 
     OP_NAME = "Slice"
@@ -38,9 +38,6 @@ class Slice(core.RawOp, core.Operand[AnyT]):
         """The elements in the box."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyT]:
-        return self.output
-
     class Inputs(core.RawOpInputs["Slice[AnyU]"], typing.Generic[AnyU, IndexU]):
         """A read-only view of an operation's inputs and attributes."""
 
@@ -49,9 +46,6 @@ class Slice(core.RawOp, core.Operand[AnyT]):
         size: core.Field[core.Output[IndexU]] = core.Field("size")
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
         Index: core.Field[np.dtype[IndexU]] = core.Field("Index")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Slice(operation))
 
 
 def slice(

@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
-class SliceLike(core.RawOp, core.Operand[AnyT]):
+class SliceLike(core.OneOutput[AnyT]):
     """Cut out a box with the shape of another tensor.
 
     This is the gradient of `Pad`.
@@ -41,9 +41,6 @@ class SliceLike(core.RawOp, core.Operand[AnyT]):
         """The elements in the box."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyT]:
-        return self.output
-
     class Inputs(core.RawOpInputs["SliceLike[AnyU]"], typing.Generic[AnyU, IndexU]):
         """A read-only view of an operation's inputs and attributes."""
 
@@ -52,9 +49,6 @@ class SliceLike(core.RawOp, core.Operand[AnyT]):
         begin: core.Field[core.Output[IndexU]] = core.Field("begin")
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
         Index: core.Field[np.dtype[IndexU]] = core.Field("Index")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SliceLike(operation))
 
 
 def slice_like(

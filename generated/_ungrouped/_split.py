@@ -46,9 +46,6 @@ class Split(core.Unpackable[core.Output[AnyT]], typing.Generic[AnyT]):
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
         num_split: core.Field[int] = core.Field("num_split")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Split(operation))
-
 
 def split(
     split_dim: core.IntLike[np.int32], value: core.TensorLike[AnyT], num_split: int

@@ -52,9 +52,6 @@ class SplitLike(core.Unpackable[core.Output[AnyT]], typing.Generic[AnyT]):
         Tidx: core.Field[np.dtype[IndexU]] = core.Field("Tidx")
         N: core.Field[int] = core.Field("N")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SplitLike(operation))
-
 
 def split_like(
     input: core.TensorLike[AnyT], like: Sequence[core.TensorLike[AnyT]], axis: core.IntLike[IndexT]

@@ -50,9 +50,6 @@ class SplitV(core.Unpackable[core.Output[AnyT]], typing.Generic[AnyT]):
         Tlen: core.Field[np.dtype[IndexU]] = core.Field("Tlen")
         num_split: core.Field[int] = core.Field("num_split")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SplitV(operation))
-
 
 def split_v(
     value: core.TensorLike[AnyT],

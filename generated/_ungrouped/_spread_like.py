@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class SpreadLike(core.RawOp, core.Operand[FloatT]):
+class SpreadLike(core.OneOutput[FloatT]):
     """Repeat a reduced tensor along the axes that were reduced.
 
     This is the gradient of `Sum`, and with `divide` that of `Mean`.
@@ -64,9 +64,6 @@ class SpreadLike(core.RawOp, core.Operand[FloatT]):
         """The repeated values."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.output
-
     class Options(core.OpOptions):
         """Optional attributes of `SpreadLike`."""
 
@@ -91,9 +88,6 @@ class SpreadLike(core.RawOp, core.Operand[FloatT]):
         Tidx: core.Field[np.dtype[IndexU]] = core.Field("Tidx")
         keep_dims: core.Field[bool] = core.Field("keep_dims")
         divide: core.Field[bool] = core.Field("divide")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SpreadLike(operation))
 
 
 def spread_like(

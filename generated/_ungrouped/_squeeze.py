@@ -13,7 +13,7 @@ from .._types import ANY_TYPES, AnyT, AnyU
 
 
 @typing.final
-class Squeeze(core.RawOp, core.Operand[AnyT]):
+class Squeeze(core.OneOutput[AnyT]):
     """Remove axes of size 1."""
 
     OP_NAME = "Squeeze"
@@ -44,9 +44,6 @@ class Squeeze(core.RawOp, core.Operand[AnyT]):
         """The same elements, with fewer axes."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyT]:
-        return self.output
-
     class Options(core.OpOptions):
         """Optional attributes of `Squeeze`."""
 
@@ -63,9 +60,6 @@ class Squeeze(core.RawOp, core.Operand[AnyT]):
         input: core.Field[core.Output[AnyU]] = core.Field("input")
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
         squeeze_dims: core.Field[tuple[int, ...]] = core.Field("squeeze_dims")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Squeeze(operation))
 
 
 def squeeze(

@@ -13,7 +13,7 @@ from .._types import ANY_TYPES, AnyT, AnyU
 
 
 @typing.final
-class Stack(core.RawOp, core.Operand[AnyT]):
+class Stack(core.OneOutput[AnyT]):
     """Join tensors along a new axis."""
 
     OP_NAME = "Pack"
@@ -45,9 +45,6 @@ class Stack(core.RawOp, core.Operand[AnyT]):
         """The tensors, stacked."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyT]:
-        return self.output
-
     class Options(core.OpOptions):
         """Optional attributes of `Stack`."""
 
@@ -65,9 +62,6 @@ class Stack(core.RawOp, core.Operand[AnyT]):
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
         axis: core.Field[int] = core.Field("axis")
         N: core.Field[int] = core.Field("N")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Stack(operation))
 
 
 def stack(

@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, AnyT, AnyU
 
 
 @typing.final
-class StopGradient(core.RawOp, core.Operand[AnyT]):
+class StopGradient(core.OneOutput[AnyT]):
     """Copy a tensor, and let no gradient flow back to it.
 
     The formula::
@@ -36,17 +36,11 @@ class StopGradient(core.RawOp, core.Operand[AnyT]):
         """The same values."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyT]:
-        return self.output
-
     class Inputs(core.RawOpInputs["StopGradient[AnyU]"], typing.Generic[AnyU]):
         """A read-only view of an operation's inputs and attributes."""
 
         input: core.Field[core.Output[AnyU]] = core.Field("input")
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(StopGradient(operation))
 
 
 def stop_gradient(input: core.TensorLike[AnyT]) -> StopGradient[AnyT]:

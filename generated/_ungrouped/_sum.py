@@ -12,7 +12,7 @@ from .._types import INDEX_TYPES, NUMBER_TYPES, IndexT, IndexU, NumberT, NumberU
 
 
 @typing.final
-class Sum(core.RawOp, core.Operand[NumberT]):
+class Sum(core.OneOutput[NumberT]):
     """Add up the elements along some axes.
 
     The rounding error does not grow with the number of elements. Integers wrap around. An empty
@@ -52,9 +52,6 @@ class Sum(core.RawOp, core.Operand[NumberT]):
         """The sums."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[NumberT]:
-        return self.output
-
     class Options(core.OpOptions):
         """Optional attributes of `Sum`."""
 
@@ -73,9 +70,6 @@ class Sum(core.RawOp, core.Operand[NumberT]):
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
         Tidx: core.Field[np.dtype[IndexU]] = core.Field("Tidx")
         keep_dims: core.Field[bool] = core.Field("keep_dims")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Sum(operation))
 
 
 def sum(

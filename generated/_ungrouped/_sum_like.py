@@ -12,7 +12,7 @@ from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
-class SumLike(core.RawOp, core.Operand[NumberT]):
+class SumLike(core.OneOutput[NumberT]):
     """Sum away the axes along which another tensor would be broadcast.
 
     This is the gradient of broadcasting.
@@ -37,18 +37,12 @@ class SumLike(core.RawOp, core.Operand[NumberT]):
         """The sums, in the shape of `like`."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[NumberT]:
-        return self.output
-
     class Inputs(core.RawOpInputs["SumLike[NumberU]"], typing.Generic[NumberU]):
         """A read-only view of an operation's inputs and attributes."""
 
         input: core.Field[core.Output[NumberU]] = core.Field("input")
         like: core.Field[core.Output[NumberU]] = core.Field("like")
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SumLike(operation))
 
 
 def sum_like(input: core.TensorLike[NumberT], like: core.TensorLike[NumberT]) -> SumLike[NumberT]:

@@ -12,7 +12,7 @@ from .._types import INDEX_TYPES, NUMBER_TYPES, IndexT, IndexU, NumberT, NumberU
 
 
 @typing.final
-class SumTiles(core.RawOp, core.Operand[NumberT]):
+class SumTiles(core.OneOutput[NumberT]):
     """Cut a tensor into equal tiles, and add them up.
 
     This is the gradient of `Tile`.
@@ -41,9 +41,6 @@ class SumTiles(core.RawOp, core.Operand[NumberT]):
         """The sum of the tiles."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[NumberT]:
-        return self.output
-
     class Inputs(core.RawOpInputs["SumTiles[NumberU]"], typing.Generic[NumberU, IndexU]):
         """A read-only view of an operation's inputs and attributes."""
 
@@ -52,9 +49,6 @@ class SumTiles(core.RawOp, core.Operand[NumberT]):
         multiples: core.Field[core.Output[IndexU]] = core.Field("multiples")
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
         Tmultiples: core.Field[np.dtype[IndexU]] = core.Field("Tmultiples")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SumTiles(operation))
 
 
 def sum_tiles(

@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
-class Tile(core.RawOp, core.Operand[AnyT]):
+class Tile(core.OneOutput[AnyT]):
     """Repeat a whole tensor along each axis."""
 
     OP_NAME = "Tile"
@@ -34,9 +34,6 @@ class Tile(core.RawOp, core.Operand[AnyT]):
         """The copies, side by side."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyT]:
-        return self.output
-
     class Inputs(core.RawOpInputs["Tile[AnyU]"], typing.Generic[AnyU, IndexU]):
         """A read-only view of an operation's inputs and attributes."""
 
@@ -44,9 +41,6 @@ class Tile(core.RawOp, core.Operand[AnyT]):
         multiples: core.Field[core.Output[IndexU]] = core.Field("multiples")
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
         Tmultiples: core.Field[np.dtype[IndexU]] = core.Field("Tmultiples")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Tile(operation))
 
 
 def tile(input: core.TensorLike[AnyT], multiples: core.IntLike[IndexT]) -> Tile[AnyT]:

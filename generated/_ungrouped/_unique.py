@@ -69,9 +69,6 @@ class Unique(core.SeveralOutputs[core.Output[typing.Any]], typing.Generic[AnyT])
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
         out_idx: core.Field[np.dtype[typing.Any]] = core.Field("out_idx")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Unique(operation))
-
 
 def unique(
     x: core.TensorLike[AnyT],

@@ -63,9 +63,6 @@ class Unstack(core.Unpackable[core.Output[AnyT]], typing.Generic[AnyT]):
         num: core.Field[int] = core.Field("num")
         axis: core.Field[int] = core.Field("axis")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Unstack(operation))
-
 
 def unstack(
     value: core.TensorLike[AnyT], num: int, *options: Unstack.Options, axis: int | None = None

@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, AnyT, AnyU
 
 
 @typing.final
-class VarHandleOp(core.RawOp, core.Operand[AnyT]):
+class VarHandleOp(core.OneOutput[AnyT]):
     """The storage of a variable."""
 
     OP_NAME = "VarHandleOp"
@@ -34,17 +34,11 @@ class VarHandleOp(core.RawOp, core.Operand[AnyT]):
         """A reference to the storage."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyT]:
-        return self.resource
-
     class Inputs(core.RawOpInputs["VarHandleOp[AnyU]"], typing.Generic[AnyU]):
         """A read-only view of an operation's inputs and attributes."""
 
         dtype: core.Field[np.dtype[AnyU]] = core.Field("dtype")
         shape: core.Field[core.Shape] = core.Field("shape")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(VarHandleOp(operation))
 
 
 VarHandleOp.DEFINITION = core.OpDef(

@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, AnyT, AnyU
 
 
 @typing.final
-class VarIsInitializedOp(core.RawOp, core.Operand[np.bool_]):
+class VarIsInitializedOp(core.OneOutput[np.bool_]):
     """Whether a variable has been given a value."""
 
     OP_NAME = "VarIsInitializedOp"
@@ -31,17 +31,11 @@ class VarIsInitializedOp(core.RawOp, core.Operand[np.bool_]):
         """True once the variable has been assigned."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[np.bool_]:
-        return self.is_initialized
-
     class Inputs(core.RawOpInputs["VarIsInitializedOp"], typing.Generic[AnyU]):
         """A read-only view of an operation's inputs and attributes."""
 
         resource: core.Field[core.Output[AnyU]] = core.Field("resource")
         dtype: core.Field[np.dtype[AnyU]] = core.Field("dtype")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(VarIsInitializedOp(operation))
 
 
 VarIsInitializedOp.DEFINITION = core.OpDef(

@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, INDEX_TYPES, IndexT, IndexU
 
 
 @typing.final
-class Zeros(core.RawOp, core.Operand[typing.Any]):
+class Zeros(core.OneOutput[typing.Any]):
     """Make a tensor of zeros.
 
     Unlike `Fill` it writes nothing, so a large one uses memory only where it is touched.
@@ -46,9 +46,6 @@ class Zeros(core.RawOp, core.Operand[typing.Any]):
         """The zeros."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[typing.Any]:
-        return self.output
-
     class Options(core.OpOptions):
         """Optional attributes of `Zeros`."""
 
@@ -65,9 +62,6 @@ class Zeros(core.RawOp, core.Operand[typing.Any]):
         shape: core.Field[core.Output[IndexU]] = core.Field("shape")
         Tshape: core.Field[np.dtype[IndexU]] = core.Field("Tshape")
         dtype: core.Field[np.dtype[typing.Any]] = core.Field("dtype")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Zeros(operation))
 
 
 def zeros(

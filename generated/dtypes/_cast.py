@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, AnyT, AnyT2, AnyU, AnyU2
 
 
 @typing.final
-class Cast(core.RawOp, core.Operand[AnyT2]):
+class Cast(core.OneOutput[AnyT2]):
     """Convert a tensor to another dtype.
 
     A float becomes an integer by truncating and saturating, and NaN gives 0. An integer that
@@ -42,18 +42,12 @@ class Cast(core.RawOp, core.Operand[AnyT2]):
         """The values as `DstT`."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyT2]:
-        return self.y
-
     class Inputs(core.RawOpInputs["Cast[AnyU2]"], typing.Generic[AnyU, AnyU2]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[AnyU]] = core.Field("x")
         SrcT: core.Field[np.dtype[AnyU]] = core.Field("SrcT")
         DstT: core.Field[np.dtype[AnyU2]] = core.Field("DstT")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Cast(operation))
 
 
 def cast(x: core.TensorLike[AnyT], dst_t: core.DTypeLike[AnyT2]) -> Cast[AnyT2]:

@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
-class InverseTranspose(core.RawOp, core.Operand[AnyT]):
+class InverseTranspose(core.OneOutput[AnyT]):
     """Undo a reordering of the axes.
 
     This is the gradient of `Transpose`.
@@ -37,9 +37,6 @@ class InverseTranspose(core.RawOp, core.Operand[AnyT]):
         """The tensor whose axis `perm[i]` is axis `i` of `x`."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyT]:
-        return self.y
-
     class Inputs(core.RawOpInputs["InverseTranspose[AnyU]"], typing.Generic[AnyU, IndexU]):
         """A read-only view of an operation's inputs and attributes."""
 
@@ -47,9 +44,6 @@ class InverseTranspose(core.RawOp, core.Operand[AnyT]):
         perm: core.Field[core.Output[IndexU]] = core.Field("perm")
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
         Tperm: core.Field[np.dtype[IndexU]] = core.Field("Tperm")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(InverseTranspose(operation))
 
 
 def inverse_transpose(

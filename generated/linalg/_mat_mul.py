@@ -12,7 +12,7 @@ from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
-class MatMul(core.RawOp, core.Operand[NumberT]):
+class MatMul(core.OneOutput[NumberT]):
     """Multiply two matrices.
 
     Floats go to NumPy's BLAS, which reads a transposed matrix without a copy. 16-bit floats are
@@ -58,9 +58,6 @@ class MatMul(core.RawOp, core.Operand[NumberT]):
         """The matrix product."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[NumberT]:
-        return self.product
-
     class Options(core.OpOptions):
         """Optional attributes of `MatMul`."""
 
@@ -85,9 +82,6 @@ class MatMul(core.RawOp, core.Operand[NumberT]):
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
         transpose_a: core.Field[bool] = core.Field("transpose_a")
         transpose_b: core.Field[bool] = core.Field("transpose_b")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(MatMul(operation))
 
 
 def mat_mul(

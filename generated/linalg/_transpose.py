@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
-class Transpose(core.RawOp, core.Operand[AnyT]):
+class Transpose(core.OneOutput[AnyT]):
     """Reorder the axes."""
 
     OP_NAME = "Transpose"
@@ -34,9 +34,6 @@ class Transpose(core.RawOp, core.Operand[AnyT]):
         """The tensor whose axis `i` is axis `perm[i]` of `x`."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[AnyT]:
-        return self.y
-
     class Inputs(core.RawOpInputs["Transpose[AnyU]"], typing.Generic[AnyU, IndexU]):
         """A read-only view of an operation's inputs and attributes."""
 
@@ -44,9 +41,6 @@ class Transpose(core.RawOp, core.Operand[AnyT]):
         perm: core.Field[core.Output[IndexU]] = core.Field("perm")
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
         Tperm: core.Field[np.dtype[IndexU]] = core.Field("Tperm")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Transpose(operation))
 
 
 def transpose(x: core.TensorLike[AnyT], perm: core.IntLike[IndexT]) -> Transpose[AnyT]:

@@ -11,7 +11,7 @@ from .._pack import PACK
 
 
 @typing.final
-class IndexVocabulary(core.RawOp, core.Operand[np.uint8]):
+class IndexVocabulary(core.OneOutput[np.uint8]):
     """Build the table that `LookupVocabulary` searches.
 
     The table holds numbers alone, so it can be a variable. Each row is the 16-byte BLAKE2b
@@ -35,16 +35,10 @@ class IndexVocabulary(core.RawOp, core.Operand[np.uint8]):
         """One row for each key."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[np.uint8]:
-        return self.table
-
     class Inputs(core.RawOpInputs["IndexVocabulary"]):
         """A read-only view of an operation's inputs and attributes."""
 
         keys: core.Field[core.Output[np.object_]] = core.Field("keys")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(IndexVocabulary(operation))
 
 
 def index_vocabulary(keys: core.StringLike) -> IndexVocabulary:

@@ -11,7 +11,7 @@ from .._pack import PACK
 
 
 @typing.final
-class LookupVocabulary(core.RawOp, core.Operand[np.int64]):
+class LookupVocabulary(core.OneOutput[np.int64]):
     """Find the positions of keys in a vocabulary.
 
     Requires::
@@ -65,9 +65,6 @@ class LookupVocabulary(core.RawOp, core.Operand[np.int64]):
         """The id of each key."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[np.int64]:
-        return self.ids
-
     class Options(core.OpOptions):
         """Optional attributes of `LookupVocabulary`."""
 
@@ -93,9 +90,6 @@ class LookupVocabulary(core.RawOp, core.Operand[np.int64]):
         keys: core.Field[core.Output[np.object_]] = core.Field("keys")
         default_value: core.Field[int] = core.Field("default_value")
         num_oov_buckets: core.Field[int] = core.Field("num_oov_buckets")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(LookupVocabulary(operation))
 
 
 def lookup_vocabulary(

@@ -11,7 +11,7 @@ from .._pack import PACK
 
 
 @typing.final
-class ReadVocabulary(core.RawOp, core.Operand[np.object_]):
+class ReadVocabulary(core.OneOutput[np.object_]):
     """Read a text file that has one key on each line.
 
     The file is UTF-8, with or without a byte order mark, and lines end in LF, CRLF or CR. Spaces
@@ -68,9 +68,6 @@ class ReadVocabulary(core.RawOp, core.Operand[np.object_]):
         """The keys, in the file's order."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[np.object_]:
-        return self.keys
-
     class Options(core.OpOptions):
         """Optional attributes of `ReadVocabulary`."""
 
@@ -96,9 +93,6 @@ class ReadVocabulary(core.RawOp, core.Operand[np.object_]):
         size: core.Field[int] = core.Field("size")
         digest: core.Field[str] = core.Field("digest")
         verbatim: core.Field[bool] = core.Field("verbatim")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ReadVocabulary(operation))
 
 
 def read_vocabulary(

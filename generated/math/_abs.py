@@ -12,7 +12,7 @@ from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
-class Abs(core.RawOp, core.Operand[NumberT]):
+class Abs(core.OneOutput[NumberT]):
     """Take each element's magnitude.
 
     The formula::
@@ -36,17 +36,11 @@ class Abs(core.RawOp, core.Operand[NumberT]):
         """The magnitudes. The slope at 0 is 0."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[NumberT]:
-        return self.y
-
     class Inputs(core.RawOpInputs["Abs[NumberU]"], typing.Generic[NumberU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[NumberU]] = core.Field("x")
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Abs(operation))
 
 
 def abs(x: core.TensorLike[NumberT]) -> Abs[NumberT]:

@@ -12,7 +12,7 @@ from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
-class Add(core.RawOp, core.Operand[NumberT]):
+class Add(core.OneOutput[NumberT]):
     """Add two tensors.
 
     The formula::
@@ -39,18 +39,12 @@ class Add(core.RawOp, core.Operand[NumberT]):
         """The sums. Integers wrap around."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[NumberT]:
-        return self.z
-
     class Inputs(core.RawOpInputs["Add[NumberU]"], typing.Generic[NumberU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[NumberU]] = core.Field("x")
         y: core.Field[core.Output[NumberU]] = core.Field("y")
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Add(operation))
 
 
 def add(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> Add[NumberT]:

@@ -13,7 +13,7 @@ from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
-class AddN(core.RawOp, core.Operand[NumberT]):
+class AddN(core.OneOutput[NumberT]):
     """Add tensors of one shape.
 
     The terms are added in order, and 16-bit floats are rounded once, at the end.
@@ -35,18 +35,12 @@ class AddN(core.RawOp, core.Operand[NumberT]):
         """Their sum."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[NumberT]:
-        return self.sum
-
     class Inputs(core.RawOpInputs["AddN[NumberU]"], typing.Generic[NumberU]):
         """A read-only view of an operation's inputs and attributes."""
 
         inputs: core.Field[tuple[core.Output[NumberU], ...]] = core.Field("inputs")
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
         N: core.Field[int] = core.Field("N")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(AddN(operation))
 
 
 def add_n(inputs: Sequence[core.TensorLike[NumberT]]) -> AddN[NumberT]:

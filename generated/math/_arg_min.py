@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
-class ArgMin(core.RawOp, core.Operand[typing.Any]):
+class ArgMin(core.OneOutput[typing.Any]):
     """Find the position of the least element along some axes.
 
     The first of a tie wins, and the first NaN wins over any number. Several axes count as one,
@@ -49,9 +49,6 @@ class ArgMin(core.RawOp, core.Operand[typing.Any]):
         """The positions."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[typing.Any]:
-        return self.output
-
     class Options(core.OpOptions):
         """Optional attributes of `ArgMin`."""
 
@@ -70,9 +67,6 @@ class ArgMin(core.RawOp, core.Operand[typing.Any]):
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
         Tidx: core.Field[np.dtype[IndexU]] = core.Field("Tidx")
         output_type: core.Field[np.dtype[typing.Any]] = core.Field("output_type")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ArgMin(operation))
 
 
 def arg_min(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class Cos(core.RawOp, core.Operand[FloatT]):
+class Cos(core.OneOutput[FloatT]):
     """Take the cosine of angles in radians.
 
     The formula::
@@ -36,17 +36,11 @@ class Cos(core.RawOp, core.Operand[FloatT]):
         """The cosines: NaN where `x` is infinite."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.y
-
     class Inputs(core.RawOpInputs["Cos[FloatU]"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[FloatU]] = core.Field("x")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Cos(operation))
 
 
 def cos(x: core.TensorLike[FloatT]) -> Cos[FloatT]:

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class CountNonzero(core.RawOp, core.Operand[np.int64]):
+class CountNonzero(core.OneOutput[np.int64]):
     """Count the elements that are not zero."""
 
     OP_NAME = "CountNonzero"
@@ -31,17 +31,11 @@ class CountNonzero(core.RawOp, core.Operand[np.int64]):
         """The number found."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[np.int64]:
-        return self.count
-
     class Inputs(core.RawOpInputs["CountNonzero"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[FloatU]] = core.Field("x")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(CountNonzero(operation))
 
 
 def count_nonzero(x: core.TensorLike[FloatT]) -> CountNonzero:

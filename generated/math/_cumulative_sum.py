@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatOrIndexT, FloatOrIndexU
 
 
 @typing.final
-class CumulativeSum(core.RawOp, core.Operand[FloatOrIndexT]):
+class CumulativeSum(core.OneOutput[FloatOrIndexT]):
     """Add up each row from its start, and keep every partial sum.
 
     Floats are added in float64, so a long float32 row stays accurate. Integers wrap around.
@@ -64,9 +64,6 @@ class CumulativeSum(core.RawOp, core.Operand[FloatOrIndexT]):
         """The sum up to each position."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatOrIndexT]:
-        return self.y
-
     class Options(core.OpOptions):
         """Optional attributes of `CumulativeSum`."""
 
@@ -88,9 +85,6 @@ class CumulativeSum(core.RawOp, core.Operand[FloatOrIndexT]):
         T: core.Field[np.dtype[FloatOrIndexU]] = core.Field("T")
         exclusive: core.Field[bool] = core.Field("exclusive")
         reverse: core.Field[bool] = core.Field("reverse")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(CumulativeSum(operation))
 
 
 def cumulative_sum(

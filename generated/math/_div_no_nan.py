@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class DivNoNan(core.RawOp, core.Operand[FloatT]):
+class DivNoNan(core.OneOutput[FloatT]):
     """Divide floats, giving zero where the divisor is zero.
 
     The formula::
@@ -39,18 +39,12 @@ class DivNoNan(core.RawOp, core.Operand[FloatT]):
         """The quotients. Where `y` is zero, they and both gradients are zero."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.z
-
     class Inputs(core.RawOpInputs["DivNoNan[FloatU]"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[FloatU]] = core.Field("x")
         y: core.Field[core.Output[FloatU]] = core.Field("y")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(DivNoNan(operation))
 
 
 def div_no_nan(x: core.TensorLike[FloatT], y: core.TensorLike[FloatT]) -> DivNoNan[FloatT]:

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class Exp(core.RawOp, core.Operand[FloatT]):
+class Exp(core.OneOutput[FloatT]):
     """Raise e to each element.
 
     The formula::
@@ -36,17 +36,11 @@ class Exp(core.RawOp, core.Operand[FloatT]):
         """The powers of e."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.y
-
     class Inputs(core.RawOpInputs["Exp[FloatU]"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[FloatU]] = core.Field("x")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Exp(operation))
 
 
 def exp(x: core.TensorLike[FloatT]) -> Exp[FloatT]:

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class Expm1(core.RawOp, core.Operand[FloatT]):
+class Expm1(core.OneOutput[FloatT]):
     """Compute `exp(x) - 1`, accurately even near zero.
 
     The formula::
@@ -36,17 +36,11 @@ class Expm1(core.RawOp, core.Operand[FloatT]):
         """The powers of e, less 1."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.y
-
     class Inputs(core.RawOpInputs["Expm1[FloatU]"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[FloatU]] = core.Field("x")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Expm1(operation))
 
 
 def expm1(x: core.TensorLike[FloatT]) -> Expm1[FloatT]:

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class Floor(core.RawOp, core.Operand[FloatT]):
+class Floor(core.OneOutput[FloatT]):
     """Round each element down.
 
     The formula::
@@ -36,17 +36,11 @@ class Floor(core.RawOp, core.Operand[FloatT]):
         """Whole numbers, as floats. The gradient is zero."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.y
-
     class Inputs(core.RawOpInputs["Floor[FloatU]"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[FloatU]] = core.Field("x")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Floor(operation))
 
 
 def floor(x: core.TensorLike[FloatT]) -> Floor[FloatT]:

@@ -12,7 +12,7 @@ from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
-class FloorDiv(core.RawOp, core.Operand[NumberT]):
+class FloorDiv(core.OneOutput[NumberT]):
     """Divide and round down, as Python's `//` does.
 
     An integer divisor of zero is an error.
@@ -41,18 +41,12 @@ class FloorDiv(core.RawOp, core.Operand[NumberT]):
         """The quotients, rounded towards minus infinity."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[NumberT]:
-        return self.z
-
     class Inputs(core.RawOpInputs["FloorDiv[NumberU]"], typing.Generic[NumberU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[NumberU]] = core.Field("x")
         y: core.Field[core.Output[NumberU]] = core.Field("y")
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(FloorDiv(operation))
 
 
 def floor_div(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> FloorDiv[NumberT]:

@@ -12,7 +12,7 @@ from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
-class FloorMod(core.RawOp, core.Operand[NumberT]):
+class FloorMod(core.OneOutput[NumberT]):
     """Take the remainder of a division that rounds down, as Python's `%` does.
 
     An integer divisor of zero is an error.
@@ -41,18 +41,12 @@ class FloorMod(core.RawOp, core.Operand[NumberT]):
         """The remainders, which have the sign of `y`."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[NumberT]:
-        return self.z
-
     class Inputs(core.RawOpInputs["FloorMod[NumberU]"], typing.Generic[NumberU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[NumberU]] = core.Field("x")
         y: core.Field[core.Output[NumberU]] = core.Field("y")
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(FloorMod(operation))
 
 
 def floor_mod(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> FloorMod[NumberT]:

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class IsFinite(core.RawOp, core.Operand[np.bool_]):
+class IsFinite(core.OneOutput[np.bool_]):
     """Test where `x` is neither infinite nor NaN.
 
     The formula::
@@ -36,17 +36,11 @@ class IsFinite(core.RawOp, core.Operand[np.bool_]):
         """The answers."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[np.bool_]:
-        return self.y
-
     class Inputs(core.RawOpInputs["IsFinite"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[FloatU]] = core.Field("x")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(IsFinite(operation))
 
 
 def is_finite(x: core.TensorLike[FloatT]) -> IsFinite:

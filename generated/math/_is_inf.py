@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class IsInf(core.RawOp, core.Operand[np.bool_]):
+class IsInf(core.OneOutput[np.bool_]):
     """Test where `x` is infinite.
 
     The formula::
@@ -36,17 +36,11 @@ class IsInf(core.RawOp, core.Operand[np.bool_]):
         """The answers."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[np.bool_]:
-        return self.y
-
     class Inputs(core.RawOpInputs["IsInf"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[FloatU]] = core.Field("x")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(IsInf(operation))
 
 
 def is_inf(x: core.TensorLike[FloatT]) -> IsInf:

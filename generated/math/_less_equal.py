@@ -12,7 +12,7 @@ from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
-class LessEqual(core.RawOp, core.Operand[np.bool_]):
+class LessEqual(core.OneOutput[np.bool_]):
     """Test where `x` is at most `y`.
 
     The formula::
@@ -39,18 +39,12 @@ class LessEqual(core.RawOp, core.Operand[np.bool_]):
         """The answers: false where either side is NaN."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[np.bool_]:
-        return self.z
-
     class Inputs(core.RawOpInputs["LessEqual"], typing.Generic[NumberU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[NumberU]] = core.Field("x")
         y: core.Field[core.Output[NumberU]] = core.Field("y")
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(LessEqual(operation))
 
 
 def less_equal(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> LessEqual:

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class Log(core.RawOp, core.Operand[FloatT]):
+class Log(core.OneOutput[FloatT]):
     """Take each element's natural logarithm.
 
     The formula::
@@ -36,17 +36,11 @@ class Log(core.RawOp, core.Operand[FloatT]):
         """The logarithms: -inf at 0, and NaN below it."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.y
-
     class Inputs(core.RawOpInputs["Log[FloatU]"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[FloatU]] = core.Field("x")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Log(operation))
 
 
 def log(x: core.TensorLike[FloatT]) -> Log[FloatT]:

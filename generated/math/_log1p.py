@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class Log1p(core.RawOp, core.Operand[FloatT]):
+class Log1p(core.OneOutput[FloatT]):
     """Compute `log(1 + x)`, accurately even near zero.
 
     The formula::
@@ -36,17 +36,11 @@ class Log1p(core.RawOp, core.Operand[FloatT]):
         """The logarithms: -inf at -1, and NaN below it."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.y
-
     class Inputs(core.RawOpInputs["Log1p[FloatU]"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[FloatU]] = core.Field("x")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Log1p(operation))
 
 
 def log1p(x: core.TensorLike[FloatT]) -> Log1p[FloatT]:

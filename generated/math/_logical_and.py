@@ -11,7 +11,7 @@ from .._pack import PACK
 
 
 @typing.final
-class LogicalAnd(core.RawOp, core.Operand[np.bool_]):
+class LogicalAnd(core.OneOutput[np.bool_]):
     """Test where both `x` and `y` are true.
 
     The formula::
@@ -36,17 +36,11 @@ class LogicalAnd(core.RawOp, core.Operand[np.bool_]):
         """True where both are."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[np.bool_]:
-        return self.z
-
     class Inputs(core.RawOpInputs["LogicalAnd"]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[np.bool_]] = core.Field("x")
         y: core.Field[core.Output[np.bool_]] = core.Field("y")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(LogicalAnd(operation))
 
 
 def logical_and(x: core.BoolLike, y: core.BoolLike) -> LogicalAnd:

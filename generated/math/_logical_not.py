@@ -11,7 +11,7 @@ from .._pack import PACK
 
 
 @typing.final
-class LogicalNot(core.RawOp, core.Operand[np.bool_]):
+class LogicalNot(core.OneOutput[np.bool_]):
     """Swap true and false.
 
     The formula::
@@ -35,16 +35,10 @@ class LogicalNot(core.RawOp, core.Operand[np.bool_]):
         """True where `x` is false."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[np.bool_]:
-        return self.y
-
     class Inputs(core.RawOpInputs["LogicalNot"]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[np.bool_]] = core.Field("x")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(LogicalNot(operation))
 
 
 def logical_not(x: core.BoolLike) -> LogicalNot:

@@ -11,7 +11,7 @@ from .._pack import PACK
 
 
 @typing.final
-class LogicalOr(core.RawOp, core.Operand[np.bool_]):
+class LogicalOr(core.OneOutput[np.bool_]):
     """Test where at least one of `x` and `y` is true.
 
     The formula::
@@ -36,17 +36,11 @@ class LogicalOr(core.RawOp, core.Operand[np.bool_]):
         """True where either is."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[np.bool_]:
-        return self.z
-
     class Inputs(core.RawOpInputs["LogicalOr"]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[np.bool_]] = core.Field("x")
         y: core.Field[core.Output[np.bool_]] = core.Field("y")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(LogicalOr(operation))
 
 
 def logical_or(x: core.BoolLike, y: core.BoolLike) -> LogicalOr:

@@ -12,7 +12,7 @@ from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
-class Maximum(core.RawOp, core.Operand[NumberT]):
+class Maximum(core.OneOutput[NumberT]):
     """Take the greater of each pair of elements.
 
     Where the two are equal, each gets half of the gradient.
@@ -41,18 +41,12 @@ class Maximum(core.RawOp, core.Operand[NumberT]):
         """The greater values, or NaN where either is NaN."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[NumberT]:
-        return self.z
-
     class Inputs(core.RawOpInputs["Maximum[NumberU]"], typing.Generic[NumberU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[NumberU]] = core.Field("x")
         y: core.Field[core.Output[NumberU]] = core.Field("y")
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Maximum(operation))
 
 
 def maximum(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> Maximum[NumberT]:

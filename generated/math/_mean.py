@@ -12,7 +12,7 @@ from .._types import INDEX_TYPES, NUMBER_TYPES, IndexT, IndexU, NumberT, NumberU
 
 
 @typing.final
-class Mean(core.RawOp, core.Operand[NumberT]):
+class Mean(core.OneOutput[NumberT]):
     """Average the elements along some axes.
 
     Integers are summed in 64 bits, and their mean is rounded towards zero. A mean of no elements
@@ -52,9 +52,6 @@ class Mean(core.RawOp, core.Operand[NumberT]):
         """The means."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[NumberT]:
-        return self.output
-
     class Options(core.OpOptions):
         """Optional attributes of `Mean`."""
 
@@ -73,9 +70,6 @@ class Mean(core.RawOp, core.Operand[NumberT]):
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
         Tidx: core.Field[np.dtype[IndexU]] = core.Field("Tidx")
         keep_dims: core.Field[bool] = core.Field("keep_dims")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Mean(operation))
 
 
 def mean(

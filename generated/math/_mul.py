@@ -12,7 +12,7 @@ from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
-class Mul(core.RawOp, core.Operand[NumberT]):
+class Mul(core.OneOutput[NumberT]):
     """Multiply two tensors, element by element.
 
     The formula::
@@ -39,18 +39,12 @@ class Mul(core.RawOp, core.Operand[NumberT]):
         """The products. Integers wrap around."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[NumberT]:
-        return self.z
-
     class Inputs(core.RawOpInputs["Mul[NumberU]"], typing.Generic[NumberU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[NumberU]] = core.Field("x")
         y: core.Field[core.Output[NumberU]] = core.Field("y")
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Mul(operation))
 
 
 def mul(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> Mul[NumberT]:

@@ -12,7 +12,7 @@ from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
-class Neg(core.RawOp, core.Operand[NumberT]):
+class Neg(core.OneOutput[NumberT]):
     """Negate each element.
 
     The formula::
@@ -36,17 +36,11 @@ class Neg(core.RawOp, core.Operand[NumberT]):
         """The negated values. Integers wrap around."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[NumberT]:
-        return self.y
-
     class Inputs(core.RawOpInputs["Neg[NumberU]"], typing.Generic[NumberU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[NumberU]] = core.Field("x")
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Neg(operation))
 
 
 def neg(x: core.TensorLike[NumberT]) -> Neg[NumberT]:

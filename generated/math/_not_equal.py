@@ -12,7 +12,7 @@ from .._types import ANY_TYPES, AnyT, AnyU
 
 
 @typing.final
-class NotEqual(core.RawOp, core.Operand[np.bool_]):
+class NotEqual(core.OneOutput[np.bool_]):
     """Test where `x` differs from `y`.
 
     The formula::
@@ -37,18 +37,12 @@ class NotEqual(core.RawOp, core.Operand[np.bool_]):
         """The answers: true where either side is NaN."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[np.bool_]:
-        return self.z
-
     class Inputs(core.RawOpInputs["NotEqual"], typing.Generic[AnyU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[AnyU]] = core.Field("x")
         y: core.Field[core.Output[AnyU]] = core.Field("y")
         T: core.Field[np.dtype[AnyU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(NotEqual(operation))
 
 
 def not_equal(x: core.TensorLike[AnyT], y: core.TensorLike[AnyT]) -> NotEqual:

@@ -12,7 +12,7 @@ from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
-class Pow(core.RawOp, core.Operand[NumberT]):
+class Pow(core.OneOutput[NumberT]):
     """Raise `x` to the power `y`.
 
     An integer to a negative power is an error.
@@ -41,18 +41,12 @@ class Pow(core.RawOp, core.Operand[NumberT]):
         """The powers: NaN where `x` is negative and `y` is not whole."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[NumberT]:
-        return self.z
-
     class Inputs(core.RawOpInputs["Pow[NumberU]"], typing.Generic[NumberU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[NumberU]] = core.Field("x")
         y: core.Field[core.Output[NumberU]] = core.Field("y")
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Pow(operation))
 
 
 def pow(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> Pow[NumberT]:

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class RealDiv(core.RawOp, core.Operand[FloatT]):
+class RealDiv(core.OneOutput[FloatT]):
     """Divide floats.
 
     The formula::
@@ -39,18 +39,12 @@ class RealDiv(core.RawOp, core.Operand[FloatT]):
         """The quotients: infinite or NaN where `y` is zero."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.z
-
     class Inputs(core.RawOpInputs["RealDiv[FloatU]"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[FloatU]] = core.Field("x")
         y: core.Field[core.Output[FloatU]] = core.Field("y")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(RealDiv(operation))
 
 
 def real_div(x: core.TensorLike[FloatT], y: core.TensorLike[FloatT]) -> RealDiv[FloatT]:

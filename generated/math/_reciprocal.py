@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class Reciprocal(core.RawOp, core.Operand[FloatT]):
+class Reciprocal(core.OneOutput[FloatT]):
     """Divide 1 by each element.
 
     The formula::
@@ -36,17 +36,11 @@ class Reciprocal(core.RawOp, core.Operand[FloatT]):
         """The reciprocals: infinite where `x` is zero."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.y
-
     class Inputs(core.RawOpInputs["Reciprocal[FloatU]"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[FloatU]] = core.Field("x")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Reciprocal(operation))
 
 
 def reciprocal(x: core.TensorLike[FloatT]) -> Reciprocal[FloatT]:

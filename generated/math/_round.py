@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class Round(core.RawOp, core.Operand[FloatT]):
+class Round(core.OneOutput[FloatT]):
     """Round each element to the nearest whole number, and halves to the even one.
 
     The formula::
@@ -36,17 +36,11 @@ class Round(core.RawOp, core.Operand[FloatT]):
         """Whole numbers, as floats. The gradient is zero."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.y
-
     class Inputs(core.RawOpInputs["Round[FloatU]"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[FloatU]] = core.Field("x")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Round(operation))
 
 
 def round(x: core.TensorLike[FloatT]) -> Round[FloatT]:

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class Rsqrt(core.RawOp, core.Operand[FloatT]):
+class Rsqrt(core.OneOutput[FloatT]):
     """Divide 1 by each element's square root.
 
     The formula::
@@ -36,17 +36,11 @@ class Rsqrt(core.RawOp, core.Operand[FloatT]):
         """The reciprocal roots: NaN where `x` is negative."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.y
-
     class Inputs(core.RawOpInputs["Rsqrt[FloatU]"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[FloatU]] = core.Field("x")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Rsqrt(operation))
 
 
 def rsqrt(x: core.TensorLike[FloatT]) -> Rsqrt[FloatT]:

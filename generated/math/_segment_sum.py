@@ -12,7 +12,7 @@ from .._types import INDEX_TYPES, NUMBER_TYPES, IndexT, IndexU, NumberT, NumberU
 
 
 @typing.final
-class SegmentSum(core.RawOp, core.Operand[NumberT]):
+class SegmentSum(core.OneOutput[NumberT]):
     """Sum the runs of rows that share a segment id.
 
     The last id decides how many segments there are, and one with no rows gives zeros. Rows are
@@ -38,9 +38,6 @@ class SegmentSum(core.RawOp, core.Operand[NumberT]):
         """One sum for each segment."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[NumberT]:
-        return self.output
-
     class Inputs(core.RawOpInputs["SegmentSum[NumberU]"], typing.Generic[NumberU, IndexU]):
         """A read-only view of an operation's inputs and attributes."""
 
@@ -48,9 +45,6 @@ class SegmentSum(core.RawOp, core.Operand[NumberT]):
         segment_ids: core.Field[core.Output[IndexU]] = core.Field("segment_ids")
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SegmentSum(operation))
 
 
 def segment_sum(

@@ -12,7 +12,7 @@ from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
-class Sign(core.RawOp, core.Operand[NumberT]):
+class Sign(core.OneOutput[NumberT]):
     """Take each element's sign.
 
     The formula::
@@ -36,17 +36,11 @@ class Sign(core.RawOp, core.Operand[NumberT]):
         """-1, 0 or 1, and NaN for NaN."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[NumberT]:
-        return self.y
-
     class Inputs(core.RawOpInputs["Sign[NumberU]"], typing.Generic[NumberU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[NumberU]] = core.Field("x")
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Sign(operation))
 
 
 def sign(x: core.TensorLike[NumberT]) -> Sign[NumberT]:

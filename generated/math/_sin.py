@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class Sin(core.RawOp, core.Operand[FloatT]):
+class Sin(core.OneOutput[FloatT]):
     """Take the sine of angles in radians.
 
     The formula::
@@ -36,17 +36,11 @@ class Sin(core.RawOp, core.Operand[FloatT]):
         """The sines: NaN where `x` is infinite."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.y
-
     class Inputs(core.RawOpInputs["Sin[FloatU]"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[FloatU]] = core.Field("x")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Sin(operation))
 
 
 def sin(x: core.TensorLike[FloatT]) -> Sin[FloatT]:

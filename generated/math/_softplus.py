@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class Softplus(core.RawOp, core.Operand[FloatT]):
+class Softplus(core.OneOutput[FloatT]):
     """Compute `log(1 + exp(x))`, a smooth rectifier, without overflow.
 
     The formula::
@@ -36,17 +36,11 @@ class Softplus(core.RawOp, core.Operand[FloatT]):
         """The activated values."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.activations
-
     class Inputs(core.RawOpInputs["Softplus[FloatU]"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
         features: core.Field[core.Output[FloatU]] = core.Field("features")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Softplus(operation))
 
 
 def softplus(features: core.TensorLike[FloatT]) -> Softplus[FloatT]:

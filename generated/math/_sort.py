@@ -73,9 +73,6 @@ class Sort(core.SeveralOutputs[core.Output[typing.Any]], typing.Generic[FloatOrI
         T: core.Field[np.dtype[FloatOrIndexU]] = core.Field("T")
         descending: core.Field[bool] = core.Field("descending")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Sort(operation))
-
 
 def sort(
     x: core.TensorLike[FloatOrIndexT], *options: Sort.Options, descending: bool | None = None

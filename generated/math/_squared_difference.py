@@ -12,7 +12,7 @@ from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
-class SquaredDifference(core.RawOp, core.Operand[NumberT]):
+class SquaredDifference(core.OneOutput[NumberT]):
     """Square the difference of two tensors.
 
     It broadcasts as subtraction does. The loss is `nn.squared_error`.
@@ -41,18 +41,12 @@ class SquaredDifference(core.RawOp, core.Operand[NumberT]):
         """The squared differences."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[NumberT]:
-        return self.z
-
     class Inputs(core.RawOpInputs["SquaredDifference[NumberU]"], typing.Generic[NumberU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[NumberU]] = core.Field("x")
         y: core.Field[core.Output[NumberU]] = core.Field("y")
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SquaredDifference(operation))
 
 
 def squared_difference(

@@ -12,7 +12,7 @@ from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
-class Sub(core.RawOp, core.Operand[NumberT]):
+class Sub(core.OneOutput[NumberT]):
     """Subtract `y` from `x`.
 
     The formula::
@@ -39,18 +39,12 @@ class Sub(core.RawOp, core.Operand[NumberT]):
         """The differences. Integers wrap around."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[NumberT]:
-        return self.z
-
     class Inputs(core.RawOpInputs["Sub[NumberU]"], typing.Generic[NumberU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[NumberU]] = core.Field("x")
         y: core.Field[core.Output[NumberU]] = core.Field("y")
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Sub(operation))
 
 
 def sub(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> Sub[NumberT]:

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class Tanh(core.RawOp, core.Operand[FloatT]):
+class Tanh(core.OneOutput[FloatT]):
     """Take each element's hyperbolic tangent.
 
     The formula::
@@ -36,17 +36,11 @@ class Tanh(core.RawOp, core.Operand[FloatT]):
         """Values from -1 to 1."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.y
-
     class Inputs(core.RawOpInputs["Tanh[FloatU]"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[FloatU]] = core.Field("x")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Tanh(operation))
 
 
 def tanh(x: core.TensorLike[FloatT]) -> Tanh[FloatT]:

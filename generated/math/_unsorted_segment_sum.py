@@ -12,7 +12,7 @@ from .._types import INDEX_TYPES, NUMBER_TYPES, IndexT, IndexT2, IndexU, IndexU2
 
 
 @typing.final
-class UnsortedSegmentSum(core.RawOp, core.Operand[NumberT]):
+class UnsortedSegmentSum(core.OneOutput[NumberT]):
     """Sum the rows that share a segment id.
 
     Rows are added in order, 16-bit floats in float32. A segment with no rows gives zeros.
@@ -42,9 +42,6 @@ class UnsortedSegmentSum(core.RawOp, core.Operand[NumberT]):
         """One sum for each segment."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[NumberT]:
-        return self.output
-
     class Inputs(
         core.RawOpInputs["UnsortedSegmentSum[NumberU]"], typing.Generic[NumberU, IndexU, IndexU2]
     ):
@@ -56,9 +53,6 @@ class UnsortedSegmentSum(core.RawOp, core.Operand[NumberT]):
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
         Tnumsegments: core.Field[np.dtype[IndexU2]] = core.Field("Tnumsegments")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(UnsortedSegmentSum(operation))
 
 
 def unsorted_segment_sum(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class UnsortedSegmentSumGrad(core.RawOp, core.Operand[FloatT]):
+class UnsortedSegmentSumGrad(core.OneOutput[FloatT]):
     """Give each row the gradient of its segment, or zeros if it was dropped."""
 
     OP_NAME = "UnsortedSegmentSumGrad"
@@ -34,9 +34,6 @@ class UnsortedSegmentSumGrad(core.RawOp, core.Operand[FloatT]):
         """The gradient of each row."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.output
-
     class Inputs(
         core.RawOpInputs["UnsortedSegmentSumGrad[FloatU]"], typing.Generic[FloatU, IndexU]
     ):
@@ -46,9 +43,6 @@ class UnsortedSegmentSumGrad(core.RawOp, core.Operand[FloatT]):
         segment_ids: core.Field[core.Output[IndexU]] = core.Field("segment_ids")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(UnsortedSegmentSumGrad(operation))
 
 
 def unsorted_segment_sum_grad(

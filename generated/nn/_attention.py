@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class Attention(core.RawOp, core.Operand[FloatT]):
+class Attention(core.OneOutput[FloatT]):
     """Average the values for each query, weighted by the softmax of its products with the keys.
 
     The matrix of all scores is never stored. Heads are one of the leading axes, and those
@@ -99,9 +99,6 @@ class Attention(core.RawOp, core.Operand[FloatT]):
         """The weighted mean for each query."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.y
-
     class Options(core.OpOptions):
         """Optional attributes of `Attention`."""
 
@@ -139,9 +136,6 @@ class Attention(core.RawOp, core.Operand[FloatT]):
         causal: core.Field[bool] = core.Field("causal")
         offset: core.Field[int] = core.Field("offset")
         scale: core.Field[float] = core.Field("scale")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Attention(operation))
 
 
 def attention(

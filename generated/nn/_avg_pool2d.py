@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class AvgPool2d(core.RawOp, core.Operand[FloatT]):
+class AvgPool2d(core.OneOutput[FloatT]):
     """Take the mean of each window of an image, with channels on the last axis.
 
     The axes::
@@ -123,9 +123,6 @@ class AvgPool2d(core.RawOp, core.Operand[FloatT]):
         """The means."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.y
-
     class Options(core.OpOptions):
         """Optional attributes of `AvgPool2d`."""
 
@@ -188,9 +185,6 @@ class AvgPool2d(core.RawOp, core.Operand[FloatT]):
         size_w: core.Field[int] = core.Field("size_w")
         stride_w: core.Field[int] = core.Field("stride_w")
         padding_w: core.Field[int] = core.Field("padding_w")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(AvgPool2d(operation))
 
 
 def avg_pool2d(

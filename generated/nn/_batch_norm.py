@@ -119,9 +119,6 @@ class BatchNorm(core.SeveralOutputs[core.Output[FloatT]], typing.Generic[FloatT]
         epsilon: core.Field[float] = core.Field("epsilon")
         unbiased: core.Field[bool] = core.Field("unbiased")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(BatchNorm(operation))
-
 
 def batch_norm(
     x: core.TensorLike[FloatT],

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class BatchNormInference(core.RawOp, core.Operand[FloatT]):
+class BatchNormInference(core.OneOutput[FloatT]):
     """Normalise each channel by a given mean and variance, then scale and shift it.
 
     The formula::
@@ -66,9 +66,6 @@ class BatchNormInference(core.RawOp, core.Operand[FloatT]):
         """The normalised batch."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.y
-
     class Options(core.OpOptions):
         """Optional attributes of `BatchNormInference`."""
 
@@ -89,9 +86,6 @@ class BatchNormInference(core.RawOp, core.Operand[FloatT]):
         bias: core.Field[core.Output[FloatU]] = core.Field("bias")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         epsilon: core.Field[float] = core.Field("epsilon")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(BatchNormInference(operation))
 
 
 def batch_norm_inference(

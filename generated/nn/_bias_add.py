@@ -12,7 +12,7 @@ from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
-class BiasAdd(core.RawOp, core.Operand[NumberT]):
+class BiasAdd(core.OneOutput[NumberT]):
     """Add a vector to every row.
 
     The formula::
@@ -39,18 +39,12 @@ class BiasAdd(core.RawOp, core.Operand[NumberT]):
         """The shifted rows."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[NumberT]:
-        return self.output
-
     class Inputs(core.RawOpInputs["BiasAdd[NumberU]"], typing.Generic[NumberU]):
         """A read-only view of an operation's inputs and attributes."""
 
         value: core.Field[core.Output[NumberU]] = core.Field("value")
         bias: core.Field[core.Output[NumberU]] = core.Field("bias")
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(BiasAdd(operation))
 
 
 def bias_add(value: core.TensorLike[NumberT], bias: core.TensorLike[NumberT]) -> BiasAdd[NumberT]:

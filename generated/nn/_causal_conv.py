@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class CausalConv(core.RawOp, core.Operand[FloatT]):
+class CausalConv(core.OneOutput[FloatT]):
     """Convolve each channel with its own past.
 
     Steps before the first count as zero.
@@ -66,9 +66,6 @@ class CausalConv(core.RawOp, core.Operand[FloatT]):
         """The filtered sequences."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.y
-
     class Options(core.OpOptions):
         """Optional attributes of `CausalConv`."""
 
@@ -87,9 +84,6 @@ class CausalConv(core.RawOp, core.Operand[FloatT]):
         bias: core.Field[core.Output[FloatU]] = core.Field("bias")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         silu: core.Field[bool] = core.Field("silu")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(CausalConv(operation))
 
 
 def causal_conv(

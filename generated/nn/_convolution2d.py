@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class Convolution2d(core.RawOp, core.Operand[FloatT]):
+class Convolution2d(core.OneOutput[FloatT]):
     """Slide a bank of filters over images, with channels on the last axis.
 
     As in other deep-learning libraries, the filters are not flipped. For a signal along one
@@ -123,9 +123,6 @@ class Convolution2d(core.RawOp, core.Operand[FloatT]):
         """The weighted sums. Padding counts as zero."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.y
-
     class Options(core.OpOptions):
         """Optional attributes of `Convolution2d`."""
 
@@ -187,9 +184,6 @@ class Convolution2d(core.RawOp, core.Operand[FloatT]):
         stride_w: core.Field[int] = core.Field("stride_w")
         padding_w: core.Field[int] = core.Field("padding_w")
         dilation_w: core.Field[int] = core.Field("dilation_w")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Convolution2d(operation))
 
 
 def convolution2d(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class CrossEntropy(core.RawOp, core.Operand[FloatT]):
+class CrossEntropy(core.OneOutput[FloatT]):
     """Measure how far each row's softmax is from its one true class, unless it is ignored.
 
     Unlike `SparseSoftmaxCrossEntropyWithLogits`, it gives nothing as large as the scores. Large
@@ -80,9 +80,6 @@ class CrossEntropy(core.RawOp, core.Operand[FloatT]):
         """The cross-entropy of each row, in nats."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.loss
-
     class Options(core.OpOptions):
         """Optional attributes of `CrossEntropy`."""
 
@@ -108,9 +105,6 @@ class CrossEntropy(core.RawOp, core.Operand[FloatT]):
         Tlabels: core.Field[np.dtype[IndexU]] = core.Field("Tlabels")
         ignore_index: core.Field[int] = core.Field("ignore_index")
         label_smoothing: core.Field[float] = core.Field("label_smoothing")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(CrossEntropy(operation))
 
 
 def cross_entropy(

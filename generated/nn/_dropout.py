@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class Dropout(core.RawOp, core.Operand[FloatT]):
+class Dropout(core.OneOutput[FloatT]):
     """Zero elements at random, and scale the rest up so that the mean is kept.
 
     The mask depends only on `rate`, the seed and the flat position, so the gradient draws it
@@ -47,9 +47,6 @@ class Dropout(core.RawOp, core.Operand[FloatT]):
         """Zero, or `x / (1 - rate)`."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.y
-
     class Inputs(core.RawOpInputs["Dropout[FloatU]"], typing.Generic[FloatU, IndexU]):
         """A read-only view of an operation's inputs and attributes."""
 
@@ -58,9 +55,6 @@ class Dropout(core.RawOp, core.Operand[FloatT]):
         seed: core.Field[core.Output[IndexU]] = core.Field("seed")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tseed: core.Field[np.dtype[IndexU]] = core.Field("Tseed")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Dropout(operation))
 
 
 def dropout(

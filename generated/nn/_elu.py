@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class Elu(core.RawOp, core.Operand[FloatT]):
+class Elu(core.OneOutput[FloatT]):
     """Bend negative values smoothly towards -1 (exponential linear unit).
 
     The formula::
@@ -36,17 +36,11 @@ class Elu(core.RawOp, core.Operand[FloatT]):
         """The activated values."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.activations
-
     class Inputs(core.RawOpInputs["Elu[FloatU]"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
         features: core.Field[core.Output[FloatU]] = core.Field("features")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Elu(operation))
 
 
 def elu(features: core.TensorLike[FloatT]) -> Elu[FloatT]:

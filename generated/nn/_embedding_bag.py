@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexT2, 
 
 
 @typing.final
-class EmbeddingBag(core.RawOp, core.Operand[FloatT]):
+class EmbeddingBag(core.OneOutput[FloatT]):
     """Look up bags of rows in a table, and pool each bag.
 
     Bag `b` holds the ids from `offsets[b]` up to the next offset, or to the end, as in PyTorch.
@@ -68,9 +68,6 @@ class EmbeddingBag(core.RawOp, core.Operand[FloatT]):
         """One row for each bag."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.output
-
     class Options(core.OpOptions):
         """Optional attributes of `EmbeddingBag`."""
 
@@ -101,9 +98,6 @@ class EmbeddingBag(core.RawOp, core.Operand[FloatT]):
         Toffsets: core.Field[np.dtype[IndexU2]] = core.Field("Toffsets")
         mode: core.Field[str] = core.Field("mode")
         include_last_offset: core.Field[bool] = core.Field("include_last_offset")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(EmbeddingBag(operation))
 
 
 def embedding_bag(

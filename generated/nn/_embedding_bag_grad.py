@@ -114,9 +114,6 @@ class EmbeddingBagGrad(
         mode: core.Field[str] = core.Field("mode")
         include_last_offset: core.Field[bool] = core.Field("include_last_offset")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(EmbeddingBagGrad(operation))
-
 
 def embedding_bag_grad(
     grad: core.TensorLike[FloatT],

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexT2, 
 
 
 @typing.final
-class EmbeddingBagWeightsGrad(core.RawOp, core.Operand[FloatT]):
+class EmbeddingBagWeightsGrad(core.OneOutput[FloatT]):
     """Find the gradient of the weights of bags."""
 
     OP_NAME = "EmbeddingBagWeightsGrad"
@@ -65,9 +65,6 @@ class EmbeddingBagWeightsGrad(core.RawOp, core.Operand[FloatT]):
         """The gradient of each id's weight."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.output
-
     class Options(core.OpOptions):
         """Optional attributes of `EmbeddingBagWeightsGrad`."""
 
@@ -101,9 +98,6 @@ class EmbeddingBagWeightsGrad(core.RawOp, core.Operand[FloatT]):
         Toffsets: core.Field[np.dtype[IndexU2]] = core.Field("Toffsets")
         mode: core.Field[str] = core.Field("mode")
         include_last_offset: core.Field[bool] = core.Field("include_last_offset")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(EmbeddingBagWeightsGrad(operation))
 
 
 def embedding_bag_weights_grad(

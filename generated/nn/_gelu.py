@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class Gelu(core.RawOp, core.Operand[FloatT]):
+class Gelu(core.OneOutput[FloatT]):
     """Weight each value by the chance that a standard normal one is below it.
 
     The exact form is computed from `erf`, so below about -3 its error is small next to the input
@@ -61,9 +61,6 @@ class Gelu(core.RawOp, core.Operand[FloatT]):
         """The activated values."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.activations
-
     class Options(core.OpOptions):
         """Optional attributes of `Gelu`."""
 
@@ -80,9 +77,6 @@ class Gelu(core.RawOp, core.Operand[FloatT]):
         features: core.Field[core.Output[FloatU]] = core.Field("features")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         approximate: core.Field[bool] = core.Field("approximate")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Gelu(operation))
 
 
 def gelu(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class LayerNorm(core.RawOp, core.Operand[FloatT]):
+class LayerNorm(core.OneOutput[FloatT]):
     """Bring each row to mean 0 and variance 1, then scale and shift its columns.
 
     The variance is taken about the mean in a second pass, so a large common offset does not
@@ -63,9 +63,6 @@ class LayerNorm(core.RawOp, core.Operand[FloatT]):
         """The normalised rows."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.y
-
     class Options(core.OpOptions):
         """Optional attributes of `LayerNorm`."""
 
@@ -84,9 +81,6 @@ class LayerNorm(core.RawOp, core.Operand[FloatT]):
         bias: core.Field[core.Output[FloatU]] = core.Field("bias")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         epsilon: core.Field[float] = core.Field("epsilon")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(LayerNorm(operation))
 
 
 def layer_norm(

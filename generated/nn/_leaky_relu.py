@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class LeakyRelu(core.RawOp, core.Operand[FloatT]):
+class LeakyRelu(core.OneOutput[FloatT]):
     """Scale negative values down.
 
     The formula::
@@ -48,9 +48,6 @@ class LeakyRelu(core.RawOp, core.Operand[FloatT]):
         """The activated values."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.activations
-
     class Options(core.OpOptions):
         """Optional attributes of `LeakyRelu`."""
 
@@ -67,9 +64,6 @@ class LeakyRelu(core.RawOp, core.Operand[FloatT]):
         features: core.Field[core.Output[FloatU]] = core.Field("features")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         alpha: core.Field[float] = core.Field("alpha")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(LeakyRelu(operation))
 
 
 def leaky_relu(

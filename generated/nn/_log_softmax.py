@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class LogSoftmax(core.RawOp, core.Operand[FloatT]):
+class LogSoftmax(core.OneOutput[FloatT]):
     """Turn each row of scores into the logarithms of probabilities.
 
     Large scores do not overflow, and -inf masks a class out. A row that holds NaN or +inf, or
@@ -40,17 +40,11 @@ class LogSoftmax(core.RawOp, core.Operand[FloatT]):
         """The logarithms, accurate even for a tiny probability."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.logsoftmax
-
     class Inputs(core.RawOpInputs["LogSoftmax[FloatU]"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
         logits: core.Field[core.Output[FloatU]] = core.Field("logits")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(LogSoftmax(operation))
 
 
 def log_softmax(logits: core.TensorLike[FloatT]) -> LogSoftmax[FloatT]:

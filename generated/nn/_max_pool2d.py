@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class MaxPool2d(core.RawOp, core.Operand[FloatT]):
+class MaxPool2d(core.OneOutput[FloatT]):
     """Take the greatest value in each window of an image, with channels on the last axis.
 
     Padding is never the greatest, and NaN always is. Equal greatest values share the gradient.
@@ -129,9 +129,6 @@ class MaxPool2d(core.RawOp, core.Operand[FloatT]):
         """The greatest values."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.y
-
     class Options(core.OpOptions):
         """Optional attributes of `MaxPool2d`."""
 
@@ -199,9 +196,6 @@ class MaxPool2d(core.RawOp, core.Operand[FloatT]):
         stride_w: core.Field[int] = core.Field("stride_w")
         padding_w: core.Field[int] = core.Field("padding_w")
         dilation_w: core.Field[int] = core.Field("dilation_w")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(MaxPool2d(operation))
 
 
 def max_pool2d(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class Mish(core.RawOp, core.Operand[FloatT]):
+class Mish(core.OneOutput[FloatT]):
     """Weight each value by `tanh(softplus(x))`.
 
     The weight is a ratio of polynomials in `exp(x)`, so it takes just one exponential.
@@ -42,17 +42,11 @@ class Mish(core.RawOp, core.Operand[FloatT]):
         """The activated values."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.activations
-
     class Inputs(core.RawOpInputs["Mish[FloatU]"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
         features: core.Field[core.Output[FloatU]] = core.Field("features")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Mish(operation))
 
 
 def mish(features: core.TensorLike[FloatT]) -> Mish[FloatT]:

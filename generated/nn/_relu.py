@@ -12,7 +12,7 @@ from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
-class Relu(core.RawOp, core.Operand[NumberT]):
+class Relu(core.OneOutput[NumberT]):
     """Replace negative values with zero.
 
     The formula::
@@ -36,17 +36,11 @@ class Relu(core.RawOp, core.Operand[NumberT]):
         """The rectified values. NaN stays NaN, and the slope at 0 is 0."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[NumberT]:
-        return self.activations
-
     class Inputs(core.RawOpInputs["Relu[NumberU]"], typing.Generic[NumberU]):
         """A read-only view of an operation's inputs and attributes."""
 
         features: core.Field[core.Output[NumberU]] = core.Field("features")
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Relu(operation))
 
 
 def relu(features: core.TensorLike[NumberT]) -> Relu[NumberT]:

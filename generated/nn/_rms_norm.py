@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class RmsNorm(core.RawOp, core.Operand[FloatT]):
+class RmsNorm(core.OneOutput[FloatT]):
     """Divide each row by its root mean square, then scale its columns.
 
     The squares must have a finite sum, which in float32 limits them to about 1e38.
@@ -58,9 +58,6 @@ class RmsNorm(core.RawOp, core.Operand[FloatT]):
         """The normalised rows."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.y
-
     class Options(core.OpOptions):
         """Optional attributes of `RmsNorm`."""
 
@@ -78,9 +75,6 @@ class RmsNorm(core.RawOp, core.Operand[FloatT]):
         gain: core.Field[core.Output[FloatU]] = core.Field("gain")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         epsilon: core.Field[float] = core.Field("epsilon")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(RmsNorm(operation))
 
 
 def rms_norm(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class Rope(core.RawOp, core.Operand[FloatT]):
+class Rope(core.OneOutput[FloatT]):
     """Rotate pairs of channels by angles that depend on the position (rotary embedding).
 
     With `r` angles for each position, channel `j` is paired with `j + r`. Channels from `2 * r`
@@ -64,9 +64,6 @@ class Rope(core.RawOp, core.Operand[FloatT]):
         """The rotated channels."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.y
-
     class Inputs(core.RawOpInputs["Rope[FloatU]"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
@@ -74,9 +71,6 @@ class Rope(core.RawOp, core.Operand[FloatT]):
         cosine: core.Field[core.Output[FloatU]] = core.Field("cosine")
         sine: core.Field[core.Output[FloatU]] = core.Field("sine")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Rope(operation))
 
 
 def rope(

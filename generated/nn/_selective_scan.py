@@ -93,9 +93,6 @@ class SelectiveScan(core.SeveralOutputs[core.Output[FloatT]], typing.Generic[Flo
         initial: core.Field[core.Output[FloatU]] = core.Field("initial")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SelectiveScan(operation))
-
 
 def selective_scan(
     u: core.TensorLike[FloatT],

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class Selu(core.RawOp, core.Operand[FloatT]):
+class Selu(core.OneOutput[FloatT]):
     """Apply an exponential linear unit that is scaled to keep mean 0 and variance 1.
 
     The formula::
@@ -37,17 +37,11 @@ class Selu(core.RawOp, core.Operand[FloatT]):
         """The activated values."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.activations
-
     class Inputs(core.RawOpInputs["Selu[FloatU]"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
         features: core.Field[core.Output[FloatU]] = core.Field("features")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Selu(operation))
 
 
 def selu(features: core.TensorLike[FloatT]) -> Selu[FloatT]:

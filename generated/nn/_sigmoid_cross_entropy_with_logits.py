@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class SigmoidCrossEntropyWithLogits(core.RawOp, core.Operand[FloatT]):
+class SigmoidCrossEntropyWithLogits(core.OneOutput[FloatT]):
     """Measure how far each element's sigmoid is from a target probability.
 
     Large scores do not overflow, and an infinite one on the right side costs nothing.
@@ -42,18 +42,12 @@ class SigmoidCrossEntropyWithLogits(core.RawOp, core.Operand[FloatT]):
         """The cross-entropy of each element, in nats."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.loss
-
     class Inputs(core.RawOpInputs["SigmoidCrossEntropyWithLogits[FloatU]"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
         labels: core.Field[core.Output[FloatU]] = core.Field("labels")
         logits: core.Field[core.Output[FloatU]] = core.Field("logits")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SigmoidCrossEntropyWithLogits(operation))
 
 
 def sigmoid_cross_entropy_with_logits(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class Silu(core.RawOp, core.Operand[FloatT]):
+class Silu(core.OneOutput[FloatT]):
     """Weight each value by its sigmoid (also called swish).
 
     The formula::
@@ -37,17 +37,11 @@ class Silu(core.RawOp, core.Operand[FloatT]):
         """The activated values."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.activations
-
     class Inputs(core.RawOpInputs["Silu[FloatU]"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
         features: core.Field[core.Output[FloatU]] = core.Field("features")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Silu(operation))
 
 
 def silu(features: core.TensorLike[FloatT]) -> Silu[FloatT]:

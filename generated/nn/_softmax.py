@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class Softmax(core.RawOp, core.Operand[FloatT]):
+class Softmax(core.OneOutput[FloatT]):
     """Turn each row of scores into probabilities.
 
     Large scores do not overflow, and -inf masks a class out. A row that holds NaN or +inf, or
@@ -40,17 +40,11 @@ class Softmax(core.RawOp, core.Operand[FloatT]):
         """The probabilities. Each row sums to 1."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.softmax
-
     class Inputs(core.RawOpInputs["Softmax[FloatU]"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
         logits: core.Field[core.Output[FloatU]] = core.Field("logits")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(Softmax(operation))
 
 
 def softmax(logits: core.TensorLike[FloatT]) -> Softmax[FloatT]:

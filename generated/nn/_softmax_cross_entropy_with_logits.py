@@ -62,9 +62,6 @@ class SoftmaxCrossEntropyWithLogits(
         labels: core.Field[core.Output[FloatU]] = core.Field("labels")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SoftmaxCrossEntropyWithLogits(operation))
-
 
 def softmax_cross_entropy_with_logits(
     features: core.TensorLike[FloatT], labels: core.TensorLike[FloatT]

@@ -72,9 +72,6 @@ class SparseSoftmaxCrossEntropyWithLogits(
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tlabels: core.Field[np.dtype[IndexU]] = core.Field("Tlabels")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SparseSoftmaxCrossEntropyWithLogits(operation))
-
 
 def sparse_softmax_cross_entropy_with_logits(
     features: core.TensorLike[FloatT], labels: core.IntLike[IndexT]

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class SquaredError(core.RawOp, core.Operand[FloatT]):
+class SquaredError(core.OneOutput[FloatT]):
     """Measure how far each prediction is from its target, by the square of the difference.
 
     The formula::
@@ -39,18 +39,12 @@ class SquaredError(core.RawOp, core.Operand[FloatT]):
         """The squared error of each element."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.loss
-
     class Inputs(core.RawOpInputs["SquaredError[FloatU]"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
         labels: core.Field[core.Output[FloatU]] = core.Field("labels")
         predictions: core.Field[core.Output[FloatU]] = core.Field("predictions")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SquaredError(operation))
 
 
 def squared_error(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class SwiGlu(core.RawOp, core.Operand[FloatT]):
+class SwiGlu(core.OneOutput[FloatT]):
     """Multiply each value by the `Silu` of its gate.
 
     The formula::
@@ -39,18 +39,12 @@ class SwiGlu(core.RawOp, core.Operand[FloatT]):
         """The products."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.y
-
     class Inputs(core.RawOpInputs["SwiGlu[FloatU]"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
         gate: core.Field[core.Output[FloatU]] = core.Field("gate")
         up: core.Field[core.Output[FloatU]] = core.Field("up")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SwiGlu(operation))
 
 
 def swi_glu(gate: core.TensorLike[FloatT], up: core.TensorLike[FloatT]) -> SwiGlu[FloatT]:

@@ -109,9 +109,6 @@ class TopK(core.SeveralOutputs[core.Output[typing.Any]], typing.Generic[FloatOrI
         sorted: core.Field[bool] = core.Field("sorted")
         index_type: core.Field[np.dtype[typing.Any]] = core.Field("index_type")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(TopK(operation))
-
 
 def top_k(
     input: core.TensorLike[FloatOrIndexT],

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexT2, 
 
 
 @typing.final
-class WeightedEmbeddingBag(core.RawOp, core.Operand[FloatT]):
+class WeightedEmbeddingBag(core.OneOutput[FloatT]):
     """Look up bags of rows in a table, weight each row, and pool each bag.
 
     It is `EmbeddingBag` with a factor for each id. A mean still divides by the number of ids,
@@ -69,9 +69,6 @@ class WeightedEmbeddingBag(core.RawOp, core.Operand[FloatT]):
         """One row for each bag."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.output
-
     class Options(core.OpOptions):
         """Optional attributes of `WeightedEmbeddingBag`."""
 
@@ -105,9 +102,6 @@ class WeightedEmbeddingBag(core.RawOp, core.Operand[FloatT]):
         Toffsets: core.Field[np.dtype[IndexU2]] = core.Field("Toffsets")
         mode: core.Field[str] = core.Field("mode")
         include_last_offset: core.Field[bool] = core.Field("include_last_offset")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(WeightedEmbeddingBag(operation))
 
 
 def weighted_embedding_bag(

@@ -11,7 +11,7 @@ from .._pack import PACK
 
 
 @typing.final
-class RandomSeed(core.RawOp, core.Operand[np.int64]):
+class RandomSeed(core.OneOutput[np.int64]):
     """Draw a seed for the stateless ops from the operating system.
 
     Every run gives another, so it is never a constant.
@@ -29,14 +29,8 @@ class RandomSeed(core.RawOp, core.Operand[np.int64]):
         """The seed."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[np.int64]:
-        return self.seed
-
     class Inputs(core.RawOpInputs["RandomSeed"]):
         """A read-only view of an operation's inputs and attributes."""
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(RandomSeed(operation))
 
 
 def random_seed() -> RandomSeed:

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, IndexT, IndexT2, IndexU, IndexU2
 
 
 @typing.final
-class StatelessRandomNormal(core.RawOp, core.Operand[typing.Any]):
+class StatelessRandomNormal(core.OneOutput[typing.Any]):
     """Draw floats from the standard normal distribution.
 
     They are Box and Muller's transform of `StatelessRandomUniform`, and like it do not depend on
@@ -50,9 +50,6 @@ class StatelessRandomNormal(core.RawOp, core.Operand[typing.Any]):
         """The draws."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[typing.Any]:
-        return self.output
-
     class Options(core.OpOptions):
         """Optional attributes of `StatelessRandomNormal`."""
 
@@ -71,9 +68,6 @@ class StatelessRandomNormal(core.RawOp, core.Operand[typing.Any]):
         T: core.Field[np.dtype[IndexU]] = core.Field("T")
         Tseed: core.Field[np.dtype[IndexU2]] = core.Field("Tseed")
         dtype: core.Field[np.dtype[typing.Any]] = core.Field("dtype")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(StatelessRandomNormal(operation))
 
 
 def stateless_random_normal(

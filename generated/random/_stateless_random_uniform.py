@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, IndexT, IndexT2, IndexU, IndexU2
 
 
 @typing.final
-class StatelessRandomUniform(core.RawOp, core.Operand[typing.Any]):
+class StatelessRandomUniform(core.OneOutput[typing.Any]):
     """Draw floats uniformly from [0, 1).
 
     The numbers come from Philox4x32-10, and depend only on the seed, the dtype and their flat
@@ -50,9 +50,6 @@ class StatelessRandomUniform(core.RawOp, core.Operand[typing.Any]):
         """The draws."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[typing.Any]:
-        return self.output
-
     class Options(core.OpOptions):
         """Optional attributes of `StatelessRandomUniform`."""
 
@@ -71,9 +68,6 @@ class StatelessRandomUniform(core.RawOp, core.Operand[typing.Any]):
         T: core.Field[np.dtype[IndexU]] = core.Field("T")
         Tseed: core.Field[np.dtype[IndexU2]] = core.Field("Tseed")
         dtype: core.Field[np.dtype[typing.Any]] = core.Field("dtype")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(StatelessRandomUniform(operation))
 
 
 def stateless_random_uniform(

@@ -12,7 +12,7 @@ from .._types import INDEX_TYPES, IndexT, IndexT2, IndexT3, IndexU, IndexU2, Ind
 
 
 @typing.final
-class StatelessRandomUniformInt(core.RawOp, core.Operand[IndexT3]):
+class StatelessRandomUniformInt(core.OneOutput[IndexT3]):
     """Draw integers uniformly from a range.
 
     Each scales a random fraction of twice its dtype's width, so that no value is likelier than
@@ -49,9 +49,6 @@ class StatelessRandomUniformInt(core.RawOp, core.Operand[IndexT3]):
         """The draws."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[IndexT3]:
-        return self.output
-
     class Inputs(
         core.RawOpInputs["StatelessRandomUniformInt[IndexU3]"],
         typing.Generic[IndexU, IndexU2, IndexU3],
@@ -65,9 +62,6 @@ class StatelessRandomUniformInt(core.RawOp, core.Operand[IndexT3]):
         T: core.Field[np.dtype[IndexU]] = core.Field("T")
         Tseed: core.Field[np.dtype[IndexU2]] = core.Field("Tseed")
         dtype: core.Field[np.dtype[IndexU3]] = core.Field("dtype")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(StatelessRandomUniformInt(operation))
 
 
 def stateless_random_uniform_int(

@@ -12,7 +12,7 @@ from .._types import INDEX_TYPES, IndexT, IndexT2, IndexU, IndexU2
 
 
 @typing.final
-class StatelessRandomUniformIntBlock(core.RawOp, core.Operand[IndexT2]):
+class StatelessRandomUniformIntBlock(core.OneOutput[IndexT2]):
     """Draw one block of what `StatelessRandomUniformInt` gives for a larger shape.
 
     The rest is never stored, so each part of a table can be drawn where it lives.
@@ -56,9 +56,6 @@ class StatelessRandomUniformIntBlock(core.RawOp, core.Operand[IndexT2]):
         """The draws."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[IndexT2]:
-        return self.output
-
     class Inputs(
         core.RawOpInputs["StatelessRandomUniformIntBlock[IndexU2]"], typing.Generic[IndexU, IndexU2]
     ):
@@ -72,9 +69,6 @@ class StatelessRandomUniformIntBlock(core.RawOp, core.Operand[IndexT2]):
         maxval: core.Field[core.Output[IndexU2]] = core.Field("maxval")
         Tseed: core.Field[np.dtype[IndexU]] = core.Field("Tseed")
         dtype: core.Field[np.dtype[IndexU2]] = core.Field("dtype")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(StatelessRandomUniformIntBlock(operation))
 
 
 def stateless_random_uniform_int_block(

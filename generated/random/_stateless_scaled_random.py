@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, IndexT, IndexT2, IndexU, IndexU2
 
 
 @typing.final
-class StatelessScaledRandom(core.RawOp, core.Operand[typing.Any]):
+class StatelessScaledRandom(core.OneOutput[typing.Any]):
     """Draw floats, then scale and shift them.
 
     It is `draws * scale + shift` with no second tensor. The draws are those of
@@ -78,9 +78,6 @@ class StatelessScaledRandom(core.RawOp, core.Operand[typing.Any]):
         """The draws."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[typing.Any]:
-        return self.output
-
     class Options(core.OpOptions):
         """Optional attributes of `StatelessScaledRandom`."""
 
@@ -125,9 +122,6 @@ class StatelessScaledRandom(core.RawOp, core.Operand[typing.Any]):
         scale: core.Field[float] = core.Field("scale")
         shift: core.Field[float] = core.Field("shift")
         dtype: core.Field[np.dtype[typing.Any]] = core.Field("dtype")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(StatelessScaledRandom(operation))
 
 
 def stateless_scaled_random(

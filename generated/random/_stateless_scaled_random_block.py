@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, IndexT, IndexU
 
 
 @typing.final
-class StatelessScaledRandomBlock(core.RawOp, core.Operand[typing.Any]):
+class StatelessScaledRandomBlock(core.OneOutput[typing.Any]):
     """Draw one block of what `StatelessScaledRandom` gives for a larger shape.
 
     The rest is never stored, so each part of a table can be drawn where it lives.
@@ -81,9 +81,6 @@ class StatelessScaledRandomBlock(core.RawOp, core.Operand[typing.Any]):
         """The draws."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[typing.Any]:
-        return self.output
-
     class Options(core.OpOptions):
         """Optional attributes of `StatelessScaledRandomBlock`."""
 
@@ -129,9 +126,6 @@ class StatelessScaledRandomBlock(core.RawOp, core.Operand[typing.Any]):
         scale: core.Field[float] = core.Field("scale")
         shift: core.Field[float] = core.Field("shift")
         dtype: core.Field[np.dtype[typing.Any]] = core.Field("dtype")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(StatelessScaledRandomBlock(operation))
 
 
 def stateless_scaled_random_block(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, IndexT, IndexT2, IndexU, IndexU2
 
 
 @typing.final
-class StatelessTruncatedNormal(core.RawOp, core.Operand[typing.Any]):
+class StatelessTruncatedNormal(core.OneOutput[typing.Any]):
     """Draw floats from the standard normal distribution, within two standard deviations.
 
     They are the draws of `StatelessRandomNormal`, with those beyond 2 drawn again, which leaves
@@ -52,9 +52,6 @@ class StatelessTruncatedNormal(core.RawOp, core.Operand[typing.Any]):
         """The draws."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[typing.Any]:
-        return self.output
-
     class Options(core.OpOptions):
         """Optional attributes of `StatelessTruncatedNormal`."""
 
@@ -73,9 +70,6 @@ class StatelessTruncatedNormal(core.RawOp, core.Operand[typing.Any]):
         T: core.Field[np.dtype[IndexU]] = core.Field("T")
         Tseed: core.Field[np.dtype[IndexU2]] = core.Field("Tseed")
         dtype: core.Field[np.dtype[typing.Any]] = core.Field("dtype")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(StatelessTruncatedNormal(operation))
 
 
 def stateless_truncated_normal(

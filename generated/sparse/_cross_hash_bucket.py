@@ -13,7 +13,7 @@ from .._types import INDEX_TYPES, IndexT, IndexU
 
 
 @typing.final
-class CrossHashBucket(core.RawOp, core.Operand[np.int64]):
+class CrossHashBucket(core.OneOutput[np.int64]):
     """Hash combinations of ids into buckets.
 
     Starting from `h = mix(salt)`, each feature in turn gives `h = mix(h ^ id)`, and the bucket
@@ -60,9 +60,6 @@ class CrossHashBucket(core.RawOp, core.Operand[np.int64]):
         """The bucket of the ids at each position."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[np.int64]:
-        return self.buckets
-
     class Options(core.OpOptions):
         """Optional attributes of `CrossHashBucket`."""
 
@@ -83,9 +80,6 @@ class CrossHashBucket(core.RawOp, core.Operand[np.int64]):
         num_buckets: core.Field[int] = core.Field("num_buckets")
         salt: core.Field[int] = core.Field("salt")
         N: core.Field[int] = core.Field("N")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(CrossHashBucket(operation))
 
 
 def cross_hash_bucket(

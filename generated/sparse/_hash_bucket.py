@@ -12,7 +12,7 @@ from .._types import INDEX_TYPES, IndexT, IndexU
 
 
 @typing.final
-class HashBucket(core.RawOp, core.Operand[np.int64]):
+class HashBucket(core.OneOutput[np.int64]):
     """Hash integer ids into buckets.
 
     The bucket is `(mix(mix(salt) ^ id) * num_buckets) >> 64`, with `id` and `salt` as 64-bit
@@ -61,9 +61,6 @@ class HashBucket(core.RawOp, core.Operand[np.int64]):
         """The bucket of each id, from 0 up to `num_buckets`."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[np.int64]:
-        return self.buckets
-
     class Options(core.OpOptions):
         """Optional attributes of `HashBucket`."""
 
@@ -83,9 +80,6 @@ class HashBucket(core.RawOp, core.Operand[np.int64]):
         T: core.Field[np.dtype[IndexU]] = core.Field("T")
         num_buckets: core.Field[int] = core.Field("num_buckets")
         salt: core.Field[int] = core.Field("salt")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(HashBucket(operation))
 
 
 def hash_bucket(

@@ -52,9 +52,6 @@ class MergeSlices(core.SeveralOutputs[core.Output[typing.Any]], typing.Generic[I
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(MergeSlices(operation))
-
 
 def merge_slices(
     indices: core.IntLike[IndexT], values: core.TensorLike[FloatT]

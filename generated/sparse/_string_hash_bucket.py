@@ -11,7 +11,7 @@ from .._pack import PACK
 
 
 @typing.final
-class StringHashBucket(core.RawOp, core.Operand[np.int64]):
+class StringHashBucket(core.OneOutput[np.int64]):
     """Hash strings into buckets.
 
     The bucket is `(h * num_buckets) >> 64`. `h` is the 8-byte BLAKE2b digest of the string's
@@ -59,9 +59,6 @@ class StringHashBucket(core.RawOp, core.Operand[np.int64]):
         """The bucket of each string, from 0 up to `num_buckets`."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[np.int64]:
-        return self.buckets
-
     class Options(core.OpOptions):
         """Optional attributes of `StringHashBucket`."""
 
@@ -80,9 +77,6 @@ class StringHashBucket(core.RawOp, core.Operand[np.int64]):
         strings: core.Field[core.Output[np.object_]] = core.Field("strings")
         num_buckets: core.Field[int] = core.Field("num_buckets")
         salt: core.Field[int] = core.Field("salt")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(StringHashBucket(operation))
 
 
 def string_hash_bucket(

@@ -12,7 +12,7 @@ from .._pack import PACK
 
 
 @typing.final
-class MergeSummary(core.RawOp, core.Operand[np.object_]):
+class MergeSummary(core.OneOutput[np.object_]):
     """Join summaries into one."""
 
     OP_NAME = "MergeSummary"
@@ -31,17 +31,11 @@ class MergeSummary(core.RawOp, core.Operand[np.object_]):
         """A summary of all their values."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[np.object_]:
-        return self.summary
-
     class Inputs(core.RawOpInputs["MergeSummary"]):
         """A read-only view of an operation's inputs and attributes."""
 
         inputs: core.Field[tuple[core.Output[np.object_], ...]] = core.Field("inputs")
         N: core.Field[int] = core.Field("N")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(MergeSummary(operation))
 
 
 def merge_summary(inputs: Sequence[core.StringLike]) -> MergeSummary:

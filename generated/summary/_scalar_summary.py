@@ -12,7 +12,7 @@ from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
-class ScalarSummary(core.RawOp, core.Operand[np.object_]):
+class ScalarSummary(core.OneOutput[np.object_]):
     """Label a scalar for a summary writer.
 
     A summary is the text of a JSON object from tags to numbers, so making one needs no
@@ -38,18 +38,12 @@ class ScalarSummary(core.RawOp, core.Operand[np.object_]):
         """A summary of that one value."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[np.object_]:
-        return self.summary
-
     class Inputs(core.RawOpInputs["ScalarSummary"], typing.Generic[NumberU]):
         """A read-only view of an operation's inputs and attributes."""
 
         tags: core.Field[core.Output[np.object_]] = core.Field("tags")
         values: core.Field[core.Output[NumberU]] = core.Field("values")
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ScalarSummary(operation))
 
 
 def scalar_summary(tags: core.StringLike, values: core.TensorLike[NumberT]) -> ScalarSummary:

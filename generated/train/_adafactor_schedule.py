@@ -85,9 +85,6 @@ class AdafactorSchedule(core.SeveralOutputs[core.Output[np.float64]]):
         Tstep: core.Field[np.dtype[IndexU]] = core.Field("Tstep")
         multiply_by_parameter_scale: core.Field[bool] = core.Field("multiply_by_parameter_scale")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(AdafactorSchedule(operation))
-
 
 def adafactor_schedule(
     step: core.IntLike[IndexT],

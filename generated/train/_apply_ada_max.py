@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class ApplyAdaMax(core.RawOp, core.Operand[FloatT]):
+class ApplyAdaMax(core.OneOutput[FloatT]):
     """Step against the mean of recent gradients, divided by their decaying peak.
 
     The op keeps no count of steps. The caller advances `beta1_power`, which undoes the bias of
@@ -82,9 +82,6 @@ class ApplyAdaMax(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyAdaMax`."""
 
@@ -111,9 +108,6 @@ class ApplyAdaMax(core.RawOp, core.Operand[FloatT]):
         grad: core.Field[core.Output[FloatU]] = core.Field("grad")
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyAdaMax(operation))
 
 
 def apply_ada_max(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class ApplyAdadelta(core.RawOp, core.Operand[FloatT]):
+class ApplyAdadelta(core.OneOutput[FloatT]):
     """Scale the gradient by the ratio of recent step sizes to recent gradient sizes.
 
     Updates `var`, `accum` and `accum_update` in place, and returns `var`.
@@ -78,9 +78,6 @@ class ApplyAdadelta(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyAdadelta`."""
 
@@ -105,9 +102,6 @@ class ApplyAdadelta(core.RawOp, core.Operand[FloatT]):
         grad: core.Field[core.Output[FloatU]] = core.Field("grad")
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyAdadelta(operation))
 
 
 def apply_adadelta(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, Float32OrFloat64T, Float32OrFloat64U, FloatT, 
 
 
 @typing.final
-class ApplyAdafactor(core.RawOp, core.Operand[FloatT]):
+class ApplyAdafactor(core.OneOutput[FloatT]):
     """Step against the gradient divided by a factored estimate of its root mean square.
 
     This is Shazeer and Stern's Adafactor. For a matrix it keeps the mean squared gradient of
@@ -122,9 +122,6 @@ class ApplyAdafactor(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyAdafactor`."""
 
@@ -171,9 +168,6 @@ class ApplyAdafactor(core.RawOp, core.Operand[FloatT]):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tstate: core.Field[np.dtype[Float32OrFloat64U]] = core.Field("Tstate")
         multiply_by_parameter_scale: core.Field[bool] = core.Field("multiply_by_parameter_scale")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyAdafactor(operation))
 
 
 def apply_adafactor(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, Float32OrFloat64T, Float32OrFloat64U, FloatT, 
 
 
 @typing.final
-class ApplyAdafactorWithMomentum(core.RawOp, core.Operand[FloatT]):
+class ApplyAdafactorWithMomentum(core.OneOutput[FloatT]):
     """Move by the average of recent Adafactor steps.
 
     Updates `var`, `vr`, `vc` and `m` in place, and returns `var`.
@@ -129,9 +129,6 @@ class ApplyAdafactorWithMomentum(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyAdafactorWithMomentum`."""
 
@@ -181,9 +178,6 @@ class ApplyAdafactorWithMomentum(core.RawOp, core.Operand[FloatT]):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tstate: core.Field[np.dtype[Float32OrFloat64U]] = core.Field("Tstate")
         multiply_by_parameter_scale: core.Field[bool] = core.Field("multiply_by_parameter_scale")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyAdafactorWithMomentum(operation))
 
 
 def apply_adafactor_with_momentum(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class ApplyAdagrad(core.RawOp, core.Operand[FloatT]):
+class ApplyAdagrad(core.OneOutput[FloatT]):
     """Step against the gradient, more slowly where past gradients were large.
 
     Start `accum` above zero: where it and the gradient are both zero, the weight becomes NaN.
@@ -79,9 +79,6 @@ class ApplyAdagrad(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyAdagrad`."""
 
@@ -110,9 +107,6 @@ class ApplyAdagrad(core.RawOp, core.Operand[FloatT]):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         update_slots: core.Field[bool] = core.Field("update_slots")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyAdagrad(operation))
 
 
 def apply_adagrad(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class ApplyAdagradDa(core.RawOp, core.Operand[FloatT]):
+class ApplyAdagradDa(core.OneOutput[FloatT]):
     """Set the weights from the sum of all gradients so far (Adagrad dual averaging).
 
     The old weights are never read: the new ones follow from the two accumulators and the step
@@ -95,9 +95,6 @@ class ApplyAdagradDa(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyAdagradDa`."""
 
@@ -125,9 +122,6 @@ class ApplyAdagradDa(core.RawOp, core.Operand[FloatT]):
         global_step: core.Field[core.Output[np.int64]] = core.Field("global_step")
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyAdagradDa(operation))
 
 
 def apply_adagrad_da(

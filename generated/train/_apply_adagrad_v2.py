@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class ApplyAdagradV2(core.RawOp, core.Operand[FloatT]):
+class ApplyAdagradV2(core.OneOutput[FloatT]):
     """Take an Adagrad step whose divisor is kept above zero.
 
     Updates `var` and `accum` in place, and returns `var`.
@@ -79,9 +79,6 @@ class ApplyAdagradV2(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyAdagradV2`."""
 
@@ -111,9 +108,6 @@ class ApplyAdagradV2(core.RawOp, core.Operand[FloatT]):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         update_slots: core.Field[bool] = core.Field("update_slots")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyAdagradV2(operation))
 
 
 def apply_adagrad_v2(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class ApplyAdam(core.RawOp, core.Operand[FloatT]):
+class ApplyAdam(core.OneOutput[FloatT]):
     """Step against the mean of recent gradients, divided by their root mean square.
 
     The op keeps no count of steps. The caller advances the powers, which undo the bias of
@@ -95,9 +95,6 @@ class ApplyAdam(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyAdam`."""
 
@@ -132,9 +129,6 @@ class ApplyAdam(core.RawOp, core.Operand[FloatT]):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         use_nesterov: core.Field[bool] = core.Field("use_nesterov")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyAdam(operation))
 
 
 def apply_adam(

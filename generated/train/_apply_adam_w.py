@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class ApplyAdamW(core.RawOp, core.Operand[FloatT]):
+class ApplyAdamW(core.OneOutput[FloatT]):
     """Shrink the weights, then take an Adam step (decoupled weight decay).
 
     This is the rule of `torch.optim.AdamW`. It adds `epsilon` after undoing the bias of `v`,
@@ -89,9 +89,6 @@ class ApplyAdamW(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyAdamW`."""
 
@@ -120,9 +117,6 @@ class ApplyAdamW(core.RawOp, core.Operand[FloatT]):
         grad: core.Field[core.Output[FloatU]] = core.Field("grad")
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyAdamW(operation))
 
 
 def apply_adam_w(

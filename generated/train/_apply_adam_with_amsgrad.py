@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class ApplyAdamWithAmsgrad(core.RawOp, core.Operand[FloatT]):
+class ApplyAdamWithAmsgrad(core.OneOutput[FloatT]):
     """Take an Adam step whose divisor never falls (AMSGrad).
 
     The op keeps no count of steps. The caller advances the powers, which undo the bias of
@@ -89,9 +89,6 @@ class ApplyAdamWithAmsgrad(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyAdamWithAmsgrad`."""
 
@@ -120,9 +117,6 @@ class ApplyAdamWithAmsgrad(core.RawOp, core.Operand[FloatT]):
         grad: core.Field[core.Output[FloatU]] = core.Field("grad")
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyAdamWithAmsgrad(operation))
 
 
 def apply_adam_with_amsgrad(

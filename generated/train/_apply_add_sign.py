@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class ApplyAddSign(core.RawOp, core.Operand[FloatT]):
+class ApplyAddSign(core.OneOutput[FloatT]):
     """Add to the step where the gradient's sign matches its average's, and subtract elsewhere.
 
     Updates `var` and `m` in place, and returns `var`.
@@ -76,9 +76,6 @@ class ApplyAddSign(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyAddSign`."""
 
@@ -103,9 +100,6 @@ class ApplyAddSign(core.RawOp, core.Operand[FloatT]):
         grad: core.Field[core.Output[FloatU]] = core.Field("grad")
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyAddSign(operation))
 
 
 def apply_add_sign(

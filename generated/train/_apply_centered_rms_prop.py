@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class ApplyCenteredRmsProp(core.RawOp, core.Operand[FloatT]):
+class ApplyCenteredRmsProp(core.OneOutput[FloatT]):
     """Step against the gradient divided by its recent standard deviation, with momentum.
 
     The variance is estimated as `ms - mg * mg`. Below `-epsilon`, it makes the weight NaN.
@@ -82,9 +82,6 @@ class ApplyCenteredRmsProp(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyCenteredRmsProp`."""
 
@@ -111,9 +108,6 @@ class ApplyCenteredRmsProp(core.RawOp, core.Operand[FloatT]):
         grad: core.Field[core.Output[FloatU]] = core.Field("grad")
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyCenteredRmsProp(operation))
 
 
 def apply_centered_rms_prop(

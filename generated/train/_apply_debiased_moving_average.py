@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class ApplyDebiasedMovingAverage(core.RawOp, core.Operand[FloatT]):
+class ApplyDebiasedMovingAverage(core.OneOutput[FloatT]):
     """Update a moving average that starts at zero, and undo its bias towards zero.
 
     Updates `average` and `biased` in place, and returns `average`.
@@ -74,9 +74,6 @@ class ApplyDebiasedMovingAverage(core.RawOp, core.Operand[FloatT]):
         """`average` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyDebiasedMovingAverage`."""
 
@@ -99,9 +96,6 @@ class ApplyDebiasedMovingAverage(core.RawOp, core.Operand[FloatT]):
         step: core.Field[core.Output[np.int64]] = core.Field("step")
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyDebiasedMovingAverage(operation))
 
 
 def apply_debiased_moving_average(

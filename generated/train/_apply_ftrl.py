@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class ApplyFtrl(core.RawOp, core.Operand[FloatT]):
+class ApplyFtrl(core.OneOutput[FloatT]):
     """Follow the regularised leader (FTRL-Proximal).
 
     Each weight is solved afresh from `linear` and `accum`, and is exactly zero while `linear` is
@@ -104,9 +104,6 @@ class ApplyFtrl(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyFtrl`."""
 
@@ -144,9 +141,6 @@ class ApplyFtrl(core.RawOp, core.Operand[FloatT]):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         multiply_linear_by_lr: core.Field[bool] = core.Field("multiply_linear_by_lr")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyFtrl(operation))
 
 
 def apply_ftrl(

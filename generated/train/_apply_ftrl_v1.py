@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class ApplyFtrlV1(core.RawOp, core.Operand[FloatT]):
+class ApplyFtrlV1(core.OneOutput[FloatT]):
     """Follow the regularised leader (FTRL-Proximal), without L2 shrinkage.
 
     Each weight is solved afresh from `linear` and `accum`, and is exactly zero while `linear` is
@@ -101,9 +101,6 @@ class ApplyFtrlV1(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyFtrlV1`."""
 
@@ -140,9 +137,6 @@ class ApplyFtrlV1(core.RawOp, core.Operand[FloatT]):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         multiply_linear_by_lr: core.Field[bool] = core.Field("multiply_linear_by_lr")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyFtrlV1(operation))
 
 
 def apply_ftrl_v1(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class ApplyFtrlWarmStart(core.RawOp, core.Operand[FloatT]):
+class ApplyFtrlWarmStart(core.OneOutput[FloatT]):
     """Set `linear` so that FTRL solves for the weights that it is given.
 
     FTRL computes each weight from `linear`, so its first step forgets weights that were trained
@@ -83,9 +83,6 @@ class ApplyFtrlWarmStart(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyFtrlWarmStart`."""
 
@@ -110,9 +107,6 @@ class ApplyFtrlWarmStart(core.RawOp, core.Operand[FloatT]):
         lr_power: core.Field[core.Output[FloatU]] = core.Field("lr_power")
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyFtrlWarmStart(operation))
 
 
 def apply_ftrl_warm_start(

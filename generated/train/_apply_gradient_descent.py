@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class ApplyGradientDescent(core.RawOp, core.Operand[FloatT]):
+class ApplyGradientDescent(core.OneOutput[FloatT]):
     """Step against the gradient.
 
     Updates `var` in place, and returns `var`.
@@ -61,9 +61,6 @@ class ApplyGradientDescent(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyGradientDescent`."""
 
@@ -84,9 +81,6 @@ class ApplyGradientDescent(core.RawOp, core.Operand[FloatT]):
         delta: core.Field[core.Output[FloatU]] = core.Field("delta")
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyGradientDescent(operation))
 
 
 def apply_gradient_descent(

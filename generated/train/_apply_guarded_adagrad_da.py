@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class ApplyGuardedAdagradDa(core.RawOp, core.Operand[FloatT]):
+class ApplyGuardedAdagradDa(core.OneOutput[FloatT]):
     """Take a step of Adagrad dual averaging that continues from the weights as they are.
 
     From weights of zero and at a constant rate this is `ApplyAdagradDA`. But the part of a
@@ -138,9 +138,6 @@ class ApplyGuardedAdagradDa(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyGuardedAdagradDa`."""
 
@@ -200,9 +197,6 @@ class ApplyGuardedAdagradDa(core.RawOp, core.Operand[FloatT]):
         warm_start: core.Field[bool] = core.Field("warm_start")
         constant_rate: core.Field[bool] = core.Field("constant_rate")
         rounding: core.Field[float] = core.Field("rounding")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyGuardedAdagradDa(operation))
 
 
 def apply_guarded_adagrad_da(

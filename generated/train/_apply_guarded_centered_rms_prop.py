@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class ApplyGuardedCenteredRmsProp(core.RawOp, core.Operand[FloatT]):
+class ApplyGuardedCenteredRmsProp(core.OneOutput[FloatT]):
     """Take a centered RMSProp step whose variance cannot be rounded to below zero.
 
     Updates `var`, `mg`, `ms` and `mom` in place, and returns `var`.
@@ -80,9 +80,6 @@ class ApplyGuardedCenteredRmsProp(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyGuardedCenteredRmsProp`."""
 
@@ -109,9 +106,6 @@ class ApplyGuardedCenteredRmsProp(core.RawOp, core.Operand[FloatT]):
         grad: core.Field[core.Output[FloatU]] = core.Field("grad")
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyGuardedCenteredRmsProp(operation))
 
 
 def apply_guarded_centered_rms_prop(

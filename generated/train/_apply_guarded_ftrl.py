@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class ApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
+class ApplyGuardedFtrl(core.OneOutput[FloatT]):
     """Take an FTRL-Proximal step that continues from the weights as they are.
 
     From weights of zero and at a constant rate this is `ApplyFtrl`. But `linear` is solved from
@@ -147,9 +147,6 @@ class ApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyGuardedFtrl`."""
 
@@ -208,9 +205,6 @@ class ApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
         warm_start: core.Field[bool] = core.Field("warm_start")
         multiply_linear_by_lr: core.Field[bool] = core.Field("multiply_linear_by_lr")
         rounding: core.Field[float] = core.Field("rounding")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyGuardedFtrl(operation))
 
 
 def apply_guarded_ftrl(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class ApplyLion(core.RawOp, core.Operand[FloatT]):
+class ApplyLion(core.OneOutput[FloatT]):
     """Step by the sign of an interpolated momentum.
 
     Every weight moves by exactly `lr`, or not at all, so the rate is usually several times lower
@@ -79,9 +79,6 @@ class ApplyLion(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyLion`."""
 
@@ -105,9 +102,6 @@ class ApplyLion(core.RawOp, core.Operand[FloatT]):
         beta2: core.Field[core.Output[FloatU]] = core.Field("beta2")
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyLion(operation))
 
 
 def apply_lion(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class ApplyMomentum(core.RawOp, core.Operand[FloatT]):
+class ApplyMomentum(core.OneOutput[FloatT]):
     """Step against a decaying sum of gradients.
 
     The sum is kept without the learning rate, so a change of `lr` acts at once on all of it.
@@ -82,9 +82,6 @@ class ApplyMomentum(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyMomentum`."""
 
@@ -116,9 +113,6 @@ class ApplyMomentum(core.RawOp, core.Operand[FloatT]):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         use_nesterov: core.Field[bool] = core.Field("use_nesterov")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyMomentum(operation))
 
 
 def apply_momentum(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class ApplyMovingAverage(core.RawOp, core.Operand[FloatT]):
+class ApplyMovingAverage(core.OneOutput[FloatT]):
     """Move an average part of the way towards a value.
 
     Updates `average` in place, and returns `average`.
@@ -65,9 +65,6 @@ class ApplyMovingAverage(core.RawOp, core.Operand[FloatT]):
         """`average` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyMovingAverage`."""
 
@@ -88,9 +85,6 @@ class ApplyMovingAverage(core.RawOp, core.Operand[FloatT]):
         decay: core.Field[core.Output[FloatU]] = core.Field("decay")
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyMovingAverage(operation))
 
 
 def apply_moving_average(

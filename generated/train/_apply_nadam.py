@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class ApplyNadam(core.RawOp, core.Operand[FloatT]):
+class ApplyNadam(core.OneOutput[FloatT]):
     """Take an Adam step with Nesterov momentum that follows a schedule (Dozat's Nadam).
 
     The op keeps no count of steps: the caller supplies the schedule. The usual momentum for step
@@ -104,9 +104,6 @@ class ApplyNadam(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyNadam`."""
 
@@ -136,9 +133,6 @@ class ApplyNadam(core.RawOp, core.Operand[FloatT]):
         grad: core.Field[core.Output[FloatU]] = core.Field("grad")
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyNadam(operation))
 
 
 def apply_nadam(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class ApplyPowerSign(core.RawOp, core.Operand[FloatT]):
+class ApplyPowerSign(core.OneOutput[FloatT]):
     """Multiply the step where the gradient's sign matches its average's, and divide elsewhere.
 
     Updates `var` and `m` in place, and returns `var`.
@@ -76,9 +76,6 @@ class ApplyPowerSign(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyPowerSign`."""
 
@@ -103,9 +100,6 @@ class ApplyPowerSign(core.RawOp, core.Operand[FloatT]):
         grad: core.Field[core.Output[FloatU]] = core.Field("grad")
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyPowerSign(operation))
 
 
 def apply_power_sign(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class ApplyProximalAdagrad(core.RawOp, core.Operand[FloatT]):
+class ApplyProximalAdagrad(core.OneOutput[FloatT]):
     """Take an Adagrad step, then shrink towards zero.
 
     Both penalties are scaled by each weight's own rate, `lr / sqrt(accum)`. Start `accum` above
@@ -83,9 +83,6 @@ class ApplyProximalAdagrad(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyProximalAdagrad`."""
 
@@ -109,9 +106,6 @@ class ApplyProximalAdagrad(core.RawOp, core.Operand[FloatT]):
         grad: core.Field[core.Output[FloatU]] = core.Field("grad")
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyProximalAdagrad(operation))
 
 
 def apply_proximal_adagrad(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class ApplyProximalGradientDescent(core.RawOp, core.Operand[FloatT]):
+class ApplyProximalGradientDescent(core.OneOutput[FloatT]):
     """Step against the gradient, then shrink towards zero.
 
     This is forward-backward splitting (FOBOS) with L1 and L2 penalties. The L1 penalty sets
@@ -73,9 +73,6 @@ class ApplyProximalGradientDescent(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyProximalGradientDescent`."""
 
@@ -98,9 +95,6 @@ class ApplyProximalGradientDescent(core.RawOp, core.Operand[FloatT]):
         delta: core.Field[core.Output[FloatU]] = core.Field("delta")
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyProximalGradientDescent(operation))
 
 
 def apply_proximal_gradient_descent(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class ApplyRampedMovingAverage(core.RawOp, core.Operand[FloatT]):
+class ApplyRampedMovingAverage(core.OneOutput[FloatT]):
     """Update a moving average without a bias towards zero, while its decay changes.
 
     The total weight of the values so far is the ratio of `biased` to `average`. Where both are
@@ -78,9 +78,6 @@ class ApplyRampedMovingAverage(core.RawOp, core.Operand[FloatT]):
         """`average` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyRampedMovingAverage`."""
 
@@ -103,9 +100,6 @@ class ApplyRampedMovingAverage(core.RawOp, core.Operand[FloatT]):
         step: core.Field[core.Output[np.int64]] = core.Field("step")
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyRampedMovingAverage(operation))
 
 
 def apply_ramped_moving_average(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class ApplyRmsProp(core.RawOp, core.Operand[FloatT]):
+class ApplyRmsProp(core.OneOutput[FloatT]):
     """Step against the gradient divided by its recent root mean square, with momentum.
 
     Updates `var`, `ms` and `mom` in place, and returns `var`.
@@ -77,9 +77,6 @@ class ApplyRmsProp(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyRmsProp`."""
 
@@ -105,9 +102,6 @@ class ApplyRmsProp(core.RawOp, core.Operand[FloatT]):
         grad: core.Field[core.Output[FloatU]] = core.Field("grad")
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyRmsProp(operation))
 
 
 def apply_rms_prop(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class ApplyRowwiseAdagrad(core.RawOp, core.Operand[FloatT]):
+class ApplyRowwiseAdagrad(core.OneOutput[FloatT]):
     """Take an Adagrad step with one accumulator for each row.
 
     A row is a run along the last axis, such as one embedding. Sharing its accumulator leaves a
@@ -73,9 +73,6 @@ class ApplyRowwiseAdagrad(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyRowwiseAdagrad`."""
 
@@ -98,9 +95,6 @@ class ApplyRowwiseAdagrad(core.RawOp, core.Operand[FloatT]):
         grad: core.Field[core.Output[FloatU]] = core.Field("grad")
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyRowwiseAdagrad(operation))
 
 
 def apply_rowwise_adagrad(

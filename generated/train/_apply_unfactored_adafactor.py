@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, Float32OrFloat64T, Float32OrFloat64U, FloatT, 
 
 
 @typing.final
-class ApplyUnfactoredAdafactor(core.RawOp, core.Operand[FloatT]):
+class ApplyUnfactoredAdafactor(core.OneOutput[FloatT]):
     """Take an Adafactor step that keeps a moment for each element.
 
     Updates `var` and `v` in place, and returns `var`.
@@ -103,9 +103,6 @@ class ApplyUnfactoredAdafactor(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyUnfactoredAdafactor`."""
 
@@ -152,9 +149,6 @@ class ApplyUnfactoredAdafactor(core.RawOp, core.Operand[FloatT]):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tstate: core.Field[np.dtype[Float32OrFloat64U]] = core.Field("Tstate")
         multiply_by_parameter_scale: core.Field[bool] = core.Field("multiply_by_parameter_scale")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyUnfactoredAdafactor(operation))
 
 
 def apply_unfactored_adafactor(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, Float32OrFloat64T, Float32OrFloat64U, FloatT, 
 
 
 @typing.final
-class ApplyUnfactoredAdafactorWithMomentum(core.RawOp, core.Operand[FloatT]):
+class ApplyUnfactoredAdafactorWithMomentum(core.OneOutput[FloatT]):
     """Move by the average of recent Adafactor steps, with a moment for each element.
 
     Updates `var`, `v` and `m` in place, and returns `var`.
@@ -108,9 +108,6 @@ class ApplyUnfactoredAdafactorWithMomentum(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyUnfactoredAdafactorWithMomentum`."""
 
@@ -159,9 +156,6 @@ class ApplyUnfactoredAdafactorWithMomentum(core.RawOp, core.Operand[FloatT]):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tstate: core.Field[np.dtype[Float32OrFloat64U]] = core.Field("Tstate")
         multiply_by_parameter_scale: core.Field[bool] = core.Field("multiply_by_parameter_scale")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyUnfactoredAdafactorWithMomentum(operation))
 
 
 def apply_unfactored_adafactor_with_momentum(

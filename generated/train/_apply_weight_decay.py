@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class ApplyWeightDecay(core.RawOp, core.Operand[FloatT]):
+class ApplyWeightDecay(core.OneOutput[FloatT]):
     """Shrink the weights by a share of themselves.
 
     Updates `var` in place, and returns `var`.
@@ -61,9 +61,6 @@ class ApplyWeightDecay(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyWeightDecay`."""
 
@@ -84,9 +81,6 @@ class ApplyWeightDecay(core.RawOp, core.Operand[FloatT]):
         weight_decay: core.Field[core.Output[FloatU]] = core.Field("weight_decay")
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyWeightDecay(operation))
 
 
 def apply_weight_decay(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class ApplyYogi(core.RawOp, core.Operand[FloatT]):
+class ApplyYogi(core.OneOutput[FloatT]):
     """Take an Adam step whose divisor changes by no more than the new gradient allows (Yogi).
 
     The op keeps no count of steps. The caller advances the powers, which undo the bias of
@@ -96,9 +96,6 @@ class ApplyYogi(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `ApplyYogi`."""
 
@@ -133,9 +130,6 @@ class ApplyYogi(core.RawOp, core.Operand[FloatT]):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         use_nesterov: core.Field[bool] = core.Field("use_nesterov")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ApplyYogi(operation))
 
 
 def apply_yogi(

@@ -12,7 +12,7 @@ from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
-class BatchMatMul(core.RawOp, core.Operand[NumberT]):
+class BatchMatMul(core.OneOutput[NumberT]):
     """Multiply batches of matrices.
 
     The leading axes broadcast. Each product is computed as by `MatMul`, and a batch times one
@@ -56,9 +56,6 @@ class BatchMatMul(core.RawOp, core.Operand[NumberT]):
         """The matrix products."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[NumberT]:
-        return self.output
-
     class Options(core.OpOptions):
         """Optional attributes of `BatchMatMul`."""
 
@@ -81,9 +78,6 @@ class BatchMatMul(core.RawOp, core.Operand[NumberT]):
         T: core.Field[np.dtype[NumberU]] = core.Field("T")
         adj_x: core.Field[bool] = core.Field("adj_x")
         adj_y: core.Field[bool] = core.Field("adj_y")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(BatchMatMul(operation))
 
 
 def batch_mat_mul(

@@ -12,7 +12,7 @@ from .._types import INDEX_TYPES, Float32OrFloat64T, Float32OrFloat64U, IndexT, 
 
 
 @typing.final
-class CosineDecay(core.RawOp, core.Operand[Float32OrFloat64T]):
+class CosineDecay(core.OneOutput[Float32OrFloat64T]):
     """Lower a value along half a wave of a cosine, and then hold it.
 
     The formula::
@@ -73,9 +73,6 @@ class CosineDecay(core.RawOp, core.Operand[Float32OrFloat64T]):
         """The value for this step."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[Float32OrFloat64T]:
-        return self.scheduled
-
     class Options(core.OpOptions):
         """Optional attributes of `CosineDecay`."""
 
@@ -105,9 +102,6 @@ class CosineDecay(core.RawOp, core.Operand[Float32OrFloat64T]):
         cycle_steps: core.Field[int] = core.Field("cycle_steps")
         alpha: core.Field[float] = core.Field("alpha")
         start_step: core.Field[int] = core.Field("start_step")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(CosineDecay(operation))
 
 
 def cosine_decay(

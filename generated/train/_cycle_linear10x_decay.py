@@ -12,7 +12,7 @@ from .._types import INDEX_TYPES, Float32OrFloat64T, Float32OrFloat64U, IndexT, 
 
 
 @typing.final
-class CycleLinear10xDecay(core.RawOp, core.Operand[Float32OrFloat64T]):
+class CycleLinear10xDecay(core.OneOutput[Float32OrFloat64T]):
     """Move a value to and fro between 0.3 and 3.3 times itself.
 
     The formula::
@@ -67,9 +67,6 @@ class CycleLinear10xDecay(core.RawOp, core.Operand[Float32OrFloat64T]):
         """The value for this step."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[Float32OrFloat64T]:
-        return self.scheduled
-
     class Options(core.OpOptions):
         """Optional attributes of `CycleLinear10xDecay`."""
 
@@ -94,9 +91,6 @@ class CycleLinear10xDecay(core.RawOp, core.Operand[Float32OrFloat64T]):
         Tstep: core.Field[np.dtype[IndexU]] = core.Field("Tstep")
         cycle_steps: core.Field[int] = core.Field("cycle_steps")
         start_step: core.Field[int] = core.Field("start_step")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(CycleLinear10xDecay(operation))
 
 
 def cycle_linear10x_decay(

@@ -12,7 +12,7 @@ from .._types import INDEX_TYPES, Float32OrFloat64T, Float32OrFloat64U, IndexT, 
 
 
 @typing.final
-class ExponentialDecay(core.RawOp, core.Operand[Float32OrFloat64T]):
+class ExponentialDecay(core.OneOutput[Float32OrFloat64T]):
     """Multiply a value by `decay_rate` once in every `decay_steps` steps.
 
     The formula::
@@ -82,9 +82,6 @@ class ExponentialDecay(core.RawOp, core.Operand[Float32OrFloat64T]):
         """The value for this step."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[Float32OrFloat64T]:
-        return self.scheduled
-
     class Options(core.OpOptions):
         """Optional attributes of `ExponentialDecay`."""
 
@@ -115,9 +112,6 @@ class ExponentialDecay(core.RawOp, core.Operand[Float32OrFloat64T]):
         decay_steps: core.Field[int] = core.Field("decay_steps")
         staircase: core.Field[bool] = core.Field("staircase")
         start_step: core.Field[int] = core.Field("start_step")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ExponentialDecay(operation))
 
 
 def exponential_decay(

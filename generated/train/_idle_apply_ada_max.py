@@ -101,9 +101,6 @@ class IdleApplyAdaMax(core.RawOp):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(IdleApplyAdaMax(operation))
-
 
 def idle_apply_ada_max(
     var: core.RefLike[FloatT],

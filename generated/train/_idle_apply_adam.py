@@ -122,9 +122,6 @@ class IdleApplyAdam(core.RawOp):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         use_nesterov: core.Field[bool] = core.Field("use_nesterov")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(IdleApplyAdam(operation))
-
 
 def idle_apply_adam(
     var: core.RefLike[FloatT],

@@ -110,9 +110,6 @@ class IdleApplyAdamW(core.RawOp):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(IdleApplyAdamW(operation))
-
 
 def idle_apply_adam_w(
     var: core.RefLike[FloatT],

@@ -110,9 +110,6 @@ class IdleApplyAdamWithAmsgrad(core.RawOp):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(IdleApplyAdamWithAmsgrad(operation))
-
 
 def idle_apply_adam_with_amsgrad(
     var: core.RefLike[FloatT],

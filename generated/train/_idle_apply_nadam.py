@@ -125,9 +125,6 @@ class IdleApplyNadam(core.RawOp):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(IdleApplyNadam(operation))
-
 
 def idle_apply_nadam(
     var: core.RefLike[FloatT],

@@ -123,9 +123,6 @@ class IdleApplyYogi(core.RawOp):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         use_nesterov: core.Field[bool] = core.Field("use_nesterov")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(IdleApplyYogi(operation))
-
 
 def idle_apply_yogi(
     var: core.RefLike[FloatT],

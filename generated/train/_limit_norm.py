@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class LimitNorm(core.RawOp, core.Operand[FloatT]):
+class LimitNorm(core.OneOutput[FloatT]):
     """Shrink a tensor by the factor that brings a given norm down to a limit.
 
     The formula::
@@ -47,9 +47,6 @@ class LimitNorm(core.RawOp, core.Operand[FloatT]):
         """The shrunk tensor. It is all NaN if `norm` is."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.y
-
     class Inputs(core.RawOpInputs["LimitNorm[FloatU]"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
@@ -57,9 +54,6 @@ class LimitNorm(core.RawOp, core.Operand[FloatT]):
         norm: core.Field[core.Output[np.float64]] = core.Field("norm")
         max_norm: core.Field[core.Output[np.float64]] = core.Field("max_norm")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(LimitNorm(operation))
 
 
 def limit_norm(

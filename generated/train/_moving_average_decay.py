@@ -11,7 +11,7 @@ from .._pack import PACK
 
 
 @typing.final
-class MovingAverageDecay(core.RawOp, core.Operand[np.float64]):
+class MovingAverageDecay(core.OneOutput[np.float64]):
     """Lower a moving average's decay while it has had few updates.
 
     The formula::
@@ -40,17 +40,11 @@ class MovingAverageDecay(core.RawOp, core.Operand[np.float64]):
         """The decay for this update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[np.float64]:
-        return self.ramped
-
     class Inputs(core.RawOpInputs["MovingAverageDecay"]):
         """A read-only view of an operation's inputs and attributes."""
 
         decay: core.Field[core.Output[np.float64]] = core.Field("decay")
         num_updates: core.Field[core.Output[np.float64]] = core.Field("num_updates")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(MovingAverageDecay(operation))
 
 
 def moving_average_decay(

@@ -62,9 +62,6 @@ class NadamSchedule(core.SeveralOutputs[core.Output[np.float64]]):
         beta1: core.Field[core.Output[np.float64]] = core.Field("beta1")
         earlier_product: core.Field[core.Output[np.float64]] = core.Field("earlier_product")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(NadamSchedule(operation))
-
 
 def nadam_schedule(
     step: core.IntLike[np.int64],

@@ -104,9 +104,6 @@ class ResourceApplyAdaMax(core.RawOp):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceApplyAdaMax(operation))
-
 
 def resource_apply_ada_max(
     var: core.RefLike[FloatT],

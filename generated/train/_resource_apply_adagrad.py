@@ -104,9 +104,6 @@ class ResourceApplyAdagrad(core.RawOp):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         update_slots: core.Field[bool] = core.Field("update_slots")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceApplyAdagrad(operation))
-
 
 def resource_apply_adagrad(
     var: core.RefLike[FloatT],

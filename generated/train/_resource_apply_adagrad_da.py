@@ -118,9 +118,6 @@ class ResourceApplyAdagradDa(core.RawOp):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceApplyAdagradDa(operation))
-
 
 def resource_apply_adagrad_da(
     var: core.RefLike[FloatT],

@@ -103,9 +103,6 @@ class ResourceApplyAdagradV1(core.RawOp):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         update_slots: core.Field[bool] = core.Field("update_slots")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceApplyAdagradV1(operation))
-
 
 def resource_apply_adagrad_v1(
     var: core.RefLike[FloatT],

@@ -125,9 +125,6 @@ class ResourceApplyAdam(core.RawOp):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         use_nesterov: core.Field[bool] = core.Field("use_nesterov")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceApplyAdam(operation))
-
 
 def resource_apply_adam(
     var: core.RefLike[FloatT],

@@ -113,9 +113,6 @@ class ResourceApplyAdamW(core.RawOp):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceApplyAdamW(operation))
-
 
 def resource_apply_adam_w(
     var: core.RefLike[FloatT],

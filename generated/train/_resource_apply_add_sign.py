@@ -96,9 +96,6 @@ class ResourceApplyAddSign(core.RawOp):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceApplyAddSign(operation))
-
 
 def resource_apply_add_sign(
     var: core.RefLike[FloatT],

@@ -104,9 +104,6 @@ class ResourceApplyCenteredRmsProp(core.RawOp):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceApplyCenteredRmsProp(operation))
-
 
 def resource_apply_centered_rms_prop(
     var: core.RefLike[FloatT],

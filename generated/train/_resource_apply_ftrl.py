@@ -137,9 +137,6 @@ class ResourceApplyFtrl(core.RawOp):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         multiply_linear_by_lr: core.Field[bool] = core.Field("multiply_linear_by_lr")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceApplyFtrl(operation))
-
 
 def resource_apply_ftrl(
     var: core.RefLike[FloatT],

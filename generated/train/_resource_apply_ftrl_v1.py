@@ -133,9 +133,6 @@ class ResourceApplyFtrlV1(core.RawOp):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         multiply_linear_by_lr: core.Field[bool] = core.Field("multiply_linear_by_lr")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceApplyFtrlV1(operation))
-
 
 def resource_apply_ftrl_v1(
     var: core.RefLike[FloatT],

@@ -81,9 +81,6 @@ class ResourceApplyGradientDescent(core.RawOp):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceApplyGradientDescent(operation))
-
 
 def resource_apply_gradient_descent(
     var: core.RefLike[FloatT],

@@ -109,9 +109,6 @@ class ResourceApplyKerasMomentum(core.RawOp):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         use_nesterov: core.Field[bool] = core.Field("use_nesterov")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceApplyKerasMomentum(operation))
-
 
 def resource_apply_keras_momentum(
     var: core.RefLike[FloatT],

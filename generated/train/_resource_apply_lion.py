@@ -98,9 +98,6 @@ class ResourceApplyLion(core.RawOp):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceApplyLion(operation))
-
 
 def resource_apply_lion(
     var: core.RefLike[FloatT],

@@ -109,9 +109,6 @@ class ResourceApplyMomentum(core.RawOp):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         use_nesterov: core.Field[bool] = core.Field("use_nesterov")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceApplyMomentum(operation))
-
 
 def resource_apply_momentum(
     var: core.RefLike[FloatT],

@@ -129,9 +129,6 @@ class ResourceApplyNadam(core.RawOp):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceApplyNadam(operation))
-
 
 def resource_apply_nadam(
     var: core.RefLike[FloatT],

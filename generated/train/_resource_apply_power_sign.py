@@ -96,9 +96,6 @@ class ResourceApplyPowerSign(core.RawOp):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceApplyPowerSign(operation))
-
 
 def resource_apply_power_sign(
     var: core.RefLike[FloatT],

@@ -102,9 +102,6 @@ class ResourceApplyProximalAdagrad(core.RawOp):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceApplyProximalAdagrad(operation))
-
 
 def resource_apply_proximal_adagrad(
     var: core.RefLike[FloatT],

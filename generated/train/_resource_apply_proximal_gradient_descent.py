@@ -91,9 +91,6 @@ class ResourceApplyProximalGradientDescent(core.RawOp):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceApplyProximalGradientDescent(operation))
-
 
 def resource_apply_proximal_gradient_descent(
     var: core.RefLike[FloatT],

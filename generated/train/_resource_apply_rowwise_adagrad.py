@@ -91,9 +91,6 @@ class ResourceApplyRowwiseAdagrad(core.RawOp):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceApplyRowwiseAdagrad(operation))
-
 
 def resource_apply_rowwise_adagrad(
     var: core.RefLike[FloatT],

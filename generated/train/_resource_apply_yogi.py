@@ -126,9 +126,6 @@ class ResourceApplyYogi(core.RawOp):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         use_nesterov: core.Field[bool] = core.Field("use_nesterov")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceApplyYogi(operation))
-
 
 def resource_apply_yogi(
     var: core.RefLike[FloatT],

@@ -109,9 +109,6 @@ class ResourceSparseApplyAdaMax(core.RawOp):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceSparseApplyAdaMax(operation))
-
 
 def resource_sparse_apply_ada_max(
     var: core.RefLike[FloatT],

@@ -104,9 +104,6 @@ class ResourceSparseApplyAdadelta(core.RawOp):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceSparseApplyAdadelta(operation))
-
 
 def resource_sparse_apply_adadelta(
     var: core.RefLike[FloatT],

@@ -108,9 +108,6 @@ class ResourceSparseApplyAdagrad(core.RawOp):
         update_slots: core.Field[bool] = core.Field("update_slots")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceSparseApplyAdagrad(operation))
-
 
 def resource_sparse_apply_adagrad(
     var: core.RefLike[FloatT],

@@ -124,9 +124,6 @@ class ResourceSparseApplyAdagradDa(core.RawOp):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceSparseApplyAdagradDa(operation))
-
 
 def resource_sparse_apply_adagrad_da(
     var: core.RefLike[FloatT],

@@ -109,9 +109,6 @@ class ResourceSparseApplyAdagradV2(core.RawOp):
         update_slots: core.Field[bool] = core.Field("update_slots")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceSparseApplyAdagradV2(operation))
-
 
 def resource_sparse_apply_adagrad_v2(
     var: core.RefLike[FloatT],

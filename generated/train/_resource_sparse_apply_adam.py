@@ -130,9 +130,6 @@ class ResourceSparseApplyAdam(core.RawOp):
         use_nesterov: core.Field[bool] = core.Field("use_nesterov")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceSparseApplyAdam(operation))
-
 
 def resource_sparse_apply_adam(
     var: core.RefLike[FloatT],

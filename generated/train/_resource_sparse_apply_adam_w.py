@@ -131,9 +131,6 @@ class ResourceSparseApplyAdamW(core.RawOp):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceSparseApplyAdamW(operation))
-
 
 def resource_sparse_apply_adam_w(
     var: core.RefLike[FloatT],

@@ -120,9 +120,6 @@ class ResourceSparseApplyAdamWithAmsgrad(core.RawOp):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceSparseApplyAdamWithAmsgrad(operation))
-
 
 def resource_sparse_apply_adam_with_amsgrad(
     var: core.RefLike[FloatT],

@@ -111,9 +111,6 @@ class ResourceSparseApplyCenteredRmsProp(core.RawOp):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceSparseApplyCenteredRmsProp(operation))
-
 
 def resource_sparse_apply_centered_rms_prop(
     var: core.RefLike[FloatT],

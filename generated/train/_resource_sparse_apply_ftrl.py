@@ -152,9 +152,6 @@ class ResourceSparseApplyFtrl(core.RawOp):
         multiply_linear_by_lr: core.Field[bool] = core.Field("multiply_linear_by_lr")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceSparseApplyFtrl(operation))
-
 
 def resource_sparse_apply_ftrl(
     var: core.RefLike[FloatT],

@@ -147,9 +147,6 @@ class ResourceSparseApplyFtrlV1(core.RawOp):
         multiply_linear_by_lr: core.Field[bool] = core.Field("multiply_linear_by_lr")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceSparseApplyFtrlV1(operation))
-
 
 def resource_sparse_apply_ftrl_v1(
     var: core.RefLike[FloatT],

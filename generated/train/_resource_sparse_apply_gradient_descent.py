@@ -88,9 +88,6 @@ class ResourceSparseApplyGradientDescent(core.RawOp):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceSparseApplyGradientDescent(operation))
-
 
 def resource_sparse_apply_gradient_descent(
     var: core.RefLike[FloatT],

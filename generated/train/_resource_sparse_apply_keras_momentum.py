@@ -116,9 +116,6 @@ class ResourceSparseApplyKerasMomentum(core.RawOp):
         use_nesterov: core.Field[bool] = core.Field("use_nesterov")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceSparseApplyKerasMomentum(operation))
-
 
 def resource_sparse_apply_keras_momentum(
     var: core.RefLike[FloatT],

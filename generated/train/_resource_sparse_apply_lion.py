@@ -103,9 +103,6 @@ class ResourceSparseApplyLion(core.RawOp):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceSparseApplyLion(operation))
-
 
 def resource_sparse_apply_lion(
     var: core.RefLike[FloatT],

@@ -114,9 +114,6 @@ class ResourceSparseApplyMomentum(core.RawOp):
         use_nesterov: core.Field[bool] = core.Field("use_nesterov")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceSparseApplyMomentum(operation))
-
 
 def resource_sparse_apply_momentum(
     var: core.RefLike[FloatT],

@@ -135,9 +135,6 @@ class ResourceSparseApplyNadam(core.RawOp):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceSparseApplyNadam(operation))
-
 
 def resource_sparse_apply_nadam(
     var: core.RefLike[FloatT],

@@ -101,9 +101,6 @@ class ResourceSparseApplyProximalGradientDescent(core.RawOp):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceSparseApplyProximalGradientDescent(operation))
-
 
 def resource_sparse_apply_proximal_gradient_descent(
     var: core.RefLike[FloatT],

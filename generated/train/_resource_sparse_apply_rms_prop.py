@@ -103,9 +103,6 @@ class ResourceSparseApplyRmsProp(core.RawOp):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceSparseApplyRmsProp(operation))
-
 
 def resource_sparse_apply_rms_prop(
     var: core.RefLike[FloatT],

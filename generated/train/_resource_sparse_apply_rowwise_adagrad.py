@@ -98,9 +98,6 @@ class ResourceSparseApplyRowwiseAdagrad(core.RawOp):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceSparseApplyRowwiseAdagrad(operation))
-
 
 def resource_sparse_apply_rowwise_adagrad(
     var: core.RefLike[FloatT],

@@ -131,9 +131,6 @@ class ResourceSparseApplyYogi(core.RawOp):
         use_nesterov: core.Field[bool] = core.Field("use_nesterov")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
 
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(ResourceSparseApplyYogi(operation))
-
 
 def resource_sparse_apply_yogi(
     var: core.RefLike[FloatT],

@@ -12,7 +12,7 @@ from .._types import INDEX_TYPES, Float32OrFloat64T, Float32OrFloat64U, IndexT, 
 
 
 @typing.final
-class RsqrtDecay(core.RawOp, core.Operand[Float32OrFloat64T]):
+class RsqrtDecay(core.OneOutput[Float32OrFloat64T]):
     """Divide a value by the root of the step number.
 
     The formula::
@@ -92,9 +92,6 @@ class RsqrtDecay(core.RawOp, core.Operand[Float32OrFloat64T]):
         """The value for this step."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[Float32OrFloat64T]:
-        return self.scheduled
-
     class Options(core.OpOptions):
         """Optional attributes of `RsqrtDecay`."""
 
@@ -146,9 +143,6 @@ class RsqrtDecay(core.RawOp, core.Operand[Float32OrFloat64T]):
         decay_threshold: core.Field[float] = core.Field("decay_threshold")
         decay_steps: core.Field[int] = core.Field("decay_steps")
         start_step: core.Field[int] = core.Field("start_step")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(RsqrtDecay(operation))
 
 
 def rsqrt_decay(

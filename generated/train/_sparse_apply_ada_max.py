@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class SparseApplyAdaMax(core.RawOp, core.Operand[FloatT]):
+class SparseApplyAdaMax(core.OneOutput[FloatT]):
     """Step against the mean of recent gradients, divided by their decaying peak.
 
     The op keeps no count of steps. The caller advances `beta1_power`, which undoes the bias of
@@ -85,9 +85,6 @@ class SparseApplyAdaMax(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `SparseApplyAdaMax`."""
 
@@ -116,9 +113,6 @@ class SparseApplyAdaMax(core.RawOp, core.Operand[FloatT]):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SparseApplyAdaMax(operation))
 
 
 def sparse_apply_ada_max(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class SparseApplyAdadelta(core.RawOp, core.Operand[FloatT]):
+class SparseApplyAdadelta(core.OneOutput[FloatT]):
     """Scale the gradient by the ratio of recent step sizes to recent gradient sizes.
 
     Updates the rows `indices` of `var`, `accum` and `accum_update` in place, and returns `var`.
@@ -82,9 +82,6 @@ class SparseApplyAdadelta(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `SparseApplyAdadelta`."""
 
@@ -111,9 +108,6 @@ class SparseApplyAdadelta(core.RawOp, core.Operand[FloatT]):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SparseApplyAdadelta(operation))
 
 
 def sparse_apply_adadelta(

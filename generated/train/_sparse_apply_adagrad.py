@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class SparseApplyAdagrad(core.RawOp, core.Operand[FloatT]):
+class SparseApplyAdagrad(core.OneOutput[FloatT]):
     """Take an Adagrad step whose divisor is kept above zero.
 
     Updates the rows `indices` of `var` and `accum` in place, and returns `var`.
@@ -82,9 +82,6 @@ class SparseApplyAdagrad(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `SparseApplyAdagrad`."""
 
@@ -116,9 +113,6 @@ class SparseApplyAdagrad(core.RawOp, core.Operand[FloatT]):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         update_slots: core.Field[bool] = core.Field("update_slots")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SparseApplyAdagrad(operation))
 
 
 def sparse_apply_adagrad(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class SparseApplyAdagradDa(core.RawOp, core.Operand[FloatT]):
+class SparseApplyAdagradDa(core.OneOutput[FloatT]):
     """Set the weights from the sum of all gradients so far (Adagrad dual averaging).
 
     The old weights are never read: the new ones follow from the two accumulators and the step
@@ -99,9 +99,6 @@ class SparseApplyAdagradDa(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `SparseApplyAdagradDa`."""
 
@@ -131,9 +128,6 @@ class SparseApplyAdagradDa(core.RawOp, core.Operand[FloatT]):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SparseApplyAdagradDa(operation))
 
 
 def sparse_apply_adagrad_da(

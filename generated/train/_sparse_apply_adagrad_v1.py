@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class SparseApplyAdagradV1(core.RawOp, core.Operand[FloatT]):
+class SparseApplyAdagradV1(core.OneOutput[FloatT]):
     """Step against the gradient, more slowly where past gradients were large.
 
     Start `accum` above zero: where it and the gradient are both zero, the weight becomes NaN.
@@ -82,9 +82,6 @@ class SparseApplyAdagradV1(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `SparseApplyAdagradV1`."""
 
@@ -115,9 +112,6 @@ class SparseApplyAdagradV1(core.RawOp, core.Operand[FloatT]):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         update_slots: core.Field[bool] = core.Field("update_slots")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SparseApplyAdagradV1(operation))
 
 
 def sparse_apply_adagrad_v1(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class SparseApplyAdam(core.RawOp, core.Operand[FloatT]):
+class SparseApplyAdam(core.OneOutput[FloatT]):
     """Step against the mean of recent gradients, divided by their root mean square.
 
     The op keeps no count of steps. The caller advances the powers, which undo the bias of
@@ -98,9 +98,6 @@ class SparseApplyAdam(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `SparseApplyAdam`."""
 
@@ -137,9 +134,6 @@ class SparseApplyAdam(core.RawOp, core.Operand[FloatT]):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         use_nesterov: core.Field[bool] = core.Field("use_nesterov")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SparseApplyAdam(operation))
 
 
 def sparse_apply_adam(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class SparseApplyAdamW(core.RawOp, core.Operand[FloatT]):
+class SparseApplyAdamW(core.OneOutput[FloatT]):
     """Shrink the weights, then take an Adam step (decoupled weight decay).
 
     This is the rule of `torch.optim.AdamW`. It adds `epsilon` after undoing the bias of `v`,
@@ -105,9 +105,6 @@ class SparseApplyAdamW(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `SparseApplyAdamW`."""
 
@@ -138,9 +135,6 @@ class SparseApplyAdamW(core.RawOp, core.Operand[FloatT]):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SparseApplyAdamW(operation))
 
 
 def sparse_apply_adam_w(

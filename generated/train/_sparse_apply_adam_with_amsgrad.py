@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class SparseApplyAdamWithAmsgrad(core.RawOp, core.Operand[FloatT]):
+class SparseApplyAdamWithAmsgrad(core.OneOutput[FloatT]):
     """Take an Adam step whose divisor never falls (AMSGrad).
 
     The op keeps no count of steps. The caller advances the powers, which undo the bias of
@@ -92,9 +92,6 @@ class SparseApplyAdamWithAmsgrad(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `SparseApplyAdamWithAmsgrad`."""
 
@@ -127,9 +124,6 @@ class SparseApplyAdamWithAmsgrad(core.RawOp, core.Operand[FloatT]):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SparseApplyAdamWithAmsgrad(operation))
 
 
 def sparse_apply_adam_with_amsgrad(

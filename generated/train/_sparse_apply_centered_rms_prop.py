@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class SparseApplyCenteredRmsProp(core.RawOp, core.Operand[FloatT]):
+class SparseApplyCenteredRmsProp(core.OneOutput[FloatT]):
     """Step against the gradient divided by its recent standard deviation, with momentum.
 
     The variance is estimated as `ms - mg * mg`. Below `-epsilon`, it makes the weight NaN.
@@ -85,9 +85,6 @@ class SparseApplyCenteredRmsProp(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `SparseApplyCenteredRmsProp`."""
 
@@ -118,9 +115,6 @@ class SparseApplyCenteredRmsProp(core.RawOp, core.Operand[FloatT]):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SparseApplyCenteredRmsProp(operation))
 
 
 def sparse_apply_centered_rms_prop(

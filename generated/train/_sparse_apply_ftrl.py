@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class SparseApplyFtrl(core.RawOp, core.Operand[FloatT]):
+class SparseApplyFtrl(core.OneOutput[FloatT]):
     """Follow the regularised leader (FTRL-Proximal).
 
     Each weight is solved afresh from `linear` and `accum`, and is exactly zero while `linear` is
@@ -115,9 +115,6 @@ class SparseApplyFtrl(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `SparseApplyFtrl`."""
 
@@ -157,9 +154,6 @@ class SparseApplyFtrl(core.RawOp, core.Operand[FloatT]):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         multiply_linear_by_lr: core.Field[bool] = core.Field("multiply_linear_by_lr")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SparseApplyFtrl(operation))
 
 
 def sparse_apply_ftrl(

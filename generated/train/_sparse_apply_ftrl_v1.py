@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class SparseApplyFtrlV1(core.RawOp, core.Operand[FloatT]):
+class SparseApplyFtrlV1(core.OneOutput[FloatT]):
     """Follow the regularised leader (FTRL-Proximal), without L2 shrinkage.
 
     Each weight is solved afresh from `linear` and `accum`, and is exactly zero while `linear` is
@@ -111,9 +111,6 @@ class SparseApplyFtrlV1(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `SparseApplyFtrlV1`."""
 
@@ -152,9 +149,6 @@ class SparseApplyFtrlV1(core.RawOp, core.Operand[FloatT]):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         multiply_linear_by_lr: core.Field[bool] = core.Field("multiply_linear_by_lr")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SparseApplyFtrlV1(operation))
 
 
 def sparse_apply_ftrl_v1(

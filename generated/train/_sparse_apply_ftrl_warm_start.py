@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class SparseApplyFtrlWarmStart(core.RawOp, core.Operand[FloatT]):
+class SparseApplyFtrlWarmStart(core.OneOutput[FloatT]):
     """Set `linear` so that FTRL solves for the weights that it is given.
 
     FTRL computes each weight from `linear`, so its first step forgets weights that were trained
@@ -86,9 +86,6 @@ class SparseApplyFtrlWarmStart(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `SparseApplyFtrlWarmStart`."""
 
@@ -117,9 +114,6 @@ class SparseApplyFtrlWarmStart(core.RawOp, core.Operand[FloatT]):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SparseApplyFtrlWarmStart(operation))
 
 
 def sparse_apply_ftrl_warm_start(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class SparseApplyGradientDescent(core.RawOp, core.Operand[FloatT]):
+class SparseApplyGradientDescent(core.OneOutput[FloatT]):
     """Step against the gradient.
 
     Updates the rows `indices` of `var` in place, and returns `var`.
@@ -68,9 +68,6 @@ class SparseApplyGradientDescent(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `SparseApplyGradientDescent`."""
 
@@ -95,9 +92,6 @@ class SparseApplyGradientDescent(core.RawOp, core.Operand[FloatT]):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SparseApplyGradientDescent(operation))
 
 
 def sparse_apply_gradient_descent(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class SparseApplyGuardedAdagradDa(core.RawOp, core.Operand[FloatT]):
+class SparseApplyGuardedAdagradDa(core.OneOutput[FloatT]):
     """Take a step of Adagrad dual averaging that continues from the weights as they are.
 
     From weights of zero and at a constant rate this is `ApplyAdagradDA`. But the part of a
@@ -142,9 +142,6 @@ class SparseApplyGuardedAdagradDa(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `SparseApplyGuardedAdagradDa`."""
 
@@ -208,9 +205,6 @@ class SparseApplyGuardedAdagradDa(core.RawOp, core.Operand[FloatT]):
         constant_rate: core.Field[bool] = core.Field("constant_rate")
         rounding: core.Field[float] = core.Field("rounding")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SparseApplyGuardedAdagradDa(operation))
 
 
 def sparse_apply_guarded_adagrad_da(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class SparseApplyGuardedCenteredRmsProp(core.RawOp, core.Operand[FloatT]):
+class SparseApplyGuardedCenteredRmsProp(core.OneOutput[FloatT]):
     """Take a centered RMSProp step whose variance cannot be rounded to below zero.
 
     Updates the rows `indices` of `var`, `mg`, `ms` and `mom` in place, and returns `var`.
@@ -83,9 +83,6 @@ class SparseApplyGuardedCenteredRmsProp(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `SparseApplyGuardedCenteredRmsProp`."""
 
@@ -117,9 +114,6 @@ class SparseApplyGuardedCenteredRmsProp(core.RawOp, core.Operand[FloatT]):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SparseApplyGuardedCenteredRmsProp(operation))
 
 
 def sparse_apply_guarded_centered_rms_prop(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class SparseApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
+class SparseApplyGuardedFtrl(core.OneOutput[FloatT]):
     """Take an FTRL-Proximal step that continues from the weights as they are.
 
     From weights of zero and at a constant rate this is `ApplyFtrl`. But `linear` is solved from
@@ -150,9 +150,6 @@ class SparseApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `SparseApplyGuardedFtrl`."""
 
@@ -217,9 +214,6 @@ class SparseApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
         multiply_linear_by_lr: core.Field[bool] = core.Field("multiply_linear_by_lr")
         rounding: core.Field[float] = core.Field("rounding")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SparseApplyGuardedFtrl(operation))
 
 
 def sparse_apply_guarded_ftrl(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class SparseApplyLion(core.RawOp, core.Operand[FloatT]):
+class SparseApplyLion(core.OneOutput[FloatT]):
     """Step by the sign of an interpolated momentum.
 
     Every weight moves by exactly `lr`, or not at all, so the rate is usually several times lower
@@ -82,9 +82,6 @@ class SparseApplyLion(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `SparseApplyLion`."""
 
@@ -110,9 +107,6 @@ class SparseApplyLion(core.RawOp, core.Operand[FloatT]):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SparseApplyLion(operation))
 
 
 def sparse_apply_lion(

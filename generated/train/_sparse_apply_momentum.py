@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class SparseApplyMomentum(core.RawOp, core.Operand[FloatT]):
+class SparseApplyMomentum(core.OneOutput[FloatT]):
     """Step against a decaying sum of gradients.
 
     The sum is kept without the learning rate, so a change of `lr` acts at once on all of it.
@@ -85,9 +85,6 @@ class SparseApplyMomentum(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `SparseApplyMomentum`."""
 
@@ -121,9 +118,6 @@ class SparseApplyMomentum(core.RawOp, core.Operand[FloatT]):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         use_nesterov: core.Field[bool] = core.Field("use_nesterov")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SparseApplyMomentum(operation))
 
 
 def sparse_apply_momentum(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class SparseApplyNadam(core.RawOp, core.Operand[FloatT]):
+class SparseApplyNadam(core.OneOutput[FloatT]):
     """Take an Adam step with Nesterov momentum that follows a schedule (Dozat's Nadam).
 
     The op keeps no count of steps: the caller supplies the schedule. The usual momentum for step
@@ -108,9 +108,6 @@ class SparseApplyNadam(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `SparseApplyNadam`."""
 
@@ -142,9 +139,6 @@ class SparseApplyNadam(core.RawOp, core.Operand[FloatT]):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SparseApplyNadam(operation))
 
 
 def sparse_apply_nadam(

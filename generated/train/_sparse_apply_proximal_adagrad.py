@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class SparseApplyProximalAdagrad(core.RawOp, core.Operand[FloatT]):
+class SparseApplyProximalAdagrad(core.OneOutput[FloatT]):
     """Take an Adagrad step, then shrink towards zero.
 
     Both penalties are scaled by each weight's own rate, `lr / sqrt(accum)`. Start `accum` above
@@ -86,9 +86,6 @@ class SparseApplyProximalAdagrad(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `SparseApplyProximalAdagrad`."""
 
@@ -116,9 +113,6 @@ class SparseApplyProximalAdagrad(core.RawOp, core.Operand[FloatT]):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SparseApplyProximalAdagrad(operation))
 
 
 def sparse_apply_proximal_adagrad(

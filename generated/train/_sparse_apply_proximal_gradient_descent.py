@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class SparseApplyProximalGradientDescent(core.RawOp, core.Operand[FloatT]):
+class SparseApplyProximalGradientDescent(core.OneOutput[FloatT]):
     """Step against the gradient, then shrink towards zero.
 
     This is forward-backward splitting (FOBOS) with L1 and L2 penalties. The L1 penalty sets
@@ -76,9 +76,6 @@ class SparseApplyProximalGradientDescent(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `SparseApplyProximalGradientDescent`."""
 
@@ -106,9 +103,6 @@ class SparseApplyProximalGradientDescent(core.RawOp, core.Operand[FloatT]):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SparseApplyProximalGradientDescent(operation))
 
 
 def sparse_apply_proximal_gradient_descent(

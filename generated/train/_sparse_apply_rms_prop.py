@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class SparseApplyRmsProp(core.RawOp, core.Operand[FloatT]):
+class SparseApplyRmsProp(core.OneOutput[FloatT]):
     """Step against the gradient divided by its recent root mean square, with momentum.
 
     Updates the rows `indices` of `var`, `ms` and `mom` in place, and returns `var`.
@@ -80,9 +80,6 @@ class SparseApplyRmsProp(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `SparseApplyRmsProp`."""
 
@@ -110,9 +107,6 @@ class SparseApplyRmsProp(core.RawOp, core.Operand[FloatT]):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SparseApplyRmsProp(operation))
 
 
 def sparse_apply_rms_prop(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class SparseApplyRowwiseAdagrad(core.RawOp, core.Operand[FloatT]):
+class SparseApplyRowwiseAdagrad(core.OneOutput[FloatT]):
     """Take an Adagrad step with one accumulator for each row.
 
     A row is a run along the last axis, such as one embedding. Sharing its accumulator leaves a
@@ -76,9 +76,6 @@ class SparseApplyRowwiseAdagrad(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `SparseApplyRowwiseAdagrad`."""
 
@@ -105,9 +102,6 @@ class SparseApplyRowwiseAdagrad(core.RawOp, core.Operand[FloatT]):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SparseApplyRowwiseAdagrad(operation))
 
 
 def sparse_apply_rowwise_adagrad(

@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class SparseApplyWeightDecay(core.RawOp, core.Operand[FloatT]):
+class SparseApplyWeightDecay(core.OneOutput[FloatT]):
     """Shrink the weights by a share of themselves.
 
     Updates the rows `indices` of `var` in place, and returns `var`.
@@ -68,9 +68,6 @@ class SparseApplyWeightDecay(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `SparseApplyWeightDecay`."""
 
@@ -95,9 +92,6 @@ class SparseApplyWeightDecay(core.RawOp, core.Operand[FloatT]):
         use_locking: core.Field[bool] = core.Field("use_locking")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SparseApplyWeightDecay(operation))
 
 
 def sparse_apply_weight_decay(

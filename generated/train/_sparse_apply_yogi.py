@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
-class SparseApplyYogi(core.RawOp, core.Operand[FloatT]):
+class SparseApplyYogi(core.OneOutput[FloatT]):
     """Take an Adam step whose divisor changes by no more than the new gradient allows (Yogi).
 
     The op keeps no count of steps. The caller advances the powers, which undo the bias of
@@ -99,9 +99,6 @@ class SparseApplyYogi(core.RawOp, core.Operand[FloatT]):
         """`var` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[FloatT]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `SparseApplyYogi`."""
 
@@ -138,9 +135,6 @@ class SparseApplyYogi(core.RawOp, core.Operand[FloatT]):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         use_nesterov: core.Field[bool] = core.Field("use_nesterov")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SparseApplyYogi(operation))
 
 
 def sparse_apply_yogi(

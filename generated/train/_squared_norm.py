@@ -12,7 +12,7 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
-class SquaredNorm(core.RawOp, core.Operand[np.float64]):
+class SquaredNorm(core.OneOutput[np.float64]):
     """Add up the squares of all the elements, in float64.
 
     The formula::
@@ -36,17 +36,11 @@ class SquaredNorm(core.RawOp, core.Operand[np.float64]):
         """The square of its Euclidean norm."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[np.float64]:
-        return self.squared_norm
-
     class Inputs(core.RawOpInputs["SquaredNorm"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
         x: core.Field[core.Output[FloatU]] = core.Field("x")
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(SquaredNorm(operation))
 
 
 def squared_norm(x: core.TensorLike[FloatT]) -> SquaredNorm:

@@ -11,7 +11,7 @@ from .._pack import PACK
 
 
 @typing.final
-class TuneYellowFin(core.RawOp, core.Operand[np.float64]):
+class TuneYellowFin(core.OneOutput[np.float64]):
     """Retune the learning rate and the momentum from statistics of the gradients.
 
     This is Zhang and Mitliagkas's YellowFin. It estimates the range of the curvature, the
@@ -118,9 +118,6 @@ class TuneYellowFin(core.RawOp, core.Operand[np.float64]):
         """`lr` itself, after the update."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[np.float64]:
-        return self.out
-
     class Options(core.OpOptions):
         """Optional attributes of `TuneYellowFin`."""
 
@@ -171,9 +168,6 @@ class TuneYellowFin(core.RawOp, core.Operand[np.float64]):
         size: core.Field[int] = core.Field("size")
         zero_debias: core.Field[bool] = core.Field("zero_debias")
         sparsity_debias: core.Field[bool] = core.Field("sparsity_debias")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(TuneYellowFin(operation))
 
 
 def tune_yellow_fin(

@@ -12,7 +12,7 @@ from .._types import INDEX_TYPES, Float32OrFloat64T, Float32OrFloat64U, IndexT, 
 
 
 @typing.final
-class WarmUpExponential(core.RawOp, core.Operand[Float32OrFloat64T]):
+class WarmUpExponential(core.OneOutput[Float32OrFloat64T]):
     """Raise a value by a constant ratio until it has its full size.
 
     The formula::
@@ -64,9 +64,6 @@ class WarmUpExponential(core.RawOp, core.Operand[Float32OrFloat64T]):
         """The value for this step."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[Float32OrFloat64T]:
-        return self.scheduled
-
     class Options(core.OpOptions):
         """Optional attributes of `WarmUpExponential`."""
 
@@ -89,9 +86,6 @@ class WarmUpExponential(core.RawOp, core.Operand[Float32OrFloat64T]):
         Tstep: core.Field[np.dtype[IndexU]] = core.Field("Tstep")
         warm_up_steps: core.Field[int] = core.Field("warm_up_steps")
         warm_up_factor: core.Field[float] = core.Field("warm_up_factor")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(WarmUpExponential(operation))
 
 
 def warm_up_exponential(

@@ -12,7 +12,7 @@ from .._types import INDEX_TYPES, Float32OrFloat64T, Float32OrFloat64U, IndexT, 
 
 
 @typing.final
-class WarmUpLinear(core.RawOp, core.Operand[Float32OrFloat64T]):
+class WarmUpLinear(core.OneOutput[Float32OrFloat64T]):
     """Raise a value in a straight line until it has its full size.
 
     The formula::
@@ -63,9 +63,6 @@ class WarmUpLinear(core.RawOp, core.Operand[Float32OrFloat64T]):
         """The value for this step."""
         return core.Output(self._operation, 0)
 
-    def as_output(self) -> core.Output[Float32OrFloat64T]:
-        return self.scheduled
-
     class Options(core.OpOptions):
         """Optional attributes of `WarmUpLinear`."""
 
@@ -88,9 +85,6 @@ class WarmUpLinear(core.RawOp, core.Operand[Float32OrFloat64T]):
         Tstep: core.Field[np.dtype[IndexU]] = core.Field("Tstep")
         warm_up_steps: core.Field[int] = core.Field("warm_up_steps")
         warm_up_offset: core.Field[float] = core.Field("warm_up_offset")
-
-        def __init__(self, operation: core.Operation) -> None:
-            super().__init__(WarmUpLinear(operation))
 
 
 def warm_up_linear(

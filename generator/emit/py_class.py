@@ -67,7 +67,6 @@ class ClassView:
     has_function: bool
     options: tuple[Option, ...]
     outputs: tuple[Member, ...]
-    is_operand: bool
     inputs_bases: tuple[str, ...]
     inputs_fields: tuple[Member, ...]
     variables: tuple[TypeVariable, ...]
@@ -84,10 +83,9 @@ def class_view(op: Op, family: Family, unit: Unit) -> ClassView:
     options = tuple(_option(attr, types) for attr in signature.options)
     outputs = _outputs(op, types)
     only = signature.outputs[0] if len(signature.outputs) == 1 else None
-    is_operand = bool(only and not only.length_attr)
     generic = types.parameters(signature.outputs)
-    if only and is_operand:
-        bases = ["core.RawOp", f"core.Operand[{types.element(only.type)}]"]
+    if only and not only.length_attr:
+        bases = [f"core.OneOutput[{types.element(only.type)}]"]
     else:
         bases = [
             _base(signature.outputs, types),
@@ -109,7 +107,6 @@ def class_view(op: Op, family: Family, unit: Unit) -> ClassView:
         has_function=op.has_function,
         options=options,
         outputs=outputs,
-        is_operand=is_operand,
         inputs_bases=(
             f'core.RawOpInputs["{wrapper}"]',
             *([_applied("typing.Generic", viewed)] if viewed else []),

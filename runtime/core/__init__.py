@@ -1,7 +1,5 @@
 """Operands, scopes and the two environments: all that generated code stands on."""
 
-from typing import TYPE_CHECKING
-
 from ...generator.ir.dim import Dim
 from ...generator.ir.facts import Facts
 from . import forking, pickling  # noqa: F401 (each registers a hook)
@@ -17,6 +15,7 @@ from .errors import (
     OpwrightError,
     ShapeMismatchError,
 )
+from .graph import Graph
 from .lazy import lazy_exports
 from .locks import cached_property
 from .op_def import (
@@ -47,15 +46,19 @@ from .operand import (
 )
 from .ops_base import OpGroup, OpsBase
 from .partition_info import PartitionInfo
-from .raw_op import REQUIRED, Field, OpOptions, RawOp, RawOpInputs, SeveralOutputs, Unpackable
+from .raw_op import (
+    REQUIRED,
+    Field,
+    OneOutput,
+    OpOptions,
+    RawOp,
+    RawOpInputs,
+    SeveralOutputs,
+    Unpackable,
+)
 from .registry import Pack, op_class
 from .shape_rules import Shape, TensorInfo
 from .variable import Variable
-
-if TYPE_CHECKING:
-    from .graph import Graph
-else:  # an eager program never needs it
-    __getattr__, __dir__ = lazy_exports(__name__, {"Graph": ".graph"})
 
 __all__ = [
     "REQUIRED",
@@ -83,6 +86,7 @@ __all__ = [
     "Lookups",
     "Nest",
     "NotFoundError",
+    "OneOutput",
     "Op",
     "OpDef",
     "OpGroup",

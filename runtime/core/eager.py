@@ -201,7 +201,7 @@ class EagerSession(ExecutionEnvironment):
 
 _DEFAULT = EagerSession()
 bind_objects(
-    (Scope, Operand, Output, RawOp, Variable, EagerSession, EagerOperation),
+    (Scope, Operand, Output, RawOp, Variable, EagerSession, EagerOperation, OpDef),
     _DEFAULT.base_scope,
     entered_scopes.get,
     recording.get,

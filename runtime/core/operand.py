@@ -32,7 +32,7 @@ from .errors import (
     InvalidDataTypeError,
     NotFoundError,
 )
-from .fast_path import accelerated
+from .fast_path import accelerated, as_operator
 from .guessed_sizes import unknown_size
 from .journal import Journal
 from .locks import new_lock
@@ -49,6 +49,13 @@ _State = TypeVar("_State")
 # The scopes of the enclosing `with` blocks, innermost last.
 entered_scopes: ContextVar[tuple[Scope, ...]] = ContextVar("entered_scopes", default=())
 next_sequence = count().__next__
+
+
+@accelerated
+def _create(cls: Any, scope: Scope | None, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
+    """With no scope, some input must be an operand, whose current scope it takes."""
+    scope = scope or cast("ExecutionEnvironment", env_of(inputs)).current_scope
+    return cls(scope.env._apply(scope, cls.DEFINITION, inputs, attrs))
 
 
 class Shaped:
@@ -112,12 +119,6 @@ class Operand(Op, Shaped, Operators[T, "Operand[T]", "Operand[np.bool_]"], ABC):
 
     __slots__ = ()
 
-    def __init_subclass__(cls, **keywords: Any) -> None:
-        super().__init_subclass__(**keywords)
-        if "OP_NAME" in vars(cls):  # an op's class, in which RawOp's methods would come first
-            cls._is_same = cls.__eq__  # type: ignore[method-assign, assignment]
-            cls.__eq__, cls.__repr__ = Operand.__eq__, Operand.__repr__  # type: ignore[method-assign]
-
     @abstractmethod
     def as_output(self) -> Output[T]:
         """The output that this stands for."""
@@ -128,24 +129,20 @@ class Operand(Op, Shaped, Operators[T, "Operand[T]", "Operand[np.bool_]"], ABC):
 
     @property
     def dtype(self) -> np.dtype[T]:
-        output = self.as_output()
-        return output.op._dtype(output.index)
+        return self.as_output().dtype
 
     @property
     def shape(self) -> Shape:
-        output = self.as_output()
-        shape = output.op._shape(output.index)
+        shape: Any = self.symbolic_shape
         if type(shape) is not SymbolicShape:
-            return shape
+            return shape  # type: ignore[no-any-return]
         unknown = unknown_size()
         return tuple(unknown if size is None else size for size in shape.plain)
 
     @property
     def symbolic_shape(self) -> tuple[int | Dim, ...] | None:
         """As `shape`, with a `Dim` for each size that only a run tells."""
-        output = self.as_output()
-        shape: Any = output.op._shape(output.index)
-        return cast("tuple[int | Dim, ...] | None", shape)
+        return self.as_output().symbolic_shape
 
     def as_tensor(self) -> np.ndarray[Any, np.dtype[T]]:
         """The eager value, which never changes: a result itself, read-only, or a copy of state."""
@@ -159,12 +156,11 @@ class Operand(Op, Shaped, Operators[T, "Operand[T]", "Operand[np.bool_]"], ABC):
     @property
     def _held(self) -> tuple[ExecutionEnvironment, Array] | None:
         """An eager operand's environment and array."""
-        output = self.as_output()
-        return output.op._hold(output.index)
+        return self.as_output()._held
 
     def _live_array(self) -> Array:
         output = self.as_output()
-        return output.op._array(output.index)
+        return output._operation._array(output._index)
 
     def _readable_output(self) -> Output[T]:
         """The output, for Python to read. A trace would keep one value of a variable for ever."""
@@ -310,9 +306,8 @@ class Operand(Op, Shaped, Operators[T, "Operand[T]", "Operand[np.bool_]"], ABC):
             text += f" value=\n{value}" if "\n" in value else f" value={value}"
         return text + ">"
 
-    def _apply(self, op_type: str, *inputs: object) -> Operand[Any]:
-        return _create(op_class(op_type), None, inputs, {})
-
+    # In C, since one more frame would cost an operator a tenth of its time.
+    _apply: Callable[..., Operand[Any]] = as_operator(_create, op_class)
     _apply_test = _apply
 
 
@@ -349,13 +344,6 @@ class _Comparison(Operand[np.bool_]):
 def build(scope: Scope, op_type: str, *inputs: object, **attrs: object) -> Any:
     """Build a built-in op, and wrap it in its class."""
     return _create(op_class(op_type), scope, inputs, attrs)
-
-
-@accelerated
-def _create(cls: Any, scope: Scope | None, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
-    """With no scope, some input must be an operand, whose current scope it takes."""
-    scope = scope or cast("ExecutionEnvironment", env_of(inputs)).current_scope
-    return cls(scope.env._apply(scope, cls.DEFINITION, inputs, attrs))
 
 
 def env_of(inputs: Iterable[object]) -> ExecutionEnvironment | None:
@@ -397,6 +385,14 @@ class Output(Operand[T]):
     @property
     def name(self) -> str:
         return f"{self._operation.name}:{self._index}"
+
+    @property
+    def dtype(self) -> np.dtype[T]:
+        return self._operation._dtype(self._index)
+
+    @property
+    def symbolic_shape(self) -> tuple[int | Dim, ...] | None:
+        return self._operation._shape(self._index)  # type: ignore[return-value]
 
     @property
     def is_reference(self) -> bool:
@@ -778,6 +774,8 @@ class CollectionKey(ABC, Generic[Element, Given]):
 
 class ExecutionEnvironment(ABC):
     """Where operations live. Tensors never cross from one environment to another."""
+
+    __slots__ = ("_is_closed", "_base_scope", "__dict__", "__weakref__")  # C reads the first two
 
     is_eager: ClassVar[bool]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -60,20 +60,16 @@ class Operators(Generic[T, _Same, _Mask]):
     """
 
     __slots__ = ()
+    # Given a built-in op's type and its inputs, these build it in the current scope.
+    _apply: Callable[..., _Same]
+    _apply_test: Callable[..., _Mask]
+
     __pandas_priority__ = 5000  # above a DataFrame's, so that `series * operand` calls __rmul__
 
     @property
     @abstractmethod
     def rank(self) -> int | None:
         """The number of axes."""
-
-    @abstractmethod
-    def _apply(self, op_type: str, *inputs: object) -> _Same:
-        """Build a built-in op in the current scope."""
-
-    @abstractmethod
-    def _apply_test(self, op_type: str, *inputs: object) -> _Mask:
-        """The same, for an op that gives bools."""
 
     @abstractmethod
     def _readable_array(self) -> Array:

@@ -7,9 +7,11 @@ from typing import Any, ClassVar, Generic, NoReturn, Self, TypeVar, overload
 
 import numpy as np
 
+from ...generator.ir.dim import Dim
+from .dtypes import Array, T
 from .errors import InvalidArgumentError, InvalidDataTypeError
 from .op_def import OpDef
-from .operand import Op, Operand, Operation, Output
+from .operand import ExecutionEnvironment, Op, Operand, Operation, Output
 
 _Wrapper = TypeVar("_Wrapper", bound="RawOp", covariant=True)
 _Value = TypeVar("_Value", covariant=True)
@@ -28,9 +30,8 @@ class RawOp(Op):
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
-        if issubclass(cls, Operand) and "OP_NAME" in vars(cls):
-            # Passing one op's result to the next should not have to make an Output.
-            cls._held = property(lambda self: self._operation._hold(0))  # type: ignore[assignment]
+        if "Inputs" in vars(cls):
+            vars(cls)["Inputs"]._wrapper = cls
 
     def __init__(self, operation: Operation) -> None:
         """Wrap an existing operation of this type. Builds nothing."""
@@ -69,6 +70,33 @@ class RawOp(Op):
 
     def __repr__(self) -> str:
         return repr(self._operation)
+
+
+class OneOutput(RawOp, Operand[T]):
+    """An op that is itself the operand which it gives."""
+
+    __slots__ = ()
+    __eq__, __hash__, __repr__ = Operand.__eq__, RawOp.__hash__, Operand.__repr__
+
+    def as_output(self) -> Output[T]:
+        return Output(self._operation, 0)
+
+    def _is_same(self, other: object) -> bool:
+        return RawOp.__eq__(self, other)
+
+    # These are asked so often that they should not have to make an Output.
+
+    @property
+    def dtype(self) -> np.dtype[T]:
+        return self._operation._dtype(0)
+
+    @property
+    def symbolic_shape(self) -> tuple[int | Dim, ...] | None:
+        return self._operation._shape(0)  # type: ignore[return-value]
+
+    @property
+    def _held(self) -> tuple[ExecutionEnvironment, Array] | None:
+        return self._operation._hold(0)
 
 
 class Unpackable(RawOp, Generic[_Value]):
@@ -180,11 +208,12 @@ def _frozen(value: Any) -> object:
 class RawOpInputs(Generic[_Wrapper]):
     """A read-only view of an operation's inputs and attributes, for gradient functions."""
 
-    def __init__(self, outputs: _Wrapper) -> None:
-        operation = outputs.operation
+    _wrapper: type[_Wrapper]  # the class that this one is nested in
+
+    def __init__(self, operation: Operation) -> None:
+        self._outputs = self._wrapper(operation)
         names = [arg.name for arg in operation.op_def.inputs]
         self._fields = dict(zip(names, operation._grouped_inputs(), strict=True), **operation.attrs)
-        self._outputs = outputs
 
     @property
     def outputs(self) -> _Wrapper:

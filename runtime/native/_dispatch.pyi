@@ -19,7 +19,7 @@ def bind(address: int, /) -> None:
     """Set the address of the `ow_exports`."""
 
 def bind_objects(
-    classes: tuple[type, type, type, type, type, type, type],
+    classes: tuple[type, ...],
     default_scope: object,
     get_entered_scopes: Callable[[], tuple[object, ...]],
     get_recording: Callable[[], tuple[object, ...]],
@@ -67,6 +67,9 @@ def accelerated(create: _Create, /) -> _Create:
 
     Those that update, record or have options are left to `create`, as are all others.
     """
+
+def as_operator(create: Callable[..., Any], op_class: Callable[[str], type], /) -> Callable[..., Any]:
+    """`lambda op_type, *inputs: create(op_class(op_type), None, inputs, {})`, which binds no self."""
 
 def set_allocator(function: object, /) -> None:
     """Make this thread get large outputs from `function(shape, dtype)`, until it sets None.

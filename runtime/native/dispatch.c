@@ -13,7 +13,7 @@ enum {
 };
 
 const ow_exports *ow_native;
-static PyObject *calls_name, *definition_name, *is_update_name;
+static PyObject *definition_name;
 
 static PyArrayObject *as_array(PyObject *object) { return (PyArrayObject *)object; }
 
@@ -167,11 +167,20 @@ static PyObject *run_detour(PyObject *detour, const ow_signature *signature) {
   return outputs;
 }
 
-static PyObject *run_call(const ow_call *call, PyObject *shortcut, ow_signature *signature,
-                          bool keeps_inputs) {
+typedef struct {
+  PyObject *shortcut;
+  ow_signature *signature;
+  bool keeps_inputs;
+} request;
+
+/* Returns the outputs. */
+static void *run_call(const ow_call *call, void *context) {
+  const request *asked = context;
+  PyObject *shortcut = asked->shortcut;
+  ow_signature *signature = asked->signature;
   PyObject *dtypes = PyTuple_GetItem(shortcut, SHORTCUT_DTYPES);
   PyObject *detour = PyTuple_GetItem(shortcut, SHORTCUT_DETOUR);
-  if (!pack_inputs(signature, call, dtypes, detour == Py_None && !keeps_inputs)) return NULL;
+  if (!pack_inputs(signature, call, dtypes, detour == Py_None && !asked->keeps_inputs)) return NULL;
   const ow_input *inputs = signature->inputs;
   PyObject *outputs =
       detour == Py_None ? run_directly(call, dtypes, inputs) : run_detour(detour, signature);
@@ -188,14 +197,11 @@ static PyObject *run_shortcut(PyObject *shortcut, ow_signature *signature, bool 
   const ow_call *call = PyLong_AsVoidPtr(PyTuple_GetItem(shortcut, SHORTCUT_ADDRESS));
   PyObject *sizes = PyTuple_GetItem(shortcut, SHORTCUT_SIZES);
   const int64_t *own = sizes == Py_None ? NULL : (const int64_t *)PyArray_DATA(as_array(sizes));
+  request asked = {shortcut, signature, keeps_inputs};
   if (!own || memcmp(own, signature->sizes, signature->size_count * sizeof *own) == 0)
-    return run_call(call, shortcut, signature, keeps_inputs);
-  ow_call *copy = ow_native->resize_call(call, signature->size_count, own, signature->sizes);
-  if (!copy) return NULL;
-  PyObject *outputs = run_call(copy, shortcut, signature, keeps_inputs);
-  free((void *)copy->walk);
-  free(copy);
-  return outputs;
+    return run_call(call, &asked);
+  const ow_new_sizes others = {signature->size_count, own, signature->sizes};
+  return ow_native->with_sizes(call, &others, run_call, &asked);
 }
 
 static PyObject *list_sources(PyObject *slots, const ow_input *inputs) {
@@ -235,12 +241,11 @@ static PyObject *get_entry(PyObject *cache, const ow_signature *signature) {
 /* A list in the cache says that the sizes complete the key, with the values of those inputs. The
  * result is owned, since another thread may drop it from the cache while the call runs. */
 static PyObject *look_up(PyObject *op_def, ow_signature *signature) {
-  PyObject *cache = PyObject_GetAttr(op_def, calls_name);
+  PyObject *cache = ow_calls_of(op_def);
   PyObject *entry = cache ? get_entry(cache, signature) : NULL;
   if (entry && PyList_CheckExact(entry))
     entry = ow_sign_details(signature, entry) ? get_entry(cache, signature) : NULL;
   Py_XINCREF(entry);
-  Py_XDECREF(cache);
   return entry;
 }
 
@@ -265,9 +270,7 @@ static PyObject *run_known(PyObject *Py_UNUSED(module), PyObject *const *argumen
 /* As `run_known`, for a call that needs nothing else of Python. `given` is a scope or None. */
 static PyObject *run_plain(PyObject *given, PyObject *op_def, PyObject *inputs, PyObject *attrs) {
   PyObject *env = ow_env_of(given), *scope = NULL, *shortcut = NULL, *result = NULL;
-  PyObject *is_update = PyObject_GetAttr(op_def, is_update_name);
-  Py_XDECREF(is_update);
-  if (is_update != Py_False || (given != Py_None && !ow_simply_runs(env))) return NULL;
+  if (ow_is_update(op_def) || (given != Py_None && !ow_simply_runs(env))) return NULL;
   ow_signature signature;
   if (ow_sign(&signature, inputs, attrs, env))
     scope = env ? Py_NewRef(given) : ow_new_current_scope(signature.env);
@@ -299,6 +302,29 @@ static PyObject *create(PyObject *otherwise, PyObject *const *arguments, Py_ssiz
 static PyObject *accelerated(PyObject *Py_UNUSED(module), PyObject *function) {
   static PyMethodDef method = {"create", (PyCFunction)(void (*)(void))create, METH_FASTCALL, NULL};
   return PyCFunction_NewEx(&method, function, NULL);
+}
+
+static PyObject *operate(PyObject *bound, PyObject *const *arguments, Py_ssize_t count) {
+  if (count == 0) return PyErr_Format(PyExc_TypeError, "it takes an op's type first");
+  PyObject *cls = PyObject_CallFunctionObjArgs(PyTuple_GetItem(bound, 1), arguments[0], NULL);
+  PyObject *inputs = cls ? PyTuple_New(count - 1) : NULL;
+  for (Py_ssize_t i = 1; inputs && i < count; i++)
+    PyTuple_SetItem(inputs, i - 1, Py_NewRef(arguments[i]));
+  PyObject *const given[] = {cls, Py_None, inputs, PyTuple_GetItem(bound, 2)};
+  PyObject *result = inputs ? create(PyTuple_GetItem(bound, 0), given, 4) : NULL;
+  Py_XDECREF(cls);
+  Py_XDECREF(inputs);
+  return result;
+}
+
+static PyObject *as_operator(PyObject *Py_UNUSED(module), PyObject *arguments) {
+  static PyMethodDef method = {"apply", (PyCFunction)(void (*)(void))operate, METH_FASTCALL, NULL};
+  PyObject *otherwise, *op_class;
+  if (!PyArg_ParseTuple(arguments, "OO", &otherwise, &op_class)) return NULL;
+  PyObject *bound = Py_BuildValue("OO{}", otherwise, op_class);
+  PyObject *function = bound ? PyCFunction_NewEx(&method, bound, NULL) : NULL;
+  Py_XDECREF(bound);
+  return function;
 }
 
 static PyObject *lineage_of(PyObject *Py_UNUSED(module), PyObject *operation) {
@@ -338,6 +364,7 @@ static PyObject *retire_keys(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ar
 
 static PyMethodDef methods[] = {
     {"accelerated", accelerated, METH_O, NULL},
+    {"as_operator", as_operator, METH_VARARGS, NULL},
     {"bind", bind, METH_O, NULL},
     {"bind_objects", ow_bind_objects, METH_VARARGS, NULL},
     {"find", find, METH_VARARGS, NULL},
@@ -355,10 +382,8 @@ static PyModuleDef definition = {
 
 PyMODINIT_FUNC PyInit__dispatch(void) {
   import_array();
-  calls_name = PyUnicode_InternFromString("calls");
   definition_name = PyUnicode_InternFromString("DEFINITION");
-  is_update_name = PyUnicode_InternFromString("is_update");
-  if (PyErr_Occurred() || !ow_init_lineages() || !ow_init_outputs()) return NULL;
+  if (!definition_name || !ow_init_lineages() || !ow_init_outputs()) return NULL;
   PyObject *module = PyModule_Create(&definition);
   if (module && PyModule_AddFunctions(module, ow_plan_methods) < 0) Py_CLEAR(module);
   return module;

@@ -65,6 +65,8 @@ PyObject *ow_bind_objects(PyObject *module, PyObject *arguments);
 PyObject *ow_array_of(PyObject *operand, PyObject **env);
 PyObject *ow_operation_of(PyObject *operand);
 PyObject *ow_env_of(PyObject *scope);
+PyObject *ow_calls_of(PyObject *op_def);
+bool ow_is_update(PyObject *op_def);
 
 /* Whether this thread's calls in `env` simply run: it is eager and open, and nothing records. */
 bool ow_simply_runs(PyObject *env);

@@ -3,12 +3,15 @@
 
 #include <structmember.h>
 
-enum { SCOPE, OPERAND, OUTPUT, RAW_OP, VARIABLE, SESSION, OPERATION, CLASS_COUNT };
+enum { SCOPE, OPERAND, OUTPUT, RAW_OP, VARIABLE, SESSION, OPERATION, DEFINITION, CLASS_COUNT };
 static PyTypeObject *classes[CLASS_COUNT];
-static PyObject *default_scope, *get_entered, *get_recording, *sequence;
-static PyObject *closed_name, *stale_name, *base_scope_name;
+static PyObject *default_scope, *get_entered, *get_recording, *sequence, *stale_name;
 
 enum {
+  CALLS,
+  IS_UPDATE,
+  IS_CLOSED,
+  BASE_SCOPE,
   SCOPE_ENV,
   OUTPUT_OPERATION,
   OUTPUT_INDEX,
@@ -31,6 +34,8 @@ static struct {
   const char *name;
   Py_ssize_t offset;
 } fields[FIELD_COUNT] = {
+    [CALLS] = {DEFINITION, "calls", 0},        [IS_UPDATE] = {DEFINITION, "is_update", 0},
+    [IS_CLOSED] = {SESSION, "_is_closed", 0},  [BASE_SCOPE] = {SESSION, "_base_scope", 0},
     [SCOPE_ENV] = {SCOPE, "env", 0},           [OUTPUT_OPERATION] = {OUTPUT, "_operation", 0},
     [OUTPUT_INDEX] = {OUTPUT, "_index", 0},    [WRAPPED] = {RAW_OP, "_operation", 0},
     [HANDLE] = {VARIABLE, "_handle", 0},       [ITS_SCOPE] = {OPERATION, "_scope", 0},
@@ -54,27 +59,24 @@ static Py_ssize_t offset_of(PyTypeObject *type, const char *name) {
 }
 
 PyObject *ow_bind_objects(PyObject *Py_UNUSED(module), PyObject *arguments) {
-  if (!PyArg_ParseTuple(arguments, "(OOOOOOO)OOOO", &classes[SCOPE], &classes[OPERAND],
-                        &classes[OUTPUT], &classes[RAW_OP], &classes[VARIABLE], &classes[SESSION],
-                        &classes[OPERATION], &default_scope, &get_entered, &get_recording,
+  PyObject *given;
+  if (!PyArg_ParseTuple(arguments, "OOOOO", &given, &default_scope, &get_entered, &get_recording,
                         &sequence))
     return NULL;
+  for (int i = 0; i < CLASS_COUNT; i++)
+    if (!(classes[i] = (PyTypeObject *)PyTuple_GetItem(given, i))) return NULL;
   Py_INCREF(arguments); /* for good */
   for (int i = 0; i < FIELD_COUNT; i++)
     if (!(fields[i].offset = offset_of(classes[fields[i].owner], fields[i].name)))
       return PyErr_Format(PyExc_TypeError, "%R has no slot %s", classes[fields[i].owner],
                           fields[i].name);
-  closed_name = PyUnicode_InternFromString("_is_closed");
-  stale_name = PyUnicode_InternFromString("is_stale");
-  base_scope_name = PyUnicode_InternFromString("_base_scope");
-  return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+  return (stale_name = PyUnicode_InternFromString("is_stale")) ? Py_NewRef(Py_None) : NULL;
 }
 
-static bool is_false(PyObject *object, PyObject *name) {
-  PyObject *value = PyObject_GetAttr(object, name);
-  if (!value) PyErr_Clear();
-  Py_XDECREF(value);
-  return value == Py_False;
+static bool is_fresh(PyObject *operation) {
+  PyObject *is_stale = PyObject_GetAttr(operation, stale_name);
+  Py_XDECREF(is_stale);
+  return is_stale == Py_False;
 }
 
 static PyObject *locate(PyObject *operand, Py_ssize_t *index) {
@@ -95,7 +97,7 @@ PyObject *ow_array_of(PyObject *operand, PyObject **env) {
   Py_ssize_t index;
   PyObject *operation = locate(operand, &index);
   if (!is_a(operation, OPERATION)) return NULL;
-  if (Py_TYPE(operation) != classes[OPERATION] && !is_false(operation, stale_name)) return NULL;
+  if (Py_TYPE(operation) != classes[OPERATION] && !is_fresh(operation)) return NULL;
   *env = FIELD(FIELD(operation, ITS_SCOPE), SCOPE_ENV);
   PyObject *array = PyTuple_GetItem(FIELD(operation, VALUES), index);
   return array && PyArray_Check(array) ? array : NULL;
@@ -103,8 +105,16 @@ PyObject *ow_array_of(PyObject *operand, PyObject **env) {
 
 PyObject *ow_env_of(PyObject *scope) { return is_a(scope, SCOPE) ? FIELD(scope, SCOPE_ENV) : NULL; }
 
+PyObject *ow_calls_of(PyObject *op_def) {
+  return is_a(op_def, DEFINITION) ? FIELD(op_def, CALLS) : NULL;
+}
+
+bool ow_is_update(PyObject *op_def) {
+  return !is_a(op_def, DEFINITION) || FIELD(op_def, IS_UPDATE) != Py_False;
+}
+
 bool ow_simply_runs(PyObject *env) {
-  if (!is_a(env, SESSION) || !is_false(env, closed_name)) return false;
+  if (!is_a(env, SESSION) || FIELD(env, IS_CLOSED) != Py_False) return false;
   PyObject *sessions = PyObject_CallNoArgs(get_recording);
   const bool is_unrecorded = sessions && PyTuple_Size(sessions) == 0;
   Py_XDECREF(sessions);
@@ -117,7 +127,7 @@ PyObject *ow_new_current_scope(PyObject *env) {
   const Py_ssize_t count = PyTuple_Size(entered);
   PyObject *scope = count ? PyTuple_GetItem(entered, count - 1) : default_scope;
   const bool fits = !env || ow_env_of(scope) == env;
-  scope = fits ? Py_NewRef(scope) : PyObject_GetAttr(env, base_scope_name);
+  scope = Py_NewRef(fits ? scope : FIELD(env, BASE_SCOPE));
   Py_DECREF(entered);
   return scope;
 }

@@ -30,9 +30,15 @@ void *ow_take_buffer(size_t bytes);
 void *ow_resize_buffer(void *data, size_t bytes);
 void ow_release_buffer(void *data, size_t bytes);
 
-/* A copy of a row kernel's call on contiguous tensors, with `to[i]` wherever that has the size
- * `from[i]`, which is at least 2. It and its walk are for `free`. NULL if memory is short. */
-ow_call *ow_resize_call(const ow_call *call, int count, const int64_t *from, const int64_t *to);
+typedef struct {
+  int count;
+  const int64_t *from, *to; /* each at least 2 */
+} ow_new_sizes;
+
+/* What `use` gives for a copy of a row kernel's call on contiguous tensors, which has `to[i]`
+ * wherever that has the size `from[i]`. NULL if a tensor would be too large. */
+void *ow_with_sizes(const ow_call *call, const ow_new_sizes *sizes,
+                    void *(*use)(const ow_call *call, void *context), void *context);
 
 void ow_start_plan(const ow_plan *plan, ow_cell *cells);
 
@@ -54,7 +60,7 @@ typedef struct {
   bool (*run_steps)(const ow_plan *plan, ow_cell *cells, int64_t *position, int64_t *times);
   void (*release_cell)(ow_cell *cell);
   int64_t (*nanoseconds)(void);
-  ow_call *(*resize_call)(const ow_call *call, int count, const int64_t *from, const int64_t *to);
+  __typeof__(ow_with_sizes) *with_sizes;
 } ow_exports;
 
 static inline int64_t ow_smaller(int64_t a, int64_t b) { return a < b ? a : b; }

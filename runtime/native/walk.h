@@ -42,6 +42,13 @@ struct ow_walk {
   ow_walk_operand operands[];
 };
 
+static inline size_t ow_walk_bytes(const ow_iteration *iteration) {
+  return sizeof(ow_walk) + (size_t)iteration->operand_count * sizeof(ow_walk_operand);
+}
+
+/* As ow_plan_walk, in that many bytes. */
+void ow_fill_walk(ow_walk *walk, const ow_slot *slots, const ow_iteration *iteration);
+
 /* The elements of a tile, rounded up so that buffers of that many are whole cache lines. */
 static inline int64_t ow_tile_capacity(const ow_walk *walk) {
   return ow_divide_up(walk->tile_rows * walk->tile_n, OW_CACHE_LINE) * OW_CACHE_LINE;

@@ -1,5 +1,7 @@
 /* Plans a walk: orders and merges axes, then chooses the tiles and the operands to stage.
  * Nothing here depends on the thread count, so neither do results. */
+#include <string.h>
+
 #include "walk.h"
 
 #define TILE_WORK 131072 /* dwarfs the cost of a call, yet leaves enough tiles to share out */
@@ -189,9 +191,8 @@ static double estimate_work(ow_walk *walk, int64_t work_per_element) {
   return work * (double)walk->id_count;
 }
 
-ow_walk *ow_plan_walk(const ow_slot *slots, const ow_iteration *iteration) {
-  ow_walk *walk = calloc(1, sizeof *walk + iteration->operand_count * sizeof *walk->operands);
-  if (!walk) return NULL;
+void ow_fill_walk(ow_walk *walk, const ow_slot *slots, const ow_iteration *iteration) {
+  memset(walk, 0, ow_walk_bytes(iteration));
   walk->iteration = *iteration;
   walk->routines = ow_isa_routines(iteration->isa);
   walk->operand_count = iteration->operand_count;
@@ -213,6 +214,11 @@ ow_walk *ow_plan_walk(const ow_slot *slots, const ow_iteration *iteration) {
   choose_tiles(walk, iteration->whole_rows, elements);
   lay_out_workspace(walk, iteration);
   walk->work = estimate_work(walk, work_per_element);
+}
+
+ow_walk *ow_plan_walk(const ow_slot *slots, const ow_iteration *iteration) {
+  ow_walk *walk = malloc(ow_walk_bytes(iteration));
+  if (walk) ow_fill_walk(walk, slots, iteration);
   return walk;
 }
 

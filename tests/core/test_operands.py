@@ -8,7 +8,6 @@ from core_helpers import f32
 
 import opwright as ow
 from opwright.ops import Assign, Constant
-from opwright.runtime.core import operand as operand_module
 
 
 @pytest.mark.parametrize(
@@ -121,17 +120,6 @@ def test_a_wrapper_takes_only_its_own_type_of_operation(tf):
             Assign(wrong)
 
 
-@pytest.fixture
-def library(extra, monkeypatch):
-    """Stand core_ops.yaml in for the built-in arithmetic."""
-
-    def op_class(op_type):
-        return getattr(extra, op_type, None) or ow.op_class(op_type)
-
-    monkeypatch.setattr(operand_module, "op_class", op_class)
-
-
-@pytest.mark.usefixtures("library")
 class TestOperators:
     @pytest.mark.parametrize("name", ["add", "sub", "mul", "truediv", "pow", "matmul"])
     def test_binary(self, tf, evaluate, name):
@@ -154,7 +142,7 @@ class TestOperators:
     def test_they_build_in_the_current_scope(self, tf):
         x = tf.constant(1.0)
         with tf.with_sub_scope("layer"):
-            assert (x + x).op.name == "layer/AddV2"
+            assert (x + x).op.name == "layer/Add"
 
     def test_gather(self, tf, evaluate):
         assert evaluate(tf.variable([[1], [2], [3]]).gather([2, 0])) == [[3], [1]]

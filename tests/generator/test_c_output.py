@@ -120,7 +120,7 @@ def test_limits_are_those_of_the_abi():
 @pytest.mark.parametrize(
     ("bases", "reserved"),
     [
-        ((core.RawOp, core.Operand), names.OP_MEMBERS),
+        ((core.OneOutput,), names.OP_MEMBERS),
         ((core.OpOptions,), names.OPTIONS_MEMBERS),
         ((core.RawOpInputs,), names.INPUTS_MEMBERS),
         ((core.OpsBase, core.OpGroup), names.ACCESSOR_MEMBERS),

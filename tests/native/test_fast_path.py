@@ -265,7 +265,7 @@ def test_a_warm_call_crosses_few_files_and_comes_back_to_none(pack):
     assert files_entered_by(lambda: ops.math.add(array, 1)) == ["_add.py"]
     assert files_entered_by(lambda: ops.math.Add.create(tf.scope, x, x)) == ["_add.py"]
     assert files_entered_by(lambda: pack.scale(x, by=2.0)) == ["_scale.py"]
-    assert files_entered_by(lambda: -(x + x)) == ["operators.py", "operand.py"] * 2
+    assert files_entered_by(lambda: -(x + x)) == ["operators.py"]
     update = files_entered_by(lambda: tf.assign(w, x))
     assert update == ["_ops.py", "eager.py", "steps.py", "raw_op.py"]
 

@@ -94,10 +94,10 @@ class Key(CollectionKey[Element, Given]):
             raise InvalidArgumentError(f"{where}, but got {brief(data)}")
         items: list[Any] = typed(data.get("values"), self._ITEMS, where)
         with graph._all_or_nothing():
-            values = [self._element(v, graph) for v in self._imported(items, graph, import_scope)]
+            values = list(self._imported(items, graph, import_scope))
             for value in values:
                 graph.add_to_collection(self, value)
-        return values
+        return [self._element(value, graph) for value in values]
 
     def _exported(self, value: Element, scope: str | None) -> list[Any]:
         """The items that stand for `value`. A None among them leaves it out."""

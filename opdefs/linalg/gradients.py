@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...runtime.core import Backward
+from ...runtime.core.shape_rules import plain
 from . import blas
 from .mat_mul import is_worth_copying
 
@@ -25,11 +26,12 @@ def batch_mat_mul_y(op: Backward) -> Any:
 
 def _summed_product(op: Backward, name: str, a: Any, b: Any, adj_a: bool, adj_b: bool) -> Any:
     """The product in the shape of the input `name`. One matrix needs none for each example."""
-    shape = op[name].shape
-    is_shared = blas.is_one_matrix(shape) and all(shape) and a.shape and b.shape
-    if is_shared and not blas.is_one_matrix(a.shape):
+    shapes: list[Any] = [plain(each.symbolic_shape) for each in (op[name], a, b)]
+    shape, of_a, of_b = shapes
+    is_shared = blas.is_one_matrix(shape) and all(shape) and of_a and of_b
+    if is_shared and not blas.is_one_matrix(of_a):
         rows, columns = shape[-2:]
-        length = a.shape[-2 if adj_a else -1]
+        length = of_a[-2 if adj_a else -1]
         if (adj_a and not adj_b) or is_worth_copying(length or 0, rows, columns):
             a, b = _stacked(op, a, not adj_a, rows), _stacked(op, b, adj_b, columns)
             total = op.call("MatMul", a, b, transpose_a=True)

@@ -200,7 +200,7 @@ def _item(kind: str, value: Any) -> Any:
         case "shape" if value is None:
             return {"unknown_rank": True}
         case "shape":
-            return {"dim": [{"size": -1 if size is None else size} for size in value]}
+            return {"dim": [{"size": size if isinstance(size, int) else -1} for size in value]}
         case "tensor":
             tensor = {
                 "dtype": _item("type", value.dtype),

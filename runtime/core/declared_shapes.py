@@ -18,7 +18,7 @@ def as_declared_shape(value: Any, where: str) -> Any:
     try:
         if isinstance(value, str):
             raise TypeError
-        return None if value is None else symbolic(tuple(_size(n, where) for n in value))
+        return None if value is None else symbolic(tuple([_size(n, where) for n in value]))
     except InvalidArgumentError:
         raise
     except (TypeError, ValueError):

@@ -33,7 +33,6 @@ from .errors import (
     NotFoundError,
 )
 from .fast_path import accelerated, as_operator
-from .guessed_sizes import unknown_size
 from .journal import Journal
 from .locks import new_lock
 from .names import NameTable, check_name, is_valid_op_name
@@ -69,19 +68,21 @@ class Shaped:
         raise NotImplementedError
 
     @property
+    def symbolic_shape(self) -> tuple[Any, ...] | None:
+        """As `shape`, with a `Dim` for each size that only a run tells."""
+        return self.shape
+
+    @property
     def rank(self) -> int | None:
         """The number of axes."""
-        shape = self.shape
+        shape = self.symbolic_shape
         return None if shape is None else len(shape)
 
     @property
     def size(self) -> int | None:
         """The number of elements."""
         shape = self.shape
-        if shape is not None and None not in shape:
-            return prod(cast("tuple[int, ...]", shape))
-        size: int | None = unknown_size()
-        return size
+        return None if shape is None or None in shape else prod(cast("tuple[int, ...]", shape))
 
 
 class Op:
@@ -134,10 +135,7 @@ class Operand(Op, Shaped, Operators[T, "Operand[T]", "Operand[np.bool_]"], ABC):
     @property
     def shape(self) -> Shape:
         shape: Any = self.symbolic_shape
-        if type(shape) is not SymbolicShape:
-            return shape  # type: ignore[no-any-return]
-        unknown = unknown_size()
-        return tuple(unknown if size is None else size for size in shape.plain)
+        return shape.plain if isinstance(shape, SymbolicShape) else shape  # type: ignore[no-any-return]
 
     @property
     def symbolic_shape(self) -> tuple[int | Dim, ...] | None:

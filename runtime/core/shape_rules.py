@@ -23,9 +23,12 @@ MAX_FREE_SIZE = 2**32  # of a nest's axis that no tensor has, so that no memory 
 
 
 class SymbolicShape(tuple[Any, ...]):
-    """Sizes of which some are `Dim`s. `plain` has None in place of those."""
+    """Sizes of which some are `Dim`s."""
 
-    plain: Sizes
+    @property
+    def plain(self) -> Shape:
+        """As `Operand.shape` gives it."""
+        return plain(self)
 
     def __repr__(self) -> str:
         return f"[{', '.join('?' if size is None else str(size) for size in self)}]"
@@ -33,22 +36,17 @@ class SymbolicShape(tuple[Any, ...]):
     def __str__(self) -> str:
         """As messages show it."""
         has_names = any(isinstance(size, Dim) and size.is_named for size in self)
-        return repr(self if has_names else self.plain)
+        return repr(self if has_names else plain(self))
 
 
 def symbolic(shape: Any) -> Any:
     """A tuple of sizes, or None, as a `SymbolicShape` if it has symbols."""
-    if type(shape) is not tuple or Dim not in map(type, shape):
-        return shape
-    result = SymbolicShape(shape)
-    result.plain = tuple([None if type(size) is Dim else size for size in shape])
-    return result
+    return SymbolicShape(shape) if type(shape) is tuple and Dim in map(type, shape) else shape
 
 
 def plain(shape: Dims | None) -> Shape:
     """With None for each `Dim`."""
-    shape = symbolic(shape)
-    return shape.plain if type(shape) is SymbolicShape else shape
+    return shape and tuple([None if type(size) is Dim else size for size in shape])
 
 
 def is_fixed(shape: Dims | None) -> bool:

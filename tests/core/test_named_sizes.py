@@ -1,5 +1,7 @@
 """Sizes that only a run tells, as a graph follows and checks them."""
 
+from io import StringIO
+
 import numpy as np
 import pytest
 
@@ -106,3 +108,42 @@ def test_a_bad_name_is_refused(tf, name):
 def test_a_name_is_no_shape(tf):
     with pytest.raises(ow.InvalidArgumentError, match="must be a sequence of sizes"):
         tf.placeholder("float32", "batch")
+
+
+def test_feeds_that_share_a_name_must_agree(tf):
+    x, y = fed(tf, "batch", 2), fed(tf, "batch")
+    longer = tf.pad(y, [[0, 1]])
+    run = ow.Session(tf.scope.env).make_callable([-x, -y, -longer], [x, y, longer])
+    for count in range(1, 9):  # also once one table serves all lengths
+        ones = np.ones(count, "float32")
+        assert run([[1, 1]] * count, ones, [0, *ones])[2].shape == (count + 1,)
+        with pytest.raises(ow.ShapeMismatchError) as caught:
+            run([[1, 1]] * count, [0, *ones], [0, *ones])
+        assert str(caught.value) == (
+            f"the feed for 'Placeholder_1:0' has shape ({count + 1},), but must have shape [batch],"
+            f" and batch is {count} in the feed for 'Placeholder:0'"
+        )
+        with pytest.raises(ow.ShapeMismatchError, match=r"must have shape \[batch \+ 1\]"):
+            run([[1, 1]] * count, ones, ones)
+
+
+def test_a_drawing_and_a_plan_show_names(tf):
+    x = fed(tf, "batch", 16)
+    y = -tf.concat([x, x], 0)
+    assert "float32[2 * batch, 16]" in tf.scope.env.to_dot()
+    ow.Session(tf.scope.env).explain(y, {x: np.ones((3, 16), "float32")}, file=(text := StringIO()))
+    assert text.getvalue().count("float32[2 * batch, 16]") == 2
+
+
+def test_a_signature_takes_names():
+    @ow.function(signature=[("float32", ["batch", 2]), ("float32", ["batch", 1])])
+    def scale(x, factors):
+        assert x.shape == (None, 2) and str(x.symbolic_shape) == "[batch, 2]"
+        return x * factors
+
+    assert scale([[1, 2]], [[3]]).numpy().tolist() == [[3, 6]]
+    assert scale([[1, 2]] * 3, [[2]] * 3).shape == (3, 2) and scale.trace_count == 1
+    with pytest.raises(ow.ShapeMismatchError, match=r"argument 1 .* batch is 2 in .* argument 0"):
+        scale([[1, 2]] * 2, [[3]])
+    with pytest.raises(ow.InvalidArgumentError, match=r"argument 0: .* a size's name is"):
+        ow.function(abs, signature=[("float32", ["2x"])])

@@ -7,6 +7,7 @@ import numpy as np
 import opwright as ow
 
 noted = []
+noted_shapes = []
 
 
 def note(x):
@@ -15,6 +16,7 @@ def note(x):
 
 
 def note_shape(x):
+    noted_shapes.append(x.shape)
     return x.shape
 
 

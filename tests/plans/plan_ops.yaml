@@ -28,3 +28,12 @@
   outputs:
     y: {type: "float32[n]", doc: The quotients.}
   kernel: y = x / n
+
+- op: Differences
+  summary: Subtract from each element the one before it.
+  inputs:
+    x: {type: "float32[n]", doc: Any vector.}
+  dims: {m: n - 1}
+  outputs:
+    y: {type: "float32[m]", doc: The differences.}
+  c: for (int64_t i = 0; i < m; i++) y[i] = x[i + 1] - x[i];

@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from plan_helpers import assert_same_bits, explained, normal
+from plan_helpers import assert_same_bits, explained, normal, noted_shapes
 
 import opwright as ow
 
@@ -154,3 +154,26 @@ def test_a_resizable_table_gives_the_eager_result_or_error(tf, session, python_w
         python_work.clear()
         assert_same_bits([run(*arrays)], [expected])
         assert python_work == [] or lengths != (6, 6) or name == "axis"
+
+
+def test_a_kernel_may_compute_with_the_length(tf, session, mine, python_work):
+    x = tf.placeholder("float32", ["n"])
+    steps = mine.differences(-x)
+    assert str(steps.symbolic_shape) == "[n - 1]"
+    run = session.make_callable(steps, [x])
+    for size in [*range(12, 0, -1)]:
+        python_work.clear()
+        assert_same_bits([run(values := normal(size))], [np.diff(-values)])
+        assert python_work == [] or not 2 < size < 8
+    with pytest.raises(ow.ShapeMismatchError, match="must be at least 0"):
+        run(normal(0))
+
+
+def test_a_packs_shape_function_is_shown_no_symbol(tf, session, mine):
+    noted_shapes.clear()
+    x = tf.placeholder("float32", ["batch", 2])
+    y = mine.note(x)
+    assert noted_shapes == [(None, 2)] and y.shape == (None, 2)
+    for size in range(2, 9):
+        assert session.run(-y, {x: normal(size, 2)}).shape == (size, 2)
+    assert {type(size) for shape in noted_shapes for size in shape} == {int, type(None)}

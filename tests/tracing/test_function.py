@@ -209,6 +209,25 @@ def test_a_changing_batch_stops_retracing(tf):
     assert listed(total(np.ones((4, 3), "float32"))) == [4] * 3
 
 
+def test_a_training_step_on_a_changing_batch_stops_retracing(tf):
+    table, w = tf.variable(np.ones((9, 2), "float32")), tf.variable(np.ones((2, 2), "float32"))
+    optimizer = ow.optimizers.AdaGrad(0.1)
+
+    @ow.function
+    def step(ids):
+        with tf.scope.env.record():
+            rows = tf.gather(table, ids, 0)
+            scores = tf.nn.softmax(tf.train.batch_mat_mul(rows, w) * rows.shape[-1]) * rows
+            loss = tf.math.mean(tf.concat([scores, rows], 0), [0, 1, 2])
+        optimizer.minimize(loss)
+
+    for count in range(2, 9):
+        step(np.ones((count, 3), "int32"))
+    before = step.trace_count
+    step(np.ones((20, 3), "int32"))
+    assert step.trace_count == before
+
+
 def test_python_that_needs_sizes_keeps_getting_them(tf):
     mean = ow.function(lambda x: tf.sum(x, 0) / float(x.shape[0]))
     assert [float(mean(np.full(n, 2, "float32"))) for n in range(1, 9)] == [2] * 8
@@ -360,7 +379,23 @@ def test_the_page(tmp_path):
     assert run_blocks(page.read_text(), tmp_path, Path(sys.executable).parent) == 2
 
 
-@pytest.mark.parametrize("is_five", [lambda x: x.shape[0] == 5, lambda x: x.size == 5])
+def is_five_or_fails(x):
+    try:
+        return range(x.shape[0]) == range(5)
+    except TypeError:
+        return False
+
+
+@pytest.mark.parametrize(
+    "is_five",
+    [
+        lambda x: x.shape[0] == 5,
+        lambda x: x.size == 5,
+        lambda x: len(x) == 5,
+        lambda x: x.shape[0] * 2 == 10,
+        is_five_or_fails,
+    ],
+)
 def test_a_branch_on_a_size_is_right_however_many_sizes_came_before(is_five):
     traced = ow.function(lambda x: x * (2.0 if is_five(x) else 3.0))
     firsts = [traced(np.ones(size, "float32")).numpy()[0] for size in range(1, 7)]

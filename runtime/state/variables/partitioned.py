@@ -59,6 +59,10 @@ class PartitionedVariable(Operand[T], Composite):
         return self._shape
 
     @property
+    def symbolic_shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
     def partitions(self) -> tuple[int, ...]:
         """The number of parts along each axis."""
         return self._partitions

@@ -13,6 +13,7 @@ from ...core import (
     InvalidDataTypeError,
     Operand,
     Scope,
+    Shaped,
     ShapeMismatchError,
     Variable,
 )
@@ -84,6 +85,10 @@ def _unpacked(given: Iterable[tuple[Any, Trained]], owner: str) -> Iterator[tupl
             )
 
 
+def _shape_of(tensor: Any) -> Any:
+    return tensor.symbolic_shape if isinstance(tensor, Shaped) else tensor.shape
+
+
 def _check_gradient(gradient: Any, variable: Trained, owner: str) -> None:
     where = f"{owner}: the gradient of {variable.name!r}"
     is_sparse = isinstance(gradient, IndexedSlices)
@@ -101,19 +106,20 @@ def _check_gradient(gradient: Any, variable: Trained, owner: str) -> None:
             f"{where} is {dtype_name(gradient.dtype)} and the variable"
             f" {dtype_name(variable.dtype)}, but both must be floats"
         )
-    if not is_compatible(gradient.shape, variable.shape):
+    shape = _shape_of(gradient)
+    if not is_compatible(shape, variable.shape):
         raise ShapeMismatchError(
-            f"{where} has shape {gradient.shape}, but the variable has {variable.shape}"
+            f"{where} has shape {shape}, but the variable has {variable.shape}"
         )
     if not is_sparse:
         return
     if isinstance(variable, PartitionedVariable):
         raise InvalidArgumentError(f"{where} is sparse; give one for each part of the variable")
-    ids = gradient.indices.shape or (None,)
-    if len(ids) != 1 or not is_compatible(gradient.values.shape, ids + variable.shape[1:]):
+    ids = _shape_of(gradient.indices) or (None,)
+    if len(ids) != 1 or not is_compatible(_shape_of(gradient.values), ids + variable.shape[1:]):
         raise ShapeMismatchError(
-            f"{where} has values of shape {gradient.values.shape} and indices of shape"
-            f" {gradient.indices.shape}, which are not rows of the shape {variable.shape}"
+            f"{where} has values of shape {_shape_of(gradient.values)} and indices of shape"
+            f" {_shape_of(gradient.indices)}, which are not rows of the shape {variable.shape}"
         )
 
 

@@ -24,7 +24,6 @@ from ...core import (
     RawOp,
     RowKernel,
     Scope,
-    Shape,
     ShapeMismatchError,
     op_class,
 )
@@ -35,7 +34,7 @@ from ...core.dtypes import compute_dtype
 from ...core.lookups import SplitCall, split_call
 from ...core.operand import build_operand
 from ...core.operation import spans
-from ...core.shape_rules import is_compatible
+from ...core.shape_rules import Dims, is_compatible
 from .casts import cast
 from .slices import IndexedSlices, gathered
 from .sums import Gradient, concatenated
@@ -278,19 +277,19 @@ def checked(gradient: object, tensor: Gradient, where: str) -> Gradient | None:
     assert isinstance(gradient, Operand | IndexedSlices)
     if not (parts and gradient.dtype == compute_dtype(tensor.dtype)):
         check_dtype(gradient.dtype, tensor.dtype, where)
-    check_shape(gradient.shape, tensor, where)
+    check_shape(gradient.symbolic_shape, tensor, where)
     if isinstance(gradient, IndexedSlices):
         _check_slices(gradient, where)
     return gradient
 
 
-def check_shape(shape: Shape, tensor: Gradient, where: str) -> None:
-    if not is_compatible(shape, tensor.shape):
-        raise ShapeMismatchError(f"{where} has shape {shape}, but must have shape {tensor.shape}")
+def check_shape(shape: Dims | None, tensor: Gradient, where: str) -> None:
+    if not is_compatible(shape, expected := tensor.symbolic_shape):
+        raise ShapeMismatchError(f"{where} has shape {shape}, but must have shape {expected}")
 
 
 def _check_slices(slices: IndexedSlices[Any], where: str) -> None:
-    values, indices, dense = slices.values.shape, slices.indices.shape, slices.shape
+    values, indices, dense = (x.symbolic_shape for x in (slices.values, slices.indices, slices))
     count = indices[0] if indices else None
     expected = None if dense is None else (count, *dense[1:])
     if not is_compatible(indices, (count,)) or not is_compatible(values, expected):

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...core import Backward, Operand, Scope, Shape, Shaped, scope_of
 from ...core.operand import Composite, T, build_operand
+from ...core.shape_rules import Dims
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,13 @@ class IndexedSlices(Composite, Shaped, Generic[T]):
         if isinstance(self.dense_shape, tuple):
             return self.dense_shape
         return None if self.values.shape is None else (None, *self.values.shape[1:])
+
+    @property
+    def symbolic_shape(self) -> Dims | None:
+        if isinstance(self.dense_shape, tuple):
+            return self.dense_shape
+        values = self.values.symbolic_shape if isinstance(self.values, Shaped) else self.shape
+        return None if values is None else (None, *values[1:])
 
     def to_dense(self, scope: Scope | None = None) -> Operand[T]:
         """The whole tensor, built in `scope` or else in the current scope of the operands."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from reprlib import repr as brief
 from typing import Any, NamedTuple
 
@@ -16,13 +16,12 @@ from ...core import (
     Output,
     RawOp,
     Shape,
-    ShapeMismatchError,
 )
 from ...core.attributes import check_type
 from ...core.conversion import to_array
+from ...core.declared_shapes import as_declared_shape, check_declared
 from ...core.dtypes import Array, DType
 from ...core.operand import Composite
-from ...core.shape_rules import as_shape, is_compatible
 from .values import ATOMS
 
 
@@ -37,11 +36,11 @@ class Declared(NamedTuple):
     def parse(entry: Any, where: str) -> Declared:
         try:
             dtype, sizes = entry
-            shape = as_shape(sizes)
         except (TypeError, ValueError):
             raise InvalidArgumentError(
                 f"{where} must be declared as (dtype, shape) or None, but is {brief(entry)}"
             ) from None
+        shape = as_declared_shape(sizes, f"{where}: the declared shape")
         return Declared(check_type(dtype, None, where), shape, where)
 
 
@@ -50,14 +49,22 @@ class Checked:
 
     __slots__ = ("shape", "tensor")
 
-    def __init__(self, value: object, declared: Declared) -> None:
-        dtype, self.shape, where = declared
-        array = to_array(value, dtype, where, copy=False)
-        if not is_compatible(array.shape, self.shape):
-            raise ShapeMismatchError(
-                f"{where} has shape {array.shape}, but must have shape {self.shape}"
-            )
-        self.tensor = value if isinstance(value, Operand) else array
+    def __init__(self, tensor: Operand[Any] | Array, shape: Shape) -> None:
+        self.tensor, self.shape = tensor, shape
+
+
+def checked(values: Sequence[object], declarations: Sequence[Declared | None]) -> list[object]:
+    """The leading arguments, with a `Checked` for each that is declared."""
+    results, shapes, declared = [], [], []
+    for value, each in zip(values, declarations, strict=False):
+        if each is not None:
+            array = to_array(value, each.dtype, each.where, copy=False)
+            shapes.append(array.shape)
+            declared.append(each)
+            value = Checked(value if isinstance(value, Operand) else array, each.shape)
+        results.append(value)
+    check_declared(shapes, [each.shape for each in declared], lambda at: declared[at].where)
+    return results
 
 
 def is_tensor(leaf: object) -> bool:

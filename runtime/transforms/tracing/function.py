@@ -22,12 +22,12 @@ from ...core import (
 )
 from ...core.diversion import diverted_to, recording
 from ...core.graph import Graph
-from ...core.guessed_sizes import guessing_sizes
 from ...core.operand import entered_scopes
 from ...core.trees import map_leaves
-from .arguments import Arguments, Checked, Declared, is_tensor
+from .arguments import Arguments, Declared, checked, is_tensor
 from .assumptions import Assumptions
 from .cache import MAX_TRACES, Cache, Entry, Shapes
+from .guesses import Guess
 from .replay import Replay
 from .survey import Survey
 from .trace import Trace
@@ -38,13 +38,13 @@ WATCHED_BYTES = 1 << 20  # to compare at each call, beyond which that is worth a
 P = ParamSpec("P")
 Q = ParamSpec("Q")
 R = TypeVar("R")
-Signature = Sequence[tuple[DTypeLike[Any], ShapeLike] | None]
+Declarations = Sequence[tuple[DTypeLike[Any], ShapeLike] | None]
 
 
 class Function(Generic[P, R]):
     """A Python function of operands that runs as a plan. Make one with `function`."""
 
-    def __init__(self, python: Callable[P, R], signature: Signature | None = None) -> None:
+    def __init__(self, python: Callable[P, R], signature: Declarations | None = None) -> None:
         if not callable(python):
             raise InvalidArgumentError(f"function takes a callable, but got {brief(python)}")
         update_wrapper(self, python, updated=())
@@ -137,11 +137,7 @@ class Function(Generic[P, R]):
             raise InvalidArgumentError(
                 f"{self._name} declares {count} positional arguments, but got {len(args)}"
             )
-        checked = [
-            value if declared is None else Checked(value, declared)
-            for value, declared in zip(args, self._declared, strict=False)
-        ]
-        return (*checked, *args[count:]), kwargs
+        return (*checked(args, self._declared), *args[count:]), kwargs
 
     def _replay(
         self, arguments: Arguments, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -173,23 +169,33 @@ class Function(Generic[P, R]):
         return entry.replay
 
     def _trace_for(
-        self, key: Hashable, shapes: Shapes, roots: list[object], trace: Callable[[Shapes], Entry]
+        self, key: Hashable, shapes: Shapes, roots: list[object], trace: Callable[..., Entry]
     ) -> Entry:
         others = self._cache.other_shapes(key, roots)
         if len(others) < EXACT_TRACES or key in self._cache.needs_sizes:
             return trace(shapes)
+        guess = Guess()
         try:
-            with guessing_sizes():
-                return trace(tuple(map(_common, shapes, *others)))
-        except Exception:  # if the exact sizes fail too, theirs is the error to show
-            pass
+            entry = trace(tuple(map(_common, shapes, *others)), guess)
+            if not guess.is_wrong:
+                return entry
+        except Exception:
+            if not guess.is_shown:
+                raise
         entry = trace(shapes)
         self._cache.needs_sizes.add(key)
         return entry
 
-    def _trace(self, arguments: Arguments, call: object, survey: Survey, shapes: Shapes) -> Entry:
+    def _trace(
+        self,
+        arguments: Arguments,
+        call: object,
+        survey: Survey,
+        shapes: Shapes,
+        guess: Guess | None = None,
+    ) -> Entry:
         env = arguments.env or scope_of().env
-        trace = Trace(self._name, env, is_env_certain=arguments.env is not None)
+        trace = Trace(self._name, env, guess, is_env_certain=arguments.env is not None)
         inputs = list(map(trace.add_argument, (each.dtype for each in arguments.arrays), shapes))
         unused = iter(inputs)
         args, kwargs = map_leaves(lambda leaf: next(unused) if is_tensor(leaf) else leaf, call)
@@ -198,7 +204,7 @@ class Function(Generic[P, R]):
                 result = self._python(*args, **kwargs)
             replay = Replay(trace, inputs, result)
         finally:
-            trace.is_open = False
+            trace.is_active = False
         replay.updated.refuse_views(survey.arrays)
         return Entry(shapes, Assumptions(survey.holds, trace), replay)
 
@@ -232,17 +238,17 @@ def _is_in_graph(value: object) -> bool:
 
 @overload
 def function(
-    python: Callable[P, R], /, *, signature: Signature | None = None
+    python: Callable[P, R], /, *, signature: Declarations | None = None
 ) -> Function[P, R]: ...
 @overload
 def function(
-    *, signature: Signature | None = None
+    *, signature: Declarations | None = None
 ) -> Callable[[Callable[P, R]], Function[P, R]]: ...
-def function(python: Any = None, /, *, signature: Signature | None = None) -> Any:
+def function(python: Any = None, /, *, signature: Declarations | None = None) -> Any:
     """Trace eager Python once for each signature, and from then on run it as a plan.
 
     `signature` has a `(dtype, shape)` or None for each leading parameter, `self` aside. A size or
-    a shape of None there stands for any.
+    a shape of None there stands for any, and a name for a size that is the same wherever it stands.
     """
     if python is None:
         return lambda python: Function(python, signature)

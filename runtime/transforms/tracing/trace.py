@@ -27,17 +27,21 @@ from ...core.intrinsics import constant_of, handle_of
 from ...core.operand import build
 from ...core.operation import intrinsic_kind
 from ...execution.session import Session
+from .guesses import Guess
 
 
 class Trace:
     """One pass through a function. It implements `core.diversion.Tracer`."""
 
-    def __init__(self, name: str, env: ExecutionEnvironment, *, is_env_certain: bool) -> None:
+    def __init__(
+        self, name: str, env: ExecutionEnvironment, guess: Guess | None, *, is_env_certain: bool
+    ) -> None:
         self.name = name
+        self.guess = guess
         # Arrays name no session, so it may be the function's closure that settles which it is.
         self.env = env
         self._is_env_certain = is_env_certain
-        self.is_open = True
+        self.is_active = True
         self.graph = Graph()
         self.effects: list[Node] = []  # what must run even though no result needs it
         self.captured: dict[Operation, Output[Any]] = {}  # the eager tensor behind a node
@@ -204,11 +208,12 @@ class TracedOperation(Operation):
     def _dtype(self, index: int) -> DType:
         return self.node._dtype(index)
 
-    def _shape(self, index: int) -> Shape:
-        return self.node._shape(index)
+    def _shape(self, index: int) -> Any:
+        shape, guess = self.node._shape(index), self.trace.guess
+        return shape if guess is None else guess.shown(shape)
 
     def _array(self, index: int) -> Array:
-        if not self.trace.is_open:
+        if not self.trace.is_active:
             raise self.escaped()
         return self.trace.value_of(self.node.output(index))
 

@@ -6,20 +6,9 @@
   outputs: &one {z: T}
   python: numpy:add
 
-- {op: Sub, summary: Subtract., attrs: {T: number}, inputs: *pair, outputs: *one, python: "numpy:subtract"}
 - {op: Mul, summary: Multiply., attrs: {T: number}, inputs: *pair, outputs: *one, python: "numpy:multiply"}
 - {op: RealDiv, summary: Divide., attrs: {T: float}, inputs: *pair, outputs: *one, python: "numpy:divide"}
-- {op: Pow, summary: Raise., attrs: {T: float}, inputs: *pair, outputs: *one, python: "numpy:power"}
 - {op: Neg, summary: Negate., attrs: {T: number}, inputs: {x: T}, outputs: *one, python: "numpy:negative"}
-- {op: MatMul, summary: Product., attrs: {T: float}, inputs: *pair, outputs: *one, python: "numpy:matmul"}
-- {op: BatchMatMulV2, summary: Products., attrs: {T: float}, inputs: *pair, outputs: *one, python: "numpy:matmul"}
-
-- op: GatherV2
-  summary: Take along an axis.
-  attrs: {T: any, Tindices: index}
-  inputs: {params: T, indices: Tindices, axis: "int32[]"}
-  outputs: *one
-  python: numpy:take
 
 - op: Watch
   summary: Copy, and show the input to the running test.

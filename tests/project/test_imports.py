@@ -4,7 +4,8 @@ import ast
 import importlib.util
 import subprocess
 import sys
-from graphlib import TopologicalSorter
+from functools import cache
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -15,107 +16,146 @@ FOLDERS = {
     "generated": "opwright.ops",
     "runtime": "opwright.runtime",
 }
-# A module belongs to the longest name here that contains it, and may import the layers listed.
-GENERATOR, ERRORS = "opwright.generator", "opwright.generator.errors"
-CORE, NATIVE = "opwright.runtime.core", "opwright.runtime.native"
-OPS, RUNTIME, TOP = "opwright.ops", "opwright.runtime", "opwright"
-IR = "opwright.generator.ir"
-LOWERING = "opwright.runtime.core.lowering"
-SPEC_TESTS = "opwright.runtime.spec_tests"
-MAY_IMPORT = {
-    ERRORS: set(),
-    IR: set(),
-    GENERATOR: {ERRORS, IR},
-    NATIVE: set(),
-    CORE: {ERRORS, IR, NATIVE, LOWERING},
-    LOWERING: {GENERATOR, CORE},
-    OPS: {CORE},
-    RUNTIME: {ERRORS, IR, NATIVE, CORE, OPS, "opwright.opdefs"},
-    "opwright.opdefs": {IR, CORE, RUNTIME},
-    SPEC_TESTS: {ERRORS, IR, GENERATOR, CORE, RUNTIME},
-    TOP: {ERRORS, IR, GENERATOR, NATIVE, CORE, LOWERING, OPS, RUNTIME, SPEC_TESTS},
-}
+# Bottom first. A module leads, by imports of any kind, only to its own layer and those before it.
+LAYERS = [
+    *(f"generator.{name}" for name in ("ir", "spec", "lower", "loops", "emit", "build")),
+    "runtime.native",
+    "runtime.core",
+    "ops",
+    "runtime.execution",
+    "runtime.transforms.autodiff",
+    "runtime.transforms.tracing",
+    "opdefs",
+    "runtime.state",
+    "runtime.train.optimizers",
+    "runtime.train.training",
+    "runtime.cluster",
+    "runtime.spec_tests",
+    "",  # the rest of the package
+]
+PENDING = ()
+
+
+def is_in(module, package):
+    return f"{module}.".startswith(f"opwright.{package}.".replace("..", "."))
 
 
 def layer_of(module):
-    return max((name for name in MAY_IMPORT if f"{module}.".startswith(f"{name}.")), key=len)
+    """None for what lies between the layers' folders, which counts as the highest that it imports."""
+    layer = next(k for k, name in enumerate(LAYERS) if is_in(module, name))
+    is_between = not LAYERS[layer] and (is_in(module, "generator") or is_in(module, "runtime"))
+    return None if is_between else layer
 
 
-def imported_names(source, package):
-    for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-            yield from (f"{base}.{alias.name}" for alias in node.names)
+def imports_among(sources):
+    """The modules of `sources` that each imports, for types and inside functions too."""
+
+    def names(source, package):
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+                for alias in node.names:
+                    yield f"{base}.{alias.name}" if f"{base}.{alias.name}" in modules else base
+
+    modules = {path.removesuffix(".__init__"): path for path in sources}
+    return {
+        module: modules.keys() & set(names(sources[path], path.rpartition(".")[0]))
+        for module, path in modules.items()
+    }
 
 
-def forbidden_imports(module, source):
-    layer = layer_of(module)
-    allowed = {layer, *MAY_IMPORT[layer]}
-    return [
-        name
-        for name in imported_names(source, module.rpartition(".")[0])
-        if name.partition(".")[0] == TOP and layer_of(name) not in allowed
-    ]
+@cache
+def our_imports():
+    folders = {**FOLDERS, "opdefs": "opwright.opdefs", "opwright": "opwright"}
+    sources = {
+        ".".join(
+            [package, *path.relative_to(ROOT / folder).with_suffix("").parts]
+        ): path.read_bytes()
+        for folder, package in folders.items()
+        for path in (ROOT / folder).rglob("*.py")  # which follows no symbolic link
+    }
+    assert len(sources) > 500
+    return imports_among(sources)
+
+
+def upward_imports(imports):
+    def layers_behind(module, seen):
+        if (layer := layer_of(module)) is not None:
+            return [layer]
+        unseen = imports[module] - seen
+        return [layer for each in unseen for layer in layers_behind(each, seen | unseen)]
+
+    return sorted(
+        (module, other)
+        for module, others in imports.items()
+        for other in others
+        if layer_of(module) is not None
+        and any(layer > layer_of(module) for layer in layers_behind(other, {other}))
+    )
+
+
+def cycle_in(imports):
+    try:
+        TopologicalSorter(imports).prepare()
+    except CycleError as error:
+        return error.args[1][::-1]
+    return None
 
 
 def run_python(code):
     return subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize(("folder", "package"), FOLDERS.items())
-def test_imports_run_one_way(folder, package):
-    paths = list((ROOT / folder).rglob("*.py"))
-    assert paths
-    for path in paths:
-        module = ".".join([package, *path.relative_to(ROOT / folder).with_suffix("").parts])
-        assert forbidden_imports(module, path.read_text(encoding="utf-8")) == [], module
+def test_no_layer_imports_a_higher_one():
+    assert upward_imports(our_imports()) == []
 
 
-def generator_imports():
-    """Each module of the generator, with those of them that it imports."""
-    paths = {
-        ".".join([GENERATOR, *path.relative_to(ROOT / "generator").with_suffix("").parts]): path
-        for path in (ROOT / "generator").rglob("*.py")
+def test_what_lies_between_the_generators_folders_stays_in_the_generator():
+    for module, others in our_imports().items():
+        if is_in(module, "generator"):
+            assert all(is_in(other, "generator") for other in others), module
+
+
+def test_the_runtime_imports_no_emitter():
+    """It is given a function that compiles."""
+    for module, others in our_imports().items():
+        if is_in(module, "runtime") and not is_in(module, "runtime.spec_tests"):
+            stages = [f"generator.{name}" for name in ("loops", "emit")]
+            assert not [each for each in others for name in stages if is_in(each, name)], module
+
+
+def test_hand_written_source_has_no_import_cycle():
+    imports = {
+        module: others
+        for module, others in our_imports().items()
+        if not is_in(module, "ops") and module not in PENDING
     }
-    found = {}
-    for module, path in paths.items():
-        names = set(imported_names(path.read_text(encoding="utf-8"), module.rpartition(".")[0]))
-        found[module] = {*names, *(name.rpartition(".")[0] for name in names)} & paths.keys()
-    return found
-
-
-def test_the_generator_has_no_import_cycle():
-    imports = generator_imports()
-    assert len(list(TopologicalSorter(imports).static_order())) == len(imports) > 50
-
-
-def test_a_stage_of_the_generator_imports_no_later_one():
-    """Not through the modules that lie between the folders either."""
-    imports, stages = generator_imports(), ["ir", "spec", "lower", "loops", "emit", "build"]
-    reached = {}
-    for module in TopologicalSorter(imports).static_order():
-        own = {module.split(".")[2]}.intersection(stages)
-        reached[module] = own.union(*(reached[name] for name in imports[module]))
-        for stage in own:
-            assert max(reached[module], key=stages.index) == stage, module
+    assert cycle_in(imports) is None
 
 
 @pytest.mark.parametrize(
-    ("module", "source"),
+    "source",
     [
-        ("opwright.generator.ir.types", "from ...runtime import core"),
-        ("opwright.generator.emit", "def late():\n    import opwright.ops.train"),
-        ("opwright.runtime.core.scope", "from ...generator.spec import model"),
-        ("opwright.runtime.core.scope", "from .. import optimizers"),
-        ("opwright.runtime.core.__init__", "from opwright import ops"),
-        ("opwright.ops._ops", "import opwright"),
-        ("opwright.runtime.train.optimizers", "from opwright import load"),
+        "from ...runtime.cluster import plan",
+        "def late():\n    import opwright.runtime.cluster.plan",
+        "if TYPE_CHECKING:\n    from ..cluster.plan import Plan",
+        "from ..between import anything",
+        "from ..cluster import Plan",
     ],
 )
-def test_an_import_the_wrong_way_is_noticed(module, source):
-    assert len(forbidden_imports(module, source)) == 1
+def test_an_import_the_wrong_way_is_noticed(source):
+    sources = {
+        "opwright.runtime.core.graph": source,
+        "opwright.runtime.between": "from .cluster import plan",
+        "opwright.runtime.cluster.__init__": "from .plan import Plan",
+        "opwright.runtime.cluster.plan": "from ..core.graph import Graph",
+    }
+    assert len(upward_imports(imports_among(sources))) == 1
+    assert cycle_in(imports_among(sources))
+    harmless = imports_among({**sources, "opwright.runtime.core.graph": "import numpy"})
+    assert not upward_imports(harmless) and not cycle_in(harmless)
 
 
 @pytest.mark.parametrize(("folder", "package"), FOLDERS.items())

@@ -4,11 +4,9 @@ Every name here loads on first use, so the generator runs before anything has be
 """
 
 from importlib import import_module as _import_module
-from time import time_ns as _time_ns
 from typing import TYPE_CHECKING
 
-# `load` takes a file that changed after this for one that was edited while the program ran.
-_START_NS = _time_ns()
+from . import _start  # noqa: F401 (notes the time)
 
 if TYPE_CHECKING:
     from . import ops

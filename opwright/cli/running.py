@@ -26,7 +26,7 @@ from ..generator.spec.model import LEADING, Op
 from ..generator.spec.variants import INDICES
 from ..packs.builtin import SPECS, builtin_ops
 from ..packs.loading import load
-from ..runtime.core import calls
+from ..runtime.core import calls, class_in
 from ..runtime.spec_tests import spec_cases
 from ..runtime.spec_tests.calls import Accessor, Call, Subject
 from ..runtime.spec_tests.examples import example_call
@@ -61,7 +61,7 @@ def bench(
     name: str, path: Path, dtype: str | None, shape: tuple[int, ...], sizes: list[tuple[str, int]]
 ) -> bool:
     family, op = find_op(name, path)
-    cls = import_module(f"{_package(path).__name__}._pack").PACK.op_class(op.name)
+    cls = class_in(import_module(f"{_package(path).__name__}._pack").PACK, op.name)
     types = chosen_types(op, dtype)
     fixed = {attr.name: attr.default for attr in op.signature.options} | types
     subject = Subject(family, op, cls, (calls.get_isa(),))

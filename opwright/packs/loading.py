@@ -10,7 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from .. import _START_NS
+from .._start import START_NS
 from ..generator.build import cache as build_cache
 from ..generator.build.deferred import Tools, library
 from ..generator.digests import digest
@@ -83,7 +83,7 @@ def _import(name: str, entry: Path, recipe: Recipe, isa: str) -> Pack:
     pack: Pack = import_module(f"{name}._pack").PACK
     pack.name, pack.digest = recipe.label, recipe.digest
     pack.loader = partial(_load_again, name, recipe)
-    pack.hosts = Hosts(f"{name}.{HOST_PACKAGE}", recipe.folder, recipe.modules, _START_NS)
+    pack.hosts = Hosts(f"{name}.{HOST_PACKAGE}", recipe.folder, recipe.modules, START_NS)
     pack.specs = recipe.specs
     tools = Tools.find(recipe.variables, recipe.inputs)
     for file in entry.glob("deferred/*.c"):
@@ -93,7 +93,7 @@ def _import(name: str, entry: Path, recipe: Recipe, isa: str) -> Pack:
         )
     import_module(f"{name}._ops")
     for op_type in pack.ops:
-        pack.op_class(op_type)
+        pack.load(op_type)
     calls.open_library(pack)
     make_picklable(pack)
     return pack

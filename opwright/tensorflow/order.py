@@ -7,7 +7,7 @@ from collections.abc import Container, Sequence
 
 import numpy as np
 
-from ..runtime.core import FailedPreconditionError, Operation, op_class
+from ..runtime.core import FailedPreconditionError, Operation, definition_of
 from ..runtime.core.graph import Node, variable_of
 from ..runtime.core.operation import intrinsic_kind
 
@@ -59,7 +59,7 @@ def _is_of_a_draw(node: Operation) -> bool:
         return False
     if intrinsic_kind(node.op_def) == "read":
         return _is_of_a_draw(node.inputs[0].op)
-    if node.op_def is not op_class("AssignAdd").DEFINITION:
+    if node.op_def is not definition_of("AssignAdd"):
         return False
     state, step = (each.op for each in node.inputs)
     if (intrinsic_kind(state.op_def), intrinsic_kind(step.op_def)) != ("variable", "constant"):

@@ -21,6 +21,7 @@ from ..runtime.core import (
     Operation,
     Pack,
     PythonBody,
+    definition_of,
 )
 from ..runtime.core.calls.library import library as native_library
 from ..runtime.core.locks import new_lock
@@ -181,7 +182,7 @@ class _BuiltInNamespace(torch._ops._OpNamespace):  # type: ignore[misc]
     def __getattr__(self, name: str) -> Any:
         op_type = name.removesuffix(_SPARSE_GRAD)
         if op_type in BUILTINS.ops and (self.name, name) not in _names:
-            custom_op(BUILTINS.op_class(op_type).DEFINITION, name != op_type)
+            custom_op(definition_of(op_type, BUILTINS), name != op_type)
         return super().__getattr__(name)
 
 

@@ -8,7 +8,14 @@ from typing import Any
 
 import torch
 
-from ..runtime.core import InvalidArgumentError, InvalidDataTypeError, Pack, RawOp, op_class
+from ..runtime.core import (
+    InvalidArgumentError,
+    InvalidDataTypeError,
+    Pack,
+    RawOp,
+    class_in,
+    op_class,
+)
 from ..runtime.core.attributes import check_attrs
 from .custom_op import custom_op
 from .schema import leaves
@@ -143,4 +150,4 @@ class TorchFunction:
 
 
 def _unpickled(pack: Pack, op_type: str, sparse_grad: bool) -> TorchFunction:
-    return TorchFunction(pack.op_class(op_type), sparse_grad)
+    return TorchFunction(class_in(pack, op_type), sparse_grad)

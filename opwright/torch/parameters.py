@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..runtime.core import CBody, InvalidArgumentError, op_class
+from ..runtime.core import CBody, InvalidArgumentError, definition_of
 from ..runtime.train.optimizers.building import merged
 from ..runtime.train.optimizers.rule import Rule
 from ..runtime.transforms.autodiff import IndexedSlices
@@ -83,6 +83,6 @@ def as_slices(gradient: torch.Tensor, negate: bool, where: str) -> Any:
     ids: Any = indices[0] if count == 1 else np.ravel_multi_index(tuple(indices), sizes[:count])
     values: Any = as_array(gradient._values(), where)
     if negate:
-        values = SCOPE.apply(op_class("Neg").DEFINITION, (values,), {}).output(0)
+        values = SCOPE.apply(definition_of("Neg"), (values,), {}).output(0)
     shape = (prod(sizes[:count]), *sizes[count:])
     return merged(SCOPE, IndexedSlices(values, ids, shape, is_merged=gradient.is_coalesced()))

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..core import OpDef, Operation, Output, op_class
+from ..core import OpDef, Operation, Output, definition_of
 from ..core.operation import intrinsic_kind, map_tensors
 from ..core.shape_rules import describe_tensor
 from ..execution.program import is_pure
@@ -174,7 +174,7 @@ class Cutting:
 
     def _stage(self, cut: _Cut) -> Stage:
         ops: dict[OpDef, int] = {}
-        placeholder = op_class("Placeholder").DEFINITION
+        placeholder = definition_of("Placeholder")
         feeds = [
             NodeRecord(
                 f"{value.op.name}/received",

@@ -33,6 +33,7 @@ from .op_def import (
     PythonBody,
     Requires,
     RowKernel,
+    definition_of,
 )
 from .operand import (
     ExecutionEnvironment,
@@ -55,8 +56,10 @@ from .raw_op import (
     RawOpInputs,
     SeveralOutputs,
     Unpackable,
+    class_in,
+    op_class,
 )
-from .registry import Pack, op_class
+from .registry import Pack
 from .shape_rules import Shape, TensorInfo
 from .variable import Variable
 
@@ -117,7 +120,9 @@ __all__ = [
     "Unpackable",
     "Variable",
     "cached_property",
+    "class_in",
     "create",
+    "definition_of",
     "get_num_threads",
     "lazy_exports",
     "op_class",

@@ -12,7 +12,7 @@ from .errors import FailedPreconditionError
 from .intrinsics import read_of
 from .op_def import OpDef
 from .operand import ExecutionEnvironment, Operation, Output, Scope, next_sequence
-from .raw_op import RawOp
+from .raw_op import RawOp, class_in
 from .shape_rules import Shape
 from .versions import Version, lent_version
 
@@ -87,7 +87,7 @@ class EagerOperation(Operation):
         """A result of several outputs comes back with its values, and without its inputs."""
         if any(output.is_reference for output in self.outputs):
             return super().__reduce__()
-        wrapper = self._op_def.pack.op_class(self.type)
+        wrapper = class_in(self._op_def.pack, self.type)
         values = tuple(map(self._snapshot, range(self.num_outputs)))
         return _restore, (self._scope, wrapper, dict(self._attrs), values)
 

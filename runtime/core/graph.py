@@ -16,11 +16,10 @@ from .dtypes import Array, DType
 from .errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
 from .inference import infer_outputs
 from .intrinsics import constant_of, handle_of, read_of, variable_shape
-from .op_def import Nest, OpDef, RowKernel
+from .op_def import Nest, OpDef, RowKernel, definition_of
 from .operand import ExecutionEnvironment, Op, Operand, Operation, Output, Scope, next_sequence
 from .operation import map_tensors, spans
 from .raw_op import RawOp
-from .registry import op_class
 from .shape_rules import Shape, TensorInfo, names_in
 from .steps import LOCKED_STEPS
 
@@ -261,7 +260,7 @@ class Graph(ExecutionEnvironment):
         self._check_writable(f"the variable {base_name!r}")
         op_def, attrs = handle_of(TensorInfo(initial.dtype, shape))
         variable_shape(attrs)
-        assign = op_class("AssignVariableOp").DEFINITION
+        assign = definition_of("AssignVariableOp")
         with self._lock:
             name = scope._full_name or self._names.reserve(base_name)
             handle = scope._named(name).apply(op_def, (), attrs).output(0)

@@ -7,8 +7,7 @@ from typing import Any
 
 from .dtypes import STRING, Array, as_dtype
 from .errors import InvalidArgumentError, InvalidDataTypeError
-from .op_def import OpDef
-from .registry import op_class
+from .op_def import OpDef, definition_of
 from .shape_rules import Shape, TensorInfo, with_symbols
 
 
@@ -42,14 +41,14 @@ def variable_shape(attrs: Mapping[str, Any]) -> tuple[int, ...]:
 
 def constant_of(value: Array) -> tuple[OpDef, dict[str, Any]]:
     """The definition and attributes of a Const that holds this very array."""
-    return op_class("Const").DEFINITION, {"value": value, "dtype": value.dtype}
+    return definition_of("Const"), {"value": value, "dtype": value.dtype}
 
 
 def handle_of(like: TensorInfo | Array) -> tuple[OpDef, dict[str, Any]]:
     """Those of a VarHandleOp with the dtype and shape of `like`."""
-    return op_class("VarHandleOp").DEFINITION, {"dtype": like.dtype, "shape": like.shape}
+    return definition_of("VarHandleOp"), {"dtype": like.dtype, "shape": like.shape}
 
 
 def read_of(dtype: object) -> tuple[OpDef, dict[str, Any]]:
     """Those of a ReadVariableOp."""
-    return op_class("ReadVariableOp").DEFINITION, {"dtype": dtype}
+    return definition_of("ReadVariableOp"), {"dtype": dtype}

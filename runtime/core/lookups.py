@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .op_def import OpDef
+from .op_def import OpDef, definition_of
 from .operand import Composite, Operand, Operation, Output, Scope, build_operand
 
 _MOST_CONVERTED = 2**16  # elements of a 16-bit table, which cost about as much as two more calls
@@ -35,7 +35,7 @@ def split_call(op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]) -
     """None unless the op has lookups, in tables whose sizes are known, agree, and are not 0."""
     if (lookups := op_def.lookups) is None:
         return None
-    ids_op, rows_op = (op_def.pack.op_class(name).DEFINITION for name in lookups[1:])
+    ids_op, rows_op = (definition_of(name, op_def.pack) for name in lookups[1:])
     given = {arg.name: each for arg, each in zip(op_def.inputs, inputs, strict=True)}
     found: dict[object, Any] = {}
     for arg in (arg for arg in op_def.inputs if arg.name in lookups.tables):

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from ...generator.ir.facts import NO_FACTS, Facts
 from .locks import cached_property
+from .registry import Pack, builtin_class
 
 if TYPE_CHECKING:
     from ...generator.ir.dim import Dim
     from ...generator.lowered import Lowered, Origin
-    from .registry import Pack
 
 # A size, the name of one, or "..." (first only) for any number of leading axes. A name that is
 # also an int attribute or a scalar integer input takes its value.
@@ -330,3 +330,9 @@ class OpDef:
 
     def __repr__(self) -> str:
         return f"<OpDef {self.name} of {self.pack.name}>"
+
+
+def definition_of(op_type: str, pack: Pack | None = None) -> OpDef:
+    """That of an op of `pack`, or else of a built-in one."""
+    found: OpDef = vars(pack.load(op_type) if pack else builtin_class(op_type))["DEFINITION"]
+    return found

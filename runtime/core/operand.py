@@ -36,10 +36,10 @@ from .fast_path import accelerated, as_operator
 from .journal import Journal
 from .locks import new_lock
 from .names import NameTable, check_name, is_valid_op_name
-from .op_def import ArgDef, OpDef
+from .op_def import ArgDef, OpDef, definition_of
 from .operation import intrinsic_kind, spans
 from .operators import Operators
-from .registry import op_class
+from .registry import builtin_class
 from .shape_rules import Shape, SymbolicShape
 
 U = TypeVar("U", bound=np.generic)
@@ -305,7 +305,7 @@ class Operand(Op, Shaped, Operators[T, "Operand[T]", "Operand[np.bool_]"], ABC):
         return text + ">"
 
     # In C, since one more frame would cost an operator a tenth of its time.
-    _apply: Callable[..., Operand[Any]] = as_operator(_create, op_class)
+    _apply: Callable[..., Operand[Any]] = as_operator(_create, builtin_class)
     _apply_test = _apply
 
 
@@ -341,7 +341,7 @@ class _Comparison(Operand[np.bool_]):
 
 def build(scope: Scope, op_type: str, *inputs: object, **attrs: object) -> Any:
     """Build a built-in op, and wrap it in its class."""
-    return _create(op_class(op_type), scope, inputs, attrs)
+    return _create(builtin_class(op_type), scope, inputs, attrs)
 
 
 def env_of(inputs: Iterable[object]) -> ExecutionEnvironment | None:
@@ -938,7 +938,7 @@ class ExecutionEnvironment(ABC):
     def _enabled_op_def(self, op_type: str | OpDef) -> OpDef:
         self._check_open()
         try:
-            op_def = op_type if isinstance(op_type, OpDef) else op_class(op_type).DEFINITION
+            op_def = op_type if isinstance(op_type, OpDef) else definition_of(op_type)
         except NotFoundError as error:
             raise InvalidArgumentError(str(error)) from None
         if self.is_eager and intrinsic_kind(op_def) == "placeholder":

@@ -10,8 +10,9 @@ import numpy as np
 from ...generator.ir.dim import Dim
 from .dtypes import Array, T
 from .errors import InvalidArgumentError, InvalidDataTypeError
-from .op_def import OpDef
+from .op_def import OpDef, definition_of
 from .operand import ExecutionEnvironment, Op, Operand, Operation, Output
+from .registry import Pack, builtin_class
 
 _Wrapper = TypeVar("_Wrapper", bound="RawOp", covariant=True)
 _Value = TypeVar("_Value", covariant=True)
@@ -37,7 +38,7 @@ class RawOp(Op):
         """Wrap an existing operation of this type. Builds nothing."""
         expected, given = self.DEFINITION, getattr(operation, "_op_def", None)
         # A lookup may have run as its parts, the last of which has the same outputs.
-        last = expected.lookups and expected.pack.op_class(expected.lookups.rows_op).DEFINITION
+        last = expected.lookups and definition_of(expected.lookups.rows_op, expected.pack)
         if given is not None and given in (expected, last):
             self._operation = operation
             return
@@ -70,6 +71,16 @@ class RawOp(Op):
 
     def __repr__(self) -> str:
         return repr(self._operation)
+
+
+def op_class(op_type: str) -> type[RawOp]:
+    """The class of the built-in op whose `OP_NAME` is `op_type`."""
+    return builtin_class(op_type)
+
+
+def class_in(pack: Pack, op_type: str) -> type[RawOp]:
+    """The same for an op of any pack."""
+    return pack.load(op_type)
 
 
 class OneOutput(RawOp, Operand[T]):

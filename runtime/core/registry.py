@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from ...generator.build.deferred import Library
     from ...generator.spec.files import Specs
     from .hosts import Hosts
-    from .raw_op import RawOp
 
 ABI_VERSION = 3
 # A pack's own Python modules: those that lay beside its specs.
@@ -52,15 +51,15 @@ class Pack:
             # A second import path would give a second copy of every class.
             raise ImportError(f"import this package as '{_BUILTIN_PACKAGE}', not '{package}'")
 
-    def op_class(self, op_type: str) -> type[RawOp]:
-        """The class of `op_type`, imported on first use."""
+    def load(self, op_type: str) -> type:
+        """Import the class of `op_type`. `class_in` and `definition_of` know what that is."""
         if op_type not in self.ops:
             # A name that is merely close may be other math, as Sin is for Asin.
             typed = str(op_type).replace("_", "").lower()
             close = [name for name in self.ops if name.lower().removesuffix("v2") == typed]
             hint = f"; did you mean {close[0]!r}?" if close else ""
             raise NotFoundError(f"{self.name} has no op of type {op_type!r}{hint}")
-        found: type[RawOp] = _load(self.package, self.ops[op_type])
+        found: type = _load(self.package, self.ops[op_type])
         return found
 
     def resolve(self, target: str) -> Callable[..., Any]:
@@ -145,9 +144,8 @@ def builtin_pack() -> Pack:
 
 
 @cache
-def op_class(op_type: str) -> type[RawOp]:
-    """The class of the built-in op whose `OP_NAME` is `op_type`."""
-    return builtin_pack().op_class(op_type)
+def builtin_class(op_type: str) -> type:
+    return builtin_pack().load(op_type)
 
 
 def _load(module: str, path: str) -> Any:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from ..core import definition_of
 from ..core.calls.stand_in import has_stand_in
 from ..core.dtypes import Array, DType, as_dtype
 from ..core.errors import InvalidArgumentError
@@ -18,7 +19,6 @@ from ..core.intrinsics import read_of
 from ..core.op_def import CBody, Nest, OpDef, RowKernel
 from ..core.operand import Operation, Output
 from ..core.operation import intrinsic_kind, spans
-from ..core.registry import op_class
 
 SMALL_BYTES = 4096  # the most that is folded, or compared to find equal constants
 
@@ -218,7 +218,7 @@ class _Translation:
             is_outlived = following < len(updates) and updates[following] <= last_use.get(value, at)
             if is_outlived or value in results:
                 dtype = self.program.dtypes[value]
-                copy = self.configured(op_class("ReshapeLike").DEFINITION, {"T": dtype})
+                copy = self.configured(definition_of("ReshapeLike"), {"T": dtype})
                 instructions[at] = read._replace(op=copy, inputs=(variable, variable), is_copy=True)
 
     def value_of(self, output: Output[Any]) -> int:

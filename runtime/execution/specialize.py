@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...generator.ir.dim import Dim
+from ..core import definition_of
 from ..core.calls import run_op
 from ..core.dtypes import Array, DType, as_dtype, compute_dtype
 from ..core.errors import OpwrightError
 from ..core.graph import Node
 from ..core.inference import with_sizes
 from ..core.intrinsics import variable_shape
-from ..core.registry import op_class
 from ..core.shape_rules import Dims, TensorInfo, is_fixed, names_in, plain
 from .prepare import Prepared, Preparer, Tensor
 from .program import SMALL_BYTES, ConfiguredOp, Instruction, Program
@@ -120,7 +120,7 @@ class Specialization:
         """Gradients are summed by AddN, which is no kernel and so would end a fused group."""
         total, *terms = instruction.inputs
         dtype = self._dtypes[total]
-        add = self.program.configured(op_class("AddV2").DEFINITION, {"T": dtype})
+        add = self.program.configured(definition_of("AddV2"), {"T": dtype})
         sums = [*(self._new_cell(dtype) for _ in terms[1:]), *instruction.outputs]
         for term, result in zip(terms, sums, strict=True):
             self._specialize(Instruction(instruction.node, add, (total, term), (result,)), preparer)

@@ -12,7 +12,7 @@ from ...generator.analysis import Family
 from ...generator.lower.backward import Underivable
 from ...generator.spec.model import IntrinsicBody
 from .. import core
-from ..core import calls
+from ..core import calls, class_in
 from .calls import Subject
 from .examples import check_example
 from .gradients import check_gradient
@@ -67,7 +67,7 @@ def spec_cases(
     for family in families:
         if family.rule.body is not None and not isinstance(family.rule.body, IntrinsicBody):
             for op in family.ops:
-                yield from _cases_of(Subject(family, op, pack.op_class(op.name), chosen))
+                yield from _cases_of(Subject(family, op, class_in(pack, op.name), chosen))
 
 
 def _cases_of(subject: Subject) -> Iterator[Case]:

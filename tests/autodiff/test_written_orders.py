@@ -11,6 +11,7 @@ from opwright import ops
 from opwright.generator.analysis import analyse
 from opwright.generator.spec.files import read_specs
 from opwright.generator.spec.model import CBody, PythonBody
+from opwright.runtime.core import class_in
 from opwright.runtime.spec_tests.calls import Subject
 from opwright.runtime.spec_tests.examples import example_call, widest_types
 
@@ -22,7 +23,7 @@ def calls_of_examples():
     for family in FAMILIES:
         if isinstance(family.rule.body, CBody | PythonBody) and any(family.gradients.values()):
             op = family.ops[0]
-            subject = Subject(family, op, ops._pack.PACK.op_class(op.name), ())
+            subject = Subject(family, op, class_in(ops._pack.PACK, op.name), ())
             for example in op.examples:
                 types, choices = widest_types(subject, example), op.signature.type_choices
                 floats = {name: "float64" for name in types if "float64" in choices[name]}

@@ -16,7 +16,7 @@ from tensorflow_runs import tensorflow_session
 import opwright as ow
 from opwright.cli import main
 from opwright.ops._pack import PACK
-from opwright.runtime.core import RowKernel
+from opwright.runtime.core import RowKernel, definition_of
 from opwright.tensorflow import protos, to_graph_def
 from opwright.tensorflow.counterparts import COUNTERPARTS
 from opwright.tensorflow.op_list import import_op_list
@@ -57,7 +57,7 @@ def test_every_public_op_is_bound_with_its_own_signature(bindings):
     assert PUBLIC - pack.ops.keys() <= {"Namespace>TestStringOutput"}
     assert len(pack.ops) > 1600
     for name in pack.ops:
-        ours, theirs = pack.op_class(name).DEFINITION, REGISTRY[name]
+        ours, theirs = definition_of(name, pack), REGISTRY[name]
         assert {a.spelled or a.name for a in ours.attrs} == {a.name for a in theirs.attr}, name
         for args, their_args in (
             (ours.inputs, theirs.input_arg),
@@ -144,12 +144,12 @@ def test_a_function_attribute_names_a_function(bindings):
 
 def test_every_op_that_tensorflow_has_is_exported():
     others = PACK.ops.keys() & PUBLIC - {*COUNTERPARTS, *RECIPES, *NOT_EXPORTED}
-    assert all(isinstance(PACK.op_class(name).DEFINITION.body, RowKernel) for name in others)
+    assert all(isinstance(definition_of(name, PACK).body, RowKernel) for name in others)
 
 
 @pytest.mark.parametrize("op_type", sorted(PACK.ops.keys() & PUBLIC))
 def test_our_signature_is_tensorflows(op_type):
-    ours, theirs = PACK.op_class(op_type).DEFINITION, REGISTRY[op_type]
+    ours, theirs = definition_of(op_type, PACK), REGISTRY[op_type]
     assert [arg.name for arg in ours.inputs] == [arg.name for arg in theirs.input_arg]
     assert [arg.name for arg in ours.outputs] == [arg.name for arg in theirs.output_arg]
     their_attrs = {attr.name: attr for attr in theirs.attr}
@@ -164,7 +164,7 @@ def test_our_signature_is_tensorflows(op_type):
 
 @pytest.mark.parametrize("op_type", sorted(PACK.ops.keys() & COUNTERPARTS.keys()))
 def test_a_counterpart_takes_what_we_give_it(op_type):
-    ours, counterpart = PACK.op_class(op_type).DEFINITION, COUNTERPARTS[op_type]
+    ours, counterpart = definition_of(op_type, PACK), COUNTERPARTS[op_type]
     theirs = REGISTRY[counterpart.op_type]
     given = {counterpart.attrs.get(attr.name, attr.name) for attr in ours.attrs} - {None}
     needed = {attr.name for attr in theirs.attr if not attr.HasField("default_value")}

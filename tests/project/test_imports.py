@@ -33,7 +33,6 @@ LAYERS = [
     "runtime.spec_tests",
     "",  # the rest of the package
 ]
-PENDING = ()
 
 
 def is_in(module, package):
@@ -128,9 +127,7 @@ def test_the_runtime_imports_no_emitter():
 
 def test_hand_written_source_has_no_import_cycle():
     imports = {
-        module: others
-        for module, others in our_imports().items()
-        if not is_in(module, "ops") and module not in PENDING
+        module: others for module, others in our_imports().items() if not is_in(module, "ops")
     }
     assert cycle_in(imports) is None
 

@@ -19,7 +19,7 @@ from opwright.generator.analysis import analyse
 from opwright.generator.ir.nodes import LEADING, SCAN
 from opwright.generator.lower.evaluate import RefusedError, evaluate
 from opwright.generator.spec.files import read_specs
-from opwright.runtime.core import calls
+from opwright.runtime.core import calls, class_in
 from opwright.runtime.spec_tests import NothingComparedError, spec_cases
 from opwright.runtime.spec_tests.calls import Accessor, Subject, is_float
 from opwright.runtime.spec_tests.gradients import differentiate
@@ -93,7 +93,7 @@ def is_near(got, expected):
 
 def check_sizes(family, pack):
     op = family.ops[0]
-    cls = import_module(f"{pack.__name__}._pack").PACK.op_class(op.name)
+    cls = class_in(import_module(f"{pack.__name__}._pack").PACK, op.name)
     subject = Subject(family, op, cls, (calls.get_isa(),))
     inputs = Inputs(subject, generator_for(family.rule.body.code.text, "sizes"))
     wide, narrow = (op.signature.type_choices["T"][k] for k in (0, -1))

@@ -10,7 +10,7 @@ from properties.nest_trials import check_call
 import opwright as ow
 from opwright.generator.analysis import analyse
 from opwright.generator.spec.files import read_specs
-from opwright.runtime.core import calls
+from opwright.runtime.core import calls, class_in
 from opwright.runtime.spec_tests.calls import Call, Subject
 
 SPEC = Path(__file__).parents[1] / "specs" / "large_values.yaml"
@@ -33,5 +33,5 @@ def test_values_and_gradients_meet_the_evaluator(pack, name, m, n):
         is_position = arg.type == "int64"
         inputs[arg.name] = random.integers(n, size=shape) if is_position else random.random(shape)
     attrs = {"steps": 18} if "steps" in family.program.scalars else {}
-    subject = Subject(family, op, pack.op_class(name), (calls.get_isa(),))
+    subject = Subject(family, op, class_in(pack, name), (calls.get_isa(),))
     assert check_call(Call(subject, inputs, attrs), random) > 0

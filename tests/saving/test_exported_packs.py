@@ -11,6 +11,7 @@ import opwright as ow
 from opwright.generator.analysis import analyse
 from opwright.generator.identity import backward_math_of, math_of
 from opwright.generator.spec.files import read_specs
+from opwright.runtime.core import definition_of
 from opwright.runtime.state.saving import op_records
 
 # It has the name of a built-in op.
@@ -184,7 +185,7 @@ def test_the_digests_of_specs_never_change(tmp_path):
 def test_every_built_in_op_and_backward_kernel_is_found_again():
     pack, backward = ow.op_class("Const").DEFINITION.pack, 0
     for op_type in pack.ops:
-        forward = pack.op_class(op_type).DEFINITION
+        forward = definition_of(op_type, pack)
         for op_def in filter(None, [forward, forward.backward and forward.backward.op_def]):
             record = op_records.describe(op_def)
             assert op_records.find(record, []) is op_def

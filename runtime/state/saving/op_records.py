@@ -19,7 +19,7 @@ from ...core import (
     Pack,
     PythonBody,
     RowKernel,
-    op_class,
+    definition_of,
 )
 from ...core.dtypes import compute_dtype, dtype_name
 from .unsummed import unsummed_kernel
@@ -46,7 +46,7 @@ def describe(op_def: OpDef) -> OpRecord:
     pack = op_def.pack
     rounding = op_def.body.rounding if isinstance(op_def.body, RowKernel | Nest) else ()
     listed = op_def.root
-    if listed.name not in pack.ops or pack.op_class(listed.name).DEFINITION is not listed:
+    if listed.name not in pack.ops or definition_of(listed.name, pack) is not listed:
         raise InvalidArgumentError(f"{op_def!r} is not among its pack's ops, so cannot be exported")
     kernel = op_def.forward and listed.backward  # from which the higher orders are derived
     return OpRecord(
@@ -101,7 +101,7 @@ def find(record: OpRecord, packs: Sequence[Pack]) -> OpDef:
         )
     op_type, *target = record.gradient_of or [record.type]
     if record.pack is None:
-        candidates = [op_class(op_type).DEFINITION.pack]
+        candidates = [definition_of(op_type).pack]
     else:
         candidates = [pack for pack in packs if op_type in pack.ops and not pack.is_builtin]
     label = f"the op {op_type} of the pack {record.pack or 'opwright'!r}"
@@ -109,7 +109,7 @@ def find(record: OpRecord, packs: Sequence[Pack]) -> OpDef:
         raise NotFoundError(f"it needs {label}; pass that pack in `packs`")
     reasons = []
     for pack in sorted(candidates, key=lambda pack: pack.name != record.pack):
-        op_def = _definition(pack.op_class(op_type).DEFINITION, record)
+        op_def = _definition(definition_of(op_type, pack), record)
         reason = next(_differences(record, op_def), None) if op_def else "it has no kernel now"
         if op_def and reason is None:
             return op_def

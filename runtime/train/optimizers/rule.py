@@ -19,6 +19,7 @@ from ...core import (
     Scope,
     ShapeMismatchError,
     TensorInfo,
+    class_in,
     op_class,
 )
 from ...core.binding import may_be_wide
@@ -244,7 +245,7 @@ class Rule:
 
     def _other_form(self) -> _Form | None:
         other, pack = self.definition.other_form, self.definition.pack
-        return self._form(pack.op_class(other.op_type), dict(other.renames)) if other else None
+        return self._form(class_in(pack, other.op_type), dict(other.renames)) if other else None
 
     def _form(self, op: type[RawOp], renames: Mapping[str, str]) -> _Form:
         definition = op.DEFINITION

@@ -25,6 +25,7 @@ from ...core import (
     RowKernel,
     Scope,
     ShapeMismatchError,
+    class_in,
     op_class,
 )
 from ...core.binding import dtype_of
@@ -80,7 +81,7 @@ class BackwardView:
 
     def call(self, op_type: str, /, *arguments: Any, **keywords: Any) -> Any:
         pack = self._operation.op_def.pack
-        cls = pack.op_class(op_type) if op_type in pack.ops else op_class(op_type)
+        cls = class_in(pack, op_type) if op_type in pack.ops else op_class(op_type)
         return self._create(cls, arguments, keywords)
 
     def builtin(self, op_type: str, /, *arguments: Any, **keywords: Any) -> Any:

@@ -18,7 +18,7 @@ from ...core import (
     Output,
     Scope,
     SeveralOutputs,
-    op_class,
+    definition_of,
 )
 from ...core.conversion import to_array
 from ...core.dtypes import dtype_name
@@ -225,7 +225,7 @@ def _gated(scope: Scope, terms: Sequence[Gradient | None]) -> list[Gradient | No
     if len(producers) < 2:
         return list(terms)
     barrier = scope.with_control_dependencies(producers).with_name("gate")
-    after = scope.with_control_dependencies([barrier.apply(op_class("NoOp").DEFINITION, (), {})])
+    after = scope.with_control_dependencies([barrier.apply(definition_of("NoOp"), (), {})])
 
     def release(term: Gradient) -> Gradient:
         if isinstance(term, IndexedSlices):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from ...core import EagerSession, Op, Operand, Operation, Output, RawOp, op_class
+from ...core import EagerSession, Op, Operand, Operation, Output, RawOp, definition_of
 from ...core.conversion import frozen
 from ...core.dtypes import Array
 from ...core.eager_operation import EagerOperation, lineage_of, version_of
@@ -77,7 +77,7 @@ class _Results:
             if output.is_reference:
                 reference = self.trace.captured[variable_of(output)]
                 return lambda *_: reference
-            identity = op_class("Identity").DEFINITION
+            identity = definition_of("Identity")
             attrs = {identity.attrs[0].name: output.dtype}
             return self.fetcher([output], identity, attrs, partial(Output, index=0))
         if node.op_def.is_update or not node.num_outputs:

@@ -86,6 +86,17 @@ def test_named_sizes_come_back_and_still_have_to_agree(path):
         ow.Session(ow.import_graph(path)).run(["x", "y"], feeds)
 
 
+def test_a_formula_of_sizes_comes_back_and_other_text_is_refused(path):
+    tf, n = Model("graph").tf, ow.Dim("n")
+    x = tf.placeholder("float32", [n, 2 * n + 1, n // 2])
+    ow.export_graph(x.env, path)
+    assert ow.import_graph(path).operations[0].attrs["shape"] == (n, 2 * n + 1, n // 2)
+    for text in ("", "n / 2", "f(n)", "n\0", "\ud800", "(" * 5000, "-" * 100_000 + "n"):
+        rewrite(path, lambda file, text=text: file["nodes"][0]["attrs"].update(shape=[text]))
+        with pytest.raises(ow.InvalidArgumentError, match="has the size"):
+            ow.import_graph(path)
+
+
 def test_constants_keep_their_bits(path):
     values = [
         np.float32([np.inf, -np.inf, np.nan, -0.0, 1e-45]),

@@ -25,8 +25,8 @@ def encode_attr(value: Any) -> Any:
     match value:
         case tuple():
             return list(map(encode_attr, value))
-        case Dim():
-            return str(value) if value.is_name and value.is_named else None
+        case Dim():  # one that involves an unknown size has no text that can be read
+            return str(value) if isinstance(_size(str(value)), Dim) else None
         case float() if not math.isfinite(value):
             return "-" * (math.copysign(1, value) < 0) + str(abs(value))
         case np.ndarray() if value.dtype == STRING:
@@ -49,10 +49,19 @@ def decode_attr(kind: str, value: Any, where: str) -> Any:
         case "type":
             return typed(value, str, where)
         case "shape":
-            return typed(value, list[int | str | None], where)
+            sizes = typed(value, list[int | str | None], where)
+            return [_size(each) if isinstance(each, str) else each for each in sizes]
         case "tensor":
             return _array(**typed(value, _Tensor, where), where=where)
     return value
+
+
+def _size(text: str) -> Dim | str:
+    """`text` itself, for the op to refuse, if it is no formula."""
+    try:
+        return Dim(text)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return text
 
 
 def _array(dtype: DType, shape: list[int], data: str | list[str], where: str) -> Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from reprlib import repr as brief
 from typing import Any, TypeAlias
 
@@ -89,5 +89,6 @@ def _encode(graph: Graph, scope: str | None, keys: KeyPredicate | None) -> bytes
         for key, values in chosen.items()
         if (data := key.create_collection_def(values, scope))["values"]
     ]
-    encoded = [replace(n, attrs={k: encode_attr(v) for k, v in n.attrs.items()}) for n in nodes]
-    return GraphFile(ops, encoded, collections).encode()
+    for node in nodes:
+        node.attrs.update({name: encode_attr(value) for name, value in node.attrs.items()})
+    return GraphFile(ops, nodes, collections).encode()

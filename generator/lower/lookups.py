@@ -38,7 +38,7 @@ class _Lookup(NamedTuple):
 def split_lookups(program: Program) -> Split | None:
     """None unless the kernel reads some input only at rows that the data chooses."""
     signature, shapes = program.signature, program.layout.shapes
-    free = set(signature.dims).difference(
+    free = {*signature.dims, *(attr.name for attr in signature.attrs)}.difference(
         (entry.name for entry in signature.dim_entries),
         *(shapes[arg.name] for arg in signature.outputs),
     )

@@ -37,7 +37,8 @@ def split_call(op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]) -
         return None
     ids_op, rows_op = (definition_of(name, op_def.pack) for name in lookups[1:])
     given = {arg.name: each for arg, each in zip(op_def.inputs, inputs, strict=True)}
-    found: dict[object, Any] = {}
+    found: dict[object, Any] = {a.name: a.default for a in op_def.attrs if a.role == "option"}
+    found |= {name: value for name, value in attrs.items() if value is not None}
     for arg in (arg for arg in op_def.inputs if arg.name in lookups.tables):
         axes, shape = arg.shape or (), _shape_of(given[arg.name])
         if len(shape) != len(axes) or not all(isinstance(size, int) and size for size in shape):
@@ -45,12 +46,9 @@ def split_call(op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]) -
         for name, value in ((arg.type, given[arg.name].dtype), *zip(axes, shape, strict=True)):
             if found.setdefault(name, value) != value:
                 return None
-    own = {attr.name for attr in op_def.explicit_attrs}
-    added = {a.name: found[a.name] for a in ids_op.attrs if a.name in found and a.name not in own}
-    tables, others = [given[name] for name in lookups.tables], [
-        given[a.name] for a in ids_op.inputs
-    ]
-    return SplitCall(ids_op, rows_op, tables, others, {**attrs, **added})
+    others = [given[arg.name] for arg in ids_op.inputs]
+    complete = {attr.name: found.get(attr.name) for attr in ids_op.attrs}
+    return SplitCall(ids_op, rows_op, [given[name] for name in lookups.tables], others, complete)
 
 
 def apply_lookup(

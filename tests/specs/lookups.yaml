@@ -38,6 +38,7 @@
   summary: Two lookups in one table, and a hashed one in another.
   attrs: *types
   inputs: {table: *table, bias: "T[buckets]", left: "int64[k]", right: "int64[k]"}
+  options: {buckets: {type: int, default: 3000}}
   outputs: {score: "T[k]", first: "T[k]"}
   kernel: |
     a, b = table[{rows: left}], table[{rows: right}]

@@ -43,6 +43,8 @@ def _rename(members: Iterable[object], name: _ModuleName) -> None:
     for member in list(members):
         member = member.__func__ if isinstance(member, staticmethod) else member
         if isinstance(member, type | FunctionType) and member.__module__ == name:
+            if member.__module__ is name:  # an `Inputs` leads back to its op's class
+                continue
             member.__module__ = name
             _rename(vars(member).values(), name)
 

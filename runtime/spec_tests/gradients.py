@@ -12,6 +12,7 @@ import numpy as np
 from ...generator.ir.dtypes import DTYPES
 from ...generator.ir.evaluate import Array
 from .. import core
+from ..execution.session import Session
 from ..transforms import autodiff
 from .branches import at_landmarks, settings, with_non_finite, with_rows
 from .calls import (
@@ -185,7 +186,7 @@ def _gradients(
             )
             feeds = {held.tensors[label]: array for label, array in call.tensors.items()}
             found = differentiate(held, ops, labels, seeds)
-            with core.Session(graph) as session:
+            with Session(graph) as session:
                 arrays = {k: np.array(v) for k, v in session.run(found, feeds).items()}
         yield "a graph of unknown sizes", arrays
 

@@ -10,6 +10,7 @@ import numpy as np
 from ...generator.ir.evaluate import Array
 from .. import core
 from ..core.shape_rules import is_compatible
+from ..execution.session import Session
 from .calls import Accessor, Call, Subject, Tensors
 from .examples import example_call, widest_types
 from .inputs import Inputs, Scenario, generator_for
@@ -107,7 +108,7 @@ def _run_in_graph(call: Call, knowledge: str, eager: Tensors) -> Tensors:
                 f"in a graph of {knowledge}, {label} is said to be {output.dtype} of shape "
                 f"{output.shape}, but is {real.dtype} of shape {real.shape}"
             )
-    with core.Session(graph) as session:
+    with Session(graph) as session:
         results: Tensors = session.run(outputs, feeds, [built])
         return {label: np.array(value) for label, value in results.items()}
 

@@ -53,6 +53,10 @@ class IndexedSlices(Composite, Shaped, Generic[T]):
             rows = build_operand(scope, "GatherV2", self.dense_shape, 0, 0)
         return build_operand(scope, "UnsortedSegmentSum", self.values, self.indices, rows)
 
+    def numpy(self) -> np.ndarray[Any, np.dtype[T]]:
+        """The eager value of the whole tensor."""
+        return self.to_dense().numpy()
+
     def _map_operands(self, function: Callable[[Any], Any]) -> IndexedSlices[T]:
         values, indices, shape = function(self.values), function(self.indices), self.dense_shape
         if isinstance(shape, Operand):

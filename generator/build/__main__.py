@@ -20,7 +20,7 @@ def main() -> None:
         nargs="*",
         type=Path,
         metavar="FILE",
-        help="link nothing, and hold the library and each FILE to -Wall -Wextra -Werror",
+        help="link nothing, and fail if -Wall -Wextra warn of the library or of a FILE",
     )
     arguments = parser.parse_args()
     start = time.perf_counter()

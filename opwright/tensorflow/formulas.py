@@ -82,7 +82,9 @@ class Kernel(Formula):
         self.dtypes = {arg.name: dtype_name(each.dtype) for arg, each in pairs}
         self.axes = lowered.program.layout.named_axes
         self.aligned: dict[str, Tensor] = {}
-        self.tensors: dict[str, tuple[object, ...]] = {}  # no scalars; with the axes they declare
+        self.tensors: dict[str, tuple[int | str, ...]] = (
+            {}
+        )  # no scalars; with the axes they declare
         for arg in lowered.program.signature.inputs:
             name = self._own(arg.name)
             value = self._rows_of(inputs[name], self.dtypes[name]) if arg.is_ref else inputs[name]
@@ -145,7 +147,7 @@ class Kernel(Formula):
         return self.value(node) if is_whole else self.nodes.broadcast(self.value(node), self._shape)
 
     @property
-    def _further_axes(self) -> set[object]:
+    def _further_axes(self) -> set[int | str]:
         return set(self.axes).difference(*self.tensors.values())
 
     @cached_property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from math import isnan
 from numbers import Real
 from reprlib import repr as brief
 from typing import Any, TypeAlias
@@ -85,7 +86,7 @@ def checked_scalar(value: object, where: str, bounds: str | None = None) -> Scal
         value = value.item()
     if not isinstance(value, Real) or isinstance(value, bool):
         raise InvalidDataTypeError(f"{where} must be a number or an operand, but is {brief(value)}")
-    if np.isnan(float(value)):
+    if isnan(value):
         raise InvalidArgumentError(f"{where} must be a number, but is NaN")
     number = int(value) if isinstance(value, int | np.integer) else float(value)
     if bounds is not None and not _RANGES[bounds](number):

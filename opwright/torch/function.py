@@ -33,16 +33,15 @@ def op(source: object, *, sparse_grad: bool = False) -> TorchFunction:
 def class_of(source: object) -> type[RawOp]:
     if isinstance(source, str):
         return op_class(source)
-    if isinstance(source, type) and issubclass(source, RawOp):
-        return source
-    names = getattr(source, "__globals__", {})
-    if "_DEFINITION" not in names:
-        raise InvalidArgumentError(
-            "expected an op's function, such as opwright.ops.nn.gelu, its class or its type,"
-            f" but got {brief(source)}"
-        )
-    cls: type[RawOp] = names[names["_DEFINITION"].class_name]
-    return cls
+    # A generated function shares its module with its class, and with no other op's.
+    for each in getattr(source, "__globals__", {"": source}).values():
+        is_op = isinstance(each, type) and issubclass(each, RawOp)
+        if is_op and each.__module__ == source.__module__:
+            return each
+    raise InvalidArgumentError(
+        "expected an op's function, such as opwright.ops.nn.gelu, its class or its type,"
+        f" but got {brief(source)}"
+    )
 
 
 class TorchFunction:

@@ -19,8 +19,8 @@ from .step import PlanStep, step_of
 
 def fuse(tasks: Sequence[Task], results: Iterable[Tensor]) -> list[PlanStep]:
     """The steps that run `tasks`."""
-    uses = Counter(tensor.cell for task in tasks for tensor in task.inputs)
-    uses.update(tensor.cell for tensor in results)
+    uses = Counter(tensor.location for task in tasks for tensor in task.inputs)
+    uses.update(tensor.location for tensor in results)
     return [
         step_of(members[0]) if len(members) == 1 else Fused(members, uses).step()
         for members in _groups(tasks, uses)
@@ -52,17 +52,17 @@ class _Group:
     def __init__(self, uses: Counter[int]) -> None:
         self.uses = uses
         self.members: list[Task] = []
-        self.shapes: dict[int, object] = {}  # of the members' results, by cell
+        self.shapes: dict[int, object] = {}  # of the members' results, by location
         self.operands: set[Hashable] = set()  # at most: some of the results will be temporaries
 
     def operands_of(self, task: Task) -> set[Hashable]:
         """One that the group has already, laid out in the same way, takes no further room."""
         strides = dict(_record(task).operands)
         return {
-            (tensor.cell, tensor.shape, strides.get(number))
+            (tensor.location, tensor.shape, strides.get(number))
             for number, tensor in enumerate(task.inputs + task.outputs)
-            if tensor.cell not in self.shapes
-            and (number < len(task.inputs) or self.uses[tensor.cell])
+            if tensor.location not in self.shapes
+            and (number < len(task.inputs) or self.uses[tensor.location])
         }
 
     def admits(self, task: Task) -> bool:
@@ -70,13 +70,13 @@ class _Group:
         return (
             len(self.members) < lib.OW_MAX_MEMBERS
             and len(self.operands | self.operands_of(task)) <= lib.OW_MAX_FUSED_OPERANDS
-            and all(self.shapes.get(t.cell, t.shape) == t.shape for t in task.inputs)
+            and all(self.shapes.get(t.location, t.shape) == t.shape for t in task.inputs)
         )
 
     def add(self, task: Task) -> None:
         self.operands |= self.operands_of(task)
         self.members.append(task)
-        self.shapes |= {tensor.cell: tensor.shape for tensor in task.outputs}
+        self.shapes |= {tensor.location: tensor.shape for tensor in task.outputs}
 
 
 def _groups(tasks: Sequence[Task], uses: Counter[int]) -> Iterator[list[Task]]:
@@ -86,8 +86,8 @@ def _groups(tasks: Sequence[Task], uses: Counter[int]) -> Iterator[list[Task]]:
 
     def finish(iteration: Hashable) -> list[Task]:
         group = waiting.pop(iteration)
-        for cell in group.shapes:
-            del makers[cell]
+        for location in group.shapes:
+            del makers[location]
         return group.members
 
     for task in tasks:
@@ -97,13 +97,13 @@ def _groups(tasks: Sequence[Task], uses: Counter[int]) -> Iterator[list[Task]]:
         if iteration in waiting and not waiting[iteration].admits(task):
             yield finish(iteration)
         for tensor in task.inputs:
-            if makers.get(tensor.cell, iteration) != iteration:
-                yield finish(makers[tensor.cell])
+            if makers.get(tensor.location, iteration) != iteration:
+                yield finish(makers[tensor.location])
         if iteration is None:
             yield [task]
         else:
             waiting.setdefault(iteration, _Group(uses)).add(task)
-            makers |= {tensor.cell: iteration for tensor in task.outputs}
+            makers |= {tensor.location: iteration for tensor in task.outputs}
     yield from map(finish, list(waiting))
 
 
@@ -117,11 +117,11 @@ class Fused:
         ffi = library().ffi
         self._tasks = tasks
         self._owned: list[Any] = []
-        self._reads_left = Counter(tensor.cell for task in tasks for tensor in task.inputs)
+        self._reads_left = Counter(tensor.location for task in tasks for tensor in task.inputs)
         self.inputs, self.outputs = _boundary(tasks, uses)
-        self._slots = {(t.cell, t.shape): i for i, t in enumerate(self.inputs + self.outputs)}
+        self._slots = {(t.location, t.shape): i for i, t in enumerate(self.inputs + self.outputs)}
         self._operands: dict[tuple[int, Sizes], int] = {}  # of the walk, by slot and strides
-        self._temporaries: dict[int, int] = {}  # offsets, by cell
+        self._temporaries: dict[int, int] = {}  # offsets, by location
         self._free: defaultdict[int, list[int]] = defaultdict(list)  # offsets, by size
         self._temporary_bytes = 0
 
@@ -142,7 +142,9 @@ class Fused:
         layouts: dict[Hashable, Any] = {}
         for task in self._tasks:
             for number, tensor in enumerate(task.inputs + task.outputs):
-                layouts.setdefault((tensor.cell, tensor.shape), _record(task).call.slots[number])
+                layouts.setdefault(
+                    (tensor.location, tensor.shape), _record(task).call.slots[number]
+                )
         return self._new("ow_slot[]", [layouts[key] for key in self._slots])
 
     def _new(self, ctype: str, value: Any) -> Any:
@@ -155,30 +157,30 @@ class Fused:
         for number, strides in record.operands:
             tensor = tensors[number]
             size = compute_dtype(tensor.dtype).itemsize
-            is_reread = number >= len(task.inputs) and self._reads_left[tensor.cell] > 0
+            is_reread = number >= len(task.inputs) and self._reads_left[tensor.location] > 0
             rounds = is_reread and size != tensor.dtype.itemsize
             rounds_to = record.call.slots[number].dtype if rounds else -1
             ports.append((*self._place(tensor, strides, size), size, rounds_to))
         # Only now, so that no result shares memory with an operand of its own kernel.
-        self._reads_left.subtract(tensor.cell for tensor in task.inputs)
+        self._reads_left.subtract(tensor.location for tensor in task.inputs)
         for tensor in tensors:
-            if tensor.cell in self._temporaries and not self._reads_left[tensor.cell]:
+            if tensor.location in self._temporaries and not self._reads_left[tensor.location]:
                 size = compute_dtype(tensor.dtype).itemsize
-                self._free[size].append(self._temporaries.pop(tensor.cell))
-        slots = [self._slots.get((tensor.cell, tensor.shape), -1) for tensor in task.inputs]
+                self._free[size].append(self._temporaries.pop(tensor.location))
+        slots = [self._slots.get((tensor.location, tensor.shape), -1) for tensor in task.inputs]
         return (record.call, self._new("int[]", slots), len(ports), self._new("ow_port[]", ports))
 
     def _place(self, tensor: Tensor, strides: Sizes, size: int) -> tuple[int, int]:
         """The walk's operand for a tensor, or else the offset of its temporary."""
-        slot = self._slots.get((tensor.cell, tensor.shape))
+        slot = self._slots.get((tensor.location, tensor.shape))
         if slot is not None:
             return self._operands.setdefault((slot, strides), len(self._operands)), 0
-        if tensor.cell not in self._temporaries:
+        if tensor.location not in self._temporaries:
             if not self._free[size]:
                 self._free[size].append(self._temporary_bytes)
                 self._temporary_bytes += size
-            self._temporaries[tensor.cell] = self._free[size].pop()
-        return -1, self._temporaries[tensor.cell]
+            self._temporaries[tensor.location] = self._free[size].pop()
+        return -1, self._temporaries[tensor.location]
 
     def _iteration(self) -> Any:
         records = [_record(task) for task in self._tasks]
@@ -200,8 +202,12 @@ def _record(task: Task) -> Record:
 
 def _boundary(tasks: Sequence[Task], uses: Counter[int]) -> tuple[list[Tensor], list[Tensor]]:
     """What a group takes from other steps, and what it leaves for them."""
-    made = {tensor.cell: tensor for task in tasks for tensor in task.outputs}
+    made = {tensor.location: tensor for task in tasks for tensor in task.outputs}
     read = [tensor for task in tasks for tensor in task.inputs]
-    inner_uses = Counter(tensor.cell for tensor in read)
-    taken = {(tensor.cell, tensor.shape): tensor for tensor in read if tensor.cell not in made}
-    return [*taken.values()], [made[cell] for cell in made if uses[cell] > inner_uses[cell]]
+    inner_uses = Counter(tensor.location for tensor in read)
+    taken = {
+        (tensor.location, tensor.shape): tensor for tensor in read if tensor.location not in made
+    }
+    return [*taken.values()], [
+        made[location] for location in made if uses[location] > inner_uses[location]
+    ]

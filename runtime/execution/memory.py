@@ -1,4 +1,4 @@
-"""Decides how long each cell lives, and which cells share a buffer of the arena."""
+"""Decides how long each location lives, and which locations share a buffer of the arena."""
 
 from __future__ import annotations
 
@@ -21,34 +21,38 @@ class Memory:
     """
 
     def __init__(self, steps: Sequence[PlanStep], results: Iterable[Tensor], reserved: int) -> None:
-        self.last_use = {  # the position of a step, by cell
-            tensor.cell: position
+        self.last_use = {  # the position of a step, by location
+            tensor.location: position
             for position, step in enumerate(steps)
             for tensor in (*step.inputs, *step.outputs)
         }
-        fetched = {tensor.cell: len(steps) for tensor in results}
+        fetched = {tensor.location: len(steps) for tensor in results}
         self.last_use |= fetched
         exposed = {
-            t.cell for step in steps if not step.native for t in step.inputs
+            t.location for step in steps if not step.native for t in step.inputs
         } | fetched.keys()
 
-        self.buffers: dict[int, int] = {}  # by cell
+        self.buffers: dict[int, int] = {}  # by location
         self.sizes: list[int] = []  # by buffer
         self._free: list[tuple[int, int]] = []  # sizes and buffers, in order
         for position, step in enumerate(steps):
             if _has_fixed_outputs(step):
                 for tensor in step.outputs:
-                    if tensor.cell not in exposed and is_fixed(tensor.shape):
+                    if tensor.location not in exposed and is_fixed(tensor.shape):
                         size = prod(tensor.shape or ()) * tensor.dtype.itemsize
-                        self.buffers[tensor.cell] = self._take(_whole_lines(size))
-            for cell in self.ending_at(position, step):
-                if (buffer := self.buffers.get(cell)) is not None:
+                        self.buffers[tensor.location] = self._take(_whole_lines(size))
+            for location in self.ending_at(position, step):
+                if (buffer := self.buffers.get(location)) is not None:
                     insort(self._free, (self.sizes[buffer], buffer))
         *self.offsets, self.arena_bytes = accumulate(self.sizes, initial=_whole_lines(reserved))
 
     def ending_at(self, position: int, step: PlanStep) -> set[int]:
-        """The cells of a step that no later one needs."""
-        return {t.cell for t in (*step.inputs, *step.outputs) if self.last_use[t.cell] == position}
+        """The locations of a step that no later one needs."""
+        return {
+            t.location
+            for t in (*step.inputs, *step.outputs)
+            if self.last_use[t.location] == position
+        }
 
     def _take(self, size: int) -> int:
         """The smallest free buffer that is large enough, or else the largest, which grows."""

@@ -109,7 +109,7 @@ class Plan:
         return Table(Specialization(self._program, unknown, (), None), is_fused=False)
 
     def _table(self, feeds: list[Array], arrays: list[Array]) -> Table:
-        strided = self._native.dispatch.find_awkward(arrays, len(feeds))
+        strided = self._native.dispatch.find_strided(arrays, len(feeds))
         key = (tuple(map(_shape_of, feeds)), strided, self._native.isa)
         table = self._tables.get(key)
         if table is None:

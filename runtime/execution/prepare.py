@@ -28,7 +28,7 @@ _TYPICAL_LENGTH = 2**20  # what a record holds where C will put a length
 class Tensor(NamedTuple):
     """What is known of a value once the feeds' shapes are."""
 
-    cell: int  # where a run keeps it; views share their source's
+    location: int  # where a run keeps it; views share their source's
     dtype: DType
     shape: Dims | None
     value: Array | None = None  # of a constant
@@ -61,7 +61,7 @@ class Preparer:
     """Remembers its results, so that like steps share a record, in one table or in several."""
 
     def __init__(self) -> None:
-        self.lengths: defaultdict[int, Dim] = defaultdict(Dim.unknown)  # a symbol for each cell
+        self.lengths: defaultdict[int, Dim] = defaultdict(Dim.unknown)  # a symbol for each location
         self._known: dict[Hashable, Prepared] = {}
 
     def prepare(self, op: ConfiguredOp, inputs: Sequence[Tensor], output_count: int) -> Prepared:

@@ -67,13 +67,13 @@ def _shape(task: Task, index: int) -> Dims | None:
 
 
 def _result(table: Table, tensor: Tensor, shape: Dims | None) -> str:
-    memory, variable = table.memory, table.specialization.program.variable_at(tensor.cell)
+    memory, variable = table.memory, table.specialization.program.variable_at(tensor.location)
     if variable is not None:
         place = f"variable {variable.name}"
-    elif tensor.cell in memory.buffers:
-        place = f"buffer {memory.buffers[tensor.cell]}"
+    elif tensor.location in memory.buffers:
+        place = f"buffer {memory.buffers[tensor.location]}"
     else:
-        place = "its own array" if tensor.cell in memory.last_use else "the cache"
+        place = "its own array" if tensor.location in memory.last_use else "the cache"
     return f"{describe_tensor(tensor.dtype, shape)} in {place}"
 
 

@@ -21,12 +21,12 @@ _OPERATIONS = {
 
 
 def resizing_code(step: PlanStep, sources: Mapping[str, int]) -> list[tuple[int, int]]:
-    """Its `ow_size_op`s. `sources` has, for each symbol, the cell whose length it is."""
+    """Its `ow_size_op`s. `sources` has, for each symbol, the location whose length it is."""
     guards = {guard for task in step.tasks for guard in task.prepared.guards}
     uses: list[tuple[Dim | None, str, int]] = [(dim, gap.upper(), 0) for dim, gap in guards]
     uses += [(tensor.length, "SLOT", slot) for slot, tensor in enumerate(step.inputs)]
     for slot, tensor in enumerate(step.outputs, len(step.inputs)):
-        if tensor.length is not None and sources.get(tensor.length.names[0]) != tensor.cell:
+        if tensor.length is not None and sources.get(tensor.length.names[0]) != tensor.location:
             uses.append((tensor.length, "SLOT", slot))  # unless the body decides it
     uses.append((step.tasks[0].prepared.length, "ITERATION", 0))
     code = [

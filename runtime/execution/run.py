@@ -32,7 +32,7 @@ class Run:
         "_state",
         "_arrays",
         "_dispatch",
-        "_cells",
+        "_locations",
         "_held",
         "_expiries",
         "position",
@@ -43,8 +43,8 @@ class Run:
         self._state = state
         self._arrays = arrays
         self._dispatch = table.dispatch
-        self._held: dict[int, Array] = {}  # by cell
-        self._expiries: list[tuple[int, int]] = []  # a heap of the last use and cell of each
+        self._held: dict[int, Array] = {}  # by location
+        self._expiries: list[tuple[int, int]] = []  # a heap of the last use and location of each
         self.position = 0  # of the step that Python last took up
 
     def execute(self, profile: Profile | None) -> list[Array]:
@@ -53,11 +53,13 @@ class Run:
         times = None if profile is None else profile._start_run(table)
         clock = 0 if times is None else times.ctypes.data
         arena = self._state.take_arena(table.memory.arena_bytes)
-        self._cells = cells = arena.address
-        dispatch.start_plan(table.address, cells, self._arrays)
+        self._locations = locations = arena.address
+        dispatch.start_plan(table.address, locations, self._arrays)
         try:
             position = 0
-            while (position := dispatch.run_steps(table.address, cells, position, clock)) < count:
+            while (
+                position := dispatch.run_steps(table.address, locations, position, clock)
+            ) < count:
                 start = dispatch.nanoseconds()
                 self._run_in_python(position)
                 if times is not None:
@@ -65,7 +67,7 @@ class Run:
                 position += 1
             return self._results()
         except BaseException:
-            dispatch.release(cells, table.specialization.cell_count)
+            dispatch.release(locations, table.specialization.location_count)
             raise
         finally:
             self._state.idle_arenas.append(arena)
@@ -73,14 +75,14 @@ class Run:
     def _results(self) -> list[Array]:
         """Arrays that nothing else has."""
         if not self._held and self._table.own_results is not None:
-            take, cells = self._dispatch.take, self._cells
-            return [take(cells, *result) for result in self._table.own_results]
+            take, locations = self._dispatch.take, self._locations
+            return [take(locations, *result) for result in self._table.own_results]
         results, seen = [], set()
         for tensor in self._table.specialization.results:
-            is_new = tensor.value is None and tensor.cell >= len(self._arrays)
+            is_new = tensor.value is None and tensor.location >= len(self._arrays)
             array = self._load(tensor)
-            results.append(array if is_new and tensor.cell not in seen else array.copy())
-            seen.add(tensor.cell)
+            results.append(array if is_new and tensor.location not in seen else array.copy())
+            seen.add(tensor.location)
         return results
 
     def _run_in_python(self, position: int) -> None:
@@ -102,7 +104,7 @@ class Run:
         if op.kind == "read":
             outputs: tuple[Array, ...] = (self._load(task.inputs[0]),)
         elif op.kind == "is_initialized":
-            handle = program.variable_at(task.inputs[0].cell)
+            handle = program.variable_at(task.inputs[0].location)
             outputs = (np.array(handle in self._state.variables),)
         elif self._adopts_value(task):
             outputs = ()
@@ -114,40 +116,45 @@ class Run:
                 self._state.variables.setdefault(handle, storage)
         is_for_c = self._table.python_steps < len(self._table.steps)
         for tensor, array in zip(task.outputs, outputs, strict=True):
-            if program.variable_at(tensor.cell) is None:
+            if program.variable_at(tensor.location) is None:
                 self._hold(
-                    tensor.cell, np.require(array, requirements=("C", "A")) if is_for_c else array
+                    tensor.location,
+                    np.require(array, requirements=("C", "A")) if is_for_c else array,
                 )
-                self._dispatch.put(self._cells, tensor.cell, self._held[tensor.cell])
+                self._dispatch.put(self._locations, tensor.location, self._held[tensor.location])
 
     def _load(self, tensor: Tensor, fresh: Mapping[Operation, Array] | None = None) -> Array:
-        cell, program = tensor.cell, self._table.specialization.program
+        location, program = tensor.location, self._table.specialization.program
         if tensor.value is not None:
             return tensor.value
-        if cell in self._held:
-            array = self._held[cell]
-        elif cell < len(self._arrays):
-            array = self._arrays[cell]
-        elif (handle := program.variable_at(cell)) is not None:
+        if location in self._held:
+            array = self._held[location]
+        elif location < len(self._arrays):
+            array = self._arrays[location]
+        elif (handle := program.variable_at(location)) is not None:
             return fresh[handle] if fresh and handle in fresh else self._state.storage(handle)
         else:
-            array = self._dispatch.take(self._cells, cell, tensor.dtype, plain(tensor.shape) or ())
-            self._hold(cell, array)
-        shape: Any = tensor.shape  # a view's differs from the cell's
+            array = self._dispatch.take(
+                self._locations, location, tensor.dtype, plain(tensor.shape) or ()
+            )
+            self._hold(location, array)
+        shape: Any = tensor.shape  # a view's differs from the location's
         if tensor.length is not None:
             shape = (len(array), *shape[1:])
         return array.reshape(shape) if shape != array.shape and is_fixed(shape) else array
 
-    def _hold(self, cell: int, array: Array) -> None:
-        self._held[cell] = array
-        heappush(self._expiries, (self._table.memory.last_use.get(cell, self.position), cell))
+    def _hold(self, location: int, array: Array) -> None:
+        self._held[location] = array
+        heappush(
+            self._expiries, (self._table.memory.last_use.get(location, self.position), location)
+        )
 
     def _drop_expired(self, position: int) -> None:
         while self._expiries and self._expiries[0][0] <= position:
             del self._held[heappop(self._expiries)[1]]
 
     def _unset_variable(self, tensor: Tensor) -> Operation | None:
-        handle = self._table.specialization.program.variable_at(tensor.cell)
+        handle = self._table.specialization.program.variable_at(tensor.location)
         return None if handle in self._state.variables else handle
 
     def _adopts_value(self, task: Task) -> bool:
@@ -155,14 +162,14 @@ class Run:
         op_def = task.instruction.op.op_def
         if not (op_def.is_update and op_def.facts.copies) or op_def.outputs or op_def.requires:
             return False
-        handle, cell = self._unset_variable(task.inputs[0]), task.inputs[1].cell
-        if handle is None or cell not in self._held:
+        handle, location = self._unset_variable(task.inputs[0]), task.inputs[1].location
+        if handle is None or location not in self._held:
             return False
-        is_last_use = self._table.memory.last_use[cell] == self.position
+        is_last_use = self._table.memory.last_use[location] == self.position
         layout = handle.attrs["shape"], handle.attrs["dtype"]
-        if not is_last_use or (self._held[cell].shape, self._held[cell].dtype) != layout:
+        if not is_last_use or (self._held[location].shape, self._held[location].dtype) != layout:
             return False
-        storage = adopted(self._held, cell)
+        storage = adopted(self._held, location)
         return storage is not None and self._state.variables.setdefault(handle, storage) is storage
 
     def _storage_to_fill(self, task: Task) -> dict[Operation, Array]:
@@ -176,5 +183,5 @@ class Run:
             for arg, tensor in zip(op_def.inputs, task.inputs, strict=True)
             if arg.name in kernel.overwrites
             and (handle := self._unset_variable(tensor)) is not None
-            and task.instruction.inputs.count(tensor.cell) == 1
+            and task.instruction.inputs.count(tensor.location) == 1
         }

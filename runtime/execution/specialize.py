@@ -55,12 +55,14 @@ class Specialization:
         self.tasks: list[Task] = []
         self.folded: list[Node] = []
         self.views: list[Node] = []
-        self.sources: dict[str, int] = {}  # for each symbol, the cell whose length it is
+        self.sources: dict[str, int] = {}  # for each symbol, the location whose length it is
         self._preparer = preparer
         self._fetched = set(program.results)
         self._tensors: dict[int, Tensor] = {}
-        self._dtypes = list(program.dtypes)  # by cell
-        self._blank_cell = self._new_cell(as_dtype("bool"))  # for inputs that are never read
+        self._dtypes = list(program.dtypes)  # by location
+        self._blank_location = self._new_location(
+            as_dtype("bool")
+        )  # for inputs that are never read
 
         stored = [variable_shape(handle.attrs) for handle in program.variables]
         for value, shape in enumerate([*shapes, *stored]):
@@ -77,9 +79,9 @@ class Specialization:
             else:
                 self._specialize(instruction, preparer)
         self.results = [self._tensors[value] for value in program.results]
-        self.cell_count = len(self._dtypes)
+        self.location_count = len(self._dtypes)
 
-    def _new_cell(self, dtype: DType) -> int:
+    def _new_location(self, dtype: DType) -> int:
         self._dtypes.append(dtype)
         return len(self._dtypes) - 1
 
@@ -112,7 +114,7 @@ class Specialization:
             self._add_task(*given)
 
     def _has_sources(self, prepared: Prepared) -> bool:
-        """A formula that grew too long has become a new symbol, which no cell gives."""
+        """A formula that grew too long has become a new symbol, which no location gives."""
         guarded = [dim for dim, _ in prepared.guards]
         return self.sources.keys() >= names_in([*prepared.shapes, guarded])
 
@@ -121,7 +123,7 @@ class Specialization:
         total, *terms = instruction.inputs
         dtype = self._dtypes[total]
         add = self.program.configured(definition_of("AddV2"), {"T": dtype})
-        sums = [*(self._new_cell(dtype) for _ in terms[1:]), *instruction.outputs]
+        sums = [*(self._new_location(dtype) for _ in terms[1:]), *instruction.outputs]
         for term, result in zip(terms, sums, strict=True):
             self._specialize(Instruction(instruction.node, add, (total, term), (result,)), preparer)
             total = result
@@ -136,7 +138,7 @@ class Specialization:
             return tensor
         shape: Any = tensor.shape
         zeros = np.ndarray(shape, tensor.dtype, bytes(8), strides=(0,) * len(shape))
-        return Tensor(self._blank_cell, tensor.dtype, shape, zeros)
+        return Tensor(self._blank_location, tensor.dtype, shape, zeros)
 
     def _fold(self, instruction: Instruction, inputs: Sequence[Tensor], prepared: Prepared) -> bool:
         if any(tensor.value is None for tensor in inputs):
@@ -163,7 +165,7 @@ class Specialization:
         source = op.grouped(inputs)[names.index(op.op_def.facts.copies)]
         value, shape = instruction.outputs[0], prepared.shapes[0] or ()
         # A variable may change while the view is in use.
-        if value in self._fetched or self.program.variable_at(source.cell) is not None:
+        if value in self._fetched or self.program.variable_at(source.location) is not None:
             return False
         view = source._replace(shape=shape)
         can_fail = op.op_def.requires or any(gap == "zero" for _, gap in prepared.guards)

@@ -19,26 +19,28 @@ class Table:
 
     def __init__(self, specialization: Specialization, *, is_fused: bool) -> None:
         ffi = library().ffi
-        tasks, cell_count = specialization.tasks, specialization.cell_count
+        tasks, location_count = specialization.tasks, specialization.location_count
         self.specialization, self.dispatch = specialization, library().dispatch
         self.steps = fuse(tasks, specialization.results) if is_fused else list(map(step_of, tasks))
         self.python_steps = sum(step.native is None for step in self.steps)
-        self.memory = Memory(self.steps, specialization.results, cell_count * ffi.sizeof("ow_cell"))
+        self.memory = Memory(
+            self.steps, specialization.results, location_count * ffi.sizeof("ow_location")
+        )
         self.own_results = _own_results(specialization)
 
         self._owned: list[Any] = []
-        constants = self._new("char *[]", cell_count)
-        offsets = self._new("int64_t[]", cell_count)
-        for cell, buffer in self.memory.buffers.items():
-            offsets[cell] = self.memory.offsets[buffer]
+        constants = self._new("char *[]", location_count)
+        offsets = self._new("int64_t[]", location_count)
+        for location, buffer in self.memory.buffers.items():
+            offsets[location] = self.memory.offsets[buffer]
         native_steps = [step for step in self.steps if step.native]
-        arrays = {t.cell: t.value for step in native_steps for t in step.inputs}
-        for cell, array in arrays.items():
+        arrays = {t.location: t.value for step in native_steps for t in step.inputs}
+        for location, array in arrays.items():
             if array is not None:
-                constants[cell] = ffi.cast("char *", array.ctypes.data)
+                constants[location] = ffi.cast("char *", array.ctypes.data)
         plan = {
             "step_count": len(self.steps),
-            "cell_count": cell_count,
+            "location_count": location_count,
             "most_slots": max((step.native.call.slot_count for step in native_steps), default=0),
             "steps": self._steps(),
             "constants": constants,
@@ -57,9 +59,9 @@ class Table:
                 continue
             row = rows[position]
             released = self.memory.ending_at(position, step)
-            cells = [tensor.cell for tensor in (*step.inputs, *step.outputs)]
+            locations = [tensor.location for tensor in (*step.inputs, *step.outputs)]
             row.call = step.native.call
-            row.cells = self._new("int[]", [*cells, *released])
+            row.locations = self._new("int[]", [*locations, *released])
             row.release_count = len(released)
             if step.is_resizable:
                 row.resizing = self._resizing(step)
@@ -76,13 +78,13 @@ class Table:
 def _own_results(
     specialization: Specialization,
 ) -> list[tuple[int, DType, tuple[int | None, ...]]] | None:
-    """The cell, dtype and shape of each result, if the run computes each into a cell of its own."""
+    """The location, dtype and shape of each result, if each has a location of its own."""
     first = len(specialization.program.feeds) + len(specialization.program.variables)
     own = {
-        each.cell: each
+        each.location: each
         for each in specialization.results
-        if each.value is None and each.cell >= first
+        if each.value is None and each.location >= first
     }
     if len(own) < len(specialization.results):
         return None
-    return [(cell, tensor.dtype, plain(tensor.shape) or ()) for cell, tensor in own.items()]
+    return [(location, tensor.dtype, plain(tensor.shape) or ()) for location, tensor in own.items()]

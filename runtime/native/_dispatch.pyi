@@ -77,28 +77,30 @@ def set_allocator(function: object, /) -> None:
     The function must return a new contiguous array, and the caller must keep it alive.
     """
 
-# A run of the `ow_plan` at the address `plan` keeps its cells at the address `cells`.
+# A run of the `ow_plan` at the address `plan` keeps its locations at the address `locations`.
 
-def find_awkward(arrays: Sequence[object], first_state: int, /) -> tuple[int, ...]:
+def find_strided(arrays: Sequence[object], first_state: int, /) -> tuple[int, ...]:
     """The positions of arrays that are strided or unaligned, or else read-only state."""
 
-def start_plan(plan: int, cells: int, arrays: Sequence[object], /) -> None:
-    """Set up the cells, and lend `arrays` to the first of them."""
+def start_plan(plan: int, locations: int, arrays: Sequence[object], /) -> None:
+    """Set up the locations, and lend `arrays` to the first of them."""
 
-def run_steps(plan: int, cells: int, position: int, times: int, /) -> int:
+def run_steps(plan: int, locations: int, position: int, times: int, /) -> int:
     """Run steps from `position` on, up to the end or to one that Python must run. Returns which.
 
     Signals are handled on the way. `times` is 0, or the address of two int64 for each step.
     """
 
-def put(cells: int, cell: int, array: object, /) -> None:
-    """Lend an array to a cell."""
+def put(locations: int, location: int, array: object, /) -> None:
+    """Lend an array to a location."""
 
-def take(cells: int, cell: int, dtype: np.dtype[Any], shape: tuple[int | None, ...], /) -> Any:
-    """An array of what C wrote in a cell, to which it is then lent. None is the cell's length."""
+def take(
+    locations: int, location: int, dtype: np.dtype[Any], shape: tuple[int | None, ...], /
+) -> Any:
+    """An array of what C wrote in a location, to which it is then lent. None is its length."""
 
-def release(cells: int, count: int, /) -> None:
-    """Free the buffers that the first `count` cells own."""
+def release(locations: int, count: int, /) -> None:
+    """Free the buffers that the first `count` locations own."""
 
 def nanoseconds() -> int:
     """The clock that times the steps."""

@@ -164,7 +164,7 @@ void ow_release(ow_lock *lock); /* does nothing to a lock that is not held */
 /* The operations of a stack machine that computes lengths. */
 typedef enum {
   OW_SIZE_NUMBER, /* pushes `operand` */
-  OW_SIZE_LENGTH, /* pushes the length of that cell */
+  OW_SIZE_LENGTH, /* pushes the length of that location */
   /* These replace the top two by their result. */
   OW_SIZE_ADD, OW_SIZE_SUBTRACT, OW_SIZE_MULTIPLY, OW_SIZE_DIVIDE, OW_SIZE_MODULO,
   OW_SIZE_MIN, OW_SIZE_MAX, OW_SIZE_BROADCAST,
@@ -218,7 +218,7 @@ typedef struct {
   const ow_resizing *resizing; /* NULL if all its sizes are fixed */
   ow_group *group;             /* a fused step runs this in place of the call's body */
   int release_count;
-  const int *cells; /* one for each slot of the call, then those that nothing later needs */
+  const int *locations; /* one for each slot of the call, then those that nothing later needs */
 } ow_step;
 
 /* Where one tensor of a run is. An output whose `data` is NULL gets a buffer from its step. */
@@ -226,14 +226,14 @@ typedef struct {
   char *data;
   int64_t length; /* of axis 0, of a resizable tensor. It outlasts the data */
   int64_t bytes;  /* of a buffer that is the run's to release, else -1 */
-} ow_cell;
+} ow_location;
 
-/* It never changes. A run keeps its cells at the start of its arena. */
+/* It never changes. A run keeps its locations at the start of its arena. */
 typedef struct {
-  int64_t step_count, cell_count, most_slots;
+  int64_t step_count, location_count, most_slots;
   const ow_step *steps;
-  const char *const *constants; /* by cell, or NULL */
-  const int64_t *offsets;       /* by cell: its place in the arena, or 0 for none */
+  const char *const *constants; /* by location, or NULL */
+  const int64_t *offsets;       /* by location: its place in the arena, or 0 for none */
 } ow_plan;
 
 /* ---- Threads, instruction sets and tables ---- */

@@ -40,14 +40,14 @@ typedef struct {
 void *ow_with_sizes(const ow_call *call, const ow_new_sizes *sizes,
                     void *(*use)(const ow_call *call, void *context), void *context);
 
-void ow_start_plan(const ow_plan *plan, ow_cell *cells);
+void ow_start_plan(const ow_plan *plan, ow_location *locations);
 
 /* Runs steps from `*position`, and leaves it at the first that has not run. True means that this
  * step is the caller's to run; false that the plan has ended, or paused so that signals can be
  * handled. `times`, unless NULL, takes the start and the end of each step, in nanoseconds. */
-bool ow_run_steps(const ow_plan *plan, ow_cell *cells, int64_t *position, int64_t *times);
+bool ow_run_steps(const ow_plan *plan, ow_location *locations, int64_t *position, int64_t *times);
 
-void ow_release_cell(ow_cell *cell);
+void ow_release_location(ow_location *location);
 int64_t ow_nanoseconds(void);
 
 /* What `_dispatch`, which is a separate library, calls in this one. */
@@ -56,9 +56,9 @@ typedef struct {
   void *(*take_buffer)(size_t bytes);
   void *(*resize_buffer)(void *data, size_t bytes);
   void (*release_buffer)(void *data, size_t bytes);
-  void (*start_plan)(const ow_plan *plan, ow_cell *cells);
-  bool (*run_steps)(const ow_plan *plan, ow_cell *cells, int64_t *position, int64_t *times);
-  void (*release_cell)(ow_cell *cell);
+  void (*start_plan)(const ow_plan *plan, ow_location *locations);
+  bool (*run_steps)(const ow_plan *plan, ow_location *locations, int64_t *position, int64_t *times);
+  void (*release_location)(ow_location *location);
   int64_t (*nanoseconds)(void);
   __typeof__(ow_with_sizes) *with_sizes;
 } ow_exports;

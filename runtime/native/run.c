@@ -144,7 +144,7 @@ ow_status ow_run(const ow_call *call, char *const *data, ow_error *error) {
 const void *ow_get_exports(void) {
   static const ow_exports exports = {
       ow_run,        ow_take_buffer, ow_resize_buffer, ow_release_buffer,
-      ow_start_plan, ow_run_steps,   ow_release_cell,  ow_nanoseconds,
+      ow_start_plan, ow_run_steps,   ow_release_location,  ow_nanoseconds,
       ow_with_sizes,
   };
   return &exports;

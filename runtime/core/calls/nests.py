@@ -74,7 +74,7 @@ class NestLayout:
         return min(max(apart, default=1), sys.maxsize)
 
     def slot_with_length(self, axis: int) -> int | None:
-        """An input whose axis 0 is this leading axis. A plan may leave the size of that open."""
+        """An input whose axis 0 is this leading axis. In a plan it may be resizable."""
         signature = self._signature
         if axis == 0 and self._nest.indices is not None:
             return signature.first_slots[self._nest.indices]

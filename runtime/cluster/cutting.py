@@ -1,21 +1,23 @@
-"""Cuts a schedule into stages, one for each place and time that has work."""
+"""Cuts a timetable into subgraphs, one for each place and time that has work."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from ..core import OpDef, Operation, Output, definition_of
+from ...ops import Ops
+from ..core import Graph, Operation, Output, Scope
 from ..core.operation import intrinsic_kind, map_tensors
 from ..core.shape_rules import describe_tensor
 from ..execution.program import is_pure
-from ..state.saving.op_records import describe
+from ..state.saving.nodes import to_records
 from .client import Itinerary, Request
 from .placement import ANYWHERE, CLIENT
-from .schedule import Schedule
-from .stage import NodeRecord, Stage
+from .subgraph import Subgraph
+from .timetable import Timetable
 
 
 @dataclass
@@ -33,17 +35,18 @@ class _Cut:
 
 
 class Cutting:
-    """Works back from the effects and the fetches, so a stage has only what it needs.
+    """Works back from the effects and the fetches, so a subgraph has only what it needs.
 
     A shard keeps nothing between requests. What a later one needs is computed again if that gives
     the same, and otherwise travels by way of the client.
     """
 
-    def __init__(self, schedule: Schedule, fetches: Sequence[Output[Any]]) -> None:
-        self._schedule = schedule
-        self._numbers = {feed: number for number, feed in enumerate(schedule.feeds)}
+    def __init__(self, timetable: Timetable, fetches: Sequence[Output[Any]]) -> None:
+        self._timetable = timetable
+        self._numbers = {feed: number for number, feed in enumerate(timetable.feeds)}
         self._cuts: defaultdict[int, dict[int, _Cut]] = defaultdict(dict)  # by time, then place
-        self._fetches = [schedule.source(each) for each in fetches]
+        # A fetched update is read just after it, where its variable would be read last.
+        self._fetches = [x if x.is_reference else timetable.source(x) for x in fetches]
         self._anchor_effects()
         for fetch in self._fetches:
             self._demand(fetch)
@@ -51,20 +54,20 @@ class Cutting:
             for cut in self._cuts[time].values():
                 self._complete(cut)
 
-    def shard_stages(self) -> dict[int, dict[int, Stage]]:
+    def shard_subgraphs(self) -> dict[int, dict[int, Subgraph]]:
         """By shard, then by time."""
-        stages: defaultdict[int, dict[int, Stage]] = defaultdict(dict)
+        subgraphs: defaultdict[int, dict[int, Subgraph]] = defaultdict(dict)
         for cut in self._in_order():
             if cut.place != CLIENT:
-                stages[cut.place][cut.time] = self._stage(cut)
-        return stages
+                subgraphs[cut.place][cut.time] = self._subgraph(cut)
+        return subgraphs
 
     def itinerary(self, key: int) -> Itinerary:
         """The client's part, given the `key` under which the shards have theirs."""
         legs: dict[int, Any] = {}
         for cut in self._in_order():
             if cut.place == CLIENT:
-                legs[cut.time] = self._stage(cut)
+                legs[cut.time] = self._subgraph(cut)
                 continue
             cached = {self._number(read): handle.name for read, handle in cut.cached.items()}
             feeds = tuple(map(self._number, cut.feeds))
@@ -98,28 +101,28 @@ class Cutting:
 
     def _anchor_effects(self) -> None:
         """A node whose results nothing uses was asked for as a target, perhaps as a check."""
-        slots, source = self._schedule.slots, self._schedule.source
-        used = {source(each).op for node in slots for each in node.inputs}
-        used.update((fetch.op for fetch in self._fetches), self._schedule.bypassed)
-        for node, slot in slots.items():
+        turns, source = self._timetable.turns, self._timetable.source
+        used = {source(each).op for node in turns for each in node.inputs}
+        used.update((fetch.op for fetch in self._fetches), self._timetable.bypassed)
+        for node, turn in turns.items():
             if intrinsic_kind(node.op_def) is None and not (node in used and is_pure(node.op_def)):
-                self._cut(slot.place, slot.time).pending.append(node)
+                self._cut(turn.place, turn.time).pending.append(node)
 
     def _demand(self, value: Output[Any]) -> None:
         """Have the client hold `value` as soon as it exists."""
-        schedule, node = self._schedule, value.op
-        if value in schedule.feeds:
+        timetable, node = self._timetable, value.op
+        if value in timetable.feeds:
             return
         if intrinsic_kind(node.op_def) == "variable":  # fetched, so read last
-            times = [schedule.slots[update].time for update in schedule.updates[node]]
-            cut = self._cut(schedule.placement.home(node), max(times, default=1))
+            times = [timetable.turns[update].time for update in timetable.updates[node]]
+            cut = self._cut(timetable.placement.home(node), max(times, default=1))
             cut.variables[node] = cut.fetches[value] = None
             return
-        cut = self._cut(*schedule.slots[node][:2])
+        cut = self._cut(*timetable.turns[node][:2])
         if intrinsic_kind(node.op_def) == "read":
-            handle = schedule.variable(node.inputs[0])
-            is_first = all(update.sequence > node.sequence for update in schedule.updates[handle])
-            if is_first and schedule.placement.is_cached(handle):
+            handle = timetable.source(node.inputs[0]).op
+            is_first = all(update.sequence > node.sequence for update in timetable.updates[handle])
+            if is_first and timetable.placement.is_cached(handle):
                 cut.cached[value] = handle
                 return
         cut.fetches[value] = None
@@ -131,9 +134,9 @@ class Cutting:
             if node in cut.nodes:
                 continue
             cut.nodes.add(node)
-            for value in map(self._schedule.source, node.inputs):
+            for value in map(self._timetable.source, node.inputs):
                 if value.is_reference:
-                    cut.variables[self._schedule.variable(value)] = None
+                    cut.variables[value.op] = None
                 elif self._can_compute(cut, value):
                     cut.pending.append(value.op)
                 else:
@@ -141,67 +144,45 @@ class Cutting:
                     self._demand(value)
 
     def _can_compute(self, cut: _Cut, value: Output[Any]) -> bool:
-        schedule, node = self._schedule, value.op
-        if value in schedule.feeds:
+        timetable, node = self._timetable, value.op
+        if value in timetable.feeds:
             return False
-        place, time, _ = schedule.slots[node]
+        place, time, _ = timetable.turns[node]
         if place == ANYWHERE or (place, time) == (cut.place, cut.time):
             return True
         if place != cut.place or place == CLIENT:
             return False
         if intrinsic_kind(node.op_def) != "read":
             return is_pure(node.op_def)
-        updates = schedule.updates[schedule.variable(node.inputs[0])]
+        updates = timetable.updates[timetable.source(node.inputs[0]).op]
         later = (update for update in updates if update.sequence > node.sequence)
-        return all(schedule.slots[update].time >= cut.time for update in later)
+        return all(timetable.turns[update].time >= cut.time for update in later)
 
     def _in_order(self) -> Iterator[_Cut]:
         for _, cuts in sorted(self._cuts.items()):
             yield from (cuts[place] for place in sorted(cuts))
 
     def _ordered(self, cut: _Cut) -> list[Operation]:
-        return sorted(cut.nodes, key=lambda node: (self._schedule.slots[node].rank, node.sequence))
+        return sorted(cut.nodes, key=lambda node: (self._timetable.turns[node].rank, node.sequence))
 
     def _number(self, output: Output[Any]) -> int:
         return self._numbers.setdefault(output, len(self._numbers))
 
-    def _input_number(self, output: Output[Any]) -> int:
-        schedule = self._schedule
-        is_state = output.is_reference
-        return self._number(
-            schedule.variable(output).output(0) if is_state else schedule.source(output)
-        )
-
-    def _stage(self, cut: _Cut) -> Stage:
-        ops: dict[OpDef, int] = {}
-        placeholder = definition_of("Placeholder")
-        feeds = [
-            NodeRecord(
-                f"{value.op.name}/received",
-                ops.setdefault(placeholder, len(ops)),
-                {"dtype": value.dtype, "shape": None},
-                inputs=(),
-                outputs=(self._number(value),),
-                is_init=False,
-            )
-            for value in cut.feeds
-        ]
-        nodes = [
-            NodeRecord(
-                node.name,
-                ops.setdefault(node.op_def, len(ops)),
-                dict(node.attrs),
-                map_tensors(self._input_number, node._grouped_inputs()),
-                tuple(map(self._number, node.outputs)),
-                node._scope.is_init,
-            )
-            for node in (*cut.variables, *self._ordered(cut))
-        ]
-        packs = dict.fromkeys(op_def.pack for op_def in ops if not op_def.pack.is_builtin)
-        return Stage(
-            tuple((pack.loader, pack.digest) for pack in packs),
-            tuple(map(describe, ops)),
-            (*feeds, *nodes),
-            tuple(map(self._number, cut.feeds)),
-            tuple(map(self._number, cut.fetches)),
+    def _subgraph(self, cut: _Cut) -> Subgraph:
+        tf, copies = Ops.create(graph := Graph()), dict[Output[Any], Output[Any]]()
+        for value in cut.feeds:
+            named = Ops(tf.scope._named(graph._names.reserve(f"{value.op.name}/received")))
+            copies[value] = named.placeholder(value.dtype).as_output()
+        for node in (*cut.variables, *self._ordered(cut)):
+            scope = tf.scope.with_init_scope() if node._scope.is_init else tf.scope
+            scope = scope._named(graph._names.reserve(node.name))
+            inputs = map_tensors(lambda x: copies[self._timetable.source(x)], node._grouped_inputs())
+            copy = scope.apply(node.op_def, inputs, node.attrs)
+            for output, copied in zip(node.outputs, copy.outputs, strict=True):
+                copies.setdefault(output, copied)  # a feed has come first
+        packs = {node.op_def.pack for node in graph.operations}
+        return Subgraph(
+            {pack.loader: pack.digest for pack in packs if not pack.is_builtin},
+            to_records(graph),
+            *({self._number(x): copies[x].name for x in each} for each in (cut.feeds, cut.fetches)),
         )

@@ -64,7 +64,7 @@ def as_rows(info: TensorInfo, sizes: BatchSizes) -> Tracked:
 
 
 def results_of(node: Operation, inputs: list[Tracked], sizes: BatchSizes) -> list[Tracked]:
-    call = _Call(node, inputs, sizes)
+    call = _Application(node, inputs, sizes)
     causes = [x.source for x in call.batched.values() if x.dependence is MIXED]
     try:
         if not causes:
@@ -80,7 +80,7 @@ def _require(holds: object) -> None:
         raise MixingError
 
 
-class _Call:
+class _Application:
     """Inputs go by their positions. Each method raises `MixingError` where it cannot vouch."""
 
     def __init__(self, node: Operation, inputs: list[Tracked], sizes: BatchSizes) -> None:

@@ -9,10 +9,11 @@ from functools import partial
 from itertools import count
 from typing import Any
 
-from ..core import FailedPreconditionError
+from ..core import FailedPreconditionError, Graph
 from ..core.locks import new_lock
 from .client import Client, Worker
-from .shard import Shard
+from .placement import Placement
+from .shard import ShardServer
 from .transport import Process, ProcessDiedError, Transport
 
 
@@ -21,21 +22,22 @@ class Fleet:
 
     def __init__(self, transport: Transport, shard_count: int, worker_count: int) -> None:
         self.transport = transport
-        self.shard_count = shard_count
-        self.worker_count = worker_count
+        self._shard_count = shard_count
+        self._worker_count = worker_count
         self.shards: list[Process] = []
         self.is_running = True
         self._workers: list[Process] = []
         self._death: str | None = None
-        self._keys = count()
+        self.keys = count()  # of what the processes keep
         self._dropped: list[tuple[int, list[Process]]] = []
         self._lock = new_lock()
 
-    def start(self) -> Client:
-        """Start the shards, and give this process's client of them."""
+    def start(self, graph: Graph) -> None:
+        """Place the variables first, so that a bad device costs no start-up."""
+        self.placement = Placement(graph, self._shard_count)
         with self.watched():
-            self.shards = self.transport.start("shard", self.shard_count, Shard)
-        return Client(self.transport, self.shards)
+            self.shards = self.transport.start("shard", self._shard_count, ShardServer)
+        self.client = Client(self.transport, self.shards)
 
     @property
     def workers(self) -> list[Process]:
@@ -43,7 +45,7 @@ class Fleet:
         with self._lock, self.watched():
             if not self._workers:
                 factory = partial(Worker, self.transport, self.shards)
-                self._workers = self.transport.start("worker", self.worker_count, factory)
+                self._workers = self.transport.start("worker", self._worker_count, factory)
             return self._workers
 
     def call(self, method: str, calls: Sequence[tuple[Process, *tuple[Any, ...]]]) -> list[Any]:
@@ -51,9 +53,6 @@ class Fleet:
         with self.watched():
             submit = self.transport.submit
             return self.transport.results([submit(each, method, *rest) for each, *rest in calls])
-
-    def new_key(self) -> int:
-        return next(self._keys)
 
     def install(self, owner: object, key: int, programs: Mapping[Process, object]) -> None:
         """Have each process keep its program under `key`, for as long as `owner` lives."""

@@ -20,7 +20,7 @@ from .lookups import lookups_of
 from .losses import LossTerms, factors
 
 
-class Gradient(NamedTuple):
+class GradientTerm(NamedTuple):
     """One of the terms of a gradient that come from the batch."""
 
     origin: Differentiation
@@ -98,17 +98,17 @@ class BatchGradients:
                     return each.op.name
         return None
 
-    def _find(self, graph: Graph) -> Iterator[tuple[Output[Any], Gradient]]:
+    def _find(self, graph: Graph) -> Iterator[tuple[Output[Any], GradientTerm]]:
         for origin in differentiations(graph):
             for x, gradient in zip(origin.xs, origin.gradients, strict=True):
                 if isinstance(gradient, IndexedSlices):
                     values, ids = gradient.values.as_output(), gradient.indices.as_output()
                     if self._flow.is_batched(values):
-                        yield values, Gradient(origin, x, ids, gradient.is_merged)
+                        yield values, GradientTerm(origin, x, ids, gradient.is_merged)
                 elif gradient is not None:
                     for term in filter(self._flow.is_batched, self._addends(gradient.as_output())):
                         rows, row_ids = _densified(term) or (term, None)
-                        yield rows, Gradient(origin, x, row_ids)
+                        yield rows, GradientTerm(origin, x, row_ids)
 
     def _addends(self, gradient: Output[Any]) -> list[Output[Any]]:
         """Its terms, as far as some do not depend on the batch, or are as large as the variable."""
@@ -129,7 +129,7 @@ class BatchGradients:
             return not self._flow.is_batched(gradient.values.as_output())
         return not all(map(self._flow.is_batched, self._addends(gradient.as_output())))
 
-    def merged_by(self, node: Operation) -> Gradient | None:
+    def merged_by(self, node: Operation) -> GradientTerm | None:
         """The sparse gradient whose rows `node` merges, if any."""
         if not (node.op_def.facts.distinct and (scattered := _scattered(node))):
             return None

@@ -31,6 +31,7 @@ class Placement:
         self._local: set[Operation] = set()
         self._turns = {"part": count(), "whole": count()}
         self._seen = 0  # nodes
+        self.update()
 
     def home(self, handle: Operation) -> int:
         return self._homes[handle]

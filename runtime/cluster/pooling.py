@@ -24,28 +24,20 @@ class Pool(NamedTuple):
     """
 
     how: How
-    mean: int | None = None  # which of the means it comes from, and so is weighted as
-    ids: int | None = None
-    axis: int = 0  # along which to join
+    axis: int  # along which to join
+    ids: int | None
+    shares: Sequence[float] | None  # if it comes from a mean, each worker's fraction of that
 
 
-class Pooling(NamedTuple):
-    pools: Mapping[int, Pool]  # by the value's number
-    shares: Sequence[Sequence[float]]  # for each mean, each worker's fraction of its elements
-
-    def pool(self, parcels: Sequence[Mapping[int, Array]]) -> dict[int, Array]:
-        """The combined values, from one parcel for each worker."""
-        values: dict[int, Array] = {}
-        for number, (how, mean, ids, axis) in self.pools.items():
-            if how == "first" or len(parcels) == 1:
-                values[number] = parcels[0][number]
-                continue
-            if how == "merged":
-                continue
+def pooled(pools: Mapping[int, Pool], parcels: Sequence[Mapping[int, Array]]) -> dict[int, Array]:
+    """The combined values by number, from one parcel for each worker."""
+    values: dict[int, Array] = {}
+    for number, (how, axis, ids, shares) in pools.items():
+        if how == "first" or len(parcels) == 1:
+            values[number] = parcels[0][number]
+        elif how != "merged":
             terms = [parcel[number] for parcel in parcels]
-            dtype = terms[0].dtype
-            if mean is not None:
-                terms = list(map(_scaled, terms, self.shares[mean]))
+            dtype, terms = terms[0].dtype, list(map(_scaled, terms, shares)) if shares else terms
             if how == "sum":
                 total = sum(terms[1:], terms[0].astype(compute_dtype(dtype), copy=False))
             else:
@@ -54,7 +46,7 @@ class Pooling(NamedTuple):
                 joined = np.concatenate([parcel[ids] for parcel in parcels])
                 values[ids], total = _merger(joined.dtype, total.dtype)(joined, total)
             values[number] = np.asarray(total, dtype)
-        return values
+    return values
 
 
 def _scaled(term: Array, share: float) -> Array:

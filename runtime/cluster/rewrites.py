@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from ...ops import Ops
-from ..core import Graph, Operand, Operation, Output
+from ..core import Graph, Operand, Operation, Output, Scope
 from ..core.dtypes import Array
 from .batches import Batch, BatchSizes, unsplittable
 from .dependence import EXAMPLES, FIXED
 from .examples import ExampleFlow
-from .schedule import Rewrite
+from .timetable import Rewrite
 
 
 class Rewrites:
@@ -32,9 +32,7 @@ class Rewrites:
             y, names = flow[node.output(0)], [arg.name for arg in node.op_def.inputs]
             if y.is_squeezed and (source := node.op_def.facts.copies):
                 shape = [-1 if axis == y.axis else n for axis, n in enumerate(y.info.shape)]
-                self.by_node[node] = Rewrite(
-                    node.inputs, partial(_reshaped, names.index(source), shape)
-                )
+                self.by_node[node] = Rewrite(partial(_reshaped, names.index(source), shape))
             elif node.op_def.facts.draws:
                 at = names.index(node.op_def.facts.draws)
                 own = (len(y.info.shape), y.axis, y.length) if y.dependence is EXAMPLES else None
@@ -45,7 +43,7 @@ class Rewrites:
                     margins = self.margins.setdefault(
                         layout, tf.placeholder("int64", [layout[0], 2]).as_output()
                     )
-                    self.by_node[node] = Rewrite([margins, *node.inputs], partial(_own_draws, at))
+                    self.by_node[node] = Rewrite(partial(_own_draws, at), [margins])
 
     def values(self, sizes: BatchSizes, batches: Sequence[Batch]) -> list[list[Array]]:
         """Those of `margins` for each worker: on each axis, the others' rows before and after."""
@@ -58,16 +56,16 @@ class Rewrites:
         return values
 
 
-def _reshaped(at: int, shape: list[int], tf: Ops, _: object, *inputs: Any) -> Operand[Any]:
-    return tf.reshape(inputs[at], shape)
+def _reshaped(at: int, shape: list[int], tf: Ops, _: Scope, node: Operation, inputs: Any) -> Operation:
+    return tf.reshape(inputs[at], shape).op
 
 
-def _own_draws(
-    at: int, tf: Ops, draw: Callable[..., Any], margins: Any, *inputs: Any
-) -> Operand[Any]:
+def _own_draws(at: int, tf: Ops, scope: Scope, node: Operation, inputs: Any, margins: Any) -> Operation:
     own = inputs[at]
     takes_shape = own.dtype.kind == "i"
     sizes = tf.dtypes.cast(own, "int64") if takes_shape else tf.shape(own, out_type="int64")
     before, after = tf.unstack(margins, 2, axis=1).output
     whole = before + sizes + after if takes_shape else tf.pad(own, margins)
-    return tf.slice(draw(*inputs[:at], whole, *inputs[at + 1 :]), before, sizes)
+    attrs = {attr.name: node.attrs[attr.name] for attr in node.op_def.explicit_attrs}
+    drawn = scope.apply(node.op_def, [*inputs[:at], whole, *inputs[at + 1 :]], attrs)
+    return tf.slice(drawn.output(0), before, sizes).op

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Callable, Container
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from ..state.saving.files import Draft, StorageError
 from ..state.saving.saveables import Saveables
 from ..state.saving.storage import RemoteSession
 from .fleet import Fleet
-from .plan import Compiler
+from .plan import plan_run
 from .shard import Saved, ShardUsage
 
 
@@ -41,13 +42,14 @@ class ClusterSession(RemoteSession):
         self._fleet.stop()
 
     def _compiler(self, fuse: bool) -> Callable[..., Runnable]:
-        self._remote = Compiler(self._graph, self._fleet)
-        return self._remote.plan
+        self._fleet.start(self._graph)
+        return partial(plan_run, self._fleet)
 
     def _run_initializers(
         self, targets: list[Operation], fed: dict[Output[Any], Array], skipped: Container[Operation]
     ) -> None:
-        self._remote.plan((), targets, tuple(fed), skipped).run(self._state, [*fed.values()], None)
+        plan = plan_run(self._fleet, (), targets, tuple(fed), skipped)
+        plan.run(self._state, [*fed.values()], None)
 
     def _write_files(self, draft: Draft, saved: Saveables) -> list[index.Shard]:
         self.run()  # whatever initializers are due
@@ -80,9 +82,9 @@ class ClusterSession(RemoteSession):
         self._skip_initializers(saved)
 
     def _by_shard(self, saved: Saveables) -> dict[int, list[Saved]]:
-        self._remote.placement.update()
+        self._fleet.placement.update()
         held: defaultdict[int, list[Saved]] = defaultdict(list)
         for variable, part in saved.items():
-            home = self._remote.placement.home(variable.op)
+            home = self._fleet.placement.home(variable.op)
             held[home].append(Saved(variable.name, dtype_name(variable.dtype), part))
         return dict(sorted(held.items()))

@@ -1,4 +1,4 @@
-"""The object in a shard's process: it holds variables, and runs stages on them."""
+"""The object in a shard's process: it holds variables, and runs subgraphs on them."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ from ..state.saving.blocks import Part
 from ..state.saving.files import Draft, storage_errors
 from ..state.saving.reader import Reader, Transfer
 from ..state.saving.shards import write_shard
-from .pooling import Pooling
-from .stage import LoadedStage, Stage
+from .pooling import Pool, pooled
+from .subgraph import LoadedSubgraph, Subgraph
 
 
 class ShardUsage(NamedTuple):
@@ -50,31 +50,33 @@ class _Restore(NamedTuple):
     transfers: list[Transfer]
 
 
-class Shard:
+class ShardServer:
     """It serves one request at a time, so none sees another's update half done."""
 
     def __init__(self) -> None:
         self._variables: dict[str, Array] = {}
         self._versions: Counter[str] = Counter()
-        self._stages: dict[int, dict[int, LoadedStage]] = {}
+        self._subgraphs: dict[int, dict[int, LoadedSubgraph]] = {}
         self._restore: _Restore | None = None
         self._requests = self._bytes_received = self._bytes_sent = 0
 
-    def install(self, key: int, stages: Mapping[int, Stage]) -> None:
-        self._stages[key] = {t: LoadedStage(each, self._variables) for t, each in stages.items()}
+    def install(self, key: int, subgraphs: Mapping[int, Subgraph]) -> None:
+        self._subgraphs[key] = {
+            t: LoadedSubgraph(each, self._variables) for t, each in subgraphs.items()
+        }
 
     def forget(self, key: int) -> None:
-        self._stages.pop(key, None)
+        self._subgraphs.pop(key, None)
 
     def run(
         self,
-        stage: tuple[int, int],
+        subgraph: tuple[int, int],
         values: dict[int, Array],
         known_versions: Mapping[str, int],
-        pooling: Pooling | None,
+        pools: Mapping[int, Pool],
         *parcels: Mapping[int, Array],
     ) -> tuple[dict[int, Array], dict[str, tuple[int, Array]]]:
-        """The stage's results, and those cached variables that the client has an old version of."""
+        """The subgraph's results, and those cached variables that the client has an old version of."""
         self._requests += 1
         self._bytes_received += sum(_bytes(each.values()) for each in (values, *parcels))
         changed = {
@@ -82,9 +84,9 @@ class Shard:
             for name, version in known_versions.items()
             if version != self._versions[name]
         }
-        loaded = self._stages[stage[0]][stage[1]]
+        loaded = self._subgraphs[subgraph[0]][subgraph[1]]
         self._versions.update(loaded.updated)
-        results = loaded.run(values | pooling.pool(parcels) if pooling else values)
+        results = loaded.run(values | pooled(pools, parcels))
         self._bytes_sent += _bytes([*results.values(), *(array for _, array in changed.values())])
         return results, changed
 

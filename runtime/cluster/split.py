@@ -12,7 +12,7 @@ from ..execution.program import is_pure, needed_nodes
 from .batches import BatchSizes, unsplittable
 from .dependence import EXAMPLES, FIXED, MEAN, SUM
 from .examples import ExampleFlow
-from .gradients import BatchGradients, Gradient
+from .gradients import BatchGradients, GradientTerm
 from .placement import CLIENT, Placement
 from .pooling import How
 
@@ -180,7 +180,7 @@ class Split:
             return False
         return True
 
-    def _cross_gradient(self, values: Output[Any], gradient: Gradient) -> None:
+    def _cross_gradient(self, values: Output[Any], gradient: GradientTerm) -> None:
         origin, x, ids, is_merged = gradient
         averaged = tuple(self._gradients.terms_of(origin).averaged)
         is_per_example = self.flow.is_batched(x)

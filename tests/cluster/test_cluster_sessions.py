@@ -241,11 +241,11 @@ def test_a_users_ops_and_their_gradients_run_on_the_shards(tf, cluster, tmp_path
         -4,
     ]
 
-    def from_another_build(*arguments, cut=Cutting._stage):
-        stage = cut(*arguments)
-        return stage._replace(packs=tuple((load, "0" * 16) for load, _ in stage.packs))
+    def from_another_build(*arguments, cut=Cutting._subgraph):
+        subgraph = cut(*arguments)
+        return subgraph._replace(packs=dict.fromkeys(subgraph.packs, "0" * 16))
 
-    monkeypatch.setattr(Cutting, "_stage", from_another_build)
+    monkeypatch.setattr(Cutting, "_subgraph", from_another_build)
     with pytest.raises(ow.FailedPreconditionError, match="here are not those of the program"):
         cluster.session(tf.scope.env).run(targets=[step])
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from math import inf
 from typing import Any, NamedTuple
@@ -23,7 +24,7 @@ from .lookups import Lookup, Routing, lookups_of, on_fetched, table_joined_for
 from .placement import ANYWHERE, CLIENT, Placement
 
 
-class Slot(NamedTuple):
+class Turn(NamedTuple):
     place: int
     time: int
     rank: float  # orders the nodes of one place and time; ties go by creation
@@ -32,11 +33,11 @@ class Slot(NamedTuple):
 class Rewrite(NamedTuple):
     """What to run in place of a node."""
 
-    inputs: Sequence[Any]
-    around: Callable[..., Operand[Any]] | None = None  # takes `Ops`, the op as a function, `inputs`
+    build: Callable[..., Operation]  # takes `Ops`, a scope of the node's name, the node, its inputs
+    feeds: Sequence[Output[Any]] = ()  # and then these
 
 
-class Schedule:
+class Timetable:
     """`nodes` are in creation order. `feeds` gives the place where each fed value starts."""
 
     def __init__(
@@ -48,9 +49,9 @@ class Schedule:
     ) -> None:
         self.placement = placement
         self.feeds = feeds
-        self.slots: dict[Operation, Slot] = {}
+        self.turns: dict[Operation, Turn] = {}
         self.updates: defaultdict[Operation, list[Operation]] = defaultdict(list)  # by variable
-        self.bypassed: set[Operation] = set()  # what led from tables to their lookups
+        self.bypassed: set[Operation] = set()  # what led to nodes that are replaced
         self._aliases: dict[Output[Any], Output[Any]] = {}
         self._floors: dict[Operation, int] = {}  # the times that control inputs ask for
         self._last_use: dict[Operation, int] = {}  # by variable
@@ -62,18 +63,15 @@ class Schedule:
         for node in nodes:
             self._add(node)
         self._share_reads()
-        self._replace_lookups()
-        for node in filter(rewrites.__contains__, nodes):
-            self._replace(node, *rewrites[node])
+        for node, rewrite in {**self._fetch_lookups(), **rewrites}.items():
+            if node in self.turns:
+                self._replace(node, rewrite)
 
     def source(self, output: Output[Any]) -> Output[Any]:
-        """The output that really gives this one's value."""
+        """The output that really gives this one's value, or for a reference the variable's own."""
         while output in self._aliases:
             output = self._aliases[output]
-        return output
-
-    def variable(self, reference: Output[Any]) -> Operation:
-        return variable_of(self.source(reference))
+        return variable_of(output).output(0) if output.is_reference else output
 
     def _add(self, node: Node) -> None:
         # Only effects wait for control inputs, so that equal reads can share a request.
@@ -94,25 +92,25 @@ class Schedule:
             time = max(time, last_use, self._last_update(handle))
         values = [each for each in node.inputs if not each.is_reference]
         time = _turn_of(place, max([time, *(self._arrival(each, place) for each in values)]))
-        self.slots[node] = Slot(place, time, -inf if place == ANYWHERE else node.sequence)
+        self.turns[node] = Turn(place, time, -inf if place == ANYWHERE else node.sequence)
         for handle in dict.fromkeys(handles):
             self._last_use[handle] = max(time, self._last_use.get(handle, 0))
             if node.op_def.is_update:
                 self.updates[handle].append(node)
 
     def _ended(self, node: Operation) -> int:
-        time = self.slots[node].time if node in self.slots else 0
+        time = self.turns[node].time if node in self.turns else 0
         return max(time, self._floors.get(node, 0))
 
     def _last_update(self, handle: Operation) -> int:
         updates = self.updates[handle]
-        return self.slots[updates[-1]].time if updates else 0
+        return self.turns[updates[-1]].time if updates else 0
 
     def _arrival(self, value: Output[Any], place: int) -> int:
         if value in self.feeds:
             return 0
-        slot = self.slots[value.op]
-        return slot.time + (slot.place not in (place, ANYWHERE))
+        turn = self.turns[value.op]
+        return turn.time + (turn.place not in (place, ANYWHERE))
 
     def _home(self, node: Node, handles: list[Operation]) -> int:
         homes = {handle.name: self.placement.home(handle) for handle in handles}
@@ -146,7 +144,7 @@ class Schedule:
             is_copied = placement.is_cached(handle) and not placement.whole_of(handle)
             if is_copied or value.op is placement.cached_read(handle):
                 return CLIENT
-        return self.slots[value.op].place
+        return self.turns[value.op].place
 
     def _lookups_of(self, node: Node) -> list[Lookup]:
         for name in filter(None, map(self.placement.whole_of, table_joined_for(node, self.feeds))):
@@ -179,29 +177,22 @@ class Schedule:
     def _share_reads(self) -> None:
         """Each use of a variable has a read of its own, and equal ones need sending only once."""
         first: dict[object, Output[Any]] = {}
-        for node, slot in list(self.slots.items()):
+        for node, turn in list(self.turns.items()):
             if intrinsic_kind(node.op_def) == "read" and node.output(0) not in self.feeds:
                 handle = variable_of(node.inputs[0])
                 version = sum(update.sequence < node.sequence for update in self.updates[handle])
-                twin = first.setdefault((handle, version, slot.time), node.output(0))
+                twin = first.setdefault((handle, version, turn.time), node.output(0))
                 if twin.op is not node:
                     self._aliases[node.output(0)] = twin
-                    del self.slots[node]
+                    del self.turns[node]
 
-    def _replace_lookups(self) -> None:
+    def _fetch_lookups(self) -> dict[Operation, Rewrite]:
         fetched: defaultdict[Node, dict[int, Any]] = defaultdict(dict)
         for (time, table), lookups in self._lookups.items():
             rows, places = self._fetch(time, table, lookups)
             for lookup, own_places in zip(lookups, places, strict=True):
                 fetched[lookup.node][lookup.number] = rows, own_places
-        for node, found in fetched.items():
-            self.bypassed.update(each.op for each in node.inputs)
-            scope = self._scratch.base_scope._named(self._scratch._names.reserve(node.name))
-            with self._building(self.slots.pop(node)):
-                inputs = map_tensors(self._stand_in, node._grouped_inputs())
-                twin = on_fetched(Ops(self._scratch.base_scope), scope, node, inputs, found)
-            pairs = zip(node.outputs, twin.outputs, strict=True)
-            self._aliases |= {old: new for old, new in pairs if old not in self.feeds}
+        return {node: Rewrite(partial(on_fetched, fetched=fetched[node])) for node in fetched}
 
     def _fetch(
         self, time: int, table: tuple[Operation, ...], lookups: list[Lookup]
@@ -209,56 +200,44 @@ class Schedule:
         tf = Ops(self._scratch.base_scope)
         for segment in lookups[0].node.name.split("/"):  # so that an error names the lookup
             tf = tf.with_sub_scope(segment)
-        with self._building(Slot(CLIENT, time - 1, inf)):
-            ids = [each.ids(tf.scope, [*map(self._stand_in, each.sources)]) for each in lookups]
+        with self._building(Turn(CLIENT, time - 1, inf)):
+            ids = [each.ids(tf.scope, [*map(self._proxy, each.sources)]) for each in lookups]
             routing = Routing(tf, [part.attrs["shape"][0] for part in table], ids)
         found = []
         for part, wanted in zip(table, routing.wanted, strict=True):
-            with self._building(Slot(self.placement.home(part), time, -1)):
-                found.append(tf.gather(self._stand_in(part.output(0)), wanted, 0))
-        with self._building(Slot(CLIENT, time + 1, -1)):
+            with self._building(Turn(self.placement.home(part), time, -1)):
+                found.append(tf.gather(self._proxy(part.output(0)), wanted, 0))
+        with self._building(Turn(CLIENT, time + 1, -1)):
             return routing.join(found)
 
-    def _replace(
-        self,
-        node: Operation,
-        inputs: Sequence[Any],
-        around: Callable[..., Operand[Any]] | None = None,
-    ) -> None:
-        """Give a node of one output other inputs. `Rewrite` explains `around`."""
-        scope = self._scratch.base_scope._named(self._scratch._names.reserve(node.name))
-        attrs = {attr.name: node.attrs[attr.name] for attr in node.op_def.explicit_attrs}
+    def _replace(self, node: Operation, rewrite: Rewrite) -> None:
+        self.bypassed.update(each.op for each in node.inputs)
+        base = self._scratch.base_scope
+        named = base._named(self._scratch._names.reserve(node.name))
+        with self._building(self.turns.pop(node)):
+            inputs = map_tensors(self._proxy, node._grouped_inputs())
+            twin = rewrite.build(Ops(base), named, node, inputs, *map(self._proxy, rewrite.feeds))
+        pairs = zip(node.outputs, twin.outputs, strict=True)
+        self._aliases |= {old: new for old, new in pairs if old not in self.feeds}
 
-        def twin(*given: Any) -> Output[Any]:
-            return scope.apply(node.op_def, given, attrs).output(0)
-
-        with self._building(self.slots.pop(node)):
-            given = map_tensors(self._stand_in, inputs)
-            tf = Ops(self._scratch.base_scope)
-            result = around(tf, twin, *given).as_output() if around else twin(*given)
-        if node.output(0) not in self.feeds:
-            self._aliases[node.output(0)] = result
-
-    def _stand_in(self, tensor: Any) -> Any:
+    def _proxy(self, tensor: Output[Any]) -> Output[Any]:
         """A tensor of the scratch graph for one of the model."""
-        if tensor.env is self._scratch:
-            return tensor
         op_type = "VarHandleOp" if tensor.is_reference else "Placeholder"
         scope = self._scratch.base_scope
-        stand_in = build_operand(scope, op_type, dtype=tensor.dtype, shape=tensor.shape).as_output()
-        self._aliases[stand_in] = tensor
-        return stand_in
+        proxy = build_operand(scope, op_type, dtype=tensor.dtype, shape=tensor.shape).as_output()
+        self._aliases[proxy] = tensor
+        return proxy
 
     @contextmanager
-    def _building(self, slot: Slot) -> Iterator[None]:
-        """Give `slot` to the nodes that the block adds to the scratch graph."""
+    def _building(self, turn: Turn) -> Iterator[None]:
+        """Give `turn` to the nodes that the block adds to the scratch graph."""
         nodes = self._scratch._nodes
         count = len(nodes)
         yield
         for node in islice(reversed(nodes.values()), len(nodes) - count):
             kind = intrinsic_kind(node.op_def)
             if kind not in ("placeholder", "variable"):
-                self.slots[node] = Slot(ANYWHERE, 0, -inf) if kind == "constant" else slot
+                self.turns[node] = Turn(ANYWHERE, 0, -inf) if kind == "constant" else turn
 
 
 def _turn_of(place: int, time: int) -> int:

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from ...ops import Ops
-from ..core import Graph, Operation, Output, Scope
+from ..core import Graph, Operation, Output
 from ..core.operation import intrinsic_kind, map_tensors
 from ..core.shape_rules import describe_tensor
 from ..execution.program import is_pure
@@ -176,7 +175,9 @@ class Cutting:
         for node in (*cut.variables, *self._ordered(cut)):
             scope = tf.scope.with_init_scope() if node._scope.is_init else tf.scope
             scope = scope._named(graph._names.reserve(node.name))
-            inputs = map_tensors(lambda x: copies[self._timetable.source(x)], node._grouped_inputs())
+            inputs = map_tensors(
+                lambda x: copies[self._timetable.source(x)], node._grouped_inputs()
+            )
             copy = scope.apply(node.op_def, inputs, node.attrs)
             for output, copied in zip(node.outputs, copy.outputs, strict=True):
                 copies.setdefault(output, copied)  # a feed has come first

@@ -170,6 +170,7 @@ class _Application:
         """The name of an input's examples' axis, its place among those of "...", and its length."""
         x, arg = self.batched[at], self.args[at]
         if x.dependence is SIZES:
+            _require(arg.name in (*self.facts.apart, self.facts.draws))
             return arg.name, 0, self.given_length(x.info)
         _require(x.dependence in (EXAMPLES, DISTINCT))
         declared = self.op_def.axes_of(arg)
@@ -211,10 +212,8 @@ class _Application:
         _require(x.dependence in (EXAMPLES, DISTINCT, PLACES) and shape)
         before, after = self.node.inputs[at].shape, self.node.output(0).shape
         if x.axis == 0 and before and after and before[0] and after[0] and not after[0] % before[0]:
-            shape = (
-                x.length * (after[0] // before[0]),
-                *shape[1:],
-            )  # a fixed batch size, written out
+            # A fixed batch size, written out.
+            shape = with_symbols((x.length * (after[0] // before[0]), *after[1:]))
         # A ratio of lengths is the same for any batch.
         ratios = [axis for axis in sizes.axes(shape) if sizes.grows_by(shape[axis], 1)]
         kept = with_symbols(tuple(None if axis in ratios else n for axis, n in enumerate(shape)))

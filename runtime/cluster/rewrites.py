@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ...ops import Ops
-from ..core import Graph, Operand, Operation, Output, Scope
+from ..core import Graph, Operation, Output, Scope
 from ..core.dtypes import Array
 from .batches import Batch, BatchSizes, unsplittable
 from .dependence import EXAMPLES, FIXED
@@ -56,11 +56,15 @@ class Rewrites:
         return values
 
 
-def _reshaped(at: int, shape: list[int], tf: Ops, _: Scope, node: Operation, inputs: Any) -> Operation:
+def _reshaped(
+    at: int, shape: list[int], tf: Ops, _: Scope, node: Operation, inputs: Any
+) -> Operation:
     return tf.reshape(inputs[at], shape).op
 
 
-def _own_draws(at: int, tf: Ops, scope: Scope, node: Operation, inputs: Any, margins: Any) -> Operation:
+def _own_draws(
+    at: int, tf: Ops, scope: Scope, node: Operation, inputs: Any, margins: Any
+) -> Operation:
     own = inputs[at]
     takes_shape = own.dtype.kind == "i"
     sizes = tf.dtypes.cast(own, "int64") if takes_shape else tf.shape(own, out_type="int64")

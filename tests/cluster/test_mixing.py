@@ -70,12 +70,53 @@ SPECS = """
   outputs: {y: "T[..., n]"}
   c: for (int64_t i = 0; i < x_size; i++) y[i] = x[x_size - 1 - i];
   gradient: {x: Backwards(grad_y)}
+- op: Mirror
+  summary: Reverse each row.
+  attrs: {T: [float64]}
+  inputs: {x: "T[m, n]"}
+  outputs: {y: {type: T, shape: "mixing_host:same"}}
+  facts: {apart: m}
+  python: numpy:fliplr
+  gradient: {x: Mirror(grad_y)}
+- op: MeanError
+  summary: A loss that averages, and has its own penalty.
+  attrs: {T: [float64]}
+  inputs: {x: "T[...]", wanted: "T[...]", w: "T[n]"}
+  outputs: {y: "T[]"}
+  kernel: y = mean((x - wanted) ** 2, ...) + 0.1 * sum(w * w, n)
+- op: SumError
+  summary: A loss that adds up.
+  attrs: {T: [float64]}
+  inputs: {x: "T[m]", wanted: "T[m]"}
+  outputs: {y: "T[]"}
+  kernel: y = sum(abs(x - wanted), m) / 2
+- op: RootError
+  summary: A loss that is no total.
+  attrs: {T: [float64]}
+  inputs: {x: "T[m]"}
+  outputs: {y: "T[]"}
+  kernel: y = sqrt(mean(x * x, m))
+- op: Blend
+  summary: Scale one loss, and add another.
+  attrs: {T: [float64]}
+  inputs: {x: T, by: T, other: T}
+  outputs: {y: T}
+  kernel: y = x * by + other + 1
+- op: Average
+  summary: A mean that says so.
+  attrs: {T: [float64]}
+  inputs: {x: "T[m]"}
+  outputs: {y: "T[]"}
+  facts: {averages: m}
+  python: numpy:mean
+  gradient: {x: "SpreadLike(grad_y, x, 0, divide=True)"}
 """
 
 
 @pytest.fixture(scope="module")
 def mine(tmp_path_factory):
     (path := tmp_path_factory.mktemp("pack") / "ops.yaml").write_text(SPECS)
+    path.with_name("mixing_host.py").write_text("def same(x):\n    return x.shape\n")
     return ow.load(path)
 
 
@@ -120,6 +161,9 @@ APART = {
     "reshaped by its own size": lambda tf, m, x: tf.reshape(
         tf.nn.softmax(tf.reshape(x, tf.stack([rows(tf, x) * 2, 2]))), tf.shape(x)
     ),
+    "as wide as only a run tells": lambda tf, m, x: tf.reshape(
+        tf.reshape(x, tf.stack([rows(tf, x), tf.variable(np.int32(2)), -1])), tf.shape(x)
+    ),
     "sliced by its own size": lambda tf, m, x: tf.pad(
         tf.slice(x, [0, 1], tf.stack([rows(tf, x), 3])), [[0, 0], [0, 1]]
     ),
@@ -145,6 +189,7 @@ APART = {
     "image layers": lambda tf, m, x: through_images(tf, x),
     "a loss": lambda tf, m, x: x * tf.expand_dims(tf.nn.cross_entropy(x, signs(tf, x)), 1),
     "a user's kernels": lambda tf, m, x: m.per_column(m.centre(m.bend(x, ROW)), tf.sum(x, 1)),
+    "a user's python that says so": lambda tf, m, x: m.mirror(x),
     "a linear surrogate": lambda tf, m, x: m.through(x),
     "a surrogate that is not used": lambda tf, m, x: x * m.clipped(tf.constant(ROW)),
     "a user's python on a constant": lambda tf, m, x: x * m.flip(tf.constant(ROW)),
@@ -176,18 +221,29 @@ MIXING = {
     "Sort": lambda tf, m, x: turned(tf, tf.math.sort(turned(tf, x)).values),
     "Centre": lambda tf, m, x: turned(tf, m.centre(turned(tf, x))),
     "PerRow": lambda tf, m, x: m.per_row(x, tf.sum(x, 1)),
+    "Mirror": lambda tf, m, x: turned(tf, m.mirror(turned(tf, x))),
+    "MatMul by itself": lambda tf, m, x: x @ x,
+    "Slice as wide as the batch": lambda tf, m, x: x
+    + turned(tf, tf.slice(x, [0, 0], tf.stack([1, rows(tf, x)]))),
+    "Fill of one more": lambda tf, m, x: x
+    * tf.sum(tf.fill(tf.stack([rows(tf, x) + 1]), np.float64(1)), 0),
+    "Dropout seeded by the size": lambda tf, m, x: tf.nn.dropout(x, 0.5, tf.shape(x)),
     "Flip": lambda tf, m, x: m.flip(x),
     "Backwards": lambda tf, m, x: m.backwards(x),
 }
 
 
-def trained(layer, cluster, shapes=([None, 4], [None])):
+def mean_error(tf, x, labels, w):
+    return tf.math.mean(tf.math.square(x - labels), 0)
+
+
+def trained(layer, cluster, shapes=([None, 4], [None]), loss_of=mean_error):
     """Workers get `SIZES`, and one process gets each three of them joined."""
     with ow.Ops.create(graph := ow.Graph()) as tf:
         ow.set_random_seed(1)
         x, labels = (tf.placeholder("float64", shape) for shape in shapes)
-        hidden = layer(tf, x * tf.variable(ROW[0] / 4))
-        loss = tf.math.mean(tf.math.square(tf.sum(hidden * ROW, -1) - labels), 0)
+        hidden = layer(tf, x * (w := tf.variable(ROW[0] / 4)))
+        loss = loss_of(tf, tf.sum(hidden * ROW, -1), labels, w)
         ow.optimizers.AdaGrad(0.1).minimize(loss, iteration=ow.training.global_step())
     cuts = np.cumsum(SIZES[:-1] if cluster else [sum(SIZES[:3])])
     data = np.split(np.random.default_rng(0).normal(size=(sum(SIZES), 5)), cuts)
@@ -210,6 +266,87 @@ def test_any_other_op_is_named(name, mine):
     op = name.split()[0]
     with pytest.raises(ow.FailedPreconditionError, match=rf"whose {op} mixes|'{op}.*' would"):
         trained(lambda tf, x: MIXING[name](tf, mine, x), InProcessCluster(1, 3))
+
+
+LOSSES = {
+    "a mean": lambda m, x, labels, w: m.mean_error(x, labels, w),
+    "a sum": lambda m, x, labels, w: m.sum_error(x, labels),
+    "blended sums": lambda m, x, labels, w: m.blend(m.sum_error(x, labels), 2, m.sum_error(x, -x)),
+    "a trained scale": lambda m, x, labels, w: m.blend(m.average(x * labels), w, w * w),
+}
+
+
+def trained_on(loss, mine, cluster):
+    def loss_of(tf, *data):
+        return tf.sum(tf.reshape(loss(mine, *data), [-1]), 0)
+
+    return trained(lambda tf, x: x, cluster, loss_of=loss_of)
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_a_users_loss_gives_the_result_of_one_process(name, mine):
+    one, many = (trained_on(LOSSES[name], mine, each) for each in (None, InProcessCluster(1, 3)))
+    assert_same_state(many, one, 1e-12)
+
+
+@pytest.mark.parametrize(
+    ("loss", "reason"),
+    [
+        (lambda m, x, y, w: m.root_error(x), "whose RootError mixes"),
+        (lambda m, x, y, w: m.blend(m.average(x), m.average(x), 0), "whose Blend mixes"),
+        (lambda m, x, y, w: m.blend(m.sum_error(x, y), w, 0), "penalty on 'Variable'"),
+        (lambda m, x, y, w: m.blend(m.sum_error(x, y), 1, m.average(x)), "both a mean"),
+        (lambda m, x, y, w: m.through(m.average(x)), "whose Through mixes"),
+    ],
+)
+def test_a_users_loss_that_cannot_be_split_is_refused(loss, reason, mine):
+    with pytest.raises(ow.FailedPreconditionError, match=reason):
+        trained_on(loss, mine, InProcessCluster(1, 3))
+
+
+def weights_after(cluster, shapes, batches, hidden):
+    with ow.Ops.create(graph := ow.Graph()) as tf:
+        feeds = [tf.placeholder("float64", shape) for shape in shapes]
+        w = tf.variable(np.float64(1))
+        loss = tf.math.mean(tf.reshape(tf.math.tanh(hidden(tf, *feeds) * w), [-1]), 0)
+        ow.optimizers.GradientDescent(1).minimize(loss, iteration=ow.training.global_step())
+    with ow.training.Trainer(graph, loss=loss, cluster=cluster) as trainer:
+        trainer.train([dict(zip(feeds, batch, strict=True)) for batch in batches])
+        return trainer.session.run(w)
+
+
+SQUARE = np.random.default_rng(0).normal(size=(4, 4))
+
+
+@pytest.mark.parametrize("shapes", [([4, 4], [4, 4]), ([None, None], [None, 4])])
+def test_an_axis_as_long_as_the_batch_is_not_taken_for_it(shapes):
+    with pytest.raises(ow.FailedPreconditionError, match="whose MatMul mixes"):
+        weights_after(InProcessCluster(1, 2), shapes, [[SQUARE] * 2] * 2, lambda tf, a, x: a @ x)
+
+
+def test_a_feed_has_its_examples_where_it_has_the_batchs_name():
+    def weight(cluster, *cuts):
+        batches = [(SQUARE[:, cut], SQUARE[0, cut]) for cut in cuts]
+        shapes = [[4, "batch"], ["batch"]]
+        return weights_after(cluster, shapes, batches, lambda tf, x, y: tf.sum(x, 0) * y)
+
+    many = weight(InProcessCluster(1, 2), slice(1), slice(1, 4))
+    assert many == pytest.approx(weight(None, slice(4)), 1e-12)
+
+
+@pytest.mark.parametrize("size", [2, None])
+def test_the_size_of_the_batch_in_a_reshape_may_be_written_out_or_another_feeds(size):
+    def hidden(tf, x, y, size):
+        count = tf.gather(tf.shape(y), 0, 0) if size is None else size
+        return tf.sum(tf.reshape(x, tf.stack([count, -1]) if size is None else [count, -1]), 1) * y
+
+    def weight(cluster, size, *cuts):
+        batches = [(SQUARE[cut].reshape(-1, 2, 2), SQUARE[0, cut]) for cut in cuts]
+        shapes = [[size, 2, 2], [size]]
+        return weights_after(cluster, shapes, batches, lambda *given: hidden(*given, size))
+
+    many = weight(InProcessCluster(1, 2), size, slice(2), slice(2, 4))
+    assert many == pytest.approx(weight(None, size and 4, slice(4)), 1e-12)
 
 
 @pytest.fixture(scope="module")

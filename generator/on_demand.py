@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from .abi import MAX_SCALARS
 from .build.deferred import Library, library
 from .diagnostics import SpecError
 from .emit.c_unit import Unit
@@ -43,9 +44,15 @@ def gradients_of(
     return module["GRADIENTS"], _libraries(unit, what)
 
 
-def fused(members: Sequence[Member]) -> tuple[str, Library]:
-    """The entry of one loop that computes all of `members`."""
-    [found] = _libraries(_unit(compose(members)), "A fused kernel").items()
+def fused(members: Sequence[Member]) -> tuple[str, Library] | None:
+    """The entry of one loop that computes all of `members`. None if that passes a kernel's limits."""
+    program = compose(members)
+    if len(program.scalars) > MAX_SCALARS:
+        return None
+    try:
+        [found] = _libraries(_unit(program), "A fused kernel").items()
+    except SpecError:
+        return None
     return found
 
 

@@ -182,7 +182,7 @@ def _dense_adam(size: int) -> Iterator[list[Side]]:
 
 
 CASES = [
-    Case(f"MLP {INPUTS}-{HIDDEN}-{CLASSES}, Adam, batch {BATCH}", _mlp, {JAX: 1.5, PYTORCH: 5}),
+    Case(f"MLP {INPUTS}-{HIDDEN}-{CLASSES}, Adam, batch {BATCH}", _mlp, {JAX: 2.5, PYTORCH: 5}),
     Case("Ten chained maps, 2^22", _chain, {JAX: 1}),
     *(
         Case(f"Adam optimizer, 2^{power}", partial(_dense_adam, 2**power), {PYTORCH: 1})

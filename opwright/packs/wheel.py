@@ -12,11 +12,12 @@ from setuptools.command.build_ext import build_ext
 from ..generator.build.compiler import Compiler
 from ..generator.build.targets import build_pack
 from ..generator.c_errors import blaming
+from ..generator.digests import generator_digest
 from ..generator.errors import OpwrightError
 from ..generator.output import MANIFEST, OutputFolder
 from ..generator.pipeline import Settings, generate
 from ..generator.spec.files import SUFFIXES, read_specs
-from ..runtime.core.registry import HOST_PACKAGE, SPECS_IN_PACK
+from ..runtime.core.registry import BUILT_BY, HOST_PACKAGE, SPECS_IN_PACK
 from .builtin import builtin_ops, pack_folder
 
 
@@ -70,6 +71,7 @@ def _build(folder: Path, package: Path) -> None:
         copy = package / SPECS_IN_PACK / name
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.write_text(source.text, encoding="utf-8")
+    (package / SPECS_IN_PACK / BUILT_BY).write_text(generator_digest())
     for module in folder.rglob("*.py"):
         copy = package / HOST_PACKAGE / module.relative_to(folder)
         copy.parent.mkdir(parents=True, exist_ok=True)

@@ -24,6 +24,7 @@ ABI_VERSION = 3
 # A pack's own Python modules: those that lay beside its specs.
 HOST_PACKAGE = "_host"
 SPECS_IN_PACK = "_specs"
+BUILT_BY = "GENERATOR"  # a file among those
 
 _BUILTIN_PACKAGE = "opwright.ops"
 
@@ -108,6 +109,12 @@ class Pack:
 
         folder = self._spec_folder()
         return read_specs(folder) if folder.is_dir() else Specs(())
+
+    @cached_property
+    def built_by(self) -> str | None:
+        """The digest of the generator that built a wheel. Any other pack is built by this one."""
+        record = self._spec_folder() / BUILT_BY
+        return record.read_text() if record.exists() else None
 
     def callable_ops(self) -> set[str]:
         """The op types that its gradients may call."""

@@ -14,6 +14,7 @@ from ..core.dtypes import Array
 from ..core.locks import cached_property, new_lock
 from ..core.operand import Operation, Output
 from ..core.shape_rules import Dims
+from .compiling import Compile
 from .prepare import Preparer
 from .program import Program
 from .report import Profile, describe
@@ -31,7 +32,7 @@ _Key: TypeAlias = tuple[tuple[Dims, ...], tuple[int, ...], int]
 
 
 class Plan:
-    """Several threads may run it at once."""
+    """Several threads may run it at once. Without `compile` it fuses nothing."""
 
     def __init__(
         self,
@@ -39,11 +40,11 @@ class Plan:
         targets: Sequence[Operation],
         feeds: Sequence[Output[Any]],
         *,
-        fuse: bool = False,
+        compile: Compile | None = None,
         finished: Container[Operation] = (),
     ) -> None:
         self._program = program = Program(fetches, targets, feeds, finished)
-        self._fuse = fuse
+        self._compile = compile
         self._native = library()
         self._preparer = Preparer()
         self._tables: dict[_Key, Table] = {}
@@ -61,6 +62,7 @@ class Plan:
         if arrays is None:
             return self.run_carefully(state, feeds, profile)
         table = self._table(feeds, arrays)
+        table.compiling.before_run()
         return Run(table, state, arrays).execute(profile)
 
     def describe(self, state: State, feeds: list[Array]) -> str:
@@ -106,7 +108,7 @@ class Plan:
     @cached_property
     def _careful_table(self) -> Table:
         unknown = [None] * len(self._program.feeds)
-        return Table(Specialization(self._program, unknown, (), None), is_fused=False)
+        return Table(Specialization(self._program, unknown, (), None), None)
 
     def _table(self, feeds: list[Array], arrays: list[Array]) -> Table:
         strided = self._native.dispatch.find_strided(arrays, len(feeds))
@@ -149,7 +151,7 @@ class Plan:
             specialization = Specialization(self._program, key[0], key[1], self._preparer)
             if len(self._tables) >= _CAPACITY:
                 del self._tables[next(iter(self._tables))]
-            table = self._tables[key] = Table(specialization, is_fused=self._fuse)
+            table = self._tables[key] = Table(specialization, self._compile)
         return table
 
 

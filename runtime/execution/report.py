@@ -51,7 +51,9 @@ def _step_rows(table: Table) -> Iterator[tuple[str, ...]]:
 def _executor(step: PlanStep) -> str:
     if step.native is None:
         return "Python"
-    return "C" + ", fused" * (len(step.tasks) > 1) + ", any length" * step.is_resizable
+    is_fused = len(step.tasks) > 1
+    how = ", compiled" if is_fused and step.native.group.entry else ", fused" * is_fused
+    return "C" + how + ", any length" * step.is_resizable
 
 
 def _shape(task: Task, index: int) -> Dims | None:

@@ -9,6 +9,7 @@ from functools import lru_cache, partial
 from typing import Any, Protocol, Self, TextIO, overload
 
 from ..core.aliases import ArrayOf
+from ..core.calls.fused import compile_fused
 from ..core.dtypes import Array
 from ..core.errors import FailedPreconditionError, InvalidArgumentError
 from ..core.graph import Graph
@@ -142,7 +143,7 @@ class Session:
 
     def _compiler(self, fuse: bool) -> Callable[..., Runnable]:
         """What compiles fetches, targets and feeds. It must not keep this session alive."""
-        return partial(Plan, fuse=fuse)
+        return partial(Plan, compile=compile_fused if fuse else None)
 
     def _check_open(self) -> None:
         if self._is_closed:

@@ -7,6 +7,7 @@ from typing import Any
 from ..core.calls.library import library
 from ..core.dtypes import DType
 from ..core.shape_rules import plain
+from .compiling import Compile, Compiling
 from .fusion import Fused, fuse
 from .memory import Memory
 from .resizing import resizing_code
@@ -15,13 +16,14 @@ from .step import PlanStep, step_of
 
 
 class Table:
-    """Owns an `ow_plan` and all that it points to. It never changes, so threads may share it."""
+    """Owns an `ow_plan` and all that it points to. Threads may share it."""
 
-    def __init__(self, specialization: Specialization, *, is_fused: bool) -> None:
+    def __init__(self, specialization: Specialization, compile: Compile | None) -> None:
         ffi = library().ffi
         tasks, location_count = specialization.tasks, specialization.location_count
         self.specialization, self.dispatch = specialization, library().dispatch
-        self.steps = fuse(tasks, specialization.results) if is_fused else list(map(step_of, tasks))
+        self.steps = fuse(tasks, specialization.results) if compile else list(map(step_of, tasks))
+        self.compiling = Compiling(self.steps, compile)
         self.python_steps = sum(step.native is None for step in self.steps)
         self.memory = Memory(
             self.steps, specialization.results, location_count * ffi.sizeof("ow_location")

@@ -53,10 +53,12 @@ def jvp(f: Callable[..., _Value], primals: Any, tangents: Any) -> tuple[_Value, 
 
 def _paired(primal: Any, tangent: Any, path: str) -> Iterator[tuple[str, Any, Any]]:
     """Each leaf of `primal`, with its place and its tangent."""
-    if not isinstance(primal, tuple | list | dict):
+    keys = _keys(primal)
+    if keys is None:
+        if isinstance(primal, IndexedSlices):
+            raise InvalidDataTypeError(f"jvp: primals{path} is sparse; pass its to_dense()")
         yield path, primal, tangent
         return
-    keys = _keys(primal)
     if tangent is not None and _keys(tangent) != keys:
         raise InvalidArgumentError(
             f"jvp: tangents{path} must be laid out as primals{path}, which is {brief(primal)},"

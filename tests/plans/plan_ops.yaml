@@ -37,3 +37,20 @@
   outputs:
     y: {type: "float32[m]", doc: The differences.}
   c: for (int64_t i = 0; i < m; i++) y[i] = x[i + 1] - x[i];
+
+- op: Power
+  summary: Raise floats to a power.
+  inputs:
+    x: {type: float32, doc: The bases.}
+    exponent: {type: float32, doc: The exponents.}
+  outputs:
+    y: {type: float32, doc: The powers.}
+  kernel: y = x ** exponent
+
+- op: Threes
+  summary: Give a 3 for each element.
+  inputs:
+    x: {type: float32, doc: Any tensor.}
+  outputs:
+    y: {type: float32, doc: Threes.}
+  kernel: y = 3

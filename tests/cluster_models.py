@@ -8,9 +8,14 @@ ROWS, WIDTH, FIELDS = 60, 4, 3
 
 
 class Recommender:
-    """A table of embeddings and one of weights, a dense layer and a bias."""
+    """A table of embeddings and one of weights, a dense layer and a bias.
 
-    def __init__(self, optimizer=None, *, parts=3, reduce="mean", clip=None, regularizer=None):
+    `bags` may stand for the sum of each example's embeddings.
+    """
+
+    def __init__(
+        self, optimizer=None, *, parts=3, reduce="mean", clip=None, regularizer=None, bags=None
+    ):
         self.graph = ow.Graph()
         random = np.random.default_rng(0)
 
@@ -27,7 +32,8 @@ class Recommender:
             linear = ow.get_partitioned_variable("linear", initializer=start(ROWS))
             dense = ow.get_variable("dense", initializer=start(WIDTH, 1))
             bias = ow.get_variable("bias", shape=[], initializer=start())
-            hidden = tf.math.tanh(tf.sum(self.table.gather(self.ids), 1))
+            bags = bags or (lambda table, ids: tf.sum(table.gather(ids), 1))
+            hidden = tf.math.tanh(bags(self.table, self.ids))
             logits = tf.sum(hidden @ dense, 1) + tf.sum(linear.gather(self.ids), 1) + bias
             self.errors = tf.math.squared_difference(logits, self.labels)
             reductions = {"mean": tf.math.mean, "sum": tf.sum, "none": lambda x, _: x}

@@ -65,6 +65,19 @@ def test_one_compiled_graph_serves_every_size(gallery, name):
         assert_close(*(torch.autograd.grad(loss, inputs[0]) for loss in losses))
 
 
+def test_a_lookup_may_give_a_leaf_a_sparse_gradient(gallery):
+    table = torch.randn(50, 3, dtype=torch.float64, requires_grad=True)
+    bags = torch.tensor([7, 2, 7, 40]), torch.tensor([0, 1, 4])
+    sparse, dense = (
+        torch.autograd.grad(
+            op(gallery.bag_mean, sparse_grad=each)(table, *bags).square().sum(), table
+        )[0]
+        for each in (True, False)
+    )
+    assert sparse._indices().tolist() == [[7, 2, 7, 40]]
+    assert_close(sparse.to_dense(), dense)
+
+
 def test_a_size_may_be_computed_from_a_symbolic_number(mine):
     ramp = op(mine.ramp)
     compiled = torch.compile(

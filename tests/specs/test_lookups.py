@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from cluster_models import Recommender, assert_same_state
+from cluster_models import trained as trained_on
 from in_process_cluster import InProcessCluster
 from orders import check_order
 
@@ -100,6 +102,49 @@ def test_shards_send_only_rows_and_train_as_one_process_does(pack, name, make):
         np.testing.assert_allclose(losses, expected, rtol=1e-12)
         for found, wanted in zip(session.run(xs), alone.run(originals), strict=True):
             np.testing.assert_allclose(found, wanted, rtol=1e-12)
+
+
+@pytest.mark.parametrize("is_in_parts", [False, True])
+def test_several_workers_take_the_step_of_one_process(pack, is_in_parts):
+    def bags(table, ids):
+        return pack.weighted(table if is_in_parts else next(iter(table)), ids, pad=7)
+
+    one, many = (Recommender(parts=3 if is_in_parts else 1, bags=bags) for _ in range(2))
+    _, expected = trained_on(one, one.batches([5, 9, 2, 7], joined=2))
+    _, state = trained_on(many, many.batches([5, 9, 2, 7]), cluster=InProcessCluster(2, 2))
+    assert_same_state(state, expected, 1e-11)
+
+
+@pytest.mark.parametrize("make", [None, in_parts])
+def test_an_exported_step_and_a_traced_one_train_alike(pack, make, tmp_path):
+    session, step, losses, _ = trained(pack, "weighted", make, ow.Session)
+    ow.export_graph(session.graph, tmp_path / "graph")
+    copy = ow.import_graph(tmp_path / "graph", packs=[pack])
+    again, name = (
+        ow.Session(copy),
+        next(x for x in session.graph.operations if x.type == "Sum").name,
+    )
+    again.run(targets=copy.operation(step.op.name))
+    assert again.run(copy.operation(name).output(0)) == losses[1]
+
+    with ow.Ops.create(ow.EagerSession()) as tf:
+        inputs, xs = with_variables(make or tf.variable, "weighted")
+        optimizer = ow.optimizers.AdaGrad(0.5)
+
+        @ow.function
+        def traced_step():
+            with tf.scope.env.record():
+                loss = loss_of(tf, pack, "weighted", inputs)
+            optimizer.minimize(loss, variables=xs)
+            return loss
+
+        assert [float(traced_step()) for _ in losses] == losses
+
+
+def test_forward_mode_passes_through_a_lookup(pack):
+    ids = CASES["padded"][0][1]
+    _, tangent = ow.jvp(lambda table: pack.padded(table, ids), [TABLE], [TABLE + 1])
+    np.testing.assert_array_equal(tangent.numpy(), pack.padded(TABLE + 1, ids).numpy())
 
 
 @pytest.mark.parametrize("make", [None, in_parts])

@@ -301,10 +301,6 @@ class OpDef:
         """Axis 0 of the state of a sparse update. It may be "..."."""
         return (next(arg for arg in self.inputs if arg.is_ref).shape or ("...",))[0]
 
-    def is_builtin(self, *op_types: str) -> bool:
-        """Whether this is one of these built-in ops, and not a user's of the same name."""
-        return self.name in op_types and self.pack.is_builtin
-
     def axes_of(self, arg: ArgDef) -> tuple[Extent, ...]:
         """Those that it declares, or else those of a bare type."""
         if arg.shape is not None:

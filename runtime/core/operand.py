@@ -244,10 +244,10 @@ class Operand(Op, Shaped, Operators[T, "Operand[T]", "Operand[np.bool_]"], ABC):
 
     def __eq__(self, other: object) -> Any:
         # A dict compares an equal key, but never the very same object, for which NaN matters.
-        return (other is not self and self._is_same(other)) or self._compare("Equal", other)
+        return (other is not self and self._is_same(other)) or self._compare(other, is_equal=True)
 
     def __ne__(self, other: object) -> Any:
-        return (other is self or not self._is_same(other)) and self._compare("NotEqual", other)
+        return (other is self or not self._is_same(other)) and self._compare(other, is_equal=False)
 
     __hash__ = object.__hash__
 
@@ -259,11 +259,12 @@ class Operand(Op, Shaped, Operators[T, "Operand[T]", "Operand[np.bool_]"], ABC):
     def _is_state(self) -> bool:
         return isinstance(self, Composite) or self.as_output().is_reference
 
-    def _compare(self, op_type: str, other: object) -> Any:
+    def _compare(self, other: object, *, is_equal: bool) -> Any:
+        op_type = "Equal" if is_equal else "NotEqual"
         if isinstance(other, Operand):
             has_values = self.env.is_eager and other.env.is_eager
             if not has_values or (self._is_state and other._is_state):
-                return _Comparison(op_type, self, other)
+                return _Comparison(op_type, self, other, (self is other) == is_equal)
         elif isinstance(other, str | bytes):
             if self.dtype != STRING:
                 return NotImplemented
@@ -275,7 +276,7 @@ class Operand(Op, Shaped, Operators[T, "Operand[T]", "Operand[np.bool_]"], ABC):
             if not isinstance(other, Operand):
                 other = build_operand(self.env.base_scope, "Const", value=other, dtype=STRING)
             same = self.numpy() == other.numpy()
-            return _constant(self.env, np.asarray(same == (op_type == "Equal")))
+            return _constant(self.env, np.asarray(same == is_equal))
         return self._apply(op_type, self, other)
 
     def __copy__(self) -> Self:
@@ -315,16 +316,16 @@ class _Comparison(Operand[np.bool_]):
     As an operand it compares the elements, with an op that is built at the first use.
     """
 
-    __slots__ = ("_op_type", "_sides", "_scope", "_output")
+    __slots__ = ("_op_type", "_sides", "_truth", "_scope", "_output")
 
-    def __init__(self, op_type: str, left: Operand[Any], right: Operand[Any]) -> None:
-        self._op_type = op_type
+    def __init__(self, op_type: str, left: Operand[Any], right: Operand[Any], truth: bool) -> None:
+        self._op_type, self._truth = op_type, truth
         self._sides = left, right
         self._scope = left.env.current_scope
         self._output: Output[np.bool_] | None = None
 
     def __bool__(self) -> bool:
-        return (self._sides[0] is self._sides[1]) == (self._op_type == "Equal")
+        return self._truth
 
     def as_output(self) -> Output[np.bool_]:
         if any(side._is_state for side in self._sides):  # it may have been updated since

@@ -306,6 +306,7 @@ def test_a_users_loss_that_cannot_be_split_is_refused(loss, reason, mine):
 
 def weights_after(cluster, shapes, batches, hidden):
     with ow.Ops.create(graph := ow.Graph()) as tf:
+        ow.set_random_seed(1)
         feeds = [tf.placeholder("float64", shape) for shape in shapes]
         w = tf.variable(np.float64(1))
         loss = tf.math.mean(tf.reshape(tf.math.tanh(hidden(tf, *feeds) * w), [-1]), 0)
@@ -347,6 +348,31 @@ def test_the_size_of_the_batch_in_a_reshape_may_be_written_out_or_another_feeds(
 
     many = weight(InProcessCluster(1, 2), size, slice(2), slice(2, 4))
     assert many == pytest.approx(weight(None, size and 4, slice(4)), 1e-12)
+
+
+def flattened(tf, x, y):
+    return tf.nn.softmax(tf.reshape(x, [-1, 2])) * tf.reshape(y, [-1, 1])
+
+
+def scaled_offsets(tf, x, y):
+    ids = tf.dtypes.cast(tf.reshape(x, [-1]) > 0, "int32")
+    offsets = tf.dtypes.cast(tf.range(0, rows(tf, y) + 1, 1) * 4, "int64")
+    table = tf.variable(SQUARE[:2, :2])
+    return tf.nn.embedding_bag(table, ids, offsets, include_last_offset=True) * y
+
+
+def narrow_dropout(tf, x, y):
+    return tf.dtypes.cast(ow.random.dropout(tf.dtypes.cast(x, "float16"), 0.5), "float64")
+
+
+@pytest.mark.parametrize("hidden", [flattened, scaled_offsets, narrow_dropout])
+def test_feeds_of_unknown_width(hidden):
+    def weight(cluster, *cuts):
+        batches = [(SQUARE[cut], SQUARE[cut, :2]) for cut in cuts]
+        return weights_after(cluster, [[None, None], [None, None]], batches, hidden)
+
+    many = weight(InProcessCluster(1, 2), slice(1), slice(1, 4))
+    assert many == pytest.approx(weight(None, slice(4)), 1e-12)
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,9 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "ow_abi.h"
+#include "ow_contract.h"
+
+#define SMALL_PRODUCT (1 << 20) /* multiplications */
 
 enum { GEMM, GEMV, TRANSPOSE_A, TRANSPOSE_B };        /* the scalars; the first two are addresses */
 enum { ROW_MAJOR = 101, AS_IT_IS = 111, TRANSPOSED }; /* CBLAS's constants */
@@ -29,6 +31,14 @@ static void times_vector(uintptr_t gemv, const ow_tensor *matrix, bool is_transp
                             columns, vector->data, 1, 0, product->data, 1);
 }
 
+/* BLAS would spend as long on packing the factors and waking its threads as on the product. */
+static void contract(const ow_frame *frame, const ow_contracted_axis axes[3]) {
+  const ow_tensor *a = &frame->tensors[0], *b = &frame->tensors[1], *y = &frame->tensors[2];
+  const ow_contraction job = {
+      .dtype = a->dtype, .rank = 3, .axes = axes, .a = a->data, .b = b->data, .result = y->data};
+  frame->services->contract(frame, &job);
+}
+
 static int multiply(ow_frame *frame) {
   const ow_tensor *a = &frame->tensors[0], *b = &frame->tensors[1], *product = &frame->tensors[2];
   const uintptr_t gemm = (uintptr_t)frame->scalars[GEMM].as_int64;
@@ -45,6 +55,10 @@ static int multiply(ow_frame *frame) {
     times_vector(gemv, a, flips_a, b, product);
   else if (m == 1)
     times_vector(gemv, b, !flips_b, a, product);
+  else if (k <= SMALL_PRODUCT / product->size)
+    contract(frame, (ow_contracted_axis[]){{m, flips_a ? 1 : k, 0, n},
+                                           {k, flips_a ? m : 1, flips_b ? 1 : n, 0},
+                                           {n, 0, flips_b ? k : 1, 1}});
   else if (product->dtype == OW_FLOAT32)
     ((GEMM_OF(float))gemm)(ROW_MAJOR, sense(flips_a), sense(flips_b), m, n, k, 1, a->data,
                            columns_of(a), b->data, columns_of(b), 0, product->data, n);

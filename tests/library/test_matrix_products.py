@@ -39,6 +39,17 @@ def test_products_and_gradients_match_numpy(left, right, m, k, n):
         assert np.array_equal(transposed(of_y.numpy(), adj_y), summed_like(x.mT @ seed, y))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("m", "k", "n"), [(33, 70, 19), (64, 128, 128), (65, 128, 128)])
+def test_products_on_either_side_of_the_size_that_goes_to_blas(isa, dtype, m, k, n):
+    draw = np.random.default_rng(0).integers
+    a, b = draw(-3, 4, (m, k)).astype(dtype), draw(-3, 4, (k, n)).astype(dtype)
+    for of_a, of_b in itertools.product([False, True], repeat=2):
+        factors = transposed(a, of_a), transposed(b, of_b)
+        product = ow.ops.linalg.mat_mul(*factors, transpose_a=of_a, transpose_b=of_b)
+        assert np.array_equal(product, a @ b)
+
+
 @pytest.mark.parametrize("shape", [(None, 2, 3), (None, None, 3), (4, 2, 3)])
 def test_a_graph_makes_no_batch_of_weight_gradients(shape):
     tf = ow.Ops.create(graph := ow.Graph())

@@ -112,8 +112,7 @@ class CustomOp:
             return self._run_untracked(keys, arguments)
         if forward_ad._current_level >= 0:
             self._refuse_tangents(arguments)
-        flowing = (arguments[k] for k in self._flows)
-        if not (torch.is_grad_enabled() and torch._C._any_requires_grad(*flowing)):
+        if not (torch.is_grad_enabled() and _requires_grad([arguments[k] for k in self._flows])):
             return self._run_untracked(keys, arguments)
         if self._state:
             raise FailedPreconditionError(
@@ -194,6 +193,16 @@ def _leads_to_cpu(keys: int) -> bool:
     """Whether the dispatcher has nothing between autograd and our kernel."""
     below = torch._C.DispatchKeySet.from_raw_repr(keys) & torch._C._after_autograd_keyset
     return bool(below.highestPriorityTypeId() == torch._C.DispatchKey.CPU)
+
+
+def _requires_grad(inputs: Sequence[Any]) -> bool:
+    """PyTorch's own test overlooks a list that has a None."""
+    for given in inputs:
+        if given is not None and (
+            _requires_grad(given) if isinstance(given, list) else given.requires_grad
+        ):
+            return True
+    return False
 
 
 def _lent(given: Any, where: str) -> Any:

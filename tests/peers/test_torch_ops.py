@@ -96,6 +96,18 @@ def test_a_leaf_may_get_a_sparse_gradient():
     assert_close([sparse.to_dense(), dense], [expected, expected])
 
 
+def test_a_packs_lookup_may_give_a_sparse_gradient():
+    lookup = ow.load(Path(__file__).parents[1] / "specs" / "lookups.yaml").weighted
+    table, weights, ids = tracked(5, 2), tracked(2, 2), torch.tensor([[3, 1], [3, 4]])
+    y = (table[ids] * weights[..., None]).sum(1)
+    expected = torch.autograd.grad(y.square().sum(), (table, weights))
+    for is_sparse in (False, True):
+        y = op(lookup, sparse_grad=is_sparse)(table, ids, weights)
+        found = torch.autograd.grad(y.square().sum(), (table, weights))
+        assert found[0].is_sparse == is_sparse
+        assert_close([each.to_dense() for each in found], list(expected))
+
+
 def test_a_gradient_that_does_not_exist_is_an_error(mine):
     y = op(mine.doubled)(tracked(3, dtype=torch.float32))
     with pytest.raises(errors.NotFoundError, match="Doubled has no gradient for its input 'x'"):

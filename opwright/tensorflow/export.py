@@ -19,6 +19,7 @@ from ..runtime.core import (
 )
 from ..runtime.core.dtypes import dtype_name
 from ..runtime.core.graph import Node
+from ..runtime.core.operand import grouped_inputs
 from ..runtime.core.operation import intrinsic_kind, map_tensors
 from .counterparts import Counterpart, counterpart_of
 from .formulas import Formula, Kernel
@@ -78,7 +79,7 @@ def _add(nodes: Nodes, node: Node) -> bool:
     if op_def.body is None:
         nodes.add(node.type, list(map(_tensor, node.inputs)), _attrs(node, {}), is_last=True)
         return True
-    grouped = map_tensors(_tensor, node._grouped_inputs())
+    grouped = map_tensors(_tensor, grouped_inputs(node))
     inputs: dict[str, Any] = dict(zip((arg.name for arg in op_def.inputs), grouped, strict=True))
     recipe = RECIPES.get(node.type) if op_def.pack.is_builtin else None
     counterpart = counterpart_of(node)

@@ -24,6 +24,7 @@ from ..runtime.core import (
     definition_of,
 )
 from ..runtime.core.calls.library import library as native_library
+from ..runtime.core.eager_operation import results_of
 from ..runtime.core.locks import new_lock
 from . import autograd
 from .autocast import run_promoted
@@ -102,9 +103,9 @@ class CustomOp:
             return None
         if order:
             arrange = schema.memory_format.arrange_output
-            outputs = [arrange(at, x, order, inputs) for at, x in enumerate(operation._values)]
+            outputs = [arrange(at, x, order, inputs) for at, x in enumerate(results_of(operation))]
         else:
-            outputs = list(map(as_output, operation._values))
+            outputs = list(map(as_output, results_of(operation)))
         return schema.group_outputs(outputs, operation.attrs)
 
     def _track(self, keys: Any, *arguments: Any) -> Any:

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...ops import Ops
-from ..core import Graph, Operation, Output
+from ..core import Graph, Operation, Output, ledger_of
+from ..core.operand import exactly_named, grouped_inputs
 from ..core.operation import intrinsic_kind, map_tensors
 from ..core.shape_rules import describe_tensor
 from ..execution.program import is_pure
@@ -170,14 +171,14 @@ class Cutting:
     def _subgraph(self, cut: _Cut) -> Subgraph:
         tf, copies = Ops.create(graph := Graph()), dict[Output[Any], Output[Any]]()
         for value in cut.feeds:
-            named = Ops(tf.scope._named(graph._names.reserve(f"{value.op.name}/received")))
+            named = Ops(
+                exactly_named(tf.scope, ledger_of(graph).names.reserve(f"{value.op.name}/received"))
+            )
             copies[value] = named.placeholder(value.dtype).as_output()
         for node in (*cut.variables, *self._ordered(cut)):
-            scope = tf.scope.with_init_scope() if node._scope.is_init else tf.scope
-            scope = scope._named(graph._names.reserve(node.name))
-            inputs = map_tensors(
-                lambda x: copies[self._timetable.source(x)], node._grouped_inputs()
-            )
+            scope = tf.scope.with_init_scope() if node.env.is_initializer(node) else tf.scope
+            scope = exactly_named(scope, ledger_of(graph).names.reserve(node.name))
+            inputs = map_tensors(lambda x: copies[self._timetable.source(x)], grouped_inputs(node))
             copy = scope.apply(node.op_def, inputs, node.attrs)
             for output, copied in zip(node.outputs, copy.outputs, strict=True):
                 copies.setdefault(output, copied)  # a feed has come first

@@ -16,6 +16,7 @@ import numpy as np
 from ..core import Dim, Operation, OpwrightError, TensorInfo
 from ..core.graph import info_of
 from ..core.inference import infer_outputs
+from ..core.operand import grouped_inputs
 from ..core.operation import map_tensors, spans
 from ..core.shape_rules import MAX_RANK, names_in, with_symbols
 from ..transforms.autodiff.backward import shape_only_inputs
@@ -121,7 +122,7 @@ class _Application:
 
     def infer(self, given: dict[int, TensorInfo]) -> tuple[TensorInfo, ...]:
         infos = (given.get(at, x.info) for at, x in enumerate(self.inputs))
-        groups = map_tensors(lambda _: next(infos), self.node._grouped_inputs())
+        groups = map_tensors(lambda _: next(infos), grouped_inputs(self.node))
         return infer_outputs(self.op_def, groups, self.node.attrs)
 
     def with_length(self, length: Any, positions: Iterable[int]) -> tuple[TensorInfo, ...]:

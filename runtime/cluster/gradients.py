@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ...generator.ir.facts import ONE
 from ..core import Graph, Operation, Output
 from ..core.graph import Node
+from ..core.operand import grouped_inputs
 from ..core.operation import intrinsic_kind
 from ..execution.program import needed_nodes
 from ..transforms.autodiff import IndexedSlices
@@ -149,7 +150,7 @@ def _check_linear(origin: Differentiation) -> None:
 
 def _scattered(node: Operation) -> list[Any]:
     """The rows that it adds up by their ids, and those ids."""
-    names, inputs = [arg.name for arg in node.op_def.inputs], node._grouped_inputs()
+    names, inputs = [arg.name for arg in node.op_def.inputs], grouped_inputs(node)
     return [inputs[names.index(name)] for name in node.op_def.facts.scatters]
 
 

@@ -11,6 +11,7 @@ from ...ops import Ops
 from ..core import Operand, Operation, Output, Scope
 from ..core.graph import Node, variable_of
 from ..core.lookups import SplitCall, split_call
+from ..core.operand import grouped_inputs
 from ..core.operation import intrinsic_kind
 
 
@@ -67,7 +68,7 @@ def on_fetched(
 def table_joined_for(node: Node, fed: Container[Output[Any]]) -> list[Operation]:
     """If a lookup's table is made of a list of whole variables, those."""
     makers = (part.op for parts in _tables_of(node, fed) for part in parts)
-    lists = (x for op in makers if not op.op_def.facts.looks_up for x in op._grouped_inputs())
+    lists = (x for op in makers if not op.op_def.facts.looks_up for x in grouped_inputs(op))
     sources = (each.op for group in lists if isinstance(group, tuple) for each in group)
     return [variable_of(op.inputs[0]) for op in sources if intrinsic_kind(op.op_def) == "read"]
 
@@ -132,4 +133,4 @@ class Routing:
 
 
 def _inputs_by_name(node: Operation) -> dict[str, Any]:
-    return dict(zip((arg.name for arg in node.op_def.inputs), node._grouped_inputs(), strict=True))
+    return dict(zip((arg.name for arg in node.op_def.inputs), grouped_inputs(node), strict=True))

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from itertools import count
 
-from ..core import Graph, InvalidArgumentError, Operation
+from ..core import Graph, InvalidArgumentError, Operation, ledger_of
 from ..core.graph import Node, variable_of
 from ..core.operation import intrinsic_kind
 from ..state.collections import Keys
@@ -46,20 +46,19 @@ class Placement:
         return handle in self._local or self.cached_read(handle) is not None
 
     def cached_read(self, handle: Operation) -> Operation | None:
-        variable = self.graph._variables.get(handle.name)
-        read = None if variable is None else variable._cached_read
+        read = ledger_of(self.graph).cached_reads.get(handle)
         return None if read is None else read.op
 
     def whole_of(self, handle: Operation) -> str | None:
         """The name of the variable that this one is a part of, if any."""
-        variable = self.graph._variables.get(handle.name)
+        variable = ledger_of(self.graph).variables.get(handle.name)
         info = None if variable is None else variable.partition_info
         return None if info is None else info.full_name
 
     def update(self) -> None:
         """Place the variables that the graph has gained."""
-        with self.graph._lock:
-            self._place(list(self.graph._nodes.values())[self._seen :])
+        with ledger_of(self.graph).lock:
+            self._place(list(ledger_of(self.graph).nodes.values())[self._seen :])
 
     def _place(self, nodes: list[Node]) -> None:
         shared = {each.op for each in self.graph.get_collection(Keys.GLOBAL_VARIABLES)}

@@ -37,7 +37,7 @@ class ClusterPlan:
         self.itinerary = cutting.itinerary(self.key)
         self._fleet = fleet
         self._feeds = tuple(feeds)
-        self._initializers = [node for node in nodes if node._scope.is_init]
+        self._initializers = [node for node in nodes if node.env.is_initializer(node)]
         self._description = str(cutting)
         subgraphs = cutting.shard_subgraphs()
         fleet.install(

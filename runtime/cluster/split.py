@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..core import Operation, Output
+from ..core import Operation, Output, ledger_of
 from ..core.graph import Node, variable_of
 from ..core.operation import intrinsic_kind, spans
 from ..execution.program import is_pure, needed_nodes
@@ -58,7 +58,7 @@ class Split:
         used = {each.op for node in nodes for each in node.inputs} | {each.op for each in fetches}
         unused = [n for n in nodes if n not in used and intrinsic_kind(n.op_def) is None]
         updates = [node for node in nodes if node.op_def.is_update and node not in self._early]
-        for node in placement.graph._imported.intersection(updates):
+        for node in ledger_of(placement.graph).imported.intersection(updates):
             if any(map(self.flow.is_batched, node.inputs)):
                 raise unsplittable(f"{node.name!r} was imported, so its gradients are not known")
         awaited = {*targets, *(each for node in updates for each in node.control_inputs)}

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, MutableMapping
 from types import ModuleType
 from typing import NamedTuple
 
-from ..core import FailedPreconditionError
+from ..core import FailedPreconditionError, ledger_of
 from ..core.dtypes import Array
 from ..core.graph import variable_of
 from ..core.operation import intrinsic_kind
@@ -38,7 +38,9 @@ class LoadedSubgraph:
         graph = from_records(*subgraph.records, packs)
         kinds = {node: intrinsic_kind(node.op_def) for node in graph.operations}
         self.updated = {
-            variable_of(x).name for node in graph._nodes.values() for x in node.state_inputs()
+            variable_of(x).name
+            for node in ledger_of(graph).nodes.values()
+            for x in node.state_inputs()
         }
         self._unbound = [node for node in kinds if kinds[node] == "variable"]  # in the session
         self._feeds, self._fetches, self._variables = subgraph.feeds, subgraph.fetches, variables

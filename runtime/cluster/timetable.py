@@ -15,9 +15,9 @@ from math import inf
 from typing import Any, NamedTuple
 
 from ...ops import Ops
-from ..core import Graph, InvalidArgumentError, Operand, Operation, Output
+from ..core import Graph, InvalidArgumentError, Operand, Operation, Output, ledger_of
 from ..core.graph import Node, variable_of
-from ..core.operand import build_operand
+from ..core.operand import build_operand, exactly_named, grouped_inputs
 from ..core.operation import intrinsic_kind, map_tensors
 from ..execution.program import is_pure
 from .lookups import Lookup, Routing, lookups_of, on_fetched, table_joined_for
@@ -213,9 +213,9 @@ class Timetable:
     def _replace(self, node: Operation, rewrite: Rewrite) -> None:
         self.bypassed.update(each.op for each in node.inputs)
         base = self._scratch.base_scope
-        named = base._named(self._scratch._names.reserve(node.name))
+        named = exactly_named(base, ledger_of(self._scratch).names.reserve(node.name))
         with self._building(self.turns.pop(node)):
-            inputs = map_tensors(self._proxy, node._grouped_inputs())
+            inputs = map_tensors(self._proxy, grouped_inputs(node))
             twin = rewrite.build(Ops(base), named, node, inputs, *map(self._proxy, rewrite.feeds))
         pairs = zip(node.outputs, twin.outputs, strict=True)
         self._aliases |= {old: new for old, new in pairs if old not in self.feeds}
@@ -231,7 +231,7 @@ class Timetable:
     @contextmanager
     def _building(self, turn: Turn) -> Iterator[None]:
         """Give `turn` to the nodes that the block adds to the scratch graph."""
-        nodes = self._scratch._nodes
+        nodes = ledger_of(self._scratch).nodes
         count = len(nodes)
         yield
         for node in islice(reversed(nodes.values()), len(nodes) - count):
@@ -264,9 +264,9 @@ def _initial_pins(placement: Placement, nodes: Sequence[Node]) -> dict[Operation
     users: defaultdict[Operation, set[int]] = defaultdict(set)
     pins: dict[Operation, int] = {}
     for node in reversed(nodes):
-        if node.op_def.is_update and node._scope.is_init:
+        if node.op_def.is_update and node.env.is_initializer(node):
             pins[node] = placement.home(variable_of(node.state_inputs()[0]))
-        elif node._scope.is_init and len(users[node]) == 1 and CLIENT not in users[node]:
+        elif node.env.is_initializer(node) and len(users[node]) == 1 and CLIENT not in users[node]:
             (pins[node],) = users[node]
         for each in node.inputs:
             users[each.op].add(pins.get(node, CLIENT))

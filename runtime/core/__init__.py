@@ -2,7 +2,7 @@
 
 from ...generator.ir.dim import Dim
 from ...generator.ir.facts import Facts
-from . import forking, pickling  # noqa: F401 (each registers a hook)
+from . import forking  # noqa: F401 (registers a hook)
 from .aliases import BoolLike, DTypeLike, IntLike, RefLike, ShapeLike, StringLike, TensorLike
 from .calls import get_num_threads, set_num_threads
 from .dtypes import BFloat16
@@ -17,6 +17,7 @@ from .errors import (
 )
 from .graph import Graph
 from .lazy import lazy_exports
+from .ledger import ledger_of
 from .locks import cached_property
 from .op_def import (
     ArgDef,
@@ -125,6 +126,7 @@ __all__ = [
     "definition_of",
     "get_num_threads",
     "lazy_exports",
+    "ledger_of",
     "op_class",
     "scope_of",
     "set_num_threads",

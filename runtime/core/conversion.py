@@ -17,7 +17,7 @@ import numpy as np
 from . import foreign
 from .dtypes import FLOAT32, FOREIGN, STRING, Array, DType, as_dtype, dtype_name
 from .errors import InvalidArgumentError, InvalidDataTypeError, ShapeMismatchError
-from .operand import Operand
+from .operand import Operand, live_array
 from .shape_rules import MAX_RANK
 
 _SEQUENCES = (list, tuple, range)
@@ -120,7 +120,7 @@ def view_of(value: Any, where: str) -> Array | None:
 
 def to_array(value: object, dtype: DType | None, where: str, *, copy: bool) -> Array:
     """`value` as an array, of `dtype` if given. With `copy`, the array is nobody else's."""
-    found = value._live_array() if isinstance(value, Operand) else interpret(value, where)
+    found = live_array(value) if isinstance(value, Operand) else interpret(value, where)
     if isinstance(found, Literal):
         return found.adapt(choose_dtype([found], None) if dtype is None else dtype)
     if dtype is not None:

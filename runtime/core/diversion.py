@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from .op_def import OpDef
 from .operand import ExecutionEnvironment, Op, Operation, Output, Scope
+from .steps import LOCKED_STEPS
 
 # The variable scopes that have been entered, each with its environment. They mean nothing here,
 # but a trace holds only under one that equals its own.
@@ -51,6 +52,14 @@ class _EverySession(tuple[Any, ...]):
 
 recording: ContextVar[tuple[object, ...]] = ContextVar("recording", default=())
 active_tracer: ContextVar[Tracer | None] = ContextVar("active_tracer", default=None)
+
+
+def lock_runs_of(op: Op) -> None:
+    """Make each later run, or call of a traced function, that executes `op` a locked step."""
+    if op.env.is_graph:
+        op.env._ledger.collections.add(LOCKED_STEPS, op.op)
+    elif (tracer := active_tracer.get()) is not None:
+        tracer.lock_runs_of(op)
 
 
 @contextmanager

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from reprlib import repr as brief
 from typing import Any, Self, TypeVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -19,24 +21,25 @@ from .eager_operation import BorrowedRead, EagerOperation, lineage_of
 from .errors import FailedPreconditionError, InvalidArgumentError, InvalidDataTypeError
 from .fast_path import accelerated, bind_objects, run_known
 from .intrinsics import constant_of, handle_of, variable_shape
+from .ledger import Ledger
 from .lookups import apply_lookup
 from .op_def import OpDef
 from .operand import (
     CollectionKey,
     ExecutionEnvironment,
-    Op,
     Operand,
     Operation,
     Output,
     Scope,
     entered_scopes,
     env_of,
+    exactly_named,
+    live_array,
     next_sequence,
 )
 from .operation import intrinsic_kind, map_tensors, spans
 from .raw_op import OpOptions, RawOp
 from .shape_rules import Shape, TensorInfo
-from .steps import StepGate
 from .variable import Variable
 from .versions import Version, lent, lent_version
 
@@ -47,10 +50,6 @@ class EagerSession(ExecutionEnvironment):
     """Runs each op when it is built. Control inputs have no effect, and nothing can be fed."""
 
     is_eager = True
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._gate = StepGate()
 
     @staticmethod
     def default() -> EagerSession:
@@ -65,7 +64,7 @@ class EagerSession(ExecutionEnvironment):
     @contextmanager
     def record(self) -> Iterator[Self]:
         """Make the ops that this thread or task runs inside the block keep their inputs."""
-        self._check_open()
+        self._ledger.check_open()
         sessions = recording.get()
         token = recording.set(sessions if self in sessions else (*sessions, self))
         try:
@@ -83,6 +82,12 @@ class EagerSession(ExecutionEnvironment):
             tracer.note_collection(self, key.name)
         return values
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As a reference, so that operands and scopes can name theirs."""
+        token = self._ledger.attachment(_new_token)
+        _pickled[token] = self
+        return _find_session, (token,)
+
     def _check_read(self, reference: Output[Any]) -> None:
         if (tracer := active_tracer.get()) is not None:
             tracer.check_read(reference)
@@ -90,17 +95,10 @@ class EagerSession(ExecutionEnvironment):
     def _is_recording(self) -> bool:
         return self.is_recording
 
-    def _step(self, *, is_locked: bool = False) -> AbstractContextManager[object]:
-        return self._gate.locked_step() if is_locked else self._gate.step()
-
-    def _lock_runs_of(self, op: Op) -> None:
-        if (tracer := active_tracer.get()) is not None:
-            tracer.lock_runs_of(op)
-
     def _apply(
         self, scope: Scope, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
     ) -> Operation:
-        if self._is_closed or self in recording.get():
+        if self._ledger.is_closed or self in recording.get():
             return self._apply_recorded(scope, op_def, inputs, attrs)
         if op_def.is_update:
             return self._update(scope, op_def, inputs, attrs)
@@ -111,7 +109,7 @@ class EagerSession(ExecutionEnvironment):
     def _apply_recorded(
         self, scope: Scope, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
     ) -> Operation:
-        self._check_open()
+        self._ledger.check_open()
         if (tracer := active_tracer.get()) is not None:
             return tracer.apply(scope, op_def, inputs, attrs)
         if not op_def.is_update and (known := run_known(scope, op_def, inputs, attrs, True)):
@@ -142,7 +140,7 @@ class EagerSession(ExecutionEnvironment):
     def _update(
         self, scope: Scope, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
     ) -> EagerOperation:
-        with self._gate.step():
+        with self._ledger.gate.step():
             operation: EagerOperation = run_known(scope, op_def, inputs, attrs, False) or self._run(
                 scope, op_def, inputs, attrs
             )
@@ -181,7 +179,7 @@ class EagerSession(ExecutionEnvironment):
     def _add_variable(
         self, scope: Scope, base_name: str, initial: Tensor, shape: Shape, *, copy: bool
     ) -> tuple[Operation, Operation]:
-        self._check_open()
+        self._ledger.check_open()
         value = _array_of(initial)
         op_def, attrs = handle_of(TensorInfo(value.dtype, shape))
         sizes = variable_shape(attrs)
@@ -192,16 +190,17 @@ class EagerSession(ExecutionEnvironment):
             storage = value.view()
         else:
             raise InvalidArgumentError(f"variable {base_name!r} cannot adopt a read-only array")
-        name = scope._full_name or self._names.reserve(base_name)
-        self._names.claim(name)
-        handle = EagerOperation(scope._named(name), op_def, attrs, (storage,))
+        name = scope._full_name or self._ledger.names.reserve(base_name)
+        self._ledger.names.claim(name)
+        handle = EagerOperation(exactly_named(scope, name), op_def, attrs, (storage,))
         handle._version = lent_version(storage) or Version()
         return handle, handle
 
 
 _DEFAULT = EagerSession()
+_pickled: WeakValueDictionary[bytes, EagerSession] = WeakValueDictionary()
 bind_objects(
-    (Scope, Operand, Output, RawOp, Variable, EagerSession, EagerOperation, OpDef),
+    (Scope, Operand, Output, RawOp, Variable, EagerSession, EagerOperation, OpDef, Ledger),
     _DEFAULT.base_scope,
     entered_scopes.get,
     recording.get,
@@ -240,8 +239,18 @@ def scope_of(*operands: object) -> Scope:
     return entered[-1] if entered else _DEFAULT._base_scope
 
 
+def _new_token() -> bytes:
+    return os.urandom(16)
+
+
+def _find_session(token: bytes) -> EagerSession:
+    """The session that was pickled, if it is open in this process, and else the default one."""
+    session = _pickled.get(token)
+    return _DEFAULT if session is None or session._ledger.is_closed else session
+
+
 def _array_of(tensor: Tensor) -> Array:
-    return tensor._live_array() if isinstance(tensor, Output) else tensor
+    return live_array(tensor) if isinstance(tensor, Output) else tensor
 
 
 def _run_intrinsic(kind: str, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> tuple[Array, ...]:
@@ -272,9 +281,9 @@ def _sources(op_def: OpDef, binding: Binding, values: tuple[Array, ...]) -> dict
 
 def _version_of(state: object) -> Version | None:
     """None for memory that no variable or recorded read stands on."""
-    if isinstance(state, Op):
-        operation: Any = state.op
-        if operation._version is not None:
+    if not isinstance(state, np.ndarray) and isinstance(state, Operand):
+        operation = state.op
+        if isinstance(operation, EagerOperation) and operation._version is not None:
             return operation._version
-        state = state._live_array()
+        state = live_array(state)
     return lent_version(state) if lent and isinstance(state, np.ndarray) else None

@@ -11,7 +11,7 @@ from .dtypes import Array, DType
 from .errors import FailedPreconditionError
 from .intrinsics import read_of
 from .op_def import OpDef
-from .operand import ExecutionEnvironment, Operation, Output, Scope, next_sequence
+from .operand import Operation, Output, Scope, live_array, next_sequence
 from .raw_op import RawOp, class_in
 from .shape_rules import Shape
 from .versions import Version, lent_version
@@ -71,13 +71,11 @@ class EagerOperation(Operation):
         return self._values[index].dtype
 
     def _shape(self, index: int) -> Shape:
-        return self._values[index].shape
+        shape: Shape = self._values[index].shape
+        return shape
 
     def _array(self, index: int) -> Array:
         return self._values[index]
-
-    def _hold(self, index: int) -> tuple[ExecutionEnvironment, Array] | None:
-        return self._scope.env, self._values[index]
 
     def _lend(self, index: int) -> None:
         if self._values[index].flags.writeable:
@@ -104,7 +102,7 @@ class BorrowedRead(EagerOperation):
     __slots__ = ("_read_version", "_count")
 
     def __init__(self, scope: Scope, reference: Output[Any]) -> None:
-        storage = reference._live_array()
+        storage = live_array(reference)
         sources = (lineage_of(reference.op),)
         super().__init__(scope, *read_of(storage.dtype), (read_only(storage),), sources)
         self._inputs = (reference,)
@@ -126,23 +124,27 @@ class BorrowedRead(EagerOperation):
     def _snapshot(self, index: int) -> Array:
         return self._array(index).copy()
 
-    def _hold(self, index: int) -> tuple[ExecutionEnvironment, Array] | None:
-        return None if self.is_stale else super()._hold(index)
-
 
 def version_of(reference: Output[Any]) -> Version:
     """That of the memory which an eager reference stands for."""
     operation = reference.op
     assert isinstance(operation, EagerOperation)
     if operation._version is None:  # it is a caller's array
-        array = reference._live_array()
+        array = live_array(reference)
         operation._version = lent_version(array) or Version()
         operation._version.lend(array)
     return operation._version
 
 
 def lineage_of(operation: Operation) -> Lineage:
-    return library().dispatch.lineage_of(operation)
+    lineage: Lineage = library().dispatch.lineage_of(operation)
+    return lineage
+
+
+def results_of(operation: Any) -> tuple[Array, ...]:
+    """The arrays of an eager operation's outputs."""
+    values: tuple[Array, ...] = operation._values
+    return values
 
 
 def first_dependence(

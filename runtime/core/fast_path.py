@@ -5,10 +5,10 @@ If nothing is compiled they serve none. Graphs can still be built, and a call sa
 
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["accelerated", "as_operator", "bind_objects", "run_known"]
+__all__ = ["accelerated", "as_operator", "bind_objects", "held", "run_known"]
 
 try:
-    from ..native._dispatch import accelerated, as_operator, bind_objects, run_known
+    from ..native._dispatch import accelerated, as_operator, bind_objects, held, run_known
 except ImportError:
     if not TYPE_CHECKING:
 
@@ -23,4 +23,4 @@ except ImportError:
         def run_known(*_: object) -> None:
             return None
 
-        bind_objects = run_known
+        bind_objects = held = run_known

@@ -16,12 +16,20 @@ from .dtypes import Array, DType
 from .errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
 from .inference import infer_outputs
 from .intrinsics import constant_of, handle_of, read_of, variable_shape
+from .ledger import Ledger
 from .op_def import Nest, OpDef, RowKernel, definition_of
-from .operand import ExecutionEnvironment, Op, Operand, Operation, Output, Scope, next_sequence
+from .operand import (
+    ExecutionEnvironment,
+    Operand,
+    Operation,
+    Output,
+    Scope,
+    exactly_named,
+    next_sequence,
+)
 from .operation import map_tensors, spans
 from .raw_op import RawOp
 from .shape_rules import Shape, TensorInfo, names_in
-from .steps import LOCKED_STEPS
 
 _PLAIN_ATTRS = (type(None), bool, int, str, np.dtype)  # equal values of these act alike
 
@@ -93,37 +101,55 @@ def variable_of(reference: Output[Any]) -> Operation:
     return node_of(reference)._variable
 
 
+class GraphLedger(Ledger):
+    def __init__(self, owner: str) -> None:
+        super().__init__(owner)
+        self.is_frozen = False
+        self.nodes: dict[str, Node] = {}
+        self.initializers: list[Node] = []
+        self.forward_of: dict[Operation, Operation] = {}  # what each backward kernel came from
+        self.imported: set[Operation] = set()
+
+    def check_writable(self, addition: str) -> None:
+        self.check_open()
+        if self.is_frozen:
+            raise FailedPreconditionError(f"{self.owner} is frozen, so cannot take {addition}")
+
+    def is_name_free(self, name: str) -> bool:
+        return name not in self.nodes
+
+    def step(self, *, is_locked: bool = False) -> AbstractContextManager[object]:
+        return nullcontext()  # a step is a run, which its session guards
+
+
 class Graph(ExecutionEnvironment):
     """An append-only list of nodes. It holds no variable's value: each `Session` has its own."""
 
     is_eager = False
+    _LEDGER = GraphLedger
+    _ledger: GraphLedger
 
     def __init__(self) -> None:
         super().__init__()
-        self._nodes: dict[str, Node] = {}
-        self._initializers: list[Node] = []
-        self._forward_of: dict[Operation, Operation] = {}  # what each backward kernel came from
-        self._imported: set[Operation] = set()
         self._checked_calls: dict[object, tuple[dict[str, Any], tuple[TensorInfo, ...]]] = {}
-        self._is_frozen = False
 
     @property
     def operations(self) -> tuple[Operation, ...]:
         """Every node, in creation order."""
-        self._check_open()
-        return tuple(self._nodes.values())
+        self._ledger.check_open()
+        return tuple(self._ledger.nodes.values())
 
     @property
     def initializers(self) -> tuple[Operation, ...]:
         """The nodes built through an init scope, in creation order."""
-        self._check_open()
-        return tuple(self._initializers)
+        self._ledger.check_open()
+        return tuple(self._ledger.initializers)
 
     def operation(self, name: str) -> Operation:
-        self._check_open()
-        if name not in self._nodes:
+        self._ledger.check_open()
+        if name not in self._ledger.nodes:
             raise NotFoundError(f"{self!r} has no operation named {name!r}")
-        return self._nodes[name]
+        return self._ledger.nodes[name]
 
     def output(self, name: str) -> Output[Any]:
         """The output named `node:index`. Without an index it is the node's first."""
@@ -140,48 +166,36 @@ class Graph(ExecutionEnvironment):
 
     @property
     def is_frozen(self) -> bool:
-        return self._is_frozen
+        return self._ledger.is_frozen
 
     def freeze(self) -> None:
         """Refuse new nodes, which catches a loop that builds at every step."""
-        self._check_open()
-        self._is_frozen = True
+        self._ledger.check_open()
+        self._ledger.is_frozen = True
 
     def unfreeze(self) -> None:
-        self._check_open()
-        self._is_frozen = False
+        self._ledger.check_open()
+        self._ledger.is_frozen = False
 
     def record(self) -> AbstractContextManager[Self]:
-        self._check_open()
+        self._ledger.check_open()
         return nullcontext(self)
-
-    def _step(self, *, is_locked: bool = False) -> AbstractContextManager[object]:
-        return nullcontext()  # a step is a run, which its session guards
-
-    def _lock_runs_of(self, op: Op) -> None:
-        self._collections.add(LOCKED_STEPS, op.op)
-
-    def _check_writable(self, addition: str) -> None:
-        self._check_open()
-        if self._is_frozen:
-            raise FailedPreconditionError(f"{self!r} is frozen, so cannot take {addition}")
-
-    def _is_name_free(self, name: str) -> bool:
-        return name not in self._nodes
 
     def _apply(
         self, scope: Scope, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
     ) -> Operation:
-        self._check_writable(f"a new {op_def.name}")
+        self._ledger.check_writable(f"a new {op_def.name}")
         binding, infos = self._check_call(op_def, inputs, attrs)
-        with self._lock:
-            if scope._full_name in self._nodes:
+        with self._ledger.lock:
+            if scope._full_name in self._ledger.nodes:
                 raise InvalidArgumentError(
                     f"{self!r} has a node named {scope._full_name!r} already"
                 )
             # Nothing fails from here on, so a failed build has left no trace.
-            name = scope._full_name or self._names.reserve(scope._base_name(op_def.class_name))
-            self._names.claim(name)
+            name = scope._full_name or self._ledger.names.reserve(
+                scope._base_name(op_def.class_name)
+            )
+            self._ledger.names.claim(name)
             outputs = tuple(
                 self._as_input(scope, f"{name}/{arg.name}", tensor, takes_reference(op_def, arg))
                 for arg, tensor in binding.tensors(op_def)
@@ -235,39 +249,37 @@ class Graph(ExecutionEnvironment):
         self, scope: Scope, name: str, op_def: OpDef, attrs: dict[str, Any], *inputs: Output[Any]
     ) -> Output[Any]:
         infos = _output_infos(op_def, Binding(inputs, attrs))
-        node = Node(scope, self._names.reserve(name), op_def, attrs, inputs, infos)
+        node = Node(scope, self._ledger.names.reserve(name), op_def, attrs, inputs, infos)
         return self._add(node).output(0)
 
-    def _note_backward(self, backward: Operation, forward: Operation) -> None:
-        self._forward_of[backward] = forward
-
     def _add(self, node: Node) -> Node:
-        self._nodes[node.name] = node
+        self._ledger.nodes[node.name] = node
         if self.is_initializer(node):
-            self._initializers.append(node)
-        self._journal.on_failure(self._remove_last)
+            self._ledger.initializers.append(node)
+        self._ledger.journal.on_failure(self._remove_last)
         return node
 
     def _remove_last(self) -> None:
-        _, node = self._nodes.popitem()
-        self._forward_of.pop(node, None)
+        _, node = self._ledger.nodes.popitem()
+        self._ledger.forward_of.pop(node, None)
+        self._ledger.cached_reads.pop(node, None)
         if self.is_initializer(node):
-            self._initializers.pop()
+            self._ledger.initializers.pop()
 
     def _add_variable(
         self, scope: Scope, base_name: str, initial: Tensor, shape: Shape, *, copy: bool
     ) -> tuple[Operation, Operation]:
-        self._check_writable(f"the variable {base_name!r}")
+        self._ledger.check_writable(f"the variable {base_name!r}")
         op_def, attrs = handle_of(TensorInfo(initial.dtype, shape))
         variable_shape(attrs)
         assign = definition_of("AssignVariableOp")
-        with self._lock:
-            name = scope._full_name or self._names.reserve(base_name)
-            handle = scope._named(name).apply(op_def, (), attrs).output(0)
+        with self._ledger.lock:
+            name = scope._full_name or self._ledger.names.reserve(base_name)
+            handle = exactly_named(scope, name).apply(op_def, (), attrs).output(0)
             if not isinstance(initial, Output):
                 value = initial.copy() if copy else initial
                 initial = self._add_constant(scope, f"{name}/initial_value", value)
-            named = scope._named(self._names.reserve(f"{name}/Assign"))
+            named = exactly_named(scope, self._ledger.names.reserve(f"{name}/Assign"))
             return handle.op, named.apply(assign, (handle, initial), {})
 
 
@@ -281,6 +293,11 @@ def info_of(tensor: Tensor) -> TensorInfo:
 def _has_new_symbols(infos: Sequence[TensorInfo], inputs: Sequence[Output[Any]]) -> bool:
     made = names_in(info.shape for info in infos)
     return bool(made) and not made <= names_in(info_of(each).shape for each in inputs)
+
+
+def add_source(graph: Graph, name: str, op_def: OpDef, attrs: dict[str, Any]) -> Output[Any]:
+    """Add a constant or a handle with just these attributes, of which none is copied."""
+    return graph._add_intrinsic(graph.base_scope, name, op_def, attrs)
 
 
 def _output_infos(op_def: OpDef, binding: Binding) -> tuple[TensorInfo, ...]:

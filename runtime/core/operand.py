@@ -7,8 +7,8 @@ which was built in a scope of an environment, which builds operations from opera
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -17,13 +17,12 @@ from math import prod
 from numbers import Number
 from reprlib import repr as brief
 from types import MappingProxyType
-from typing import Any, ClassVar, Generic, NoReturn, Self, SupportsIndex, TypeVar, cast
-from weakref import WeakValueDictionary
+from typing import Any, ClassVar, Generic, Self, SupportsIndex, TypeVar, cast
 
 import numpy as np
 
 from ...generator.ir.dim import Dim
-from .collection import Collections, Element, Given
+from .collection import Element, Given
 from .dtypes import STRING, Array, DType, DTypeLike, as_dtype, dtype_name
 from .dtypes import T as T
 from .errors import (
@@ -32,9 +31,8 @@ from .errors import (
     InvalidDataTypeError,
     NotFoundError,
 )
-from .fast_path import accelerated, as_operator
-from .journal import Journal
-from .locks import new_lock
+from .fast_path import accelerated, as_operator, held
+from .ledger import Ledger
 from .names import NameTable, check_name, is_valid_op_name
 from .op_def import ArgDef, OpDef, definition_of
 from .operation import intrinsic_kind, spans
@@ -43,7 +41,6 @@ from .registry import builtin_class
 from .shape_rules import Shape, SymbolicShape
 
 U = TypeVar("U", bound=np.generic)
-_State = TypeVar("_State")
 
 # The scopes of the enclosing `with` blocks, innermost last.
 entered_scopes: ContextVar[tuple[Scope, ...]] = ContextVar("entered_scopes", default=())
@@ -135,7 +132,7 @@ class Operand(Op, Shaped, Operators[T, "Operand[T]", "Operand[np.bool_]"], ABC):
     @property
     def shape(self) -> Shape:
         shape: Any = self.symbolic_shape
-        return shape.plain if isinstance(shape, SymbolicShape) else shape  # type: ignore[no-any-return]
+        return shape.plain if isinstance(shape, SymbolicShape) else shape
 
     @property
     def symbolic_shape(self) -> tuple[int | Dim, ...] | None:
@@ -144,39 +141,23 @@ class Operand(Op, Shaped, Operators[T, "Operand[T]", "Operand[np.bool_]"], ABC):
 
     def as_tensor(self) -> np.ndarray[Any, np.dtype[T]]:
         """The eager value, which never changes: a result itself, read-only, or a copy of state."""
-        output = self._readable_output()
+        output = readable(self)
         return output.op._snapshot(output.index)
 
     def numpy(self) -> np.ndarray[Any, np.dtype[T]]:
         """The same as `as_tensor`."""
         return self.as_tensor()
 
-    @property
-    def _held(self) -> tuple[ExecutionEnvironment, Array] | None:
-        """An eager operand's environment and array."""
-        return self.as_output()._held
-
-    def _live_array(self) -> Array:
-        output = self.as_output()
-        return output._operation._array(output._index)
-
-    def _readable_output(self) -> Output[T]:
-        """The output, for Python to read. A trace would keep one value of a variable for ever."""
-        output = self.as_output()
-        if output.is_reference:
-            output.env._check_read(output)
-        return output
-
     def _readable_array(self) -> Array:
-        return self._readable_output()._live_array()
+        return live_array(readable(self))
 
     def _is_recording(self) -> bool:
         return self.env._is_recording()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        output = self._readable_output()
+        output = readable(self)
         # A view, so that reshaping it in place cannot reshape a variable.
-        view = output._live_array().view()
+        view = live_array(output).view()
         array = np.array(view, dtype=dtype, copy=copy)
         if array is view:
             output.op._lend(output.index)
@@ -194,7 +175,7 @@ class Operand(Op, Shaped, Operators[T, "Operand[T]", "Operand[np.bool_]"], ABC):
         return array.__dlpack__(**{**options, "copy": None})
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self._live_array().__dlpack_device__()
+        return live_array(self).__dlpack_device__()
 
     def __float__(self) -> float:
         return float(self._only_element())
@@ -291,23 +272,43 @@ class Operand(Op, Shaped, Operators[T, "Operand[T]", "Operand[np.bool_]"], ABC):
         return _constant, (self.env, self.numpy())
 
     def __format__(self, spec: str) -> str:
-        if spec or (self.shape == () and self._held):
+        if spec or (self.shape == () and held(self.as_output())):
             return format(self._only_element(), spec)
         return repr(self)
 
     def __repr__(self) -> str:
-        return self._describe(self.op.type, self.op.name) if self._held else repr(self.op)
+        return (
+            self._describe(self.op.type, self.op.name) if held(self.as_output()) else repr(self.op)
+        )
 
     def _describe(self, kind: str, name: str) -> str:
         text = f"<{kind} {name!r} shape={self.symbolic_shape} dtype={dtype_name(self.dtype)}"
-        if held := self._held:
-            value = np.array2string(held[1], separator=", ")
+        if found := held(self.as_output()):
+            value = np.array2string(found[1], separator=", ")
             text += f" value=\n{value}" if "\n" in value else f" value={value}"
         return text + ">"
 
     # In C, since one more frame would cost an operator a tenth of its time.
     _apply: Callable[..., Operand[Any]] = as_operator(_create, builtin_class)
     _apply_test = _apply
+
+
+def live_array(operand: Operand[Any]) -> Array:
+    """An eager operand's own memory, which for a reference is the variable's."""
+    output = operand.as_output()
+    return output._operation._array(output._index)
+
+
+def readable(operand: Operand[T]) -> Output[T]:
+    """The output, for Python to read. A trace would keep one value of a variable for ever."""
+    output = operand.as_output()
+    if output.is_reference:
+        output.env._check_read(output)
+    return output
+
+
+def map_operands(composite: Composite, function: Callable[[Any], Any]) -> object:
+    return composite._map_operands(function)
 
 
 class _Comparison(Operand[np.bool_]):
@@ -409,10 +410,6 @@ class Output(Operand[T]):
                 f"{self.name!r} has dtype {dtype_name(self.dtype)}, not {dtype_name(expected)}"
             )
         return cast("Output[U]", self)
-
-    @property
-    def _held(self) -> tuple[ExecutionEnvironment, Array] | None:
-        return self._operation._hold(self._index)
 
     def _is_same(self, other: object) -> bool:
         return (
@@ -530,13 +527,6 @@ class Operation(Op):
                 return span
         raise InvalidArgumentError(f"{self}: {name!r} is not one of {[arg.name for arg in args]}")
 
-    def _grouped_inputs(self) -> list[Output[Any] | tuple[Output[Any], ...]]:
-        """The inputs with one entry per `ArgDef`."""
-        return [
-            self.inputs[span.start : span.stop] if arg.length_attr else self.inputs[span.start]
-            for arg, span in spans(self._op_def.inputs, self._attrs)
-        ]
-
     def _is_reference(self, index: int) -> bool:
         if not self._op_def.is_update:
             return intrinsic_kind(self._op_def) == "variable"
@@ -569,9 +559,6 @@ class Operation(Op):
         """Become an operation of `env` if possible, as one traced from arrays alone can."""
         return False
 
-    def _hold(self, index: int) -> tuple[ExecutionEnvironment, Array] | None:
-        return None
-
     def __reduce__(self) -> tuple[Any, ...]:
         raise InvalidDataTypeError(
             f"{self} belongs to its environment, so cannot be pickled or deep-copied; take values"
@@ -580,6 +567,19 @@ class Operation(Op):
 
     def __repr__(self) -> str:
         return f"<{self.type} {self.name!r}>"
+
+
+def grouped_inputs(operation: Operation) -> list[Output[Any] | tuple[Output[Any], ...]]:
+    """The inputs with one entry per `ArgDef`."""
+    inputs = operation.inputs
+    return [
+        inputs[span.start : span.stop] if arg.length_attr else inputs[span.start]
+        for arg, span in spans(operation._op_def.inputs, operation._attrs)
+    ]
+
+
+def has_default_name(operation: Operation) -> bool:
+    return not (operation._scope.op_name or operation._scope._full_name)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -612,22 +612,16 @@ class Scope:
 
     def make_op_name(self, default_name: str) -> str:
         """Reserve a full name: the op name if set, else `default_name`, numbered if taken."""
-        self.env._check_open()
+        self.env._ledger.check_open()
         return self._names.reserve(self._base_name(check_name(default_name)))
 
     def _base_name(self, default_name: str) -> str:
         return self.prefix + (self.op_name or default_name)
 
-    def _named(self, full_name: str) -> Scope:
-        return replace(self, _full_name=full_name)
-
     def with_sub_scope(self, name: str) -> Scope:
         """Append `name`, numbered if taken, to the prefix, and clear the op name."""
-        self.env._check_open()
-        prefix = self._names.reserve(self.prefix + check_name(name)) + "/"
-        # Eagerly, the names under a prefix go when it does, or a training loop would hoard them.
-        names = NameTable() if self.env.is_eager else self._names
-        return replace(self, _names=names, prefix=prefix, op_name=None)
+        self.env._ledger.check_open()
+        return scope_under(self, self._names.reserve(self.prefix + check_name(name)))
 
     def with_name(self, name: str) -> Scope:
         """Replace the default name of every op built through the result."""
@@ -693,10 +687,22 @@ class Scope:
         entered_scopes.set(entered_scopes.get()[:-1])
 
 
+def exactly_named(scope: Scope, full_name: str) -> Scope:
+    """`scope`, for one op that is to have just this name."""
+    return replace(scope, _full_name=full_name)
+
+
+def scope_under(scope: Scope, full_name: str) -> Scope:
+    """`scope`, with exactly `full_name` in place of its prefix."""
+    # Eagerly, the names under a prefix go when it does, or a training loop would hoard them.
+    names = NameTable() if scope.env.is_eager else scope._names
+    return replace(scope, _names=names, prefix=f"{full_name}/", op_name=None)
+
+
 def _restore(
     env: ExecutionEnvironment, prefix: str, op_name: str | None, is_init: bool, device: str
 ) -> Scope:
-    names = NameTable() if prefix else env._names
+    names = NameTable() if prefix else env._ledger.names
     return Scope(env, names, prefix, op_name, is_init=is_init, _device=device)
 
 
@@ -747,7 +753,7 @@ class OperationBuilder:
         rest = [arg.default for arg in self._op_def.inputs[len(self._inputs) :]]
         inputs = (*self._inputs, *(() if None in rest else rest))
         try:
-            return self._scope._named(self._name).apply(self._op_def, inputs, self._attrs)
+            return exactly_named(self._scope, self._name).apply(self._op_def, inputs, self._attrs)
         except Exception:
             if self._on_failure is not None:
                 self._on_failure()
@@ -774,19 +780,14 @@ class CollectionKey(ABC, Generic[Element, Given]):
 class ExecutionEnvironment(ABC):
     """Where operations live. Tensors never cross from one environment to another."""
 
-    __slots__ = ("_is_closed", "_base_scope", "__dict__", "__weakref__")  # C reads the first two
+    __slots__ = ("_ledger", "_base_scope", "__dict__", "__weakref__")  # C reads the first two
 
     is_eager: ClassVar[bool]
+    _LEDGER: ClassVar[type[Ledger]] = Ledger
 
     def __init__(self) -> None:
-        self._is_closed = False
-        self._journal = Journal()
-        self._names = NameTable(self._journal)
-        self._base_scope = Scope(self, self._names)
-        self._lock = new_lock()
-        self._collections = Collections(self._journal)
-        self._variables: WeakValueDictionary[str, Any] = WeakValueDictionary()  # by name
-        self._attached: dict[Callable[[], Any], Any] = {}
+        self._ledger = self._LEDGER(repr(self))
+        self._base_scope = Scope(self, self._ledger.names)
 
     @property
     def is_graph(self) -> bool:
@@ -827,7 +828,7 @@ class ExecutionEnvironment(ABC):
 
     def check_input(self, op: Op) -> None:
         """Refuse an op of another environment."""
-        self._check_open()
+        self._ledger.check_open()
         if not isinstance(op, Op):
             raise InvalidArgumentError(f"expected an op or an operand, but got {brief(op)}")
         if op.env is not self and (isinstance(op, Composite) or not op.op._move_to(self)):
@@ -837,35 +838,35 @@ class ExecutionEnvironment(ABC):
 
     def add_to_collection(self, key: CollectionKey[Any, Given], value: Given) -> None:
         """Append `value` to the collection, unless it is there already."""
-        self._check_writable(f"a change to the collection {_name_of(key)!r}")
-        self._collections.add(key.name, key._element(value, self))
+        self._ledger.check_writable(f"a change to the collection {_name_of(key)!r}")
+        self._ledger.collections.add(key.name, key._element(value, self))
 
     def get_collection(self, key: CollectionKey[Element, Any]) -> list[Element]:
         """A copy of the collection, in the order added."""
-        self._check_open()
-        return self._collections.get(_name_of(key))
+        self._ledger.check_open()
+        return self._ledger.collections.get(_name_of(key))
 
     def clear_collection(self, key: CollectionKey[Any, Any]) -> None:
-        self._check_writable(f"a change to the collection {_name_of(key)!r}")
-        self._collections.clear(key.name)
+        self._ledger.check_writable(f"a change to the collection {_name_of(key)!r}")
+        self._ledger.collections.clear(key.name)
 
     @property
     def collection_names(self) -> list[str]:
         """Those of the collections that are not empty. `Keys.from_name` gives their keys."""
-        return self._collections.names()
+        return self._ledger.collections.names()
 
     def close(self) -> None:
         """Refuse further use. Values that were computed stay readable."""
-        self._is_closed = True
+        self._ledger.is_closed = True
 
     def __enter__(self) -> Self:
-        self._check_open()
+        self._ledger.check_open()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def __reduce__(self) -> NoReturn:
+    def __reduce__(self) -> tuple[Any, ...]:
         raise InvalidDataTypeError(
             f"{self!r} cannot be pickled or copied; keep its variables with a Saver"
         )
@@ -894,50 +895,14 @@ class ExecutionEnvironment(ABC):
         The scope's full name, if it has one, is used in place of a numbered `base_name`.
         """
 
-    @abstractmethod
-    def _step(self, *, is_locked: bool = False) -> AbstractContextManager[object]:
-        """A block whose updates a save sees all or none of. Locked ones take turns."""
-
-    @abstractmethod
-    def _lock_runs_of(self, op: Op) -> None:
-        """Make each later run that executes `op` a locked step."""
-
-    def _is_name_free(self, name: str) -> bool:
-        """Whether a new variable can have exactly this name. A sub scope is no obstacle."""
-        return name not in self._variables
-
-    @contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
-        """A block that excludes other builders, and whose changes are undone if it fails."""
-        with self._lock, self._journal.transaction():
-            yield
-
-    def _attachment(self, factory: Callable[[], _State]) -> _State:
-        """This environment's one result of `factory`, for the layers above to keep state in."""
-        if factory not in self._attached:
-            self._attached.setdefault(factory, factory())
-            self._journal.on_failure(self._attached.pop, factory)
-        state: _State = self._attached[factory]
-        return state
-
-    def _check_writable(self, addition: str) -> None:
-        self._check_open()
-
-    def _note_backward(self, backward: Operation, forward: Operation) -> None:  # noqa: B027
-        """Hear that a backward kernel was built for `forward`. A graph exports this."""
-
     def _check_read(self, reference: Output[Any]) -> None:  # noqa: B027
         """Raise, unless Python may read this variable now."""
 
     def _is_recording(self) -> bool:
         return False
 
-    def _check_open(self) -> None:
-        if self._is_closed:
-            raise FailedPreconditionError(f"{self!r} is closed")
-
     def _enabled_op_def(self, op_type: str | OpDef) -> OpDef:
-        self._check_open()
+        self._ledger.check_open()
         try:
             op_def = op_type if isinstance(op_type, OpDef) else definition_of(op_type)
         except NotFoundError as error:

@@ -19,6 +19,7 @@ from .operand import (
     T,
     build,
     build_operand,
+    readable,
 )
 from .variable import Variable, create_variable
 
@@ -38,7 +39,7 @@ class OpsBase:
             env = EagerSession.default()
         if not isinstance(env, ExecutionEnvironment):
             raise InvalidArgumentError(f"env must be a Graph or an EagerSession, but is {env!r}")
-        env._check_open()
+        env._ledger.check_open()
         return cls(env.base_scope)
 
     def with_sub_scope(self, name: str) -> Self:
@@ -79,7 +80,7 @@ class OpsBase:
         """A copy of `value`. Python numbers and lists adapt to `dtype`; an array must have it."""
         if isinstance(value, Operand):
             self.scope.env.check_input(value)
-            value = value if self.scope.is_init else value._readable_output()
+            value = value if self.scope.is_init else readable(value)
         if dtype is None:
             value = to_array(value, None, "Const: value", copy=False)
             dtype = value.dtype

@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Generic, NoReturn, Self, TypeVar, overload
 import numpy as np
 
 from ...generator.ir.dim import Dim
-from .dtypes import Array, T
+from .dtypes import T
 from .errors import InvalidArgumentError, InvalidDataTypeError
 from .op_def import OpDef, definition_of
-from .operand import ExecutionEnvironment, Op, Operand, Operation, Output
+from .operand import Op, Operand, Operation, Output, grouped_inputs
 from .registry import Pack, builtin_class
 
 _Wrapper = TypeVar("_Wrapper", bound="RawOp", covariant=True)
@@ -104,10 +104,6 @@ class OneOutput(RawOp, Operand[T]):
     @property
     def symbolic_shape(self) -> tuple[int | Dim, ...] | None:
         return self._operation._shape(0)  # type: ignore[return-value]
-
-    @property
-    def _held(self) -> tuple[ExecutionEnvironment, Array] | None:
-        return self._operation._hold(0)
 
 
 class Unpackable(RawOp, Generic[_Value]):
@@ -224,7 +220,7 @@ class RawOpInputs(Generic[_Wrapper]):
     def __init__(self, operation: Operation) -> None:
         self._outputs = self._wrapper(operation)
         names = [arg.name for arg in operation.op_def.inputs]
-        self._fields = dict(zip(names, operation._grouped_inputs(), strict=True), **operation.attrs)
+        self._fields = dict(zip(names, grouped_inputs(operation), strict=True), **operation.attrs)
 
     @property
     def outputs(self) -> _Wrapper:

@@ -16,8 +16,20 @@ from .conversion import check_dtype, to_array, view_of
 from .dtypes import Array
 from .errors import InvalidArgumentError
 from .names import check_name
-from .operand import ExecutionEnvironment, Op, Operand, Operation, Output, Scope, T
+from .operand import (
+    ExecutionEnvironment,
+    Op,
+    Operand,
+    Operation,
+    Output,
+    Scope,
+    T,
+    exactly_named,
+    live_array,
+    readable,
+)
 from .partition_info import PartitionInfo
+from .shape_rules import Shape
 
 # The names of the collections that a variable joins unasked.
 GLOBAL, LOCAL, TRAINABLE = "variables", "local_variables", "trainable_variables"
@@ -43,7 +55,6 @@ class Variable(Operand[T]):
         "_env",
         "_trainable",
         "_partition_info",
-        "_cached_read",
         "__weakref__",
     )
 
@@ -60,7 +71,6 @@ class Variable(Operand[T]):
         self._env = handle.env
         self._trainable = trainable
         self._partition_info = partition_info
-        self._cached_read: Output[T] | None = None
 
     def as_output(self) -> Output[T]:
         return self._handle
@@ -108,7 +118,8 @@ class Variable(Operand[T]):
     @property
     def value(self) -> Operand[T]:
         """The one read on the caching device, if there is one. Otherwise `read()`."""
-        return self.read() if self._cached_read is None else self._cached_read
+        cached = self._env._ledger.cached_reads.get(self._handle.op)
+        return self.read() if cached is None else cached
 
     def read(self) -> Operand[T]:
         """The value at this point, which later updates leave alone."""
@@ -160,9 +171,9 @@ class Variable(Operand[T]):
         """An eager variable comes back as a new one, whose name is numbered if it is taken."""
         if self._env.is_graph:
             return super().__reduce_ex__(protocol)
-        is_local = self in set(self._env._collections.get(LOCAL))
+        is_local = self in set(self._env._ledger.collections.get(LOCAL))
         settings = (self._trainable, self._partition_info, [LOCAL] if is_local else [])
-        return _restore, (self._env, self.name, self._readable_output()._live_array(), *settings)
+        return _restore, (self._env, self.name, live_array(readable(self)), *settings)
 
     def __repr__(self) -> str:
         return self._describe("Variable", self.name)
@@ -185,6 +196,15 @@ def _restore(
     )
     enlist(variable, collections)
     return variable
+
+
+def add_variable(
+    scope: Scope, full_name: str, initial: Tensor, shape: Shape, *, copy: bool
+) -> tuple[Operation, Operation]:
+    """The handle and the initializer of a variable with exactly this name, given an init scope."""
+    return scope.env._add_variable(
+        exactly_named(scope, full_name), full_name, initial, shape, copy=copy
+    )
 
 
 def create_variable(
@@ -233,8 +253,8 @@ def create_variable(
 def register(variable: Variable[Any]) -> None:
     """Make this the one object of the variable that has its name."""
     env = variable.env
-    env._variables[variable.name] = variable
-    env._journal.on_failure(env._variables.pop, variable.name, None)
+    env._ledger.variables[variable.name] = variable
+    env._ledger.journal.on_failure(env._ledger.variables.pop, variable.name, None)
 
 
 def enlist(variable: Variable[Any], names: Iterable[str] = ()) -> None:
@@ -245,8 +265,8 @@ def enlist(variable: Variable[Any], names: Iterable[str] = ()) -> None:
     env, asked = variable.env, list(names)
     register(variable)
     for name in asked:
-        env._collections.add(name, variable)
-    add = env._collections.add_weakly if env.is_eager else env._collections.add
+        env._ledger.collections.add(name, variable)
+    add = env._ledger.collections.add_weakly if env.is_eager else env._ledger.collections.add
     if LOCAL not in asked:
         add(GLOBAL, variable)
     if variable.trainable:

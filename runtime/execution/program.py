@@ -67,7 +67,7 @@ class Program:
         nodes = needed_nodes(fetches, targets, set(feeds), finished)
         self.feeds = tuple(feeds)
         self.variables = _variables_used(nodes, fetches)
-        self.initializers = [node for node in nodes if node._scope.is_init]
+        self.initializers = [node for node in nodes if node.env.is_initializer(node)]
         self.dtypes: list[DType] = [feed.dtype for feed in feeds]  # by value
         self.dtypes += (handle.attrs["dtype"] for handle in self.variables)
         self.constants: dict[int, Array] = {}
@@ -159,7 +159,7 @@ class _Translation:
         if kind in ("variable", "no_op"):
             return
         if kind == "constant":
-            self.values.setdefault(node.output(0), self.constant(node._attrs["value"]))
+            self.values.setdefault(node.output(0), self.constant(node.attrs["value"]))
             return
         op = self.configured(node.op_def, self.attrs_of(node))
         inputs = tuple(map(self.value_of, node.inputs))
@@ -175,10 +175,10 @@ class _Translation:
     def attrs_of(self, node: Node) -> Mapping[str, Any]:
         """A backward kernel gives only the gradients that this run uses."""
         if node.op_def.forward is None:
-            return node._attrs
+            return node.attrs
         pairs = zip(node.op_def.outputs, node.outputs, strict=True)
         unused = (arg.wanted_by for arg, output in pairs if output not in self.used)
-        return {**node._attrs, **dict.fromkeys(filter(None, unused), False)}
+        return {**node.attrs, **dict.fromkeys(filter(None, unused), False)}
 
     def emit(
         self, node: Node, op: ConfiguredOp, inputs: tuple[int, ...], outputs: Sequence[Output[Any]]

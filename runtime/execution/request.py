@@ -12,7 +12,7 @@ from ..core import InvalidArgumentError, Op, Operand, Operation, Output
 from ..core.conversion import to_array
 from ..core.dtypes import STRING, Array
 from ..core.graph import Graph
-from ..core.operand import Composite
+from ..core.operand import Composite, map_operands
 from ..core.trees import map_leaves
 
 Feeds = Mapping[Any, object]  # the keys are operands or their names
@@ -113,7 +113,7 @@ def _map_fetches(function: Callable[[Any], object], fetches: object) -> Any:
 
     def apply(leaf: Any) -> object:
         if isinstance(leaf, Composite):
-            return leaf._map_operands(function)
+            return map_operands(leaf, function)
         return map_leaves(apply, dict(leaf)) if isinstance(leaf, Mapping) else function(leaf)
 
     return map_leaves(apply, fetches)

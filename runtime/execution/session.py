@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from functools import lru_cache, partial
 from typing import Any, Protocol, Self, TextIO, overload
 
+from ..core import ledger_of
 from ..core.aliases import ArrayOf
 from ..core.calls.fused import compile_fused
 from ..core.dtypes import Array
@@ -48,8 +49,9 @@ class Session:
     def __init__(self, graph: Graph, *, auto_init: bool = True, fuse: bool = True) -> None:
         if not isinstance(graph, Graph):
             raise InvalidArgumentError(f"a Session runs a Graph, but got {graph!r}")
-        graph._check_open()
+        ledger_of(graph).check_open()
         self._graph = graph
+        self._graph_ledger = ledger_of(graph)
         self._auto_init = auto_init
         self._is_closed = False
         self._state = State()
@@ -148,7 +150,7 @@ class Session:
     def _check_open(self) -> None:
         if self._is_closed:
             raise FailedPreconditionError("this Session is closed")
-        self._graph._check_open()
+        self._graph_ledger.check_open()
 
     def _request(self, fetches: Any, feeds: list[object], targets: Any) -> RunRequest:
         """Resolving takes as long as a small step, so flat arguments are known by identity."""
@@ -167,7 +169,7 @@ class Session:
 
     def _initialize(self, fed: dict[Output[Any], Array]) -> None:
         with self._init_lock:
-            added = self._graph._initializers[self._initialized_count :]
+            added = self._graph_ledger.initializers[self._initialized_count :]
             pending = [node for node in added if node not in self._state.finished]
             self._run_initializers(_runnable(pending), fed, self._state.finished)
             self._initialized_count += len(added)
@@ -212,10 +214,12 @@ class RunRequest(Request):
 
     def run(self, values: Sequence[Any], profile: Profile | None = None) -> list[Array]:
         session = self._session
-        if session._is_closed or session._graph._is_closed:
+        if session._is_closed or session._graph_ledger.is_closed:
             session._check_open()
         arrays, plan = self.arrays(values), self._plan or self.plan()
-        if session._auto_init and session._initialized_count < len(session._graph._initializers):
+        if session._auto_init and session._initialized_count < len(
+            session._graph_ledger.initializers
+        ):
             plan.check_shapes(arrays)
             # Feeding anything else overrides it for this run, which must not reach the state.
             fed = zip(self.feeds, arrays, strict=True)
@@ -237,7 +241,7 @@ def _guard_of(
 ) -> _Guard | None:
     """A run that updates anything is one step, from its first read to its last write."""
     nodes = needed_nodes(fetches, targets, set(feeds))
-    if not set(graph._collections.get(LOCKED_STEPS)).isdisjoint(nodes):
+    if not set(ledger_of(graph).collections.get(LOCKED_STEPS)).isdisjoint(nodes):
         return StepGate.locked_step
     return StepGate.step if any(node.op_def.is_update for node in nodes) else None
 

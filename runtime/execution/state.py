@@ -41,7 +41,7 @@ class State:
         pending = list(initializers)
         while pending:
             node = pending.pop()
-            if node._scope.is_init and node not in self.finished:
+            if node.env.is_initializer(node) and node not in self.finished:
                 self.finished.add(node)
                 pending += (each.op for each in node.inputs if not each.op.op_def.is_update)
 

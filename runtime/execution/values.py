@@ -6,22 +6,37 @@ from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, TypeAlias
 
-from ..core import EagerSession, Variable
+from ..core import EagerSession, ExecutionEnvironment, Graph, Operation, Output, Variable, ledger_of
 from ..core.conversion import new_storage
 from ..core.dtypes import Array
+from ..core.operand import live_array, readable
 from .session import Session
 
 Holder: TypeAlias = Session | EagerSession
 
 
 def is_closed(holder: Holder) -> bool:
-    return holder._is_closed
+    return holder._is_closed if isinstance(holder, Session) else ledger_of(holder).is_closed
 
 
 def paused(holder: Holder, caller: str) -> AbstractContextManager[None]:
     """A block between steps."""
-    holder._check_open()
-    return holder._gate.paused(caller)
+    if isinstance(holder, Session):
+        holder._check_open()
+        return holder._gate.paused(caller)
+    ledger_of(holder).check_open()
+    return ledger_of(holder).gate.paused(caller)
+
+
+def session_over(
+    graph: Graph, env: ExecutionEnvironment, references: Mapping[Operation, Output[Any]]
+) -> Session:
+    """One in which each of these handles is a variable of the eager `env`, whose steps it takes."""
+    session = Session(graph)
+    session._gate = ledger_of(env).gate
+    for handle, reference in references.items():
+        session._adopt(handle, live_array(reference))
+    return session
 
 
 def has_value(holder: Holder, variable: Variable[Any]) -> bool:
@@ -35,7 +50,7 @@ def memory(holder: Holder, variable: Variable[Any]) -> Array:
     """Refused in a trace, which would save or restore once, and out of turn with its updates."""
     if isinstance(holder, Session):
         return holder._state.storage(variable.op)
-    return variable._readable_output()._live_array()
+    return live_array(readable(variable))
 
 
 def memory_to_restore(holder: Holder, variable: Variable[Any], *, is_new: bool) -> Array:
@@ -43,7 +58,7 @@ def memory_to_restore(holder: Holder, variable: Variable[Any], *, is_new: bool) 
     if isinstance(holder, Session) and variable.op not in holder._state.variables:
         return new_storage(variable.shape, variable.dtype)
     return (
-        variable.handle._live_array()
+        live_array(variable.handle)
         if is_new and holder is variable.env
         else memory(holder, variable)
     )

@@ -28,6 +28,9 @@ def bind_objects(
 ) -> None:
     """Show it the eager objects. dispatch_objects.c lists the classes, and the slots that it uses."""
 
+def held(operand: object, /) -> tuple[Any, np.ndarray[Any, np.dtype[Any]]] | None:
+    """The environment and the array of an eager operand that has a value. It builds nothing."""
+
 def lineage_of(operation: object, /) -> Lineage:
     """That of an `EagerOperation`. It is made when first asked for."""
 

@@ -327,6 +327,11 @@ static PyObject *as_operator(PyObject *Py_UNUSED(module), PyObject *arguments) {
   return function;
 }
 
+static PyObject *held(PyObject *Py_UNUSED(module), PyObject *operand) {
+  PyObject *env, *array = ow_array_of(operand, &env);
+  return or_none(array ? PyTuple_Pack(2, env, array) : NULL);
+}
+
 static PyObject *lineage_of(PyObject *Py_UNUSED(module), PyObject *operation) {
   PyObject *lineage = ow_lineage_of(operation);
   return lineage ? Py_NewRef(lineage) : NULL;
@@ -368,6 +373,7 @@ static PyMethodDef methods[] = {
     {"bind", bind, METH_O, NULL},
     {"bind_objects", ow_bind_objects, METH_VARARGS, NULL},
     {"find", find, METH_VARARGS, NULL},
+    {"held", held, METH_O, NULL},
     {"lineage_of", lineage_of, METH_O, NULL},
     {"make_key", make_key, METH_VARARGS, NULL},
     {"retire_keys", retire_keys, METH_NOARGS, NULL},

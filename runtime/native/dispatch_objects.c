@@ -3,13 +3,14 @@
 
 #include <structmember.h>
 
-enum { SCOPE, OPERAND, OUTPUT, RAW_OP, VARIABLE, SESSION, OPERATION, DEFINITION, CLASS_COUNT };
+enum { SCOPE, OPERAND, OUTPUT, RAW_OP, VARIABLE, SESSION, OPERATION, DEFINITION, LEDGER, CLASS_COUNT };
 static PyTypeObject *classes[CLASS_COUNT];
 static PyObject *default_scope, *get_entered, *get_recording, *sequence, *stale_name;
 
 enum {
   CALLS,
   IS_UPDATE,
+  ITS_LEDGER,
   IS_CLOSED,
   BASE_SCOPE,
   SCOPE_ENV,
@@ -35,7 +36,8 @@ static struct {
   Py_ssize_t offset;
 } fields[FIELD_COUNT] = {
     [CALLS] = {DEFINITION, "calls", 0},        [IS_UPDATE] = {DEFINITION, "is_update", 0},
-    [IS_CLOSED] = {SESSION, "_is_closed", 0},  [BASE_SCOPE] = {SESSION, "_base_scope", 0},
+    [IS_CLOSED] = {LEDGER, "is_closed", 0},
+    [ITS_LEDGER] = {SESSION, "_ledger", 0},    [BASE_SCOPE] = {SESSION, "_base_scope", 0},
     [SCOPE_ENV] = {SCOPE, "env", 0},           [OUTPUT_OPERATION] = {OUTPUT, "_operation", 0},
     [OUTPUT_INDEX] = {OUTPUT, "_index", 0},    [WRAPPED] = {RAW_OP, "_operation", 0},
     [HANDLE] = {VARIABLE, "_handle", 0},       [ITS_SCOPE] = {OPERATION, "_scope", 0},
@@ -114,7 +116,7 @@ bool ow_is_update(PyObject *op_def) {
 }
 
 bool ow_simply_runs(PyObject *env) {
-  if (!is_a(env, SESSION) || FIELD(env, IS_CLOSED) != Py_False) return false;
+  if (!is_a(env, SESSION) || FIELD(FIELD(env, ITS_LEDGER), IS_CLOSED) != Py_False) return false;
   PyObject *sessions = PyObject_CallNoArgs(get_recording);
   const bool is_unrecorded = sessions && PyTuple_Size(sessions) == 0;
   Py_XDECREF(sessions);

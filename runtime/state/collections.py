@@ -21,6 +21,7 @@ from ..core import (
     Operation,
     OpsBase,
     Variable,
+    ledger_of,
     scope_of,
 )
 from ..core.dtypes import dtype_name
@@ -130,7 +131,7 @@ def get_or_create_counter(
     env = _resolved(env)
     if not isinstance(key, VariableCollectionKey):
         raise InvalidDataTypeError(f"a counter needs a VariableCollectionKey, but got {key!r}")
-    with env._lock:
+    with ledger_of(env).lock:
         found = env.get_collection(key)
         if not found:
             keys = (key, Keys.LOCAL_VARIABLES) if local else (key,)
@@ -199,7 +200,7 @@ class _Totalled:
 
 
 def _check_not_piling_up(env: ExecutionEnvironment) -> None:
-    last = env._attachment(_Totalled)
+    last = ledger_of(env).attachment(_Totalled)
     losses = frozenset(loss.op.sequence for loss in env.get_collection(Keys.LOSSES))
     if losses & last.losses and losses - last.losses:
         raise FailedPreconditionError(

@@ -19,6 +19,7 @@ from ..core import (
     Operation,
     Output,
     Variable,
+    ledger_of,
 )
 from ..core.collection import Element, Given
 from ..core.operand import CollectionKey
@@ -93,7 +94,7 @@ class Key(CollectionKey[Element, Given]):
         if not isinstance(data, Mapping) or data.get("kind") != self._LIST_TYPE:
             raise InvalidArgumentError(f"{where}, but got {brief(data)}")
         items: list[Any] = typed(data.get("values"), self._ITEMS, where)
-        with graph._all_or_nothing():
+        with ledger_of(graph).all_or_nothing():
             values = list(self._imported(items, graph, import_scope))
             for value in values:
                 graph.add_to_collection(self, value)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, TypedDict, TypeVar
 
-from ..core import Graph, InvalidArgumentError, PartitionInfo, Variable
+from ..core import Graph, InvalidArgumentError, PartitionInfo, Variable, ledger_of
 from ..core.dtypes import DType, as_dtype
 from ..core.operation import intrinsic_kind
 from ..core.variable import register
@@ -60,7 +60,11 @@ def variable_record(variable: Variable[Any], scope: str | None) -> VariableRecor
     handle = stripped(variable.name, scope)
     if handle is None:
         return None
-    read, info, block = variable._cached_read, variable.partition_info, None
+    read, info, block = (
+        ledger_of(variable.env).cached_reads.get(variable.op),
+        variable.partition_info,
+        None,
+    )
     if info is not None:
         name = stripped(info.full_name, scope) or info.full_name
         block = _PartitionRecord(full_name=name, full_shape=info.full_shape, offsets=info.offsets)
@@ -78,7 +82,7 @@ def variable_from_record(record: VariableRecord, graph: Graph, scope: str | None
     handle = graph.operation(prefixed(record["handle"], scope))
     if intrinsic_kind(handle.op_def) != "variable":
         raise InvalidArgumentError(f"a variable's record names {handle}, which is no variable")
-    variable: Variable[Any] | None = graph._variables.get(handle.name)
+    variable: Variable[Any] | None = ledger_of(graph).variables.get(handle.name)
     if variable is None:
         info = None
         if block := record["partition_info"]:
@@ -87,6 +91,8 @@ def variable_from_record(record: VariableRecord, graph: Graph, scope: str | None
         initializer = graph.operation(prefixed(record["initializer"], scope))
         variable = Variable(handle, initializer, trainable=record["trainable"], partition_info=info)
         if record["cached_read"] is not None:
-            variable._cached_read = graph.output(prefixed(record["cached_read"], scope))
+            ledger_of(graph).cached_reads[handle] = graph.output(
+                prefixed(record["cached_read"], scope)
+            )
         register(variable)
     return variable

@@ -68,7 +68,13 @@ def test_a_child_can_build_run_and_save_under_the_parents_locks(tmp_path):
         assert session.run(tf.math.neg(w)) == -1
         saver.save(session, tmp_path / "model")
 
-    locks = [graph._lock, graph._names._lock, session._init_lock, run.plan()._lock, saver._lock]
+    locks = [
+        graph._ledger.lock,
+        graph._ledger.names._lock,
+        session._init_lock,
+        run.plan()._lock,
+        saver._lock,
+    ]
     with held_by_another_thread([*locks, Plan._careful_table.lock, ow.Ops.math.lock]):
         check_in_child(check)
 

@@ -2,8 +2,10 @@
 
 import ast
 import importlib.util
+import re
 import subprocess
 import sys
+from collections import defaultdict
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -66,7 +68,7 @@ def imports_among(sources):
 
 
 @cache
-def our_imports():
+def our_sources():
     folders = {**FOLDERS, "opdefs": "opwright.opdefs", "opwright": "opwright"}
     sources = {
         ".".join(
@@ -76,7 +78,12 @@ def our_imports():
         for path in (ROOT / folder).rglob("*.py")  # which follows no symbolic link
     }
     assert len(sources) > 500
-    return imports_among(sources)
+    return sources
+
+
+@cache
+def our_imports():
+    return imports_among(our_sources())
 
 
 def upward_imports(imports):
@@ -130,6 +137,23 @@ def test_hand_written_source_has_no_import_cycle():
         module: others for module, others in our_imports().items() if not is_in(module, "ops")
     }
     assert cycle_in(imports) is None
+
+
+def test_no_other_package_uses_an_underscored_name_of_the_core():
+    owned, used = defaultdict(set), set()
+    for module, source in our_sources().items():
+        package = module.rpartition(".")[0]
+        for node in () if is_in(module, "ops") else ast.walk(ast.parse(source)):
+            if isinstance(node, ast.FunctionDef):
+                owned[package].add(node.name)
+            elif isinstance(node, ast.Attribute) and re.match("_[a-z]", node.attr):
+                if isinstance(node.value, ast.Name) and node.value.id == "self":
+                    owned[package].add(node.attr)
+                elif is_in(module, "runtime") and not is_in(module, "runtime.core"):
+                    used.add((package, module, node.attr))
+    private = owned["opwright.runtime.core"]
+    assert {"_ledger", "_values", "_scope"} <= private
+    assert [each[1:] for each in used if each[2] in private - owned[each[0]]] == []
 
 
 @pytest.mark.parametrize(

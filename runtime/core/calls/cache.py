@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..dtypes import STRING, Array, DType
+from ..fast_path import held
 from ..op_def import OpDef, RowKernel
 from .library import library
 from .prepared import PreparedCall
@@ -87,7 +88,7 @@ def _free_sizes(op_def: OpDef, arrays: Arrays) -> Array | None:
     body, args = op_def.body, op_def.inputs + op_def.outputs
     if not isinstance(body, RowKernel) or op_def.dims or any(arg.shape_function for arg in args):
         return None
-    given = {each.name for each in (*op_def.inputs, *op_def.attrs)}
+    given = {arg.name for arg in op_def.inputs} | {attr.name for attr in op_def.attrs}
     axes = [*body.axes, *(axis for arg in args for axis in arg.shape or ())]
     if not all(isinstance(axis, str) and axis not in given for axis in axes):
         return None
@@ -104,8 +105,7 @@ def _stands_for(raw: object, given: Array, is_state: bool) -> bool:
         return raw.dtype == given.dtype
     if isinstance(raw, np.ndarray) and given.dtype == STRING:
         return False  # its elements need checking on every call
-    held = getattr(raw, "_held", None)
-    array = held[1] if held else raw
+    array = found[1] if (found := held(raw)) else raw
     return array is given or (
         isinstance(array, np.ndarray) and not is_state and _layout(array) == _layout(given)
     )

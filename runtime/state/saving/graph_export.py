@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from reprlib import repr as brief
 from typing import Any, TypeAlias
 
-from ...core import Graph, InvalidArgumentError, NotFoundError
+from ...core import Graph, InvalidArgumentError, NotFoundError, ledger_of
 from ...core.names import check_name
 from ..keys import BaseKeys
 from ..kinds import Key
@@ -76,7 +76,7 @@ def as_scope(scope: str | None) -> str | None:
 def _encode(graph: Graph, scope: str | None, keys: KeyPredicate | None) -> bytes:
     if not isinstance(graph, Graph):
         raise InvalidArgumentError(f"only a Graph can be exported, but got {brief(graph)}")
-    with graph._lock:
+    with ledger_of(graph).lock:
         ops, nodes = to_records(graph, scope)
         listed = map(BaseKeys.from_name, graph.collection_names)
         chosen = {key: graph.get_collection(key) for key in listed if not keys or keys(key)}

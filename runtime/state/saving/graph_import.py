@@ -21,6 +21,7 @@ from ...core import (
     OpwrightError,
     Output,
     ShapeMismatchError,
+    ledger_of,
 )
 from ...core.conversion import check_dtype
 from ...core.dtypes import dtype_name
@@ -55,10 +56,10 @@ def import_graph(
     graph = Graph() if graph is None else graph
     if not isinstance(graph, Graph):
         raise InvalidArgumentError(f"import_graph needs a Graph, but got {brief(graph)}")
-    graph._check_writable("an import")
+    ledger_of(graph).check_writable("an import")
     given, file = as_packs(packs), _read(source)
     try:
-        with graph._all_or_nothing():
+        with ledger_of(graph).all_or_nothing():
             ops = [(op, find(op, given)) for op in file.ops]
             mapped = _mapped(graph, {} if input_map is None else input_map, file.nodes)
             _Importer(graph, scope, mapped).add_nodes(file.nodes, ops)
@@ -67,7 +68,9 @@ def import_graph(
                 has_own_seed = key == BaseKeys.RANDOM_SEEDS and graph.get_collection(key)
                 if key != BaseKeys.UNBOUND_INPUTS and not has_own_seed and (not keys or keys(key)):
                     key.parse_collection_def(vars(collection), graph, scope)
-            graph._imported.update(graph.operation(prefixed(n.name, scope)) for n in file.nodes)
+            ledger_of(graph).imported.update(
+                graph.operation(prefixed(n.name, scope)) for n in file.nodes
+            )
     except OpwrightError as error:
         error.args = (f"cannot import {str(source)!r}: {error}",)
         raise
@@ -122,10 +125,10 @@ class _Importer:
     def add_nodes(self, nodes: list[NodeRecord], ops: list[tuple[OpRecord, OpDef]]) -> None:
         # First, so that a read that is added takes none. Prefixes too, to number later sub scopes.
         for name in (prefixed(record.name, self.scope) for record in nodes):
-            if not self.graph._is_name_free(name):
+            if not ledger_of(self.graph).is_name_free(name):
                 raise InvalidArgumentError(f"there is a node {name!r} already; use an import_scope")
             for prefix in accumulate(name.split("/"), "{}/{}".format):
-                self.graph._names.claim(prefix)
+                ledger_of(self.graph).names.claim(prefix)
         for record in nodes:
             try:
                 if not 0 <= record.op < len(ops):

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from math import prod
 from typing import Any
 
-from ...core import ExecutionEnvironment, OpwrightError, ShapeMismatchError, Variable
+from ...core import ExecutionEnvironment, OpwrightError, ShapeMismatchError, Variable, ledger_of
 from ...core.dtypes import Array
 from ...execution.values import Holder, is_closed
 from ..keys import BaseKeys
@@ -52,7 +52,7 @@ class Remainder:
                 " To restore some variables alone, give the Saver a list of them."
             )
             raise
-        variable.env._journal.on_success(self._take, part)
+        ledger_of(variable.env).journal.on_success(self._take, part)
 
     def arrays(self, saved: Saveables) -> dict[Part, Array]:
         """What still waits, mapped from its files, for a new checkpoint that has `saved` too."""
@@ -108,10 +108,14 @@ class Remainders(weakref.WeakKeyDictionary[Holder, Remainder]):
 
 def remainders(env: ExecutionEnvironment) -> Remainders:
     """They hear of all that joins its collections from now on."""
-    found = env._attachment(Remainders)
-    env._collections.before_add = found.before_add
+    found = ledger_of(env).attachment(Remainders)
+    ledger_of(env).collections.before_add = found.before_add
     return found
 
 
 def waiting_names(env: ExecutionEnvironment) -> set[str]:
-    return {name for remainder in env._attachment(Remainders).values() for name in remainder.sizes}
+    return {
+        name
+        for remainder in ledger_of(env).attachment(Remainders).values()
+        for name in remainder.sizes
+    }

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ...core import Graph, InvalidArgumentError, Op, OpDef, Operand, Operation, Pack
+from ...core import Graph, InvalidArgumentError, Op, OpDef, Operand, Operation, Pack, ledger_of
 from ...core.dtypes import dtype_name
 from ...core.names import check_name
+from ...core.operand import exactly_named, grouped_inputs
 from ...core.operation import map_tensors
 from ..records import prefixed, stripped
 from .op_records import OpRecord, describe, find
@@ -43,8 +44,8 @@ def to_records(graph: Graph, scope: str | None = None) -> tuple[list[OpRecord], 
         return stripped(each.name, scope) or UNBOUND + each.name
 
     def record(node: Operation) -> NodeRecord:
-        inputs = map_tensors(source, node._grouped_inputs())
-        forward = graph._forward_of.get(node)
+        inputs = map_tensors(source, grouped_inputs(node))
+        forward = ledger_of(graph).forward_of.get(node)
         return NodeRecord(
             source(node),
             ops.setdefault(node.op_def, len(ops)),
@@ -88,7 +89,7 @@ def add_node(
 
     name = prefixed(check_name(record.name, allow_slashes=True), scope)
     placed = replace(
-        graph.base_scope.with_device(record.device)._named(name),
+        exactly_named(graph.base_scope.with_device(record.device), name),
         control_inputs=tuple(named(each).op for each in record.control_inputs),
         colocation=tuple(named(each).op for each in record.colocation),
         is_init=record.is_initializer,
@@ -99,7 +100,7 @@ def add_node(
     inputs = map_tensors(lambda each: each if each is None else named(each, Operand), groups)
     node = placed.apply(op_def, inputs, record.attrs)
     if record.forward is not None:
-        graph._note_backward(node, named(record.forward).op)
+        ledger_of(graph).forward_of[node] = named(record.forward).op
     known[record.name] = node
     for output in node.outputs:
         known.setdefault(f"{record.name}:{output.index}", output)

@@ -22,6 +22,7 @@ from ...core import (
     NotFoundError,
     Operand,
     Variable,
+    ledger_of,
     scope_of,
 )
 from ...core.locks import new_lock
@@ -243,7 +244,7 @@ class Saver:
             self._listed = saveables(list(self._listed))
 
     def _holder(self, session: _AnySession) -> Holder:
-        self._env._check_open()
+        ledger_of(self._env).check_open()
         if isinstance(session, Session) and session.graph is self._env:
             return session
         if isinstance(self._env, EagerSession) and (session is None or session is self._env):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 from reprlib import repr as brief
 from typing import Any
 
@@ -17,6 +16,7 @@ from ...core import (
     ShapeLike,
     ShapeMismatchError,
     Variable,
+    ledger_of,
     scope_of,
 )
 from ...core.adoption import adopted
@@ -25,10 +25,10 @@ from ...core.binding import Tensor
 from ...core.conversion import check_dtype, to_array
 from ...core.dtypes import DType
 from ...core.intrinsics import variable_shape
-from ...core.names import NameTable, check_name
-from ...core.operand import T
+from ...core.names import check_name
+from ...core.operand import T, live_array, scope_under
 from ...core.shape_rules import as_shape, is_compatible
-from ...core.variable import enlist
+from ...core.variable import add_variable, enlist
 from ..kinds import VariableCollectionKey
 from .initializers import Initializer
 
@@ -72,7 +72,7 @@ def create_variable(
     has already is numbered.
     """
     env, where = scope.env, f"variable {check_name(full_name, allow_slashes=True)!r}"
-    env._check_writable(f"the {where}")
+    ledger_of(env).check_writable(f"the {where}")
     keys = list(collections) if isinstance(collections, Iterable) else [collections]
     if not all(isinstance(key, VariableCollectionKey) for key in keys):
         raise InvalidDataTypeError(
@@ -89,18 +89,18 @@ def create_variable(
             f"{where}: an initializer is a function of (shape, dtype, partition_info), such as"
             f" Zeros() or Constant(value), but got {brief(initializer)}"
         )
-    with env._all_or_nothing():
+    with ledger_of(env).all_or_nothing():
         name, scope = full_name, scope.with_init_scope()
-        while not env._is_name_free(name):
-            name = env._names.reserve(full_name)
+        while not ledger_of(env).is_name_free(name):
+            name = ledger_of(env).names.reserve(full_name)
         with scope_under(scope, f"{name}/Initializer"):
             # In a list, so that `adopted` can tell whether the initializer has kept its result.
             held = [_initial_value(initializer(sizes, dtype, partition_info), sizes, dtype, where)]
         if env.is_eager and isinstance(held[0], Operand):
-            held[0] = held[0]._live_array()
+            held[0] = live_array(held[0])
         storage = adopted(held) if env.is_eager else None
         initial = held[0] if storage is None else storage
-        ops = env._add_variable(scope._named(name), name, initial, sizes, copy=storage is None)
+        ops = add_variable(scope, name, initial, sizes, copy=storage is None)
         variable = kind(*ops, trainable=trainable, partition_info=partition_info)
         if isinstance(variable, InternalVariable):
             variable._start = initializer
@@ -115,12 +115,6 @@ def checked_shape(shape: object, where: str) -> Shape:
         raise InvalidArgumentError(
             f"{where}: shape must be a sequence of sizes, but is {brief(shape)}"
         ) from None
-
-
-def scope_under(scope: Scope, full_name: str) -> Scope:
-    """`scope`, with exactly `full_name` in place of its prefix."""
-    names = NameTable() if scope.env.is_eager else scope._names
-    return replace(scope, _names=names, prefix=f"{full_name}/", op_name=None)
 
 
 def _initial_value(value: object, shape: tuple[int, ...], dtype: DType, where: str) -> Tensor:

@@ -112,10 +112,6 @@ class PartitionedVariable(Operand[T], Composite):
                 f"a lookup needs parts along axis 0, but {self!r} is split along axis {self._axis}"
             )
 
-    @property
-    def _held(self) -> None:
-        return None  # asking must not concatenate
-
     def _map_operands(self, function: Callable[[Any], Any]) -> object:
         # Fetched part by part, it adds no node and is read last, as a variable is.
         values = [function(part) for part in self._parts]

@@ -17,9 +17,11 @@ from ...core import (
     Scope,
     TensorLike,
     Variable,
+    ledger_of,
     scope_of,
 )
 from ...core.aliases import IndexLike
+from ...core.diversion import lock_runs_of
 from ...core.operand import T, build_operand
 from .creation import create_variable
 from .draws import draw
@@ -52,9 +54,11 @@ class Generator:
     def next_seed(self) -> Operand[np.int64]:
         """A seed for a stateless op, which is another each time that it is computed."""
         scope = self._scope
-        with scope.env._step(is_locked=True):  # or another thread might advance it before the read
+        with ledger_of(scope.env).step(
+            is_locked=True
+        ):  # or another thread might advance it before the read
             advanced = self._state.assign_add(_STEP)
-            scope.env._lock_runs_of(advanced)
+            lock_runs_of(advanced)
             # A copy, since a gradient may need this seed after the next has been taken.
             return build_operand(scope, "ReadVariableOp", advanced)
 
@@ -99,7 +103,9 @@ class Generator:
 class _DefaultGenerator(Generator):
     def __init__(self) -> None:
         scope = scope_of().env.base_scope
-        state = scope.env._variables.get(DEFAULT_STREAM)  # an imported graph may have brought it
+        state = ledger_of(scope.env).variables.get(
+            DEFAULT_STREAM
+        )  # an imported graph may have brought it
         if state is None:
             state = _new_state(scope, DEFAULT_STREAM, None, 0)
         elif (state.dtype, state.shape) != (_STEP.dtype, _STEP.shape):
@@ -112,8 +118,8 @@ class _DefaultGenerator(Generator):
 def default_generator(env: ExecutionEnvironment | None = None) -> Generator:
     """The generator whose variable is `random_state`, which is created on first use."""
     env = env or scope_of().env
-    with env._lock, env.base_scope:
-        return env._attachment(_DefaultGenerator)
+    with ledger_of(env).lock, env.base_scope:
+        return ledger_of(env).attachment(_DefaultGenerator)
 
 
 def next_seed() -> Operand[np.int64]:

@@ -17,6 +17,7 @@ from ...core import (
     InvalidDataTypeError,
     ShapeLike,
     Variable,
+    ledger_of,
     scope_of,
 )
 from ...core.attributes import check_type
@@ -139,7 +140,7 @@ class _RootFrame(local):
 
 
 def _innermost(env: ExecutionEnvironment) -> _Frame:
-    return innermost_variable_scope(env) or env._attachment(_RootFrame).frame
+    return innermost_variable_scope(env) or ledger_of(env).attachment(_RootFrame).frame
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from ...core import (
     Operand,
     PartitionInfo,
     Scope,
+    ledger_of,
     scope_of,
 )
 from ...core.dtypes import Array
@@ -58,8 +59,8 @@ def set_random_seed(seed: int | None, env: ExecutionEnvironment | None = None) -
     env.clear_collection(BaseKeys.RANDOM_SEEDS)
     for each in seeds:
         env.add_to_collection(BaseKeys.RANDOM_SEEDS, each)
-    env._attachment(_Positions).restart()
-    if env.is_eager and (state := env._variables.get(DEFAULT_STREAM)) is not None:
+    ledger_of(env).attachment(_Positions).restart()
+    if env.is_eager and (state := ledger_of(env).variables.get(DEFAULT_STREAM)) is not None:
         state.assign(stream_start(env.current_scope, None, position=0))
 
 
@@ -104,8 +105,8 @@ def _seed_pair(
 
 def _next_position(env: ExecutionEnvironment, block: PartitionInfo | None) -> int:
     # The ops of an imported graph have taken positions of their own.
-    imported = len(env._imported) if isinstance(env, Graph) else 0
-    return (imported << 32) + env._attachment(_Positions).take(block)
+    imported = len(ledger_of(env).imported) if isinstance(env, Graph) else 0
+    return (imported << 32) + ledger_of(env).attachment(_Positions).take(block)
 
 
 def _hashed(*integers: int) -> int:

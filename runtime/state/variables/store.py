@@ -20,14 +20,15 @@ from ...core import (
     ShapeLike,
     ShapeMismatchError,
     Variable,
+    ledger_of,
     scope_of,
 )
 from ...core.attributes import check_type
 from ...core.dtypes import STRING, DType, dtype_name
-from ...core.operand import build_operand
+from ...core.operand import build_operand, scope_under
 from ...core.shape_rules import is_compatible
 from ..keys import BaseKeys
-from .creation import checked_shape, create_variable, scope_under
+from .creation import checked_shape, create_variable
 from .initializers import Constant, GlorotUniform, Initializer, Zeros
 from .partitioned import PartitionedVariable, blocks_of, checked_partitions
 from .partitioners import Partitioner
@@ -69,7 +70,7 @@ class VariableStore(Mapping[str, _Stored]):
     @staticmethod
     def current(env: ExecutionEnvironment | None = None) -> VariableStore:
         """The store of `env`, or of the current environment."""
-        return (env or scope_of().env)._attachment(VariableStore)
+        return ledger_of(env or scope_of().env).attachment(VariableStore)
 
     def __getitem__(self, name: str) -> _Stored:
         return self._entries[name]
@@ -82,7 +83,7 @@ class VariableStore(Mapping[str, _Stored]):
 
     def _get(self, name: str, getter: CustomGetter | None, **settings: Any) -> Any:
         """Carry out `get_variable`, with every setting resolved."""
-        with scope_of().env._all_or_nothing():
+        with ledger_of(scope_of().env).all_or_nothing():
             get = self._find_or_create if getter is None else partial(getter, self._find_or_create)
             return get(name, partition_info=None, **settings)
 
@@ -93,7 +94,7 @@ class VariableStore(Mapping[str, _Stored]):
         partitioner: Partitioner | None,
         **settings: Any,
     ) -> PartitionedVariable[Any]:
-        with scope_of().env._all_or_nothing():
+        with ledger_of(scope_of().env).all_or_nothing():
             known: Any = self._existing(name, PartitionedVariable)
             if not callable(partitioner):
                 raise InvalidArgumentError(
@@ -144,7 +145,7 @@ class VariableStore(Mapping[str, _Stored]):
 
     def _add(self, name: str, variable: _Stored) -> None:
         self._entries[name] = variable
-        scope_of().env._journal.on_failure(self._entries.pop, name)
+        ledger_of(scope_of().env).journal.on_failure(self._entries.pop, name)
 
     def _find_or_create(
         self,
@@ -175,13 +176,15 @@ class VariableStore(Mapping[str, _Stored]):
         sizes = _full_shape(name, sizes, initializer)
         if initializer is None:
             initializer = _default_initializer(name, checked_dtype)
-        with scope.env._all_or_nothing():  # a getter may go on after a failure
+        with ledger_of(scope.env).all_or_nothing():  # a getter may go on after a failure
             others |= {"dtype": dtype, "shape": sizes, "partition_info": partition_info}
             variable = create_variable(
                 scope, name, initializer=initializer, kind=Variable, **others
             )
             if caching_device is not None and scope.env.is_graph:
-                variable._cached_read = _cached_read(variable, caching_device)
+                ledger_of(scope.env).cached_reads[variable.op] = _cached_read(
+                    variable, caching_device
+                )
             self._add(name, variable)
             _regularize(variable, regularizer)
         return variable
@@ -282,6 +285,6 @@ def _regularize(variable: _Stored, regularizer: Regularizer | None) -> None:
         return
     env, key = variable.env, BaseKeys.REGULARIZATION_LOSSES
     if env.is_eager:
-        env._collections.add_computed(key.name, partial(_penalty, variable, regularizer))
+        ledger_of(env).collections.add_computed(key.name, partial(_penalty, variable, regularizer))
     else:
         env.add_to_collection(key, loss)

@@ -18,11 +18,12 @@ from ...core import (
     Scope,
     ShapeMismatchError,
     Variable,
+    ledger_of,
     scope_of,
 )
 from ...core.dtypes import compute_dtype, dtype_name
 from ...core.names import NameTable, check_name
-from ...core.operand import build, next_sequence
+from ...core.operand import build, has_default_name, next_sequence
 from ...state.collections import Keys
 from ...state.variables import PartitionedVariable, create_variable
 from ...state.variables.initializers import Zeros
@@ -175,9 +176,8 @@ class ExponentialMovingAverage:
         return named
 
     def _check_same_value(self, name: str, value: Operand[Any], caller: Hashable) -> None:
-        shadow, scope = self._shadows.get((value.env, name)), value.op._scope
-        is_default = not (scope.op_name or scope._full_name)
-        if shadow and is_default and not shadow.is_continued_by(value, caller):
+        shadow = self._shadows.get((value.env, name))
+        if shadow and has_default_name(value.op) and not shadow.is_continued_by(value, caller):
             raise InvalidArgumentError(
                 f"{self.name} has an average of another value named {name!r}, and cannot tell"
                 " whether this one continues it. Name each value in a mapping, as in"
@@ -242,7 +242,7 @@ class ExponentialMovingAverage:
             decay = build(scope, "MovingAverageDecay", *scalars)
         dtypes = dict.fromkeys(source.dtype for _, source in sources)
         decays = {dtype: cast(scope, decay, compute_dtype(dtype)) for dtype in dtypes}
-        with scope.env._step():
+        with ledger_of(scope.env).step():
             updates = [self._shadows[key].update(scope, x, decays[x.dtype]) for key, x in sources]
         return group(scope, updates, "Finish")
 

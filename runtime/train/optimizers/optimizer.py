@@ -15,8 +15,10 @@ from ...core import (
     Operand,
     Scope,
     Variable,
+    ledger_of,
     scope_of,
 )
+from ...core.diversion import lock_runs_of
 from ...core.dtypes import DType, compute_dtype, dtype_name
 from ...core.operand import build
 from ...state.collections import Keys
@@ -122,10 +124,10 @@ class Optimizer(StateOwner, ABC):
             self._check_iteration(iteration)
             env.check_input(iteration)
         scope = sub_scope(env.current_scope, self.name if name is None else name)
-        with env._step(is_locked=self.use_locking):
+        with ledger_of(env).step(is_locked=self.use_locking):
             last = self._take_step(scope, pairs, iteration)
         if self.use_locking:
-            env._lock_runs_of(last)
+            lock_runs_of(last)
         if env.is_graph:
             env.add_to_collection(Keys.TRAIN_OP, last)
         return last

@@ -20,6 +20,7 @@ from ...core import (
     Operand,
     Scope,
     Variable,
+    ledger_of,
     scope_of,
 )
 from ...core.dtypes import DType
@@ -119,7 +120,7 @@ class RuleOptimizer(Optimizer):
         for variable in lacking:
             self._check_partitioning(variable)
         env = lacking[0].env
-        with env._lock, env.current_scope.with_init_scope() as scope:
+        with ledger_of(env).lock, env.current_scope.with_init_scope() as scope:
             if self.rule.slots:
                 self._name_in(env, lacking)  # chosen by all of them, since some may be new
             for variable in lacking:

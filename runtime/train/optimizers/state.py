@@ -17,6 +17,7 @@ from ...core import (
     Shape,
     ShapeLike,
     Variable,
+    ledger_of,
     scope_of,
 )
 from ...core.conversion import to_array
@@ -122,7 +123,7 @@ class StateOwner:
         may now take their first steps in another order.
         """
         if env not in self._unique_names:
-            names = env._attachment(_OptimizerNames)
+            names = ledger_of(env).attachment(_OptimizerNames)
             existing = env.get_collection(Keys.GLOBAL_VARIABLES)
             taken = {v.name.split("/")[-2] for v in existing if "/" in v.name and not v.trainable}
             ours, others = self._waiting_owners(env, trained)

@@ -12,6 +12,7 @@ from ...core import (
     ArgDef,
     BackwardKernel,
     CBody,
+    Graph,
     InvalidArgumentError,
     InvalidDataTypeError,
     Nest,
@@ -26,6 +27,7 @@ from ...core import (
     Scope,
     ShapeMismatchError,
     class_in,
+    ledger_of,
     op_class,
 )
 from ...core.binding import dtype_of
@@ -33,7 +35,7 @@ from ...core.conversion import check_dtype
 from ...core.diversion import active_tracer
 from ...core.dtypes import compute_dtype
 from ...core.lookups import SplitCall, split_call
-from ...core.operand import build_operand
+from ...core.operand import build_operand, grouped_inputs
 from ...core.operation import spans
 from ...core.shape_rules import Dims, is_compatible
 from .casts import cast
@@ -56,7 +58,7 @@ class BackwardView:
         self._inputs: dict[str, Any] = {}
         # A Python number for a 16-bit `T[]` input became a float32 constant, and must again.
         self._numbers: dict[str, float] = {}
-        for arg, given in zip(operation.op_def.inputs, operation._grouped_inputs(), strict=True):
+        for arg, given in zip(operation.op_def.inputs, grouped_inputs(operation), strict=True):
             self._inputs[arg.name] = given
             if isinstance(given, Output) and given.dtype != dtype_of(arg, operation.attrs):
                 self._numbers[arg.name] = given.op.attrs["value"].item()
@@ -160,7 +162,8 @@ class BackwardView:
         except Exception as error:
             self._blame(error, wanted)
             raise
-        scope.env._note_backward(backward, forward)
+        if isinstance(scope.env, Graph):
+            ledger_of(scope.env).forward_of[backward] = forward
         return {name: (Output(backward, index),) for name, index in request.outputs.items()}
 
     def _kernel_input(self, kernel: BackwardKernel, arg: ArgDef, is_read: bool) -> Any:
@@ -221,7 +224,7 @@ class BackwardView:
 
     def _output(self, name: str) -> Output[Any] | tuple[Output[Any], ...]:
         operation = self._operation
-        for arg, span in spans(operation.op_def.outputs, operation._attrs):
+        for arg, span in spans(operation.op_def.outputs, operation.attrs):
             if arg.name == name and arg.length_attr:
                 return operation.output_list(span.start, len(span))
             if arg.name == name:

@@ -9,6 +9,7 @@ from ...core import ArgDef, FailedPreconditionError, NotFoundError, Operation, O
 from ...core.dtypes import dtype_name
 from ...core.eager_operation import first_dependence
 from ...core.graph import variable_of
+from ...core.operand import live_array
 from ...core.operation import intrinsic_kind, spans
 from .backward import shape_only_inputs
 
@@ -29,7 +30,7 @@ def key_of(tensor: Output[Any]) -> Hashable:
     """What a gradient is credited to. All the references to one variable have one key."""
     if not tensor.is_reference:
         return tensor
-    return id(tensor._live_array()) if tensor.env.is_eager else variable_of(tensor)
+    return id(live_array(tensor)) if tensor.env.is_eager else variable_of(tensor)
 
 
 def find_paths(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...core import ExecutionEnvironment, Output
+from ...core import ExecutionEnvironment, Output, ledger_of
 from .sums import Gradient
 
 
@@ -23,4 +23,4 @@ class _Differentiations(list[Differentiation]):
 
 
 def differentiations(env: ExecutionEnvironment) -> list[Differentiation]:
-    return env._attachment(_Differentiations)
+    return ledger_of(env).attachment(_Differentiations)

@@ -21,7 +21,8 @@ from ...core.attributes import check_type
 from ...core.conversion import to_array
 from ...core.declared_shapes import as_declared_shape, check_declared
 from ...core.dtypes import Array, DType
-from ...core.operand import Composite
+from ...core.fast_path import held
+from ...core.operand import Composite, live_array, map_operands
 from .values import ATOMS
 
 
@@ -121,7 +122,7 @@ class Arguments:
 
     def _add_result(self, item: Any) -> bool:
         """The short way for the usual operand, an eager result. False for any other."""
-        env, array = getattr(item, "_held", None) or (None, None)
+        env, array = held(item) or (None, None)
         if env is None or array is None or array.flags.writeable:
             return False
         if env is not self.env:
@@ -140,7 +141,7 @@ class Arguments:
                 return
             self.operands[len(self.arrays)] = tensor
             output = tensor.as_output()
-            array = output._live_array() if output.is_reference else tensor.as_tensor()
+            array = live_array(output) if output.is_reference else tensor.as_tensor()
         else:
             array = to_array(tensor, None, f"an argument of {self.name}", copy=False)
         shape = item.shape if isinstance(item, Checked) else array.shape
@@ -150,7 +151,7 @@ class Arguments:
 
     def _add_composite(self, item: Composite) -> None:
         parts: list[object] = []
-        self.key += (type(item), tuple(vars(item._map_operands(parts.append)).items()))
+        self.key += (type(item), tuple(vars(map_operands(item, parts.append)).items()))
         self._add(parts)
 
     def _add_env(self, env: ExecutionEnvironment) -> None:

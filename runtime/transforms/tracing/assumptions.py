@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from ...core import ledger_of
 from ...core.diversion import innermost_variable_scope, variable_scopes
 from .trace import Trace
 
@@ -17,7 +18,11 @@ class Assumptions:
         self._scope = innermost_variable_scope(trace.env)
         self._entered = variable_scopes.get()  # far quicker to ask for again
         self._writes = [
-            (env._collections.last_writes, name, env._collections.last_writes.get(name))
+            (
+                ledger_of(env).collections.last_writes,
+                name,
+                ledger_of(env).collections.last_writes.get(name),
+            )
             for env, name in trace.collections
         ]
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...core import InvalidArgumentError, Output
 from ...core.dtypes import Array
+from ...core.operand import live_array
 from ...core.versions import owner_of
 
 
@@ -18,7 +19,7 @@ class UpdatedMemory:
     def __init__(self, function: str, references: Sequence[Output[Any]]) -> None:
         self._function = function
         self._references = references
-        self.arrays = [reference._live_array() for reference in references]
+        self.arrays = [live_array(reference) for reference in references]
         owners = list(map(owner_of, self.arrays))
         self._owners = set(map(id, owners))
         self._is_all_owned = all(owner.base is None for owner in owners)

@@ -6,15 +6,16 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from ...core import EagerSession, Op, Operand, Operation, Output, RawOp, definition_of
+from ...core import Op, Operand, Operation, Output, RawOp, definition_of, ledger_of
 from ...core.conversion import frozen
 from ...core.dtypes import Array
 from ...core.eager_operation import EagerOperation, lineage_of, version_of
 from ...core.graph import Node, variable_of
-from ...core.operand import Composite
+from ...core.operand import Composite, exactly_named
 from ...core.operation import spans
 from ...core.trees import map_leaves
-from ...execution.session import RunRequest, Session
+from ...execution.session import RunRequest
+from ...execution.values import session_over
 from .arguments import Arguments
 from .memory import UpdatedMemory
 from .trace import Trace, TracedOperation
@@ -28,24 +29,20 @@ class Replay:
 
     def __init__(self, trace: Trace, inputs: Sequence[Output[Any]], result: object) -> None:
         self.graph = trace.graph
-        self._env = trace.env
+        self._ledger = ledger_of(trace.env)
         feeds = [trace.in_graph(each) for each in inputs]
         results = _Results(trace, feeds)
         self._template = map_leaves(results.maker, result)
-        self._session = Session(trace.graph)
-        if isinstance(trace.env, EagerSession):
-            self._session._gate = trace.env._gate  # the variables are that session's
-        for handle, captured in trace.captured.items():
-            if captured.is_reference:
-                self._session._adopt(handle, captured._live_array())
+        references = {handle: each for handle, each in trace.captured.items() if each.is_reference}
+        self._session = session_over(trace.graph, trace.env, references)
         updated = {variable_of(state) for node in trace.effects for state in node.state_inputs()}
         self.updated = UpdatedMemory(trace.name, [trace.captured[handle] for handle in updated])
         self._versions = [version_of(trace.captured[handle]) for handle in updated]
         self._run = RunRequest(self._session, results.fetches, feeds, trace.effects).run
 
     def __call__(self, arguments: Arguments) -> Any:
-        if self._env._is_closed:
-            self._env._check_open()
+        if self._ledger.is_closed:
+            self._ledger.check_open()
         self.updated.refuse_views(arguments.arrays)
         try:
             arrays = self._run(arguments.arrays)
@@ -90,7 +87,7 @@ class _Results:
     ) -> _Maker:
         span = slice(len(self.fetches), len(self.fetches) + len(outputs))
         self.fetches += outputs
-        scope = self.trace.env.base_scope._named(outputs[0].op.name)
+        scope = exactly_named(self.trace.env.base_scope, outputs[0].op.name)
         mask = self.origins[outputs[0].op]
         reached = [position for position in range(len(self.leaves)) if mask >> position & 1]
         fed = {position for position in reached if position < self.feed_count}

@@ -21,7 +21,7 @@ import numpy as np
 from ...core import OpwrightError
 from ...core.conversion import to_array
 from ...core.dtypes import Array
-from .memory import owner_of
+from ...core.versions import owner_of
 from .reads import LENGTH, Item, Link, Reads, reads_of
 from .values import (
     ABSENT,

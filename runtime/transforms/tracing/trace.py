@@ -17,14 +17,15 @@ from ...core import (
     Output,
     Scope,
     Shape,
+    ledger_of,
 )
 from ...core.binding import is_tensor_list
 from ...core.conversion import read_only
-from ...core.diversion import diverted_to
+from ...core.diversion import diverted_to, lock_runs_of
 from ...core.dtypes import Array, DType
-from ...core.graph import Graph, Node, info_of, node_of, variable_of
+from ...core.graph import Graph, Node, add_source, info_of, node_of, variable_of
 from ...core.intrinsics import constant_of, handle_of
-from ...core.operand import build
+from ...core.operand import build, live_array
 from ...core.operation import intrinsic_kind
 from ...execution.session import Session
 from .guesses import Guess
@@ -60,7 +61,7 @@ class Trace:
     def apply(
         self, scope: Scope, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
     ) -> Operation:
-        scope.env._check_open()
+        ledger_of(scope.env).check_open()
         kind = intrinsic_kind(op_def)
         if scope.is_init or kind in ("variable", "placeholder"):
             given = _map_operands(_untraced, op_def, inputs)
@@ -88,7 +89,7 @@ class Trace:
     def lock_runs_of(self, op: Op) -> None:
         if isinstance(op.op, TracedOperation):
             self.effects.append(node := self.node_behind(op.op))
-            self.graph._lock_runs_of(node)
+            lock_runs_of(node)
 
     def always_run(self, operation: Operation) -> None:
         if isinstance(operation, TracedOperation):
@@ -108,7 +109,7 @@ class Trace:
                 f"{self.name} runs in {self.env!r}, but uses {output!r} of {output.env!r}"
             )
         self._check_env(output.env, repr(output.name))
-        array = output._live_array()
+        array = live_array(output)
         key = id(array) if output.is_reference else output
         if key not in self._captures:
             self._captures[key] = self._capture(output, array)
@@ -128,7 +129,7 @@ class Trace:
     def value_of(self, output: Output[Any]) -> Array:
         """A reference's storage, or a value that is the same at every call."""
         if output.is_reference:
-            return self.captured[variable_of(output)]._live_array()
+            return live_array(self.captured[variable_of(output)])
         if output.op in self._varying or _is_read(output):
             raise FailedPreconditionError(
                 f"{output.name!r} has no value while {self.name} is traced, since it can differ"
@@ -149,7 +150,7 @@ class Trace:
 
     def _capture(self, output: Output[Any], array: Array) -> Output[Any]:
         definition = handle_of(array) if output.is_reference else constant_of(array)
-        added = self.graph._add_intrinsic(self.graph.base_scope, output.op.name, *definition)
+        added = add_source(self.graph, output.op.name, *definition)
         self.captured[added.op] = output
         if output.is_reference:
             self._varying.add(added.op)
@@ -224,7 +225,7 @@ def _is_read(output: Output[Any]) -> bool:
 
 def _untraced(operand: Operand[Any]) -> Operand[Any] | Array:
     output = operand.as_output()
-    return output._live_array() if isinstance(output.op, TracedOperation) else output
+    return live_array(output) if isinstance(output.op, TracedOperation) else output
 
 
 def _map_operands(

@@ -188,6 +188,9 @@ def _value(given: object) -> object:
     return given._readable_array() if isinstance(given, Operators) else given
 
 
-def _product_op(*factors: Any) -> str:
-    ranks = [each.rank if isinstance(each, Operators) else np.ndim(each) for each in factors]
-    return "BatchMatMulV2" if any(rank is None or rank > 2 for rank in ranks) else "MatMul"
+def _product_op(left: Any, right: Any) -> str:
+    for factor in (left, right):
+        rank = factor.rank if isinstance(factor, Operators) else np.ndim(factor)
+        if rank is None or rank > 2:
+            return "BatchMatMulV2"
+    return "MatMul"

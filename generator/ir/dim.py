@@ -76,10 +76,12 @@ def assume(a: Any, b: Any, gap: Literal["zero", "nonzero", "negative"]) -> None:
         guards.add((difference, gap))
 
 
-def _binary(function: Callable[[_Terms, _Terms], Any]) -> tuple[Any, Any]:
+def _binary(function: Callable[[_Terms, _Terms], Any], neutral: int | None = None) -> Any:
     """The method, and its reflection."""
 
     def apply(a: Any, b: Any) -> Any:
+        if type(b) is int and b == neutral:
+            return a
         if not (isinstance(a, int | Dim) and isinstance(b, int | Dim)):
             return NotImplemented
         return function(_terms(a), _terms(b))
@@ -150,7 +152,7 @@ class Dim:
         self._tree: ast.expr | None = tree
         self.names = tuple(dict.fromkeys(_names(tree)))  # in the order of their first use
         try:
-            value = self.evaluate({name: _factor(name) for name in self.names})
+            value = self.evaluate({name: _symbol(name) for name in self.names})
         except ArithmeticError:  # which is for those who evaluate it to report
             value = None
         self._terms: _Terms = {(f"({ast.unparse(tree)})",): 1} if value is None else _terms(value)
@@ -159,7 +161,7 @@ class Dim:
     @staticmethod
     def unknown() -> Dim:
         """A new size that has no name, and equals no other."""
-        return _factor(f"_{next(_serials)}")
+        return _symbol(f"_{next(_serials)}")
 
     @property
     def tree(self) -> ast.expr:
@@ -192,16 +194,16 @@ class Dim:
 
     def substitute(self, sizes: Mapping[str, Any]) -> Any:
         """The same, but names that are missing stay."""
-        return self.evaluate({name: sizes.get(name, _factor(name)) for name in self.names})
+        return self.evaluate({name: sizes.get(name, _symbol(name)) for name in self.names})
 
     def bound(self, axes: Container[str]) -> str | None:
         """The one of `axes` that it exceeds by no more than some padding, as in `h - k + 1`."""
         return _bound(self.tree, axes)
 
-    __add__, __radd__ = _binary(_sum)
-    __sub__, __rsub__ = _binary(lambda a, b: _sum(a, b, -1))
-    __mul__, __rmul__ = _binary(_product)
-    __floordiv__, __rfloordiv__ = _binary(lambda a, b: _divided(a, b)[0])
+    __add__ = __radd__ = _binary(_sum, 0)[0]
+    __sub__, __rsub__ = _binary(lambda a, b: _sum(a, b, -1), 0)
+    __mul__ = __rmul__ = _binary(_product, 1)[0]
+    __floordiv__, __rfloordiv__ = _binary(lambda a, b: _divided(a, b)[0], 1)
     __mod__, __rmod__ = _binary(lambda a, b: _divided(a, b)[1])
     __gt__, __lt__ = _binary(lambda a, b: _is_above(a, b, 1))
     __ge__, __le__ = _binary(lambda a, b: _is_above(a, b, 0))
@@ -260,11 +262,18 @@ def _size(terms: _Terms) -> Size:
 
 def _dim(terms: _Terms) -> Dim:
     text = _text(terms)
-    if len(text) > _MAX_TEXT and not text.isidentifier():
+    if len(text) > _MAX_TEXT:
         return Dim.unknown()
+    return _made(terms, text, tuple(dict.fromkeys(_NAME.findall(text))))
+
+
+def _symbol(name: str) -> Dim:
+    return _made({(name,): 1}, name, (name,))
+
+
+def _made(terms: _Terms, text: str, names: tuple[str, ...]) -> Dim:
     dim = object.__new__(Dim)
-    dim._terms, dim._text, dim._tree = terms, text, None
-    dim.names = tuple(dict.fromkeys(_NAME.findall(text)))
+    dim._terms, dim._text, dim._tree, dim.names = terms, text, None, names
     return dim
 
 

@@ -43,31 +43,34 @@ def check_declared(
     shapes: Sequence[tuple[int, ...]], declared: Sequence[Dims | None], where: Callable[[int], str]
 ) -> None:
     """Refuse `shapes` unless each fits its declaration, with one size for each name in all."""
-
-    def mismatch(at: int, reason: str = "") -> ShapeMismatchError:
-        return ShapeMismatchError(
-            f"{where(at)} has shape {shapes[at]}, but must have shape {declared[at]}{reason}"
-        )
-
-    sizes: dict[str, int] = {}
-    sources: dict[str, int] = {}
     named: list[tuple[int, int, Dim]] = []
-    for at, (shape, expected) in enumerate(zip(shapes, declared, strict=True)):
+    for at, expected in enumerate(declared):
+        shape = shapes[at]
         if expected is not None and len(shape) != len(expected):
-            raise mismatch(at)
-        for size, dim in zip(shape, expected or (), strict=False):
-            if type(dim) is not Dim:
-                if dim is not None and dim != size:
-                    raise mismatch(at)
-            elif dim.is_named:
-                named.append((at, size, dim))
-                if dim.is_name and dim.names[0] not in sizes:
-                    sizes[dim.names[0]], sources[dim.names[0]] = size, at
+            raise _mismatch(where(at), shape, expected)
+        for axis, dim in enumerate(expected or ()):
+            if type(dim) is Dim:
+                if dim.is_named:
+                    named.append((at, shape[axis], dim))
+            elif dim is not None and dim != shape[axis]:
+                raise _mismatch(where(at), shape, expected)
+    if not named:
+        return
+    firsts = {dim.names[0]: (size, at) for at, size, dim in reversed(named) if dim.is_name}
+    sizes = {name: size for name, (size, _) in firsts.items()}
     for at, size, dim in named:
         try:
             fits = (sizes[dim.names[0]] if dim.is_name else dim.evaluate(sizes)) in (None, size)
         except ArithmeticError:
             fits = False
         if not fits:
-            given = (f"{n} is {sizes[n]} in {where(sources[n])}" for n in dim.names if n in sizes)
-            raise mismatch(at, f", and {' and '.join(given)}")
+            given = [
+                f", and {n} is {sizes[n]} in {where(firsts[n][1])}" for n in dim.names if n in sizes
+            ]
+            raise _mismatch(where(at), shapes[at], declared[at], *given)
+
+
+def _mismatch(where: str, shape: Dims, expected: Dims | None, *reasons: str) -> ShapeMismatchError:
+    return ShapeMismatchError(
+        f"{where} has shape {shape}, but must have shape {expected}{''.join(reasons)}"
+    )

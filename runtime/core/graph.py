@@ -9,6 +9,7 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
+from ...generator.ir.dim import Dim
 from .binding import Binding, Tensor, bind, takes_reference
 from .conversion import read_only
 from .dot import to_dot
@@ -29,9 +30,11 @@ from .operand import (
 )
 from .operation import map_tensors, spans
 from .raw_op import RawOp
-from .shape_rules import Shape, TensorInfo, names_in
+from .shape_rules import Shape, TensorInfo, plain
 
 _PLAIN_ATTRS = (type(None), bool, int, str, np.dtype)  # equal values of these act alike
+_KERNELS, _RESULTS = (RowKernel, Nest), (Output, RawOp)
+_Checked = tuple[dict[str, Any], tuple[TensorInfo, ...], set[Dim]]  # attributes, outputs, symbols
 
 
 class Node(Operation):
@@ -131,7 +134,7 @@ class Graph(ExecutionEnvironment):
 
     def __init__(self) -> None:
         super().__init__()
-        self._checked_calls: dict[object, tuple[dict[str, Any], tuple[TensorInfo, ...]]] = {}
+        self._checked_calls: dict[object, _Checked] = {}
 
     @property
     def operations(self) -> tuple[Operation, ...]:
@@ -206,33 +209,44 @@ class Graph(ExecutionEnvironment):
         self, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
     ) -> tuple[Binding, tuple[TensorInfo, ...]]:
         """Most of a large graph repeats a few kinds of call, which need checking only once."""
-        outputs = self._plain_inputs(op_def, inputs)
-        key = None
-        if outputs and all(isinstance(value, _PLAIN_ATTRS) for value in attrs.values()):
-            tensors = [(info.dtype, info.shape) for info in map(info_of, outputs)]
-            settings = [(name, type(value), value) for name, value in attrs.items()]
-            key = (op_def, *tensors, *settings)
-            if known := self._checked_calls.get(key):
-                return Binding(outputs, known[0]), known[1]
+        outputs, given = self._plain_inputs(op_def, inputs)
+        if not outputs or not all(isinstance(value, _PLAIN_ATTRS) for value in attrs.values()):
+            binding = bind(self, op_def, inputs, attrs)
+            return binding, _output_infos(op_def, binding)
+        symbols = _symbols(given)
+        # A kernel that computes no size treats one symbol as it does any other.
+        is_alone = len(symbols) == 1 and not op_def.dims
+        tensors = [(x.dtype, plain(x.shape) if is_alone else x.shape) for x in given]
+        key = (op_def, *tensors, *[(name, type(value), value) for name, value in attrs.items()])
+        if known := self._checked_calls.get(key):
+            complete, infos, own = known
+            if own != symbols:
+                infos = tuple([_with_symbol(info, *symbols) for info in infos])
+            return Binding(outputs, complete), infos
         binding = bind(self, op_def, inputs, attrs)
         infos = _output_infos(op_def, binding)
-        # A new symbol may be a scalar input's value, which is no part of the key.
-        if key is not None and not _has_new_symbols(infos, outputs):
-            self._checked_calls[key] = binding.attrs, infos
+        if _symbols(infos) <= symbols:  # a new one may be a scalar's value, which the key lacks
+            self._checked_calls[key] = binding.attrs, infos, symbols
         return binding, infos
 
-    def _plain_inputs(self, op_def: OpDef, inputs: Sequence[Any]) -> tuple[Output[Any], ...]:
+    def _plain_inputs(
+        self, op_def: OpDef, inputs: Sequence[Any]
+    ) -> tuple[tuple[Output[Any], ...], list[TensorInfo]]:
         """A kernel's inputs, if each is a tensor here of which only dtype and shape are known."""
-        if not isinstance(op_def.body, RowKernel | Nest) or op_def.is_update:
-            return ()
-        outputs = []
+        if not isinstance(op_def.body, _KERNELS) or op_def.is_update:
+            return (), []
+        outputs, infos = [], []
         for given in inputs:
-            if not isinstance(given, Output | RawOp) or not isinstance(given, Operand):
-                return ()
+            if not isinstance(given, _RESULTS) or not isinstance(given, Operand):
+                return (), []
             outputs.append(output := given.as_output())
-            if output.env is not self or info_of(output)._value is not None:
-                return ()
-        return tuple(outputs)
+            node = output._operation
+            if node._scope.env is not self or not isinstance(node, Node):
+                return (), []
+            infos.append(info := node._infos[output._index])
+            if info._value is not None:
+                return (), []
+        return tuple(outputs), infos
 
     def _as_input(self, scope: Scope, name: str, tensor: Tensor, is_state: bool) -> Output[Any]:
         if not isinstance(tensor, Output):
@@ -290,9 +304,13 @@ def info_of(tensor: Tensor) -> TensorInfo:
     return TensorInfo(tensor.dtype, tensor.shape, tensor)
 
 
-def _has_new_symbols(infos: Sequence[TensorInfo], inputs: Sequence[Output[Any]]) -> bool:
-    made = names_in(info.shape for info in infos)
-    return bool(made) and not made <= names_in(info_of(each).shape for each in inputs)
+def _symbols(infos: Sequence[TensorInfo]) -> set[Dim]:
+    return {size for info in infos for size in info.shape or () if type(size) is Dim}
+
+
+def _with_symbol(info: TensorInfo, symbol: Dim) -> TensorInfo:
+    shape = info.shape and tuple([symbol if type(size) is Dim else size for size in info.shape])
+    return TensorInfo(info.dtype, shape)
 
 
 def add_source(graph: Graph, name: str, op_def: OpDef, attrs: dict[str, Any]) -> Output[Any]:

@@ -35,6 +35,8 @@ def with_sizes(
     op_def: OpDef, inputs: InputInfos, attrs: Mapping[str, Any], outputs: list[TensorInfo]
 ) -> tuple[TensorInfo, ...]:
     """`outputs`, with the values of those that are computed from shapes."""
+    if not any(map(_may_be_sizes, outputs)):
+        return tuple(outputs)
     for arg, span in spans(op_def.outputs, attrs):
         infos = outputs[span.start : span.stop]
         if arg.value_function and all(map(_may_be_sizes, infos)) and _has_sizes(op_def, inputs):

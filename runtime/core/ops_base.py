@@ -142,7 +142,7 @@ class OpsBase:
     @overload
     def placeholder(self, dtype: str, shape: ShapeLike = None) -> Operand[Any]: ...
     def placeholder(self, dtype: DTypeLike[Any], shape: ShapeLike = None) -> Operand[Any]:
-        """A graph input that each run must feed. `None` is an unknown size, or rank."""
+        """A graph input that each run must feed. A size may be a name, or `None`, as may `shape`."""
         return build_operand(self.scope, "Placeholder", dtype=dtype, shape=shape)
 
     def no_op(self) -> Op:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import zip_longest
 from operator import index
+from types import NoneType
 from typing import Any, NamedTuple, TypeAlias
 
 from ...generator.ir.dim import MAX_POSITIONS, Dim, assume, stretched
 from .dtypes import Array, DType, dtype_name
 from .errors import InvalidArgumentError, ShapeMismatchError
 from .op_def import ArgDef, Extent, Nest, OpDef, RowKernel
+from .operation import map_tensors
 
 Sizes: TypeAlias = tuple[int | None, ...]
 Shape: TypeAlias = Sizes | None  # None: even the rank is unknown
@@ -51,7 +54,7 @@ def plain(shape: Dims | None) -> Shape:
 
 def is_fixed(shape: Dims | None) -> bool:
     """Whether every size is a number."""
-    return shape is not None and all(type(size) is int for size in shape)
+    return shape is not None and {int}.issuperset(map(type, shape))
 
 
 def names_in(shapes: Iterable[Iterable[Any] | None]) -> set[str]:
@@ -62,7 +65,7 @@ def names_in(shapes: Iterable[Iterable[Any] | None]) -> set[str]:
 
 def with_symbols(shape: Dims | None) -> Dims | None:
     """With a new `Dim` for each None."""
-    if shape is None or not any(size is None for size in shape):
+    if shape is None or NoneType not in map(type, shape):
         return shape
     return tuple([Dim.unknown() if size is None else size for size in shape])
 
@@ -114,6 +117,11 @@ class _Shown(TensorInfo):
             return None
         is_foreign = any(map(_is_foreign, value.flat))
         return value if is_foreign else value.astype(self.dtype)
+
+
+def _shown(is_builtin: bool, info: TensorInfo) -> TensorInfo:
+    is_as_it_is = is_builtin and NoneType not in map(type, info.shape or ())
+    return info if is_as_it_is else _Shown(info, is_builtin)
 
 
 InputInfos: TypeAlias = Sequence[TensorInfo | tuple[TensorInfo, ...]]
@@ -433,38 +441,32 @@ class _Inference:
 
     def call_shape_function(self, arg: ArgDef, target: str) -> list[Dims | None]:
         is_builtin = self.op_def.pack.is_builtin
-        shown = (
-            (
-                _Shown(given, is_builtin)
-                if isinstance(given, TensorInfo)
-                else tuple([_Shown(info, is_builtin) for info in given])
-            )
-            for given in self.inputs.values()
-        )
+        shown = map_tensors(partial(_shown, is_builtin), self.inputs.values())
         given = {attr.name: self.attrs[attr.name] for attr in self.op_def.explicit_attrs}
         result = self.op_def.pack.resolve(target)(*shown, **given)
         shapes = result if arg.length_attr else [result]
-        if is_builtin:
-            return [shape and tuple(map(self.if_implied, shape)) for shape in shapes]
+        if is_builtin:  # None in place of a `Dim` that involves a symbol which no input has
+            new = names_in(shapes) and names_in(shapes) - self.given_names()
+            return [_without(new, shape) for shape in shapes] if new else list(shapes)
         try:
             return list(map(as_shape, shapes))
         except (TypeError, ValueError):
             raise self.mismatch(f"{target} gave {result!r} as the shape of {arg.name}") from None
 
-    def if_implied(self, size: Any) -> Any:
-        """None in place of a `Dim` that involves a symbol which no input has."""
-        if type(size) is not Dim:
-            return size
+    def given_names(self) -> set[str]:
         groups = ((x,) if isinstance(x, TensorInfo) else x for x in self.inputs.values())
         infos: list[Any] = [info for group in groups for info in group]
-        known = [info.shape for info in infos] + [x._value.flat for x in infos if x.has_sizes]
-        return size if names_in(known).issuperset(size.names) else None
+        return names_in([x.shape for x in infos] + [x._value.flat for x in infos if x.has_sizes])
 
     def mismatch(self, problem: str) -> ShapeMismatchError:
         return ShapeMismatchError(f"{self.op_def.name}: {problem}")
 
     def invalid(self, problem: str) -> InvalidArgumentError:
         return InvalidArgumentError(f"{self.op_def.name}: {problem}")
+
+
+def _without(names: set[str], shape: Dims | None) -> Dims | None:
+    return shape and tuple(None if names & names_in([[size]]) else size for size in shape)
 
 
 def as_shape(value: Any) -> Shape:

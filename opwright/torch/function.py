@@ -34,9 +34,9 @@ def class_of(source: object) -> type[RawOp]:
     if isinstance(source, str):
         return op_class(source)
     # A generated function shares its module with its class, and with no other op's.
+    module = getattr(source, "__module__", None)
     for each in getattr(source, "__globals__", {"": source}).values():
-        is_op = isinstance(each, type) and issubclass(each, RawOp)
-        if is_op and each.__module__ == source.__module__:
+        if isinstance(each, type) and each.__module__ == module and issubclass(each, RawOp):
             return each
     raise InvalidArgumentError(
         "expected an op's function, such as opwright.ops.nn.gelu, its class or its type,"

@@ -27,7 +27,7 @@ from .built_in import BuiltInOptimizer, BuiltInRule, Common
 from .optimizer import Iteration
 from .pairs import parts_of
 from .rule import Rule
-from .rule_optimizer import Step
+from .rule_optimizer import Prepared
 
 _LEAST_EPSILON1 = 1e-30  # a float32 moment can hold a small share of it
 # By whether the moments are factored, and whether there is momentum.
@@ -122,7 +122,7 @@ class Adafactor(BuiltInOptimizer):
             return group(scope, [], "Deferred")
         return super()._apply_rules(dense, variable)
 
-    def _advance(self, scope: Scope, step: Step) -> list[Op]:
+    def _advance(self, scope: Scope, step: Prepared) -> list[Op]:
         updates = []
         for parts in _by_table(step.gathered):
             slots = {
@@ -133,7 +133,7 @@ class Adafactor(BuiltInOptimizer):
             updates += whole.build([step.gathered[part] for part in parts])
         return updates
 
-    def _computed_values(self, step: Step, iteration: Iteration) -> dict[str, Any]:
+    def _computed_values(self, step: Prepared, iteration: Iteration) -> dict[str, Any]:
         values = {"epsilon1": at_least(step.scope, step.values["epsilon1"], _LEAST_EPSILON1)}
         if not self._supplied:
             return values

@@ -10,7 +10,7 @@ from .building import Scalar, checked_scalar, keywords_of, require
 from .built_in import BuiltInOptimizer, BuiltInRule, Common
 from .optimizer import Iteration
 from .rule import Rule
-from .rule_optimizer import Step
+from .rule_optimizer import Prepared
 from .schedules import FixedSchedule
 
 _INITIAL = "initial_accumulator_value"
@@ -100,7 +100,7 @@ class _Solver(BuiltInOptimizer):
         super().__init__(learning_rate, **keywords)
         self._first_rate = self.hyperparameters["learning_rate"]
 
-    def _computed_values(self, step: Step, iteration: Iteration) -> dict[str, Any]:
+    def _computed_values(self, step: Prepared, iteration: Iteration) -> dict[str, Any]:
         rate = step.values["learning_rate"]
         may_vary = isinstance(rate, Operand) or not isinstance(self.decay, FixedSchedule)
         is_constant = not may_vary and rate == self._first_rate

@@ -14,7 +14,7 @@ from .built_in import BuiltInOptimizer, BuiltInRule, Common
 from .descent import DecayingOptimizer
 from .optimizer import Iteration
 from .rule import Rule
-from .rule_optimizer import Step
+from .rule_optimizer import Prepared
 
 
 def _rule(op_type: str, *betas: str, names: Mapping[str, str] | None = None) -> Rule:
@@ -132,14 +132,14 @@ class Nadam(_WithAdamDefaults):
     def _shared_state(self, scope: Scope) -> dict[str, object]:
         return super()._shared_state(scope) | {"momentum_product": np.array(1.0)}
 
-    def _computed_values(self, step: Step, iteration: Iteration) -> dict[str, Any]:
+    def _computed_values(self, step: Prepared, iteration: Iteration) -> dict[str, Any]:
         count, product = step.state("step"), step.state("momentum_product")
         beta1 = cast(step.scope, step.values["beta1"], FLOAT64)
         momenta = build(step.scope, "NadamSchedule", count, beta1, product).op.outputs
         scheduled = dict(zip(self._supplied, momenta, strict=True))
         return super()._computed_values(step, iteration) | scheduled
 
-    def _advance(self, scope: Scope, step: Step) -> list[Op]:
+    def _advance(self, scope: Scope, step: Prepared) -> list[Op]:
         product, latest = step.state("momentum_product"), step.values["momentum_product"]
         kept = build(sub_scope(scope, "Schedule", product), "AssignVariableOp", product, latest)
         return [*super()._advance(scope, step), kept]

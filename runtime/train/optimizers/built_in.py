@@ -14,7 +14,7 @@ from ...core.dtypes import DType, compute_dtype
 from .building import Scalar, at_least
 from .optimizer import Iteration
 from .rule import Rule
-from .rule_optimizer import RuleOptimizer, Step
+from .rule_optimizer import Prepared, RuleOptimizer
 from .schedules import ScheduleLike
 
 BOUNDS = {
@@ -57,7 +57,7 @@ class BuiltInOptimizer(RuleOptimizer):
 
     _bounds = BOUNDS
 
-    def _rate(self, step: Step, iteration: Iteration) -> Scalar:
+    def _rate(self, step: Prepared, iteration: Iteration) -> Scalar:
         """A schedule may end a rounding error below zero, or be run past its end."""
         return at_least(step.scope, super()._rate(step, iteration), 0)
 

@@ -115,7 +115,8 @@ class Rule:
 
     def named(self, **names: str) -> Self:
         """The same rule with other `names`, as another framework has them."""
-        return type(self)(**self._keywords | {"names": names})
+        keywords: dict[str, Any] = self._keywords | {"names": names}
+        return type(self)(**keywords)
 
     def optimizer_class(self, base: type[_Optimizer], **members: Any) -> type[_Optimizer]:
         """A subclass of `base` that declares this as its `rule`."""

@@ -45,7 +45,7 @@ from .schedules import FixedSchedule, ScheduleLike, scheduled
 
 
 @dataclass
-class Step:
+class Prepared:
     """What the updates of one step share."""
 
     scope: Scope
@@ -107,7 +107,7 @@ class RuleOptimizer(Optimizer):
                     f"{self.name} has one way to take a sparse step, so lazy cannot be set"
                 )
             self.lazy = lazy
-        self._steps: dict[tuple[ExecutionEnvironment, int], Step] = {}  # by thread too
+        self._steps: dict[tuple[ExecutionEnvironment, int], Prepared] = {}  # by thread too
         self._equipped: set[Variable[Any]] = set()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -133,7 +133,7 @@ class RuleOptimizer(Optimizer):
     def prepare(self, iteration: Iteration) -> None:
         scope = scope_of(iteration)
         state = partial(self._get_non_slot_variable, graph=scope.env)
-        step = Step(scope, state, {**self.hyperparameters, "use_locking": self.use_locking})
+        step = Prepared(scope, state, {**self.hyperparameters, "use_locking": self.use_locking})
         step.values |= self._computed_values(step, iteration)
         if "learning_rate" in step.values:
             step.values["learning_rate"] = self._rate(step, iteration)
@@ -193,15 +193,15 @@ class RuleOptimizer(Optimizer):
         counts_steps = self._counts_steps or self.rule.step
         return state | ({"step": np.array(1, np.int64)} if counts_steps else {})
 
-    def _computed_values(self, step: Step, iteration: Iteration) -> dict[str, Any]:
+    def _computed_values(self, step: Prepared, iteration: Iteration) -> dict[str, Any]:
         """The scalars and options that are not just the hyper-parameters, before the schedule."""
         counted = {self.rule.step: step.state("step")} if self.rule.step else {}
         return {name: step.state(name) for name in self.rule.powers} | counted
 
-    def _rate(self, step: Step, iteration: Iteration) -> Scalar:
+    def _rate(self, step: Prepared, iteration: Iteration) -> Scalar:
         return scheduled(self.decay, step.values["learning_rate"], iteration)
 
-    def _advance(self, scope: Scope, step: Step) -> list[Op]:
+    def _advance(self, scope: Scope, step: Prepared) -> list[Op]:
         """Move the non-slot variables on. `scope` waits for the updates."""
         ops = []
         for name, base in self.rule.powers.items():
@@ -228,7 +228,7 @@ class RuleOptimizer(Optimizer):
             step.arguments[key] = rule.arguments(step.scope, step.values, variable.dtype)
         return step.arguments[key]
 
-    def _prepared(self, env: ExecutionEnvironment) -> Step:
+    def _prepared(self, env: ExecutionEnvironment) -> Prepared:
         step = self._steps.get((env, get_ident()))
         if step is None:
             raise FailedPreconditionError(f"{self.name}: prepare must come first in each step")

@@ -14,7 +14,7 @@ from .building import FLOAT64, Gradient, Scalar, cast, checked_scalar, merged, s
 from .built_in import BuiltInOptimizer, Common
 from .descent import Momentum
 from .optimizer import Iteration
-from .rule_optimizer import Step, as_float64
+from .rule_optimizer import Prepared, as_float64
 
 _TUNED = ("learning_rate", "momentum")
 _TUNER_STATE = (*_TUNED, "step", "curvature_window", "averages")  # as TuneYellowFin takes it
@@ -59,7 +59,7 @@ class YellowFin(BuiltInOptimizer):
         zeros = [np.array(0, np.int64), np.zeros(self.curvature_window_width), np.zeros(6)]
         return dict(zip(_TUNER_STATE, tuned + zeros, strict=True))
 
-    def _computed_values(self, step: Step, iteration: Iteration) -> dict[str, Any]:
+    def _computed_values(self, step: Prepared, iteration: Iteration) -> dict[str, Any]:
         return {name: step.state(name) for name in _TUNED}
 
     def _apply_rules(self, gradient: Gradient, variable: Variable[Any]) -> Op:
@@ -85,7 +85,7 @@ class YellowFin(BuiltInOptimizer):
         )
         return update
 
-    def _advance(self, scope: Scope, step: Step) -> list[Op]:
+    def _advance(self, scope: Scope, step: Prepared) -> list[Op]:
         state = [step.state(name) for name in _TUNER_STATE]
         scope = sub_scope(scope, "Tune", state[0])
         tuning = build(

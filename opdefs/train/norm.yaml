@@ -7,7 +7,7 @@
   outputs:
     squared_norm: {type: "float64[]", doc: The square of its Euclidean norm.}
   kernel: squared_norm = sum(cast(x, float64) ** 2, ...)
-  # Unlike a backward kernel, a product has a gradient of its own, and TensorFlow can take it.
+  # Unlike a backward kernel, a product can be exported to TensorFlow.
   gradient: {x: "Mul(x, cast(2 * grad_squared_norm, T))"}
   examples:
     - inputs: {x: [[1.0, -2.0], [2.0, 4.0]]}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
@@ -59,14 +60,9 @@ def apply_lookup(
     if call is None or not any(map(_is_copied, call.tables)):
         return scope.apply(op_def, inputs, attrs)
     with replace(scope, op_name=None) as inner:
-        rows = [
-            (
-                table.gather(ids)
-                if _is_in_blocks(table)
-                else build_operand(inner, "GatherV2", table, ids, 0)
-            )
-            for table, ids in zip(call.tables, call.ids(inner), strict=True)
-        ]
+        gather = partial(build_operand, inner, "GatherV2")
+        pairs = zip(call.tables, call.ids(inner), strict=True)
+        rows = [x.gather(ids) if _is_in_blocks(x) else gather(x, ids, 0) for x, ids in pairs]
     return call.on_rows(scope, rows)
 
 

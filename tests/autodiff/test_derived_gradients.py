@@ -102,6 +102,13 @@ def test_an_unused_output_leaks_no_nan(mode, dtype):
     assert_close(mode.slopes(lambda x: mode.pack.both(x, dtype).twice, [-1, 0])[0], [2, 2])
 
 
+def test_a_float32_scalar_beside_16_bit_tensors_may_be_any_operand(mode):
+    x, by = mode.input([3], np.float16), mode.tf.constant(np.float32(0.25)) * 2
+    for_x, for_by = mode.run(ow.gradients(mode.pack.scaled(x, by), [x, by]))
+    assert (for_x.tolist(), for_by.tolist(), for_by.dtype) == ([0.5], 3, np.float32)
+    assert mode.run(ow.gradients(mode.pack.scaled_by_ops(x, by), x)).tolist() == [0.5]
+
+
 def test_a_python_number_keeps_its_precision_beside_16_bit_tensors(mode):
     seed = np.float16([2.0**-10])
     (slope,) = mode.slopes(lambda x: mode.pack.scaled(x, 2.0**20), [0], seed=seed, dtype=np.float16)

@@ -5,6 +5,7 @@ import re
 import signal
 import time
 from itertools import cycle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -213,3 +214,12 @@ def test_actors_that_cannot_be_placed_are_not_waited_for_without_end():
 def test_bad_settings(settings, message):
     with pytest.raises(ow.OpwrightError, match=message):
         Cluster(1, **settings)
+
+
+def test_a_packs_lookup_trains_on_shards():
+    pack = ow.load(Path(__file__).parents[1] / "specs/lookups.yaml")
+    one, many = (Recommender(bags=pack.weighted) for _ in range(2))
+    _, expected = trained(one, one.batches(SIZES, joined=2))
+    with Cluster(2, 2) as cluster:
+        _, state = trained(many, many.batches(SIZES), cluster=cluster)
+    assert_same_state(state, expected, 1e-11)

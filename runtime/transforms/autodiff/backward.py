@@ -55,23 +55,15 @@ class BackwardView:
         self._operation = operation
         self._op_def, self._attrs = operation.op_def, operation.attrs
         self._incoming = dict(incoming)
-        self._inputs: dict[str, Any] = {}
-        # A Python number for a 16-bit `T[]` input became a float32 constant, and must again.
-        self._numbers: dict[str, float] = {}
-        for arg, given in zip(operation.op_def.inputs, grouped_inputs(operation), strict=True):
-            self._inputs[arg.name] = given
-            if isinstance(given, Output) and given.dtype != dtype_of(arg, operation.attrs):
-                self._numbers[arg.name] = given.op.attrs["value"].item()
+        names = (arg.name for arg in operation.op_def.inputs)
+        self._inputs: dict[str, Any] = dict(zip(names, grouped_inputs(operation), strict=True))
 
     def __getitem__(self, name: str) -> Any:
-        operation = self._operation
-        if name in self._numbers:
-            arg = next(arg for arg in operation.op_def.inputs if arg.name == name)
-            dtype = dtype_of(arg, operation.attrs)
-            return build_operand(self._scope, "Cast", self._inputs[name], DstT=dtype)
-        if name in self._inputs:
-            return self._inputs[name]
-        return operation.attrs[name] if name in operation.attrs else self._output(name)
+        if (given := self._inputs.get(name)) is None:
+            return self._attrs[name] if name in self._attrs else self._output(name)
+        arg = next(arg for arg in self._op_def.inputs if arg.name == name)
+        # A 16-bit kernel's scalar may be float32, which other ops would refuse.
+        return given if arg.length_attr else cast(self._scope, given, dtype_of(arg, self._attrs))
 
     def grad(self, output: str, *, rounded: bool = True) -> Any:
         def of(tensor: Output[Any]) -> Any:
@@ -92,7 +84,7 @@ class BackwardView:
     def sum_like(self, gradient: Any, name: str) -> Any:
         if not isinstance(gradient, Operand):
             return gradient  # nothing to sum, or something that the check of the result refuses
-        like = self._inputs[name]
+        like = self[name]
         # An output's gradient has its shape, even where that came with other symbols.
         whole = next((y for y, given in self._incoming.items() if given is gradient), gradient)
         own, full = like.symbolic_shape, whole.symbolic_shape
@@ -101,11 +93,11 @@ class BackwardView:
                 return gradient  # a wrong one, which the check of the result reports
             apart = [(k, size) for k, size in enumerate(own, added) if full[k] not in (size, 1)]
             axes = [*range(added), *(k for k, size in apart if size == 1)]
-            # An unknown size may be 1, and then only a run tells.
-            if all(isinstance(size, int) for _, size in apart) and added in (0, len(axes)):
-                return (
-                    self.builtin("Sum", gradient, axes, keep_dims=not added) if axes else gradient
-                )
+            is_known = all(isinstance(size, int) for _, size in apart)  # any other may be 1
+            if is_known and not axes:
+                return gradient
+            if is_known and added in (0, len(axes)):
+                return self.builtin("Sum", gradient, axes, keep_dims=not added)
         return self.builtin("SumLike", gradient, like)
 
     def gradients_of(self, names: Collection[str], *, splits: bool = True) -> _Gradients:
@@ -114,7 +106,11 @@ class BackwardView:
         Unless it `splits` a kernel at its lookups, the tables of that get dense ones.
         """
         op_def = self._op_def
-        if splits and (call := split_call(op_def, [*self._inputs.values()], self._attrs)):
+        if (
+            splits
+            and op_def.lookups
+            and (call := split_call(op_def, [*self._inputs.values()], self._attrs))
+        ):
             return self._by_rows(call, names)
         kernel = op_def.backward
         wanted = tuple([name for name in names if name in kernel.results]) if kernel else ()
@@ -167,19 +163,17 @@ class BackwardView:
         return {name: (Output(backward, index),) for name, index in request.outputs.items()}
 
     def _kernel_input(self, kernel: BackwardKernel, arg: ArgDef, is_read: bool) -> Any:
-        if arg.name in self._numbers:
-            return self._numbers[arg.name]
         if arg.name not in kernel.seeds:
-            return self[arg.name] if is_read else self._same_shaped(kernel, arg)
+            given = self._inputs[arg.name] if arg.name in self._inputs else self._output(arg.name)
+            return given if is_read else self._same_shaped(kernel, arg, given)
         name = kernel.seeds[arg.name]
         is_given = self._output(name) in self._incoming
         if not is_given and arg.default is not None:
             return None
         return self.grad(name) if is_given or is_read else self._output(name)
 
-    def _same_shaped(self, kernel: BackwardKernel, arg: ArgDef) -> Any:
+    def _same_shaped(self, kernel: BackwardKernel, arg: ArgDef, like: Any) -> Any:
         """A seed in place of an input that only gives its shape, so that nothing need keep that."""
-        like = self[arg.name]
         for seed in kernel.op_def.inputs:
             if seed.name in kernel.seeds and (seed.type, seed.shape) == (arg.type, arg.shape):
                 output: Any = self._output(kernel.seeds[seed.name])
@@ -200,7 +194,7 @@ class BackwardView:
         except Exception as error:
             self._blame(error, [name])
             raise
-        tensors, where = self._inputs[name], self._where([name])
+        tensors, where = self[name], self._where([name])
         if not isinstance(tensors, tuple):
             return (checked(found, tensors, where),)
         if found is None:
@@ -322,9 +316,13 @@ def _can_be_float(op_def: OpDef, arg: ArgDef) -> bool:
 
 
 def _unread_for_shape(op_def: OpDef, arguments: Sequence[Any]) -> list[Any]:
-    shape_only = shape_only_inputs(op_def, {})
-    unread = [i for i, arg in enumerate(op_def.inputs) if arg.name in shape_only]
+    unread = _unread_positions(op_def)
     return [_for_shape(each) if i in unread else each for i, each in enumerate(arguments)]
+
+
+@cache
+def _unread_positions(op_def: OpDef) -> list[int]:
+    return [i for i, arg in enumerate(op_def.inputs) if arg.name in shape_only_inputs(op_def, {})]
 
 
 def _for_shape(tensor: Any) -> Any:

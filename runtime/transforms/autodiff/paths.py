@@ -116,9 +116,8 @@ def _check_recorded(
 
 def _left_recording(operation: Operation, x: Output[Any]) -> Exception:
     op_def = operation.op_def
-    if (
-        not op_def.root.gradients and intrinsic_kind(op_def) is None
-    ):  # recording would not have helped
+    # Recording would not have helped an op without gradients.
+    if not op_def.root.gradients and intrinsic_kind(op_def) is None:
         names = ", ".join(repr(arg.name) for arg in op_def.inputs)
         return _not_available(operation, f"its inputs {names}")
     return FailedPreconditionError(

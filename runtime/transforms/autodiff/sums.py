@@ -41,7 +41,8 @@ class GradientSum:
         if isinstance(term, IndexedSlices):
             self._sparse.append(term)
         elif self._dense and self._accumulates:
-            self._dense = [build_operand(scope, "AddV2", *_wide(scope, [self._dense[0], term]))]
+            pair = self._dense[0], term
+            self._dense = [build_operand(scope, "AddV2", *(widened(scope, x) for x in pair))]
         else:
             self._dense.append(term)
 
@@ -58,13 +59,9 @@ class GradientSum:
         return total
 
 
-def _wide(scope: Scope, terms: list[Operand[Any]]) -> list[Operand[Any]]:
-    return [widened(scope, term) for term in terms]
-
-
 def _alike(scope: Scope, terms: list[Operand[Any]]) -> list[Operand[Any]]:
     differ = len(terms) > 1 and len({term.dtype for term in terms}) > 1
-    return _wide(scope, terms) if differ else terms
+    return [widened(scope, term) for term in terms] if differ else terms
 
 
 def concatenated(scope: Scope, terms: list[IndexedSlices[Any]]) -> IndexedSlices[Any]:

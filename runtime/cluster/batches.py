@@ -39,7 +39,7 @@ class BatchSizes:
         self._equalities: dict[tuple[Any, Any], Operation] = {}  # with the node that needs each
         declared = {feed: feed.symbolic_shape or (None,) * rank for feed, rank in ranks.items()}
         for feed, examples in _example_axes(declared).items():
-            shape = list(declared[feed])
+            shape: list[Any] = list(declared[feed])
             for axis, size in enumerate(shape):
                 if axis == examples or not isinstance(size, int):
                     shape[axis] = self._new_length() if axis == examples else Dim.unknown()

@@ -169,15 +169,14 @@ class Cutting:
         return self._numbers.setdefault(output, len(self._numbers))
 
     def _subgraph(self, cut: _Cut) -> Subgraph:
-        tf, copies = Ops.create(graph := Graph()), dict[Output[Any], Output[Any]]()
+        graph, copies = Graph(), dict[Output[Any], Output[Any]]()
+        base, names = graph.base_scope, ledger_of(graph).names
         for value in cut.feeds:
-            named = Ops(
-                exactly_named(tf.scope, ledger_of(graph).names.reserve(f"{value.op.name}/received"))
-            )
-            copies[value] = named.placeholder(value.dtype).as_output()
+            scope = exactly_named(base, names.reserve(f"{value.op.name}/received"))
+            copies[value] = Ops(scope).placeholder(value.dtype).as_output()
         for node in (*cut.variables, *self._ordered(cut)):
-            scope = tf.scope.with_init_scope() if node.env.is_initializer(node) else tf.scope
-            scope = exactly_named(scope, ledger_of(graph).names.reserve(node.name))
+            scope = base.with_init_scope() if node.env.is_initializer(node) else base
+            scope = exactly_named(scope, names.reserve(node.name))
             inputs = map_tensors(lambda x: copies[self._timetable.source(x)], grouped_inputs(node))
             copy = scope.apply(node.op_def, inputs, node.attrs)
             for output, copied in zip(node.outputs, copy.outputs, strict=True):

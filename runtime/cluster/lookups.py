@@ -39,7 +39,8 @@ class Lookup(NamedTuple):
 
 def lookups_of(node: Node, fed: Container[Output[Any]]) -> list[Lookup]:
     names = node.op_def.facts.looks_up
-    if names[2:] and not _is_first_axis(*map(_inputs_by_name(node).get, names[::2]), fed):
+    given = _inputs_by_name(node) if names else {}
+    if names[2:] and not _is_first_axis(given[names[0]], given[names[2]], fed):
         return []
     return [
         Lookup(node, number, tuple(part.op for part in parts))
@@ -54,7 +55,7 @@ def on_fetched(
     """`node` on `inputs`. For some lookups, `fetched` has the rows and the places in those."""
     if call := split_call(node.op_def, inputs, node.attrs):
         rows = [
-            tf.gather(*fetched.get(number) or (table, call.ids(tf.scope)[number]), 0)
+            tf.gather(*fetched.get(number) or (table, call.ids(tf.scope)[number]), axis=0)
             for number, table in enumerate(call.tables)
         ]
         return call.on_rows(scope, rows)

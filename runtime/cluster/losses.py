@@ -41,9 +41,8 @@ class LossTerms:
                 own = factors(node, linear[0])
                 terms = [each for each in node.inputs if each not in own]
                 self.added.update((node, each) for each in terms)
-                self.scales += (
-                    scales + own if ONE in linear[0] or len(terms + own) < len(node.inputs) else []
-                )
+                if ONE in linear[0] or len(terms + own) < len(node.inputs):  # a term is hidden
+                    self.scales += scales + own
                 pending += ((each, scales + own) for each in terms)
             else:
                 cause = source if dependence is MIXED else node

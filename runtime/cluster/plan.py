@@ -39,10 +39,8 @@ class ClusterPlan:
         self._feeds = tuple(feeds)
         self._initializers = [node for node in nodes if node.env.is_initializer(node)]
         self._description = str(cutting)
-        subgraphs = cutting.shard_subgraphs()
-        fleet.install(
-            self, self.key, {fleet.shards[shard]: subgraphs[shard] for shard in subgraphs}
-        )
+        parts = {fleet.shards[shard]: own for shard, own in cutting.shard_subgraphs().items()}
+        fleet.install(self, self.key, parts)
 
     @cached_property
     def loaded(self) -> Itinerary:

@@ -16,18 +16,18 @@ from .dependence import EXAMPLES, FIXED
 from .examples import ExampleFlow
 from .timetable import Rewrite
 
+_Layout = tuple[int, int, Any]  # a rank, the examples' axis, and its length
+
 
 class Rewrites:
     """Each worker draws random numbers for the whole batch, and keeps those of its own rows."""
 
     def __init__(self, flow: ExampleFlow, nodes: Sequence[Operation]) -> None:
         self.by_node: dict[Operation, Rewrite] = {}
-        self.margins: dict[tuple[int, int, Any], Output[Any]] = (
-            {}
-        )  # feeds, by rank, axis and length
+        self.margins: dict[_Layout, Output[Any]] = {}  # feeds
         tf = Ops.create(Graph())
         # The gradient of a dropout is another, with the same rate and seed.
-        layouts: dict[tuple[Output[Any], ...], tuple[int, int, Any] | None] = {}
+        layouts: dict[tuple[Output[Any], ...], _Layout | None] = {}
         for node in filter(lambda node: node.num_outputs == 1, nodes):
             y, names = flow[node.output(0)], [arg.name for arg in node.op_def.inputs]
             if y.is_squeezed and (source := node.op_def.facts.copies):
@@ -40,10 +40,9 @@ class Rewrites:
                 if layout != own and y.dependence in (FIXED, EXAMPLES):
                     raise unsplittable(f"{node.name!r} shares its seed with draws of another shape")
                 if layout:
-                    margins = self.margins.setdefault(
-                        layout, tf.placeholder("int64", [layout[0], 2]).as_output()
-                    )
-                    self.by_node[node] = Rewrite(partial(_own_draws, at), [margins])
+                    if layout not in self.margins:
+                        self.margins[layout] = tf.placeholder("int64", [layout[0], 2]).as_output()
+                    self.by_node[node] = Rewrite(partial(_own_draws, at), [self.margins[layout]])
 
     def values(self, sizes: BatchSizes, batches: Sequence[Batch]) -> list[list[Array]]:
         """Those of `margins` for each worker: on each axis, the others' rows before and after."""
@@ -67,8 +66,9 @@ def _own_draws(
 ) -> Operation:
     own = inputs[at]
     takes_shape = own.dtype.kind == "i"
-    sizes = tf.dtypes.cast(own, "int64") if takes_shape else tf.shape(own, out_type="int64")
-    before, after = tf.unstack(margins, 2, axis=1).output
+    sizes: Any = tf.dtypes.cast(own, "int64") if takes_shape else tf.shape(own, out_type="int64")
+    sides: Any = tf.unstack(margins, 2, axis=1).output
+    before, after = sides
     whole = before + sizes + after if takes_shape else tf.pad(own, margins)
     attrs = {attr.name: node.attrs[attr.name] for attr in node.op_def.explicit_attrs}
     drawn = scope.apply(node.op_def, [*inputs[:at], whole, *inputs[at + 1 :]], attrs)

@@ -43,16 +43,15 @@ class SynchronousStep:
         self._finish = ClusterPlan(fleet, split.second_half, fetches, places)
 
         # Rows and their ids are merged together, even where only one of them is needed.
-        pairs = [(value, each.ids) for value, each in crossings.items() if each.ids is not None]
+        pairs = [{numbers[x], numbers[c.ids]} for x, c in crossings.items() if c.ids is not None]
         self._sent: dict[int, list[Output[Any]]] = {}  # by place
         for place, needed in self._finish.itinerary.feeds_by_place(len(crossings)).items():
-            needed.update(
-                *(own for pair in pairs if (own := {*map(numbers.__getitem__, pair)}) & needed)
-            )
+            needed = needed.union(*(pair for pair in pairs if pair & needed))
             self._sent[place] = [value for value in crossings if numbers[value] in needed]
 
         fed |= dict.fromkeys([*split.given, *self._rewrites.margins.values()], CLIENT)
-        self._starts = []  # for each worker its plan, and the results that go in each parcel
+        # For each worker its plan, and which of the results go in each parcel.
+        self._starts: list[tuple[ClusterPlan, list[dict[int, int]]]] = []
         for group in filter(None, (fleet.workers[:1], fleet.workers[1:])):
             given = [x for x in crossings if not self._starts or crossings[x].how != "first"]
             wanted = {x: at for at, x in enumerate(dict.fromkeys([*self._counted, *given]))}

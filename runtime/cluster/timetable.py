@@ -63,9 +63,9 @@ class Timetable:
         for node in nodes:
             self._add(node)
         self._share_reads()
-        for node, rewrite in {**self._fetch_lookups(), **rewrites}.items():
-            if node in self.turns:
-                self._replace(node, rewrite)
+        for replaced, rewrite in {**self._fetch_lookups(), **rewrites}.items():
+            if replaced in self.turns:
+                self._replace(replaced, rewrite)
 
     def source(self, output: Output[Any]) -> Output[Any]:
         """The output that really gives this one's value, or for a reference the variable's own."""

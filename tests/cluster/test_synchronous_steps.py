@@ -171,6 +171,12 @@ def loss_from_a_gradient(tf, table, ids, labels):
     return tf.math.mean(tf.sum(slopes * rows, 1) * labels, 0)
 
 
+def gradient_penalty(tf, table, ids, labels):
+    rows = tf.sum(table.gather(ids), 1) @ tf.variable(np.eye(4) + 0.1)
+    slopes = ow.gradients(tf.sum(tf.math.tanh(rows), [0, 1]), rows)
+    return tf.math.mean(tf.sum(slopes * slopes, 1) * labels, 0)
+
+
 def counted_before_the_loss(tf, *data):
     count = tf.variable(np.float64(1), trainable=False)
     before = count.read()
@@ -227,6 +233,7 @@ def squared_norm_of_errors(tf, *data):
         bags_after_the_update,
         gradient_of_columns,
         loss_from_a_gradient,
+        gradient_penalty,
         counted_before_the_loss,
         kept_examples,
         pairwise_penalties,

@@ -261,7 +261,8 @@ static PyObject *run_known(PyObject *Py_UNUSED(module), PyObject *const *argumen
   ow_signature signature;
   const bool is_signed = ow_sign(&signature, arguments[2], arguments[3], env);
   PyObject *shortcut = is_signed ? look_up(op_def, &signature) : NULL;
-  if (shortcut) result = take_shortcut(shortcut, &signature, scope, op_def, arguments[4] == Py_True);
+  const bool keeps_inputs = arguments[4] == Py_True;
+  if (shortcut) result = take_shortcut(shortcut, &signature, scope, op_def, keeps_inputs);
   Py_XDECREF(shortcut);
   ow_clear_signature(&signature);
   return or_none(result);

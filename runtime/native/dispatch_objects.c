@@ -3,48 +3,38 @@
 
 #include <structmember.h>
 
-enum { SCOPE, OPERAND, OUTPUT, RAW_OP, VARIABLE, SESSION, OPERATION, DEFINITION, LEDGER, CLASS_COUNT };
-static PyTypeObject *classes[CLASS_COUNT];
+enum { SCOPE, OPERAND, OUTPUT, RAW_OP, VARIABLE, SESSION, OPERATION, DEFINITION, LEDGER, CLASSES };
+static PyTypeObject *classes[CLASSES];
 static PyObject *default_scope, *get_entered, *get_recording, *sequence, *stale_name;
 
-enum {
-  CALLS,
-  IS_UPDATE,
-  ITS_LEDGER,
-  IS_CLOSED,
-  BASE_SCOPE,
-  SCOPE_ENV,
-  OUTPUT_OPERATION,
-  OUTPUT_INDEX,
-  WRAPPED,
-  HANDLE,
-  ITS_SCOPE,
-  OP_DEF,
-  ATTRS,
-  SEQUENCE,
-  VALUES,
-  SOURCES,
-  INPUTS,
-  LINEAGE,
-  VERSION,
-  FIELD_COUNT
-};
+enum { CALLS, IS_UPDATE, ITS_LEDGER, IS_CLOSED, BASE_SCOPE, SCOPE_ENV, OUTPUT_OPERATION,
+       OUTPUT_INDEX, WRAPPED, HANDLE, ITS_SCOPE, OP_DEF, ATTRS, SEQUENCE, VALUES, SOURCES, INPUTS,
+       LINEAGE, VERSION, FIELD_COUNT };
 
 static struct {
   int owner;
   const char *name;
   Py_ssize_t offset;
 } fields[FIELD_COUNT] = {
-    [CALLS] = {DEFINITION, "calls", 0},        [IS_UPDATE] = {DEFINITION, "is_update", 0},
+    [CALLS] = {DEFINITION, "calls", 0},
+    [IS_UPDATE] = {DEFINITION, "is_update", 0},
     [IS_CLOSED] = {LEDGER, "is_closed", 0},
-    [ITS_LEDGER] = {SESSION, "_ledger", 0},    [BASE_SCOPE] = {SESSION, "_base_scope", 0},
-    [SCOPE_ENV] = {SCOPE, "env", 0},           [OUTPUT_OPERATION] = {OUTPUT, "_operation", 0},
-    [OUTPUT_INDEX] = {OUTPUT, "_index", 0},    [WRAPPED] = {RAW_OP, "_operation", 0},
-    [HANDLE] = {VARIABLE, "_handle", 0},       [ITS_SCOPE] = {OPERATION, "_scope", 0},
-    [OP_DEF] = {OPERATION, "_op_def", 0},      [ATTRS] = {OPERATION, "_attrs", 0},
-    [SEQUENCE] = {OPERATION, "_sequence", 0},  [VALUES] = {OPERATION, "_values", 0},
-    [SOURCES] = {OPERATION, "_sources", 0},    [INPUTS] = {OPERATION, "_inputs", 0},
-    [LINEAGE] = {OPERATION, "_lineage", 0},    [VERSION] = {OPERATION, "_version", 0},
+    [ITS_LEDGER] = {SESSION, "_ledger", 0},
+    [BASE_SCOPE] = {SESSION, "_base_scope", 0},
+    [SCOPE_ENV] = {SCOPE, "env", 0},
+    [OUTPUT_OPERATION] = {OUTPUT, "_operation", 0},
+    [OUTPUT_INDEX] = {OUTPUT, "_index", 0},
+    [WRAPPED] = {RAW_OP, "_operation", 0},
+    [HANDLE] = {VARIABLE, "_handle", 0},
+    [ITS_SCOPE] = {OPERATION, "_scope", 0},
+    [OP_DEF] = {OPERATION, "_op_def", 0},
+    [ATTRS] = {OPERATION, "_attrs", 0},
+    [SEQUENCE] = {OPERATION, "_sequence", 0},
+    [VALUES] = {OPERATION, "_values", 0},
+    [SOURCES] = {OPERATION, "_sources", 0},
+    [INPUTS] = {OPERATION, "_inputs", 0},
+    [LINEAGE] = {OPERATION, "_lineage", 0},
+    [VERSION] = {OPERATION, "_version", 0},
 };
 
 #define FIELD(object, field) (*(PyObject **)((char *)(object) + fields[field].offset))
@@ -65,7 +55,7 @@ PyObject *ow_bind_objects(PyObject *Py_UNUSED(module), PyObject *arguments) {
   if (!PyArg_ParseTuple(arguments, "OOOOO", &given, &default_scope, &get_entered, &get_recording,
                         &sequence))
     return NULL;
-  for (int i = 0; i < CLASS_COUNT; i++)
+  for (int i = 0; i < CLASSES; i++)
     if (!(classes[i] = (PyTypeObject *)PyTuple_GetItem(given, i))) return NULL;
   Py_INCREF(arguments); /* for good */
   for (int i = 0; i < FIELD_COUNT; i++)
@@ -159,7 +149,7 @@ PyObject *ow_new_wrapper(PyObject *cls, PyObject *operation) {
 }
 
 PyObject *ow_lineage_of(PyObject *operation) {
-  if (!is_a(operation, OPERATION)) return PyErr_Format(PyExc_TypeError, "%R is not eager", operation);
+  if (!is_a(operation, OPERATION)) return PyErr_Format(PyExc_TypeError, "it is not eager");
   if (FIELD(operation, LINEAGE) != Py_None) return FIELD(operation, LINEAGE);
   PyObject *array = PyTuple_GetItem(FIELD(operation, VALUES), 0);
   PyObject *made = array ? ow_new_lineage(array, FIELD(operation, SOURCES)) : NULL;

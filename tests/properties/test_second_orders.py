@@ -10,6 +10,7 @@ from properties.nest_trials import write_nests
 import opwright as ow
 from opwright.generator.analysis import analyse
 from opwright.generator.spec.files import read_specs
+from opwright.runtime.core import class_in
 from opwright.runtime.spec_tests.calls import Accessor, Subject, float_outputs, is_float
 from opwright.runtime.spec_tests.inputs import Inputs, Scenario, generator_for
 
@@ -40,7 +41,7 @@ def dense(gradient):
 
 def count_compared(family, package):
     op = family.ops[0]
-    cls = import_module(f"{package.__name__}._pack").PACK.op_class(op.name)
+    cls = class_in(import_module(f"{package.__name__}._pack").PACK, op.name)
     inputs = Inputs(Subject(family, op, cls, ()), random := generator_for(op.name, "second"))
     choices, compared = op.signature.type_choices, 0
     types = {name: "float64" if "float64" in each else each[0] for name, each in choices.items()}

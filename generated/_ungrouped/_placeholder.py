@@ -29,15 +29,15 @@ class Placeholder(core.OneOutput[AnyOrStringT]):
         Args:
             dtype: The dtype that a feed must have.
             *options: Applied left to right, and before the keywords below.
-            shape: The shape that a feed must have. `None` stands for any size, or for any shape.
-                Default: None.
+            shape: The shape that a feed must have. A size may be a name. `None` is any size, or
+                any shape. Default: None.
         """
         return core.create(Placeholder, scope, (), {"dtype": dtype, "shape": shape}, options)
 
     @staticmethod
     def shape_(shape: core.ShapeLike) -> Placeholder.Options:
-        """The shape that a feed must have. `None` stands for any size, or for any shape.
-        Default: None.
+        """The shape that a feed must have. A size may be a name. `None` is any size, or any
+        shape. Default: None.
         """
         return Placeholder.Options(shape=shape)
 
@@ -53,8 +53,8 @@ class Placeholder(core.OneOutput[AnyOrStringT]):
             super().__init__({"shape": shape})
 
         def shape(self, shape: core.ShapeLike) -> Placeholder.Options:
-            """The shape that a feed must have. `None` stands for any size, or for any shape.
-            Default: None.
+            """The shape that a feed must have. A size may be a name. `None` is any size, or any
+            shape. Default: None.
             """
             return self._set("shape", shape)
 

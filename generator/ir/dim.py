@@ -63,7 +63,8 @@ def collecting_guards() -> Iterator[set[Guard]]:
 
     For sizes that pass these guards, it would have done the same with ints.
     """
-    token = _guards.set(guards := set())
+    guards: set[Guard] = set()
+    token = _guards.set(guards)
     try:
         yield guards
     finally:
@@ -283,7 +284,7 @@ def _factor(form: str, *operands: Size) -> Dim:
 
 def _call(function: str, *operands: Size) -> Dim:
     """Neither the order of the operands matters, nor their nesting, nor one that is repeated."""
-    texts = set()
+    texts: set[str] = set()
     for operand in operands:
         match operand.tree if isinstance(operand, Dim) else ast.Constant(operand):
             case ast.Call(func=ast.Name(id=name), args=args) if name == function:

@@ -20,7 +20,7 @@ from ...runtime.core.shape_rules import is_fixed
 
 def _elements(tensor: TensorInfo) -> Array:
     value = tensor.value
-    return np.full(tensor.shape, None) if value is None else value.astype(object)
+    return np.full(tensor.shape or (), None) if value is None else value.astype(object)
 
 
 def _integers(tensor: TensorInfo) -> Any:
@@ -63,7 +63,7 @@ def same(input: TensorInfo, *_: object, **_attrs: object) -> Any:
 
 
 def product(input: TensorInfo, axes: TensorInfo, **_: object) -> Any:
-    if not input.has_sizes or len(input.shape) != 1 or not _is_fixed(axes) or 0 in axes.shape:
+    if not input.has_sizes or len(input.shape or ()) != 1 or axes.shape not in ((), (1,)):
         return None
     return reduce(_if_known(operator.mul), _elements(input), 1)
 
@@ -95,5 +95,5 @@ def gather(params: TensorInfo, indices: TensorInfo, axis: TensorInfo) -> Any:
     if not params.has_sizes or ids is None or along is None:
         return None
     ids = np.array(ids, np.int64)
-    is_inside = ((ids >= 0) & (ids < params.shape[along])).all()
+    is_inside = ((ids >= 0) & (ids < _elements(params).shape[along])).all()
     return np.take(_elements(params), ids, along) if is_inside else None

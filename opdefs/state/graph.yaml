@@ -16,7 +16,7 @@
     shape:
       type: shape
       default: null
-      doc: The shape that a feed must have. `None` stands for any size, or for any shape.
+      doc: The shape that a feed must have. A size may be a name. `None` is any size, or any shape.
   outputs:
     output: {type: dtype, doc: The fed value.}
   intrinsic: placeholder

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import zip_longest
 from operator import index
 from types import NoneType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 from ...generator.ir.dim import MAX_POSITIONS, Dim, assume, stretched
 from .dtypes import Array, DType, dtype_name
@@ -38,8 +38,11 @@ class SymbolicShape(tuple[Any, ...]):
 
     def __str__(self) -> str:
         """As messages show it."""
-        has_names = any(isinstance(size, Dim) and size.is_named for size in self)
-        return repr(self if has_names else plain(self))
+        return repr(self if has_names(self) else plain(self))
+
+
+def has_names(shape: Dims | None) -> bool:
+    return any(type(size) is Dim and size.is_named for size in shape or ())
 
 
 def symbolic(shape: Any) -> Any:
@@ -52,7 +55,7 @@ def plain(shape: Dims | None) -> Shape:
     return shape and tuple([None if type(size) is Dim else size for size in shape])
 
 
-def is_fixed(shape: Dims | None) -> bool:
+def is_fixed(shape: Dims | None) -> TypeGuard[tuple[int, ...]]:
     """Whether every size is a number."""
     return shape is not None and {int}.issuperset(map(type, shape))
 
@@ -80,7 +83,7 @@ class TensorInfo:
 
     def __init__(self, dtype: DType, shape: Dims | None, value: Array | None = None) -> None:
         self.dtype = dtype
-        self.shape: Any = symbolic(shape)
+        self.shape: Dims | None = symbolic(shape)
         self._value = value
         self.value_was_read = False
 

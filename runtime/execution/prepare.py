@@ -122,7 +122,7 @@ def _record(signature: Signature, infos: Sequence[TensorInfo]) -> Record | None:
     slots: list[Any] = [slot.shape for slot in signature.slots]
     if any(shape is None or not is_fixed(shape[1:]) for shape in slots):
         return None
-    if not all(is_fixed(info.shape) or type(info.shape[0]) is Dim for info in infos):
+    if any(shape and shape[0] is None for shape in slots[: len(infos)]):
         return None
     given = names_in(info.value.flat for info in infos if info.has_sizes and info.value is not None)
     if not given and not names_in(slots):

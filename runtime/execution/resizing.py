@@ -40,8 +40,8 @@ def resizing_code(step: PlanStep, sources: Mapping[str, int]) -> list[tuple[int,
 
 def _postfix(node: Any, sources: Mapping[str, int]) -> Iterator[tuple[str, int]]:
     match node:
-        case ast.Constant():
-            yield "NUMBER", min(node.value, sys.maxsize)  # no tensor is that long
+        case ast.Constant(value=int(number)):
+            yield "NUMBER", min(number, sys.maxsize)  # no tensor is that long
             return
         case ast.Name():
             yield "LENGTH", sources[node.id]

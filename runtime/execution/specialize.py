@@ -171,7 +171,7 @@ class Specialization:
         can_fail = op.op_def.requires or any(gap == "zero" for _, gap in prepared.guards)
         if can_fail or None in shape or view.length != source.length:
             return False
-        if prod(shape) != prod(source.shape):
+        if prod(shape) != prod(source.shape or ()):
             return False
         elements, sizes = (x if x is None else x.reshape(shape) for x in (view.value, view.sizes))
         self._tensors[value] = view._replace(value=elements, sizes=sizes)

@@ -45,7 +45,7 @@ SHAPES = {
 def test_a_graph_follows_a_name_to_the_shape_that_a_run_gives(tf, text):
     x = fed(tf, "batch", 6)
     y = SHAPES[text](tf, x)
-    assert str(y.symbolic_shape) == text and f"shape={text}" in repr(y.as_output())
+    assert str(y.symbolic_shape) == text and f"shape={text}" in repr(y)
     assert y.shape == tuple(None if isinstance(n, ow.Dim) else n for n in y.symbolic_shape)
     result = ow.Session(tf.scope.env).run(y, {x: np.ones((4, 6), "float32")})
     assert list(result.shape) == eval(text, {"batch": 4})

@@ -50,7 +50,7 @@ def assert_same_in_both(graph, fetches, targets=()):
 def test_the_loss_of_a_training_graph_follows_ours_for_20_steps(make):
     graph = ow.Graph()
     tf = ow.Ops.create(graph)
-    x, ids = tf.placeholder(np.float64, [None, 5]), tf.placeholder(np.int64, [None])
+    x, ids = tf.placeholder(np.float64, ["batch", 5]), tf.placeholder(np.int64, [None])
     table, w1, b1, gain, w2 = (
         tf.variable(RANDOM.normal(size=shape)) for shape in [(7, 3), (8, 6), (6,), (6,), (6, 3)]
     )

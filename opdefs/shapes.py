@@ -1,4 +1,4 @@
-"""What the shape functions of the built-in ops share. Each check names the op that it is for.
+"""What the shape functions of the built-in ops share. Their caller names the op in an error.
 
 A size that only a run tells is a `Dim`. Comparisons with one are false unless they always hold,
 so a check tests for what is wrong, and leaves the rest to the run.
@@ -6,7 +6,7 @@ so a check tests for what is wrong, and leaves the rest to the run.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import zip_longest
 from math import prod
 from typing import Any, TypeAlias
@@ -33,11 +33,11 @@ def has_symbols(values: Dims) -> bool:
     return Dim in map(type, values)
 
 
-def integers(op: str, name: str, given: TensorInfo, ranks: Sequence[int] = (1,)) -> Shape:
+def integers(name: str, given: TensorInfo, ranks: Sequence[int] = (1,)) -> Shape:
     """The elements of a small integer input, or None if even their number is unknown."""
     if given.shape is not None and len(given.shape) not in ranks:
         kinds = " or ".join(("a scalar", "a vector", "a matrix")[rank] for rank in ranks)
-        raise ShapeMismatchError(f"{op}: {name} must be {kinds}, but has shape {given.shape}")
+        raise ShapeMismatchError(f"{name} must be {kinds}, but has shape {given.shape}")
     count = size_of(given.shape)
     if given.value is not None:
         values = with_symbols(tuple(given.value.ravel().tolist()))
@@ -47,29 +47,25 @@ def integers(op: str, name: str, given: TensorInfo, ranks: Sequence[int] = (1,))
     return found
 
 
-def integer(op: str, name: str, given: TensorInfo) -> Any:
+def integer(name: str, given: TensorInfo) -> Any:
     """The value of a scalar integer input."""
-    return (integers(op, name, given, (0,)) or unknown(1))[0]
+    return (integers(name, given, (0,)) or unknown(1))[0]
 
 
-def sizes(op: str, name: str, given: TensorInfo, least: int = 0) -> Shape:
+def sizes(name: str, given: TensorInfo, least: int = 0) -> Shape:
     """A vector of sizes, each at least `least`."""
-    return at_least(op, name, integers(op, name, given), least)
+    return at_least(name, integers(name, given), least)
 
 
-def given_shape(op: str) -> Callable[..., Shape]:
+def given_shape(shape: TensorInfo, *others: TensorInfo, **options: object) -> Shape:
     """The shape function of an op whose first input, `shape`, lists its output's sizes."""
-
-    def rule(shape: TensorInfo, *others: TensorInfo, **options: object) -> Shape:
-        return sizes(op, "shape", shape)
-
-    return rule
+    return sizes("shape", shape)
 
 
-def at_least(op: str, name: str, values: Shape, least: int) -> Shape:
+def at_least(name: str, values: Shape, least: int) -> Shape:
     if any(value < least for value in values or ()):
         raise InvalidArgumentError(
-            f"{op}: every element of {name} must be at least {least}, but they are {values}"
+            f"every element of {name} must be at least {least}, but they are {values}"
         )
     return values
 
@@ -78,36 +74,34 @@ def size_of(shape: Shape) -> Any:
     return Dim.unknown() if shape is None else prod(shape)
 
 
-def settle_axis(op: str, name: str, axis: int, rank: int) -> int:
+def settle_axis(name: str, axis: int, rank: int) -> int:
     """`axis` counted from the front."""
     if not -rank <= axis < rank:
         raise InvalidArgumentError(
-            f"{op}: {name} has the axis {axis}, which is out of range for rank {rank}"
+            f"{name} has the axis {axis}, which is out of range for rank {rank}"
         )
     return axis % rank
 
 
-def settle_axes(op: str, name: str, axes: Dims, rank: int) -> list[int]:
+def settle_axes(name: str, axes: Dims, rank: int) -> list[int]:
     """Those of `axes` that are known, counted from the front. None may be listed twice."""
-    settled = [settle_axis(op, name, axis, rank) for axis in axes if type(axis) is not Dim]
+    settled = [settle_axis(name, axis, rank) for axis in axes if type(axis) is not Dim]
     if len(set(settled)) < len(settled) or len(axes) > rank:
-        raise InvalidArgumentError(f"{op}: {name} is {axes}, which repeats an axis of rank {rank}")
+        raise InvalidArgumentError(f"{name} is {axes}, which repeats an axis of rank {rank}")
     return settled
 
 
-def per_axis(op: str, **named: Shape) -> list[Dims] | None:
+def per_axis(**named: Shape) -> list[Dims] | None:
     """Shapes and vectors that have one entry per axis, with unknown ones filled in."""
     known = {name: values for name, values in named.items() if values is not None}
     ranks = set(map(len, known.values()))
     if len(ranks) > 1:
         found = ", ".join(f"{name} has {len(values)}" for name, values in known.items())
-        raise ShapeMismatchError(f"{op}: the numbers of axes must agree, but {found}")
+        raise ShapeMismatchError(f"the numbers of axes must agree, but {found}")
     return [known.get(name) or unknown(min(ranks)) for name in named] if ranks else None
 
 
-def common_shape(
-    op: str, name: str, tensors: Sequence[TensorInfo], but: int | None = None
-) -> Shape:
+def common_shape(name: str, tensors: Sequence[TensorInfo], but: int | None = None) -> Shape:
     """All that is known of the shape that a list's tensors share, but for the axis `but`."""
     common: Shape = None
     for position, tensor in enumerate(tensors):
@@ -118,27 +112,23 @@ def common_shape(
         if common is None:
             earlier = [str(other.shape) for other in tensors[:position]]
             raise ShapeMismatchError(
-                f"{op}: {name}[{position}] has shape {tensor.shape}, "
+                f"{name}[{position}] has shape {tensor.shape}, "
                 f"which does not go with {', '.join(dict.fromkeys(earlier))}"
             )
     return common
 
 
-def check_shape(op: str, name: str, shape: Shape, expected: Shape) -> None:
+def check_shape(name: str, shape: Shape, expected: Shape) -> None:
     if not is_compatible(shape, expected):
-        raise ShapeMismatchError(
-            f"{op}: {name} has shape {shape}, but must have {symbolic(expected)}"
-        )
+        raise ShapeMismatchError(f"{name} has shape {shape}, but must have {symbolic(expected)}")
 
 
-def check_broadcast(op: str, name: str, shape: Shape, target: Shape) -> None:
+def check_broadcast(name: str, shape: Shape, target: Shape) -> None:
     if shape is None or target is None:
         return
     pairs = zip_longest(reversed(shape), reversed(target), fillvalue=1)
     if len(shape) > len(target) or any(a != 1 and differ(a, b) for a, b in pairs):
-        raise ShapeMismatchError(
-            f"{op}: {name} has shape {shape}, which does not broadcast to {target}"
-        )
+        raise ShapeMismatchError(f"{name} has shape {shape}, which does not broadcast to {target}")
 
 
 def replaced(shape: Dims, axis: int, *new: Any) -> Dims:
@@ -146,9 +136,9 @@ def replaced(shape: Dims, axis: int, *new: Any) -> Dims:
     return (*shape[:axis], *new, *shape[axis + 1 :])
 
 
-def inserted(op: str, name: str, shape: Shape, axis: Any, size: Any) -> Shape:
+def inserted(name: str, shape: Shape, axis: Any, size: Any) -> Shape:
     """`shape` with a new axis, which `axis` numbers among those of the result."""
     if shape is None or type(axis) is Dim:
         return None if shape is None else unknown(len(shape) + 1)
-    axis = settle_axis(op, name, axis, len(shape) + 1)
+    axis = settle_axis(name, axis, len(shape) + 1)
     return (*shape[:axis], size, *shape[axis:])

@@ -95,7 +95,9 @@ Max.DEFINITION = core.OpDef(
     "Max",
     class_name="Max",
     inputs=(core.ArgDef("input", "T"), core.ArgDef("reduction_indices", "Tidx")),
-    outputs=(core.ArgDef("output", "T", shape_function="opwright.opdefs.math.reduce:max_shape"),),
+    outputs=(
+        core.ArgDef("output", "T", shape_function="opwright.opdefs.math.reduce:reduced_shape"),
+    ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),

@@ -95,7 +95,9 @@ Min.DEFINITION = core.OpDef(
     "Min",
     class_name="Min",
     inputs=(core.ArgDef("input", "T"), core.ArgDef("reduction_indices", "Tidx")),
-    outputs=(core.ArgDef("output", "T", shape_function="opwright.opdefs.math.reduce:min_shape"),),
+    outputs=(
+        core.ArgDef("output", "T", shape_function="opwright.opdefs.math.reduce:reduced_shape"),
+    ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),

@@ -68,7 +68,7 @@ PartitionedGather.DEFINITION = core.OpDef(
     inputs=(core.ArgDef("parts", "T", length_attr="N"), core.ArgDef("ids", "Tindices")),
     outputs=(
         core.ArgDef(
-            "output", "T", shape_function="opwright.opdefs.sparse.parts:partitioned_gather_shape"
+            "output", "T", shape_function="opwright.opdefs.sparse.shapes:partitioned_gather_shape"
         ),
     ),
     attrs=(

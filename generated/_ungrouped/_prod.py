@@ -112,7 +112,7 @@ Prod.DEFINITION = core.OpDef(
         core.ArgDef(
             "output",
             "T",
-            shape_function="opwright.opdefs.math.reduce:prod_shape",
+            shape_function="opwright.opdefs.math.reduce:reduced_shape",
             value_function="opwright.opdefs.array.sizes:product",
         ),
     ),

@@ -105,7 +105,9 @@ Sum.DEFINITION = core.OpDef(
     "Sum",
     class_name="Sum",
     inputs=(core.ArgDef("input", "T"), core.ArgDef("reduction_indices", "Tidx")),
-    outputs=(core.ArgDef("output", "T", shape_function="opwright.opdefs.math.reduce:sum_shape"),),
+    outputs=(
+        core.ArgDef("output", "T", shape_function="opwright.opdefs.math.reduce:reduced_shape"),
+    ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),

@@ -84,9 +84,7 @@ Zeros.DEFINITION = core.OpDef(
     "Zeros",
     class_name="Zeros",
     inputs=(core.ArgDef("shape", "Tshape", shape=("rank",)),),
-    outputs=(
-        core.ArgDef("output", "dtype", shape_function="opwright.opdefs.state.initial:zeros_shape"),
-    ),
+    outputs=(core.ArgDef("output", "dtype", shape_function="opwright.opdefs.shapes:given_shape"),),
     attrs=(
         core.AttrDef("Tshape", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("dtype", "type", "option", default="float32", choices=ANY_TYPES),

@@ -93,7 +93,7 @@ ArgMax.DEFINITION = core.OpDef(
     inputs=(core.ArgDef("input", "T"), core.ArgDef("dimension", "Tidx")),
     outputs=(
         core.ArgDef(
-            "output", "output_type", shape_function="opwright.opdefs.math.reduce:arg_max_shape"
+            "output", "output_type", shape_function="opwright.opdefs.math.reduce:located_shape"
         ),
     ),
     attrs=(

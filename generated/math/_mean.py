@@ -106,7 +106,9 @@ Mean.DEFINITION = core.OpDef(
     "Mean",
     class_name="Mean",
     inputs=(core.ArgDef("input", "T"), core.ArgDef("reduction_indices", "Tidx")),
-    outputs=(core.ArgDef("output", "T", shape_function="opwright.opdefs.math.reduce:mean_shape"),),
+    outputs=(
+        core.ArgDef("output", "T", shape_function="opwright.opdefs.math.reduce:reduced_shape"),
+    ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),

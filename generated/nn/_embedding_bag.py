@@ -141,7 +141,7 @@ EmbeddingBag.DEFINITION = core.OpDef(
     ),
     outputs=(
         core.ArgDef(
-            "output", "T", shape_function="opwright.opdefs.sparse.bags:embedding_bag_shape"
+            "output", "T", shape_function="opwright.opdefs.sparse.shapes:embedding_bag_shape"
         ),
     ),
     attrs=(

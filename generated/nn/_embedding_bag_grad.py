@@ -160,7 +160,7 @@ EmbeddingBagGrad.DEFINITION = core.OpDef(
     outputs=(
         core.ArgDef("indices", "Tindices", shape=("distinct",)),
         core.ArgDef(
-            "values", "T", shape_function="opwright.opdefs.sparse.bags:embedding_bag_grad_shape"
+            "values", "T", shape_function="opwright.opdefs.sparse.shapes:embedding_bag_grad_shape"
         ),
     ),
     attrs=(

@@ -158,7 +158,7 @@ EmbeddingBagWeightsGrad.DEFINITION = core.OpDef(
         core.ArgDef(
             "output",
             "T",
-            shape_function="opwright.opdefs.sparse.bags:embedding_bag_weights_grad_shape",
+            shape_function="opwright.opdefs.sparse.shapes:embedding_bag_weights_grad_shape",
         ),
     ),
     attrs=(

@@ -160,7 +160,7 @@ WeightedEmbeddingBag.DEFINITION = core.OpDef(
     ),
     outputs=(
         core.ArgDef(
-            "output", "T", shape_function="opwright.opdefs.sparse.bags:weighted_embedding_bag_shape"
+            "output", "T", shape_function="opwright.opdefs.sparse.shapes:embedding_bag_shape"
         ),
     ),
     attrs=(

@@ -92,9 +92,7 @@ StatelessRandomNormal.DEFINITION = core.OpDef(
     "StatelessRandomNormal",
     class_name="StatelessRandomNormal",
     inputs=(core.ArgDef("shape", "T", shape=("rank",)), core.ArgDef("seed", "Tseed", shape=(2,))),
-    outputs=(
-        core.ArgDef("output", "dtype", shape_function="opwright.opdefs.random.shapes:normal_shape"),
-    ),
+    outputs=(core.ArgDef("output", "dtype", shape_function="opwright.opdefs.shapes:given_shape"),),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("Tseed", "type", "inferred", choices=INDEX_TYPES),

@@ -92,11 +92,7 @@ StatelessRandomUniform.DEFINITION = core.OpDef(
     "StatelessRandomUniform",
     class_name="StatelessRandomUniform",
     inputs=(core.ArgDef("shape", "T", shape=("rank",)), core.ArgDef("seed", "Tseed", shape=(2,))),
-    outputs=(
-        core.ArgDef(
-            "output", "dtype", shape_function="opwright.opdefs.random.shapes:uniform_shape"
-        ),
-    ),
+    outputs=(core.ArgDef("output", "dtype", shape_function="opwright.opdefs.shapes:given_shape"),),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("Tseed", "type", "inferred", choices=INDEX_TYPES),

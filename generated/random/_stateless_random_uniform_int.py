@@ -91,11 +91,7 @@ StatelessRandomUniformInt.DEFINITION = core.OpDef(
         core.ArgDef("minval", "dtype", shape=()),
         core.ArgDef("maxval", "dtype", shape=()),
     ),
-    outputs=(
-        core.ArgDef(
-            "output", "dtype", shape_function="opwright.opdefs.random.shapes:integer_shape"
-        ),
-    ),
+    outputs=(core.ArgDef("output", "dtype", shape_function="opwright.opdefs.shapes:given_shape"),),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("Tseed", "type", "inferred", choices=INDEX_TYPES),

@@ -106,11 +106,7 @@ StatelessRandomUniformIntBlock.DEFINITION = core.OpDef(
         core.ArgDef("minval", "dtype", shape=()),
         core.ArgDef("maxval", "dtype", shape=()),
     ),
-    outputs=(
-        core.ArgDef(
-            "output", "dtype", shape_function="opwright.opdefs.random.shapes:integer_block_shape"
-        ),
-    ),
+    outputs=(core.ArgDef("output", "dtype", shape_function="opwright.opdefs.shapes:given_shape"),),
     attrs=(
         core.AttrDef("Tseed", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("dtype", "type", "inferred", choices=INDEX_TYPES),

@@ -158,9 +158,7 @@ StatelessScaledRandom.DEFINITION = core.OpDef(
     "StatelessScaledRandom",
     class_name="StatelessScaledRandom",
     inputs=(core.ArgDef("shape", "T", shape=("rank",)), core.ArgDef("seed", "Tseed", shape=(2,))),
-    outputs=(
-        core.ArgDef("output", "dtype", shape_function="opwright.opdefs.state.initial:scaled_shape"),
-    ),
+    outputs=(core.ArgDef("output", "dtype", shape_function="opwright.opdefs.shapes:given_shape"),),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("Tseed", "type", "inferred", choices=INDEX_TYPES),

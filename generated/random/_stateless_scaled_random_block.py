@@ -171,9 +171,7 @@ StatelessScaledRandomBlock.DEFINITION = core.OpDef(
         core.ArgDef("full_shape", "int64", shape=("rank",)),
         core.ArgDef("offsets", "int64", shape=("rank",)),
     ),
-    outputs=(
-        core.ArgDef("output", "dtype", shape_function="opwright.opdefs.random.shapes:block_shape"),
-    ),
+    outputs=(core.ArgDef("output", "dtype", shape_function="opwright.opdefs.shapes:given_shape"),),
     attrs=(
         core.AttrDef("Tseed", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef(

@@ -94,11 +94,7 @@ StatelessTruncatedNormal.DEFINITION = core.OpDef(
     "StatelessTruncatedNormal",
     class_name="StatelessTruncatedNormal",
     inputs=(core.ArgDef("shape", "T", shape=("rank",)), core.ArgDef("seed", "Tseed", shape=(2,))),
-    outputs=(
-        core.ArgDef(
-            "output", "dtype", shape_function="opwright.opdefs.random.shapes:truncated_shape"
-        ),
-    ),
+    outputs=(core.ArgDef("output", "dtype", shape_function="opwright.opdefs.shapes:given_shape"),),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("Tseed", "type", "inferred", choices=INDEX_TYPES),

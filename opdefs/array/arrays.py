@@ -35,17 +35,17 @@ def shape_shape(input: TensorInfo, out_type: DType) -> Shape:
 
 
 def reshape_shape(tensor: TensorInfo, shape: TensorInfo) -> Shape:
-    wanted, count = sizes("Reshape", "shape", shape, least=-1), size_of(tensor.shape)
+    wanted, count = sizes("shape", shape, least=-1), size_of(tensor.shape)
     if wanted is None:
         return None
     if wanted.count(-1) > 1:
-        raise InvalidArgumentError(f"Reshape: shape is {wanted}, but only one size may be -1")
+        raise InvalidArgumentError(f"shape is {wanted}, but only one size may be -1")
     rest = prod(size for size in wanted if size != -1)
     if -1 in wanted and rest == 0:
-        raise InvalidArgumentError(f"Reshape: shape is {wanted}, where -1 could be any size")
+        raise InvalidArgumentError(f"shape is {wanted}, where -1 could be any size")
     if differ(count % rest, 0) if -1 in wanted else differ(count, rest):
         raise ShapeMismatchError(
-            f"Reshape: tensor has shape {tensor.shape}, "
+            f"tensor has shape {tensor.shape}, "
             f"whose {count} elements do not fit the shape {wanted}"
         )
     return tuple(count // rest if size == -1 else size for size in wanted)
@@ -54,14 +54,14 @@ def reshape_shape(tensor: TensorInfo, shape: TensorInfo) -> Shape:
 def reshape_like_shape(input: TensorInfo, like: TensorInfo) -> Shape:
     if differ(size_of(input.shape), size_of(like.shape)):
         raise ShapeMismatchError(
-            f"ReshapeLike: input has shape {input.shape} and like has shape {like.shape}, "
+            f"input has shape {input.shape} and like has shape {like.shape}, "
             "which differ in size"
         )
     return like.shape
 
 
 def expand_dims_shape(input: TensorInfo, dim: TensorInfo) -> Shape:
-    return inserted("ExpandDims", "dim", input.shape, integer("ExpandDims", "dim", dim), 1)
+    return inserted("dim", input.shape, integer("dim", dim), 1)
 
 
 def squeeze_shape(input: TensorInfo, squeeze_dims: Sequence[int]) -> Shape:
@@ -70,81 +70,79 @@ def squeeze_shape(input: TensorInfo, squeeze_dims: Sequence[int]) -> Shape:
         return None
     if not squeeze_dims:
         return tuple(size for size in shape if size != 1)
-    axes = settle_axes("Squeeze", "squeeze_dims", tuple(squeeze_dims), len(shape))
+    axes = settle_axes("squeeze_dims", tuple(squeeze_dims), len(shape))
     for axis in axes:
         if differ(shape[axis], 1):
-            raise ShapeMismatchError(
-                f"Squeeze: input has shape {shape}, but axis {axis} must have size 1"
-            )
+            raise ShapeMismatchError(f"input has shape {shape}, but axis {axis} must have size 1")
     return tuple(size for axis, size in enumerate(shape) if axis not in axes)
 
 
-def _permuted(op: str, x: TensorInfo, perm: TensorInfo, *, is_inverse: bool) -> Shape:
-    aligned = per_axis(op, x=x.shape, perm=integers(op, "perm", perm))
+def _permuted(x: TensorInfo, perm: TensorInfo, *, is_inverse: bool) -> Shape:
+    aligned = per_axis(x=x.shape, perm=integers("perm", perm))
     if aligned is None:
         return None
     shape, listed = aligned
-    order = settle_axes(op, "perm", listed, len(shape))
+    order = settle_axes("perm", listed, len(shape))
     if has_symbols(listed):
         return unknown(len(shape))
     return tuple(shape[order.index(i) if is_inverse else axis] for i, axis in enumerate(order))
 
 
 def transpose_shape(x: TensorInfo, perm: TensorInfo) -> Shape:
-    return _permuted("Transpose", x, perm, is_inverse=False)
+    return _permuted(x, perm, is_inverse=False)
 
 
 def inverse_transpose_shape(x: TensorInfo, perm: TensorInfo) -> Shape:
-    return _permuted("InverseTranspose", x, perm, is_inverse=True)
+    return _permuted(x, perm, is_inverse=True)
 
 
 def broadcast_to_shape(input: TensorInfo, shape: TensorInfo) -> Shape:
-    target = sizes("BroadcastTo", "shape", shape)
-    check_broadcast("BroadcastTo", "input", input.shape, target)
+    target = sizes("shape", shape)
+    check_broadcast("input", input.shape, target)
     return target
 
 
 def broadcast_like_shape(input: TensorInfo, like: TensorInfo) -> Shape:
-    check_broadcast("BroadcastLike", "input", input.shape, like.shape)
+    check_broadcast("input", input.shape, like.shape)
     return like.shape
 
 
-def tile_shape(input: TensorInfo, multiples: TensorInfo, op: str = "Tile") -> Shape:
-    aligned = per_axis(op, input=input.shape, multiples=sizes(op, "multiples", multiples))
+def tile_shape(input: TensorInfo, multiples: TensorInfo) -> Shape:
+    aligned = per_axis(input=input.shape, multiples=sizes("multiples", multiples))
     return None if aligned is None else tuple(map(size_of, zip(*aligned, strict=True)))
 
 
 def sum_tiles_shape(input: TensorInfo, like: TensorInfo, multiples: TensorInfo) -> Shape:
-    check_shape("SumTiles", "input", input.shape, tile_shape(like, multiples, "SumTiles"))
+    check_shape("input", input.shape, tile_shape(like, multiples))
     return like.shape
 
 
-def _joined(op: str, name: str, parts: Tensors, given_axis: TensorInfo) -> Shape:
-    axis = integer(op, "axis", given_axis)
-    aligned = per_axis(op, **{f"{name}[{i}]": part.shape for i, part in enumerate(parts)})
+def _joined(name: str, parts: Tensors, given_axis: TensorInfo) -> Shape:
+    axis = integer("axis", given_axis)
+    aligned = per_axis(**{f"{name}[{i}]": part.shape for i, part in enumerate(parts)})
     if aligned is None or type(axis) is Dim:
         return None if aligned is None else unknown(len(aligned[0]))
-    axis = settle_axis(op, "axis", axis, len(aligned[0]))
-    common = common_shape(op, name, parts, but=axis) or ()
+    axis = settle_axis("axis", axis, len(aligned[0]))
+    common = common_shape(name, parts, but=axis) or ()
     return replaced(common, axis, sum(shape[axis] for shape in aligned))
 
 
 def concat_shape(values: Tensors, axis: TensorInfo) -> Shape:
-    return _joined("ConcatV2", "values", values, axis)
+    return _joined("values", values, axis)
 
 
 def split_like_shapes(input: TensorInfo, like: Tensors, axis: TensorInfo) -> list[Shape]:
-    check_shape("SplitLike", "input", input.shape, _joined("SplitLike", "like", like, axis))
+    check_shape("input", input.shape, _joined("like", like, axis))
     return [part.shape for part in like]
 
 
-def _axis_to_split(op: str, value: TensorInfo, split_dim: TensorInfo, num_split: int) -> int | None:
+def _axis_to_split(value: TensorInfo, split_dim: TensorInfo, num_split: int) -> int | None:
     if num_split < 1:
-        raise InvalidArgumentError(f"{op}: num_split must be at least 1, but is {num_split}")
-    axis = integer(op, "split_dim", split_dim)
+        raise InvalidArgumentError(f"num_split must be at least 1, but is {num_split}")
+    axis = integer("split_dim", split_dim)
     if type(axis) is Dim or value.shape is None:
         return None
-    return settle_axis(op, "split_dim", axis, len(value.shape))
+    return settle_axis("split_dim", axis, len(value.shape))
 
 
 def _unknown_sizes(tensor: TensorInfo) -> Shape:
@@ -152,13 +150,13 @@ def _unknown_sizes(tensor: TensorInfo) -> Shape:
 
 
 def split_shapes(split_dim: TensorInfo, value: TensorInfo, num_split: int) -> list[Shape]:
-    axis = _axis_to_split("Split", value, split_dim, num_split)
+    axis = _axis_to_split(value, split_dim, num_split)
     if axis is None or value.shape is None:
         return [_unknown_sizes(value)] * num_split
     size = value.shape[axis]
     if differ(size % num_split, 0):
         raise ShapeMismatchError(
-            f"Split: value has shape {value.shape}, "
+            f"value has shape {value.shape}, "
             f"whose axis {axis} does not divide into {num_split} equal parts"
         )
     return [replaced(value.shape, axis, size // num_split)] * num_split
@@ -167,47 +165,47 @@ def split_shapes(split_dim: TensorInfo, value: TensorInfo, num_split: int) -> li
 def split_v_shapes(
     value: TensorInfo, size_splits: TensorInfo, split_dim: TensorInfo, num_split: int
 ) -> list[Shape]:
-    axis = _axis_to_split("SplitV", value, split_dim, num_split)
-    check_shape("SplitV", "size_splits", size_splits.shape, (num_split,))
-    wanted = sizes("SplitV", "size_splits", size_splits, least=-1) or unknown(num_split)
+    axis = _axis_to_split(value, split_dim, num_split)
+    check_shape("size_splits", size_splits.shape, (num_split,))
+    wanted = sizes("size_splits", size_splits, least=-1) or unknown(num_split)
     if wanted.count(-1) > 1:
-        raise InvalidArgumentError(f"SplitV: size_splits is {wanted}, but only one may be -1")
+        raise InvalidArgumentError(f"size_splits is {wanted}, but only one may be -1")
     if axis is None or value.shape is None:
         return [_unknown_sizes(value)] * num_split
     left = value.shape[axis] - (taken := sum(size for size in wanted if size != -1))
     if left < 0 if -1 in wanted else differ(value.shape[axis], taken):
         raise ShapeMismatchError(
-            f"SplitV: value has shape {value.shape}, whose axis {axis} is not the sum of {wanted}"
+            f"value has shape {value.shape}, whose axis {axis} is not the sum of {wanted}"
         )
     return [replaced(value.shape, axis, left if size == -1 else size) for size in wanted]
 
 
 def stack_shape(values: Tensors, axis: int) -> Shape:
-    return inserted("Pack", "axis", common_shape("Pack", "values", values), axis, len(values))
+    return inserted("axis", common_shape("values", values), axis, len(values))
 
 
 def unstack_shapes(value: TensorInfo, num: int, axis: int) -> list[Shape]:
     if value.shape is None:
         return [None] * num
-    axis = settle_axis("Unpack", "axis", axis, len(value.shape))
-    check_shape("Unpack", "value", value.shape, replaced(value.shape, axis, num))
+    axis = settle_axis("axis", axis, len(value.shape))
+    check_shape("value", value.shape, replaced(value.shape, axis, num))
     return [replaced(value.shape, axis)] * num
 
 
-def _check_box(op: str, whole: Dims, begin: Dims, box: Dims) -> None:
+def _check_box(whole: Dims, begin: Dims, box: Dims) -> None:
     for size, start, length in zip(whole, begin, box, strict=True):
         if start > size or start + length > size:
             raise InvalidArgumentError(
-                f"{op}: a box of size {box} that begins at {begin} is outside the shape {whole}"
+                f"a box of size {box} that begins at {begin} is outside the shape {whole}"
             )
 
 
 def slice_shape(input: TensorInfo, begin: TensorInfo, size: TensorInfo) -> Shape:
-    starts, lengths = sizes("Slice", "begin", begin), sizes("Slice", "size", size, least=-1)
-    aligned = per_axis("Slice", input=input.shape, begin=starts, size=lengths)
+    starts, lengths = sizes("begin", begin), sizes("size", size, least=-1)
+    aligned = per_axis(input=input.shape, begin=starts, size=lengths)
     if aligned is None:
         return None
-    _check_box("Slice", *aligned)
+    _check_box(*aligned)
     return tuple(
         whole - start if length == -1 else length
         for whole, start, length in zip(*aligned, strict=True)
@@ -215,29 +213,29 @@ def slice_shape(input: TensorInfo, begin: TensorInfo, size: TensorInfo) -> Shape
 
 
 def slice_like_shape(input: TensorInfo, like: TensorInfo, begin: TensorInfo) -> Shape:
-    starts = sizes("SliceLike", "begin", begin)
-    if aligned := per_axis("SliceLike", input=input.shape, begin=starts, like=like.shape):
-        _check_box("SliceLike", *aligned)
+    starts = sizes("begin", begin)
+    if aligned := per_axis(input=input.shape, begin=starts, like=like.shape):
+        _check_box(*aligned)
     return like.shape
 
 
 def pad_like_shape(input: TensorInfo, like: TensorInfo, begin: TensorInfo) -> Shape:
-    starts = sizes("PadLike", "begin", begin)
-    if aligned := per_axis("PadLike", like=like.shape, begin=starts, input=input.shape):
-        _check_box("PadLike", *aligned)
+    starts = sizes("begin", begin)
+    if aligned := per_axis(like=like.shape, begin=starts, input=input.shape):
+        _check_box(*aligned)
     return like.shape
 
 
 def pad_shape(input: TensorInfo, paddings: TensorInfo) -> Shape:
-    flat = at_least("Pad", "paddings", integers("Pad", "paddings", paddings, (2,)), 0)
+    flat = at_least("paddings", integers("paddings", paddings, (2,)), 0)
     if flat is None:
         return _unknown_sizes(input)
-    aligned = per_axis("Pad", input=input.shape, paddings=flat[::2]) or []
+    aligned = per_axis(input=input.shape, paddings=flat[::2]) or []
     return tuple(map(sum, zip(*aligned, flat[1::2], strict=True)))
 
 
 def fill_shape(dims: TensorInfo, value: TensorInfo) -> Shape:
-    return sizes("Fill", "dims", dims)
+    return sizes("dims", dims)
 
 
 def range_shape(start: TensorInfo, limit: TensorInfo, delta: TensorInfo) -> Shape:
@@ -247,7 +245,7 @@ def range_shape(start: TensorInfo, limit: TensorInfo, delta: TensorInfo) -> Shap
     first, last, step = values
     if has_symbols((first, last, step)):
         return (-((first - last) // step) if isinstance(step, int) and step else None,)
-    where = f"Range: start is {first}, limit is {last} and delta is {step}"
+    where = f"start is {first}, limit is {last} and delta is {step}"
     if step == 0 or not all(map(isfinite, [*values, (last - first) / step])):
         raise InvalidArgumentError(f"{where}, but all must be finite, and so must the length")
     if first != last and (first < last) != (step > 0):
@@ -262,7 +260,7 @@ def range_shape(start: TensorInfo, limit: TensorInfo, delta: TensorInfo) -> Shap
 def one_hot_shape(
     indices: TensorInfo, depth: TensorInfo, on_value: TensorInfo, off_value: TensorInfo, axis: int
 ) -> Shape:
-    size = integer("OneHot", "depth", depth)
+    size = integer("depth", depth)
     if size < 0:
-        raise InvalidArgumentError(f"OneHot: depth must be at least 0, but is {size}")
-    return inserted("OneHot", "axis", indices.shape, axis, size)
+        raise InvalidArgumentError(f"depth must be at least 0, but is {size}")
+    return inserted("axis", indices.shape, axis, size)

@@ -61,12 +61,12 @@ def batch_mat_mul(x: Array, y: Array, *, adj_x: bool, adj_y: bool) -> Array:
     return _product(x, y, adj_x, adj_y)
 
 
-def _matrix(op: str, name: str, shape: Shape, is_transposed: bool, is_batched: bool) -> Dims:
+def _matrix(name: str, shape: Shape, is_transposed: bool, is_batched: bool) -> Dims:
     if shape is None:
         return (None, None)
     if len(shape) < 2 or (len(shape) > 2 and not is_batched):
         rank = "at least rank 2" if is_batched else "rank 2"
-        raise ShapeMismatchError(f"{op}: {name} has shape {shape}, but must have {rank}")
+        raise ShapeMismatchError(f"{name} has shape {shape}, but must have {rank}")
     return (shape[-1], shape[-2]) if is_transposed else shape[-2:]
 
 
@@ -78,18 +78,16 @@ def _product_sizes(left: Dims, right: Dims, factors: str) -> Dims:
 
 def mat_mul_shape(a: TensorInfo, b: TensorInfo, transpose_a: bool, transpose_b: bool) -> Shape:
     return _product_sizes(
-        _matrix("MatMul", "a", a.shape, transpose_a, False),
-        _matrix("MatMul", "b", b.shape, transpose_b, False),
-        f"MatMul: a has shape {a.shape} and b has shape {b.shape}",
+        _matrix("a", a.shape, transpose_a, False),
+        _matrix("b", b.shape, transpose_b, False),
+        f"a has shape {a.shape} and b has shape {b.shape}",
     )
 
 
 def batch_mat_mul_shape(x: TensorInfo, y: TensorInfo, adj_x: bool, adj_y: bool) -> Shape:
-    factors = f"BatchMatMulV2: x has shape {x.shape} and y has shape {y.shape}"
+    factors = f"x has shape {x.shape} and y has shape {y.shape}"
     shape = _product_sizes(
-        _matrix("BatchMatMulV2", "x", x.shape, adj_x, True),
-        _matrix("BatchMatMulV2", "y", y.shape, adj_y, True),
-        factors,
+        _matrix("x", x.shape, adj_x, True), _matrix("y", y.shape, adj_y, True), factors
     )
     if x.shape is None or y.shape is None:
         return None

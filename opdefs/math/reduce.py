@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 import numpy as np
 
 from ...runtime.core import InvalidArgumentError, TensorInfo
@@ -20,13 +18,13 @@ from ..shapes import (
 )
 
 
-def _reduced(
-    op: str, input: TensorInfo, listed: TensorInfo, keep_dims: bool, name: str = "reduction_indices"
+def reduced_shape(
+    input: TensorInfo, listed: TensorInfo, keep_dims: bool, name: str = "reduction_indices"
 ) -> Shape:
-    axes, shape = integers(op, name, listed, (0, 1)), input.shape
+    axes, shape = integers(name, listed, (0, 1)), input.shape
     if shape is None or (axes is None and not keep_dims):
         return None
-    known = settle_axes(op, name, axes or (), len(shape))
+    known = settle_axes(name, axes or (), len(shape))
     if axes is None or has_symbols(axes):
         if keep_dims:
             return tuple(1 if size == 1 else None for size in shape)
@@ -36,20 +34,13 @@ def _reduced(
     return tuple(size for axis, size in enumerate(shape) if axis not in known)
 
 
-sum_shape = partial(_reduced, "Sum")
-mean_shape = partial(_reduced, "Mean")
-prod_shape = partial(_reduced, "Prod")
-max_shape = partial(_reduced, "Max")
-min_shape = partial(_reduced, "Min")
-
-
-def _located(op: str, input: TensorInfo, dimension: TensorInfo, output_type: DType) -> Shape:
-    shape = _reduced(op, input, dimension, False, "dimension")
-    listed = integers(op, "dimension", dimension, (0, 1))
+def located_shape(input: TensorInfo, dimension: TensorInfo, output_type: DType) -> Shape:
+    shape = reduced_shape(input, dimension, False, "dimension")
+    listed = integers("dimension", dimension, (0, 1))
     if input.shape is not None and listed is not None and not has_symbols(listed):
         axes = list(listed)
         count = size_of(tuple(input.shape[axis] for axis in axes))
-        where = f"{op}: input has shape {input.shape}, so the axes {axes} have"
+        where = f"input has shape {input.shape}, so the axes {axes} have"
         if count == 0:
             raise InvalidArgumentError(f"{where} no elements to choose from")
         if count - 1 > np.iinfo(output_type).max:
@@ -57,35 +48,31 @@ def _located(op: str, input: TensorInfo, dimension: TensorInfo, output_type: DTy
     return shape
 
 
-arg_max_shape = partial(_located, "ArgMax")
-arg_min_shape = partial(_located, "ArgMin")
-
-
 def sum_like_shape(input: TensorInfo, like: TensorInfo) -> Shape:
-    check_broadcast("SumLike", "like", like.shape, input.shape)
+    check_broadcast("like", like.shape, input.shape)
     return like.shape
 
 
 def spread_like_shape(
     input: TensorInfo, like: TensorInfo, axes: TensorInfo, keep_dims: bool, divide: bool
 ) -> Shape:
-    check_shape("SpreadLike", "input", input.shape, _reduced("SpreadLike", like, axes, keep_dims))
+    check_shape("input", input.shape, reduced_shape(like, axes, keep_dims))
     return like.shape
 
 
 def prod_of_others_shape(input: TensorInfo, axes: TensorInfo) -> Shape:
-    _reduced("ProdOfOthers", input, axes, False)
+    reduced_shape(input, axes, False)
     return input.shape
 
 
 def prod_of_others_grad_shape(
     input: TensorInfo, directions: tuple[TensorInfo, ...], axes: TensorInfo
 ) -> Shape:
-    _reduced("ProdOfOthersGrad", input, axes, False)
-    shape = common_shape("ProdOfOthersGrad", "directions", directions)
-    check_shape("ProdOfOthersGrad", "each of directions", shape, input.shape)
+    reduced_shape(input, axes, False)
+    shape = common_shape("directions", directions)
+    check_shape("each of directions", shape, input.shape)
     return input.shape
 
 
 def add_n_shape(inputs: tuple[TensorInfo, ...]) -> Shape:
-    return common_shape("AddN", "inputs", inputs)
+    return common_shape("inputs", inputs)

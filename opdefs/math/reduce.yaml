@@ -12,7 +12,7 @@
   options:
     keep_dims: {type: bool, default: false, doc: "Whether the reduced axes stay, with size 1."}
   outputs:
-    output: {type: T, doc: The sums., shape: "opwright.opdefs.math.reduce:sum_shape"}
+    output: {type: T, doc: The sums., shape: "opwright.opdefs.math.reduce:reduced_shape"}
   facts: {apart: [...], sums: [...], linear: input}
   c:
     helpers: '#include "array/ow_array.h"'
@@ -43,7 +43,7 @@
   options:
     keep_dims: {type: bool, default: false, doc: "Whether the reduced axes stay, with size 1."}
   outputs:
-    output: {type: T, doc: The means., shape: "opwright.opdefs.math.reduce:mean_shape"}
+    output: {type: T, doc: The means., shape: "opwright.opdefs.math.reduce:reduced_shape"}
   facts: {apart: [...], averages: [...], linear: input}
   c:
     helpers: '#include "array/ow_array.h"'
@@ -72,7 +72,7 @@
     output:
       type: T
       doc: The products.
-      shape: opwright.opdefs.math.reduce:prod_shape
+      shape: opwright.opdefs.math.reduce:reduced_shape
       value: opwright.opdefs.array.sizes:product
   facts: {apart: [...]}
   c:
@@ -102,7 +102,7 @@
   options:
     keep_dims: {type: bool, default: false, doc: "Whether the reduced axes stay, with size 1."}
   outputs:
-    output: {type: T, doc: The maxima., shape: "opwright.opdefs.math.reduce:max_shape"}
+    output: {type: T, doc: The maxima., shape: "opwright.opdefs.math.reduce:reduced_shape"}
   facts: {apart: [...]}
   c:
     helpers: '#include "array/ow_array.h"'
@@ -129,7 +129,7 @@
   options:
     keep_dims: {type: bool, default: false, doc: "Whether the reduced axes stay, with size 1."}
   outputs:
-    output: {type: T, doc: The minima., shape: "opwright.opdefs.math.reduce:min_shape"}
+    output: {type: T, doc: The minima., shape: "opwright.opdefs.math.reduce:reduced_shape"}
   facts: {apart: [...]}
   c:
     helpers: '#include "array/ow_array.h"'
@@ -164,7 +164,7 @@
     output:
       type: output_type
       doc: The positions.
-      shape: opwright.opdefs.math.reduce:arg_max_shape
+      shape: opwright.opdefs.math.reduce:located_shape
   facts: {apart: [...]}
   c:
     helpers: '#include "math/ow_locate.h"'
@@ -195,7 +195,7 @@
     output:
       type: output_type
       doc: The positions.
-      shape: opwright.opdefs.math.reduce:arg_min_shape
+      shape: opwright.opdefs.math.reduce:located_shape
   facts: {apart: [...]}
   c:
     helpers: '#include "math/ow_locate.h"'

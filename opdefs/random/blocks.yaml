@@ -11,7 +11,7 @@
     minval: {type: "dtype[]", doc: The lowest value.}
     maxval: {type: "dtype[]", doc: One more than the highest value.}
   outputs:
-    output: {type: dtype, shape: "opwright.opdefs.random.shapes:integer_block_shape", doc: The draws.}
+    output: {type: dtype, shape: "opwright.opdefs.shapes:given_shape", doc: The draws.}
   requires: [minval < maxval]
   c:
     helpers: '#include "random/ow_random.h"'

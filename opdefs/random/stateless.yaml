@@ -16,7 +16,7 @@
       choices: [float16, bfloat16, float32, float64]
       doc: The dtype of the result.
   outputs:
-    output: {type: dtype, shape: "opwright.opdefs.random.shapes:uniform_shape", doc: The draws.}
+    output: {type: dtype, shape: "opwright.opdefs.shapes:given_shape", doc: The draws.}
   facts: {draws: shape}
   c:
     helpers: '#include "random/ow_random.h"'
@@ -35,7 +35,7 @@
   inputs: *inputs
   options: *options
   outputs:
-    output: {type: dtype, shape: "opwright.opdefs.random.shapes:normal_shape", doc: The draws.}
+    output: {type: dtype, shape: "opwright.opdefs.shapes:given_shape", doc: The draws.}
   facts: {draws: shape}
   c:
     helpers: '#include "random/ow_random.h"'
@@ -54,7 +54,7 @@
   inputs: *inputs
   options: *options
   outputs:
-    output: {type: dtype, shape: "opwright.opdefs.random.shapes:truncated_shape", doc: The draws.}
+    output: {type: dtype, shape: "opwright.opdefs.shapes:given_shape", doc: The draws.}
   facts: {draws: shape}
   c:
     helpers: '#include "random/ow_random.h"'
@@ -75,7 +75,7 @@
     minval: {type: "dtype[]", doc: The lowest value.}
     maxval: {type: "dtype[]", doc: One more than the highest value.}
   outputs:
-    output: {type: dtype, shape: "opwright.opdefs.random.shapes:integer_shape", doc: The draws.}
+    output: {type: dtype, shape: "opwright.opdefs.shapes:given_shape", doc: The draws.}
   requires: [minval < maxval]
   facts: {draws: shape}
   c:

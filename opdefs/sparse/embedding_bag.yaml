@@ -25,7 +25,7 @@
   outputs:
     output:
       type: T
-      shape: opwright.opdefs.sparse.bags:embedding_bag_shape
+      shape: opwright.opdefs.sparse.shapes:embedding_bag_shape
       doc: One row for each bag.
   facts: {looks_up: [table, ids], offsets: offsets}
   c:
@@ -59,7 +59,7 @@
   outputs:
     output:
       type: T
-      shape: opwright.opdefs.sparse.bags:weighted_embedding_bag_shape
+      shape: opwright.opdefs.sparse.shapes:embedding_bag_shape
       doc: One row for each bag.
   facts: {looks_up: [table, ids], offsets: offsets}
   c:
@@ -99,7 +99,7 @@
     indices: {type: "Tindices[distinct]", doc: "Each id once, in the order first seen."}
     values:
       type: T
-      shape: opwright.opdefs.sparse.bags:embedding_bag_grad_shape
+      shape: opwright.opdefs.sparse.shapes:embedding_bag_grad_shape
       doc: The gradient of the row of each.
   requires: [weight_count == n or weight_count == 0]
   c:
@@ -135,7 +135,7 @@
   outputs:
     output:
       type: T
-      shape: opwright.opdefs.sparse.bags:embedding_bag_weights_grad_shape
+      shape: opwright.opdefs.sparse.shapes:embedding_bag_weights_grad_shape
       doc: The gradient of each id's weight.
   c:
     helpers: '#include "sparse/ow_bags.h"'

@@ -13,7 +13,7 @@ from ..shapes import common_shape
 
 
 def cross_shape(features: Sequence[TensorInfo], **attrs: object) -> Shape:
-    return common_shape("CrossHashBucket", "features", features)
+    return common_shape("features", features)
 
 
 def string_hash_bucket(strings: Array, *, num_buckets: int, salt: int) -> Array:

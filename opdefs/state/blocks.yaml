@@ -22,7 +22,7 @@
       choices: [float16, bfloat16, float32, float64]
       doc: The dtype of the result.
   outputs:
-    output: {type: dtype, shape: "opwright.opdefs.random.shapes:block_shape", doc: The draws.}
+    output: {type: dtype, shape: "opwright.opdefs.shapes:given_shape", doc: The draws.}
   c:
     helpers: '#include "random/ow_random.h"'
     main: |

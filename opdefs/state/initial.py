@@ -8,10 +8,6 @@ import numpy as np
 
 from ...runtime.core.conversion import new_storage
 from ...runtime.core.dtypes import Array, DType
-from ..shapes import given_shape
-
-zeros_shape = given_shape("Zeros")
-scaled_shape = given_shape("StatelessScaledRandom")
 
 
 def zeros(shape: Array, *, dtype: DType) -> Array:

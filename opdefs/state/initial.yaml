@@ -13,7 +13,7 @@
          uint32, uint64]
       doc: The dtype of the result.
   outputs:
-    output: {type: dtype, shape: "opwright.opdefs.state.initial:zeros_shape", doc: The zeros.}
+    output: {type: dtype, shape: "opwright.opdefs.shapes:given_shape", doc: The zeros.}
   facts: {apart: [shape]}
   python: opwright.opdefs.state.initial:zeros
   examples:
@@ -43,7 +43,7 @@
       choices: [float16, bfloat16, float32, float64]
       doc: The dtype of the result.
   outputs:
-    output: {type: dtype, shape: "opwright.opdefs.state.initial:scaled_shape", doc: The draws.}
+    output: {type: dtype, shape: "opwright.opdefs.shapes:given_shape", doc: The draws.}
   facts: {draws: shape}
   c:
     helpers: '#include "random/ow_random.h"'

@@ -446,7 +446,12 @@ class _Inference:
         is_builtin = self.op_def.pack.is_builtin
         shown = map_tensors(partial(_shown, is_builtin), self.inputs.values())
         given = {attr.name: self.attrs[attr.name] for attr in self.op_def.explicit_attrs}
-        result = self.op_def.pack.resolve(target)(*shown, **given)
+        try:
+            result = self.op_def.pack.resolve(target)(*shown, **given)
+        except (InvalidArgumentError, ShapeMismatchError) as error:
+            if is_builtin:
+                error.args = (f"{self.op_def.name}: {error}",)
+            raise
         shapes = result if arg.length_attr else [result]
         if is_builtin:  # None in place of a `Dim` that involves a symbol which no input has
             new = names_in(shapes) and names_in(shapes) - self.given_names()

@@ -10,7 +10,7 @@ from ..core.calls.fused import FusedOp
 from ..core.dtypes import dtype_name
 from ..core.locks import new_lock
 from ..core.op_def import RowKernel
-from .step import PlanStep
+from .specialize import PlanStep
 
 Compile = Callable[[tuple[FusedOp, ...]], Any]
 

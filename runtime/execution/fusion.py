@@ -13,8 +13,7 @@ from ..core.calls.record import Record, plan_walk
 from ..core.dtypes import compute_dtype
 from ..core.op_def import RowKernel
 from .prepare import Tensor
-from .specialize import Task
-from .step import PlanStep, step_of
+from .specialize import PlanStep, Task, step_of
 
 
 def fuse(tasks: Sequence[Task], results: Iterable[Tensor]) -> list[PlanStep]:

@@ -11,7 +11,7 @@ from ..core.conversion import CACHE_LINE
 from ..core.op_def import CBody
 from ..core.shape_rules import is_fixed
 from .prepare import Tensor
-from .step import PlanStep
+from .specialize import PlanStep
 
 
 class Memory:

@@ -13,8 +13,7 @@ from ...generator.ir.dim import Dim
 from ..core.dtypes import Array
 from ..core.shape_rules import Dims, describe_tensor
 from .prepare import Tensor
-from .specialize import Task
-from .step import PlanStep
+from .specialize import PlanStep, Task
 from .table import Table
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ...generator.ir.dim import Dim
 from ..core.calls.library import library
-from .step import PlanStep
+from .specialize import PlanStep
 
 _OPERATIONS = {
     ast.Add: "ADD",

@@ -27,17 +27,6 @@ from .table import Table
 class Run:
     """`arrays` are the feeds, and then the variables if any step is for C."""
 
-    __slots__ = (
-        "_table",
-        "_state",
-        "_arrays",
-        "_dispatch",
-        "_locations",
-        "_held",
-        "_expiries",
-        "position",
-    )
-
     def __init__(self, table: Table, state: State, arrays: list[Array]) -> None:
         self._table = table
         self._state = state

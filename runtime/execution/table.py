@@ -11,8 +11,7 @@ from .compiling import Compile, Compiling
 from .fusion import Fused, fuse
 from .memory import Memory
 from .resizing import resizing_code
-from .specialize import Specialization
-from .step import PlanStep, step_of
+from .specialize import PlanStep, Specialization, step_of
 
 
 class Table:

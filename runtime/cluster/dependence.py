@@ -40,6 +40,7 @@ class Dependence(Enum):
 FIXED, SIZES, EXAMPLES, DISTINCT, PLACES, OFFSETS, SUM, MEAN, OF_TOTALS, MIXED = Dependence
 _TOTALS = {SUM, MEAN, OF_TOTALS}
 _POSITION = Dim.unknown()
+_NAMES = Dim("other"), Dim("examples")
 
 
 class Tracked(NamedTuple):
@@ -142,10 +143,21 @@ class _Application:
         A symbol passes for any size, where the number does not: it fails or vanishes if the op sets
         the examples against another axis, as `x @ x` does.
         """
+        if not self.op_def.dims:  # which may relate unknown sizes to each other
+            self.infer({at: self.named(x.info) for at, x in enumerate(self.inputs)})
         shapes = (each.shape or () for each in (*results, *(x.info for x in self.inputs)))
         count = 1 + max([1, *(size for shape in shapes for size in shape if isinstance(size, int))])
         shaping = [n for n, x in self.batched.items() if n in self.unread or x.dependence is SIZES]
         return count, [self.with_length(count, {at, *shaping}) for at in self.batched]
+
+    def named(self, info: TensorInfo) -> TensorInfo:
+        """With one name for lengths and one for other unknown sizes, which then may not meet."""
+
+        def name(size: Any) -> Any:
+            return _NAMES[bool(self.sizes.axes([size]))] if isinstance(size, Dim) else size
+
+        value = np.vectorize(name, [object])(info.value) if info.has_sizes else info.value
+        return TensorInfo(info.dtype, info.shape and tuple(map(name, info.shape)), value)
 
     def along_one_axis(self) -> list[Tracked]:
         """The examples of all the inputs must meet on an axis that is kept apart, or totalled."""

@@ -18,7 +18,7 @@ from ..core.graph import info_of
 from ..core.inference import infer_outputs
 from ..core.operand import grouped_inputs
 from ..core.operation import map_tensors, spans
-from ..core.shape_rules import MAX_RANK, names_in, with_symbols
+from ..core.shape_rules import MAX_RANK, Dims, names_in, with_symbols
 from ..transforms.autodiff.backward import shape_only_inputs
 from ..transforms.autodiff.paths import is_float
 from .batches import BatchSizes, MixingError
@@ -55,13 +55,17 @@ class Tracked(NamedTuple):
     is_squeezed: bool = False  # by an op that would take this axis from a batch of one
 
     @property
+    def shape(self) -> Dims:
+        return _shape(self.info)
+
+    @property
     def length(self) -> Any:
-        return self.info.shape[self.axis]
+        return self.shape[self.axis]
 
 
 def as_rows(info: TensorInfo, sizes: BatchSizes) -> Tracked:
     axis = sizes.axis(info.shape)
-    sizes.lengths.add(length := info.shape[axis])
+    sizes.lengths.add(length := _shape(info)[axis])
     return Tracked(EXAMPLES if sizes.distinct.isdisjoint(length.names) else DISTINCT, info, axis)
 
 
@@ -131,7 +135,7 @@ class _Application:
         given = {}
         for at in positions:
             x = self.inputs[at]
-            own = _elements(x.info) if x.dependence is SIZES else list(x.info.shape)
+            own = _elements(x.info) if x.dependence is SIZES else list(x.shape)
             own[self.sizes.axis(own)] = length
             as_value = TensorInfo(x.info.dtype, x.info.shape, np.array(own, object))
             given[at] = as_value if x.dependence is SIZES else TensorInfo(x.info.dtype, tuple(own))
@@ -187,7 +191,7 @@ class _Application:
             return arg.name, 0, self.given_length(x.info)
         _require(x.dependence in (EXAMPLES, DISTINCT))
         declared = self.op_def.axes_of(arg)
-        beyond = len(x.info.shape) - x.axis - len(declared)
+        beyond = len(x.shape) - x.axis - len(declared)
         return declared[max(0, -beyond)], max(0, beyond), x.length
 
     def given_length(self, shape: TensorInfo) -> Any:
@@ -195,45 +199,45 @@ class _Application:
         sizes, given = self.sizes, _elements(shape)
         length = given[axis := sizes.axis(given) - len(given)]
         _require(length in sizes.lengths or (length.is_polynomial and sizes.grows_by(length, 2)))
-        _require(len(shape.shape) == 1 and all(x.info.shape is not None for x in self.inputs))
-        under = (size for x in self.inputs for size in x.info.shape[axis : axis + 1 or None])
+        _require(len(_shape(shape)) == 1)
+        under = (size for x in self.inputs for size in x.shape[axis : axis + 1 or None])
         _require(all(isinstance(size, int) or sizes.axes([size]) for size in under))
         return length
 
     def kept(self, length: Any, count: int, y: TensorInfo, *probed: TensorInfo) -> Tracked:
         """Where a shape rule loses the symbol, as a user's does, the probe shows where it went."""
         is_squeezed = y.shape is None
-        _require(all(each.shape for each in probed) and (self.facts.copies or not is_squeezed))
+        _require(self.facts.copies or not is_squeezed)
         if not self.sizes.axes(y.shape):
-            y = TensorInfo(y.dtype, tuple(length if n == count else n for n in probed[0].shape))
+            y = TensorInfo(y.dtype, tuple(length if n == count else n for n in _shape(probed[0])))
         rows = as_rows(y, self.sizes)
-        _require(rows.length == length and all(x.shape[rows.axis] == count for x in probed))
+        _require(rows.length == length and all(_shape(x)[rows.axis] == count for x in probed))
         return rows._replace(is_squeezed=is_squeezed)
 
     def total(self, axis: Any, y: TensorInfo) -> Tracked:
         at = min(self.batched)
         is_mean = axis in self.facts.averages and all(map(is_float, self.node.outputs))
         _require((is_mean or axis in self.facts.sums) and self.batched[at].dependence is EXAMPLES)
-        _require(y.shape is not None and not self.sizes.axes(y.shape))
+        _require(not self.sizes.axes(_shape(y)))
         # A size that only a run tells may be that of the examples.
         _require(names_in([y.shape]) <= names_in(x.info.shape for x in self.inputs))
         return Tracked(MEAN if is_mean else SUM, y, source=self.node.inputs[at])
 
     def reshaped(self, at: int, y: TensorInfo) -> Tracked:
         """The elements of each worker stay together if as many rows lie before their axis."""
-        x, sizes, shape = self.inputs[at], self.sizes, y.shape
-        _require(x.dependence in (EXAMPLES, DISTINCT, PLACES) and shape)
+        x, sizes, shape = self.inputs[at], self.sizes, _shape(y)
+        _require(x.dependence in (EXAMPLES, DISTINCT, PLACES))
         before, after = self.node.inputs[at].shape, self.node.output(0).shape
         if x.axis == 0 and before and after and before[0] and after[0] and not after[0] % before[0]:
             # A fixed batch size, written out.
-            shape = with_symbols((x.length * (after[0] // before[0]), *after[1:]))
+            shape = with_symbols((x.length * (after[0] // before[0]), *after[1:])) or ()
         # A ratio of lengths is the same for any batch.
         ratios = [axis for axis in sizes.axes(shape) if sizes.grows_by(shape[axis], 1)]
         kept = with_symbols(tuple(None if axis in ratios else n for axis, n in enumerate(shape)))
         rows = as_rows(TensorInfo(y.dtype, kept), sizes)
-        _require(prod(x.info.shape[: x.axis]) == prod(rows.info.shape[: rows.axis]))
-        if sizes.is_fed(*x.info.shape, *shape):
-            sizes.equate(self.node, prod(x.info.shape), prod(shape))
+        _require(prod(x.shape[: x.axis]) == prod(rows.shape[: rows.axis]))
+        if sizes.is_fed(*x.shape, *shape):
+            sizes.equate(self.node, prod(x.shape), prod(shape))
         return Tracked(x.dependence, rows.info, rows.axis, x.source)
 
     def look_up_places(self) -> None:
@@ -252,7 +256,7 @@ class _Application:
             self.sizes.picked[self.op_def, self.node.inputs[key], n] for n in range(len(results))
         ]
         rows = [
-            TensorInfo(y.dtype, (n, *y.shape[1:])) for y, n in zip(results, lengths, strict=True)
+            TensorInfo(y.dtype, (n, *_shape(y)[1:])) for y, n in zip(results, lengths, strict=True)
         ]
         if self.facts.filters:
             return [as_rows(y, self.sizes) for y in rows]
@@ -287,6 +291,12 @@ class _Application:
             _require(isinstance(step := offsets.source // _POSITION, int))
             self.sizes.equate(self.node, self.inputs[ids[0]].length, rows.length * step)
         return rows
+
+
+def _shape(info: TensorInfo) -> Dims:
+    if info.shape is None:
+        raise MixingError
+    return info.shape
 
 
 def _elements(info: TensorInfo) -> list[Any]:

@@ -54,11 +54,8 @@ def on_fetched(
 ) -> Operation:
     """`node` on `inputs`. For some lookups, `fetched` has the rows and the places in those."""
     if call := split_call(node.op_def, inputs, node.attrs):
-        rows = [
-            tf.gather(*fetched.get(number) or (table, call.ids(tf.scope)[number]), axis=0)
-            for number, table in enumerate(call.tables)
-        ]
-        return call.on_rows(scope, rows)
+        pairs = (fetched.get(n) or (x, call.ids(tf.scope)[n]) for n, x in enumerate(call.tables))
+        return call.on_rows(scope, [tf.gather(rows, places, 0) for rows, places in pairs])
     given = dict(zip(_inputs_by_name(node), inputs, strict=True))
     (table, ids), (found, places) = node.op_def.facts.looks_up[:2], fetched[0]
     given |= {table: (found,) if isinstance(given[table], tuple) else found, ids: places}

@@ -31,11 +31,11 @@ class Rewrites:
         for node in filter(lambda node: node.num_outputs == 1, nodes):
             y, names = flow[node.output(0)], [arg.name for arg in node.op_def.inputs]
             if y.is_squeezed and (source := node.op_def.facts.copies):
-                shape = [-1 if axis == y.axis else n for axis, n in enumerate(y.info.shape)]
+                shape = [-1 if axis == y.axis else n for axis, n in enumerate(y.shape)]
                 self.by_node[node] = Rewrite(partial(_reshaped, names.index(source), shape))
             elif node.op_def.facts.draws:
                 at = names.index(node.op_def.facts.draws)
-                own = (len(y.info.shape), y.axis, y.length) if y.dependence is EXAMPLES else None
+                own = (len(y.shape), y.axis, y.length) if y.dependence is EXAMPLES else None
                 layout = layouts.setdefault(node.inputs[:at] + node.inputs[at + 1 :], own)
                 if layout != own and y.dependence in (FIXED, EXAMPLES):
                     raise unsplittable(f"{node.name!r} shares its seed with draws of another shape")

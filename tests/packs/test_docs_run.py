@@ -29,5 +29,5 @@ def test_a_page_runs(page, tmp_path):
 
 def test_the_specs_on_the_format_page_pass_their_tests(tmp_path):
     run_blocks((ROOT / "docs/spec.md").read_text(), tmp_path, BIN)
-    assert len(list(tmp_path.glob("*.yaml"))) == 3
+    assert len(list(tmp_path.glob("*.yaml"))) == 4
     assert main(["test", str(tmp_path)]) == 0

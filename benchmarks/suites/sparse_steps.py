@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from ..models import pooled_step
 from ..tensorflow_peer import tensorflow
 
 TENSORFLOW, PYTORCH, FBGEMM = "TensorFlow", "PyTorch", "FBGEMM"
+GATHER = "Built-in gather"
 RATE, ACCUMULATOR, L1, L2 = 0.05, 0.1, 0.01, 0.01
 
 
@@ -54,12 +56,18 @@ def _traced_bags(work: Work, stack: ExitStack, optimizer: Any, loss: Callable[..
     return Side(OURS, step, lambda: [table], work.batch)
 
 
-def _graph_gather(work: Work, stack: ExitStack, optimizer: Any, loss: Callable[..., Any]) -> Side:
+def _graph_gather(
+    work: Work,
+    stack: ExitStack,
+    optimizer: Any,
+    loss: Callable[..., Any],
+    gather: Callable[..., Any] = lambda table, ids: ow.ops.gather(table, ids, 0),
+) -> Side:
     tf = ow.Ops.create(graph := ow.Graph())
     table = tf.variable(work.table)
     ids = tf.placeholder(np.int64, [work.examples * work.fields])
     labels = tf.placeholder(np.float32, [work.examples, work.table.shape[1]])
-    rows = tf.gather(table, tf.reshape(ids, [work.examples, work.fields]), 0)
+    rows = gather(table, tf.reshape(ids, [work.examples, work.fields]))
     total = tf.sum(loss(labels, tf.sum(rows, 1)), [0, 1])
     step = optimizer.minimize(total)
     session = stack.enter_context(ow.Session(graph))
@@ -196,6 +204,19 @@ def _pooled_embedding() -> Iterator[list[Side]]:
         ]
 
 
+@contextmanager
+def _own_lookup() -> Iterator[list[Side]]:
+    work = Work((np.random.default_rng(0).random((2**20, 16), np.float32) - 0.5) / 10)
+    lookup = ow.load(Path(__file__).parents[1] / "lookup.yaml").lookup
+    with ExitStack() as stack:
+
+        def side(*gather: Any) -> Side:
+            optimizer = ow.optimizers.AdaGrad(RATE, initial_accumulator_value=ACCUMULATOR)
+            return _graph_gather(work, stack, optimizer, ow.ops.math.squared_difference, *gather)
+
+        yield [side(lookup), replace(side(), name=GATHER)]
+
+
 CASES = [
     Case(
         "Logistic regression, FTRL, Zipf(1.1), traced bags",
@@ -212,4 +233,5 @@ CASES = [
         _pooled_embedding,
         {FBGEMM: 4, TENSORFLOW: 4, PYTORCH: 4},
     ),
+    Case("The same in a graph, with a lookup written in YAML", _own_lookup, {}),
 ]

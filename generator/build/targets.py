@@ -9,6 +9,7 @@ import sysconfig
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from ..digests import digest
 from .cache import Cache
 from .compiler import Compiler
 from .files import locked, scratch_folder
@@ -137,7 +138,8 @@ def _library_units(cache: Cache, isas: Sequence[InstructionSet]) -> dict[str, li
     python_flags = (*flags, f"-I{_python_headers()}")
     # The binding asks for the limited API itself, at a level that suits its version of cffi.
     dispatch_flags = (*python_flags, "-DPy_LIMITED_API=0x030B0000", f"-I{_numpy_headers()}")
-    binding = cache.entry("binding", _write_binding) / "binding.c"
+    # By its place, or a copy of a built checkout would go on checking the original's cdef.h.
+    binding = cache.entry(f"binding-{digest(str(_NATIVE))[:16]}", _write_binding) / "binding.c"
     return {
         _CFFI_MODULE: [
             Unit("binding", binding, python_flags),

@@ -15,7 +15,7 @@ def _words(text: str) -> frozenset[str]:
 PYTHON = frozenset(keyword.kwlist) | _words("self scope options attrs core np typing final super")
 _ANNOTATIONS = _words("bool int float str tuple property staticmethod")
 OP_MEMBERS = _ANNOTATIONS | _words(
-    "op env operation create as_output as_tensor numpy dtype shape rank size"
+    "op env operation create as_output as_tensor numpy dtype shape symbolic_shape rank size"
 )
 OPTIONS_MEMBERS = _ANNOTATIONS | _words("merge to_dict")
 INPUTS_MEMBERS = _ANNOTATIONS | _words(

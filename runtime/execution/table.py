@@ -11,7 +11,7 @@ from .compiling import Compile, Compiling
 from .fusion import Fused, fuse
 from .memory import Memory
 from .resizing import resizing_code
-from .specialize import PlanStep, Specialization, step_of
+from .specialize import Specialization, step_of
 
 
 class Table:
@@ -65,15 +65,11 @@ class Table:
             row.locations = self._new("int[]", [*locations, *released])
             row.release_count = len(released)
             if step.is_resizable:
-                row.resizing = self._resizing(step)
+                code = resizing_code(step, self.specialization.sources)
+                row.code, row.code_length = self._new("ow_size_op[]", code), len(code)
             if isinstance(step.native, Fused):
                 row.group = step.native.group
         return rows
-
-    def _resizing(self, step: PlanStep) -> Any:
-        code = resizing_code(step, self.specialization.sources)
-        resizing = (self._new("ow_size_op[]", code), len(code), step.native.iteration)
-        return self._new("ow_resizing *", resizing)
 
 
 def _own_results(

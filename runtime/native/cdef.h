@@ -170,8 +170,8 @@ typedef enum {
   OW_SIZE_MIN, OW_SIZE_MAX, OW_SIZE_BROADCAST,
   /* These pop one, which must be so for C to run the step, */
   OW_SIZE_ZERO, OW_SIZE_NONZERO, OW_SIZE_NEGATIVE,
-  /* or which becomes the size of axis 0 of the slot `operand`, or of the iteration. */
-  OW_SIZE_SLOT, OW_SIZE_ITERATION
+  /* or which becomes the size of axis 0 of the slot `operand`, or with -1 of the iteration. */
+  OW_SIZE_SLOT
 } ow_size_kind;
 
 typedef struct {
@@ -206,17 +206,11 @@ typedef struct {
   double work;       /* that the members' own loops have done so far, in additions */
 } ow_group;
 
-/* Makes a call that was prepared for one leading size serve any. */
 typedef struct {
-  const ow_size_op *code;
-  int64_t count;
-  const ow_iteration *iteration; /* of a kernel */
-} ow_resizing;
-
-typedef struct {
-  const ow_call *call;         /* NULL for a step that only Python can run */
-  const ow_resizing *resizing; /* NULL if all its sizes are fixed */
-  ow_group *group;             /* a fused step runs this in place of the call's body */
+  const ow_call *call;    /* NULL for a step that only Python can run */
+  const ow_size_op *code; /* finds the lengths of its resizable tensors, and checks its guards */
+  int64_t code_length;
+  ow_group *group; /* a fused step runs this in place of the call's body */
   int release_count;
   const int *locations; /* one for each slot of the call, then those that nothing later needs */
 } ow_step;

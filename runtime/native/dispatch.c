@@ -200,7 +200,7 @@ static PyObject *run_shortcut(PyObject *shortcut, ow_signature *signature, bool 
   request asked = {shortcut, signature, keeps_inputs};
   if (!own || memcmp(own, signature->sizes, signature->size_count * sizeof *own) == 0)
     return run_call(call, &asked);
-  const ow_new_sizes others = {signature->size_count, own, signature->sizes};
+  const ow_new_sizes others = {signature->size_count, own, signature->sizes, NULL};
   return ow_native->with_sizes(call, &others, run_call, &asked);
 }
 

@@ -30,15 +30,18 @@ void *ow_take_buffer(size_t bytes);
 void *ow_resize_buffer(void *data, size_t bytes);
 void ow_release_buffer(void *data, size_t bytes);
 
+/* Every new size is at least 2, as was the one that it replaces. */
 typedef struct {
   int count;
-  const int64_t *from, *to; /* each at least 2 */
+  const int64_t *from, *to; /* for a row kernel: `to[i]` replaces every size `from[i]` */
+  const int64_t *lengths;   /* or, unless 0, that of axis 0 of each slot. [-1] is the iteration's */
 } ow_new_sizes;
 
-/* What `use` gives for a copy of a row kernel's call on contiguous tensors, which has `to[i]`
- * wherever that has the size `from[i]`. NULL if a tensor would be too large. */
-void *ow_with_sizes(const ow_call *call, const ow_new_sizes *sizes,
-                    void *(*use)(const ow_call *call, void *context), void *context);
+typedef void *ow_use(const ow_call *call, void *context);
+
+/* What `use` gives for a copy of a call on contiguous tensors that has the new sizes. NULL if a
+ * tensor would be too large. */
+void *ow_with_sizes(const ow_call *call, const ow_new_sizes *sizes, ow_use *use, void *context);
 
 void ow_start_plan(const ow_plan *plan, ow_location *locations);
 

@@ -1,7 +1,5 @@
 /* Runs the steps of a plan. A step that fails has written nothing, and is handed to Python, which
  * runs it the general way or words the error. */
-#include <string.h>
-
 #include "run.h"
 
 #define PAUSE_NANOSECONDS 50000000 /* so that Ctrl-C is noticed */
@@ -51,8 +49,17 @@ static void keep_sized_outputs(const ow_step *step, const ow_call *call, ow_loca
       locations[step->locations[i]] = (ow_location){sized->data, sized->shape[0], sized->bytes};
 }
 
-static bool run_call(const ow_step *step, const ow_call *call, ow_location *locations,
-                     char **data) {
+typedef struct {
+  const ow_step *step;
+  ow_location *locations;
+  char **data;
+} running;
+
+/* An ow_use, which gives NULL if the call fails. */
+static void *run_call(const ow_call *call, void *context) {
+  const ow_step *step = ((running *)context)->step;
+  ow_location *locations = ((running *)context)->locations;
+  char **data = ((running *)context)->data;
   ow_sized_output *sized = NULL;
   ow_error error;
   const bool succeeded =
@@ -60,7 +67,7 @@ static bool run_call(const ow_step *step, const ow_call *call, ow_location *loca
       (step->group ? ow_run_fused(step->group, call, data) : ow_run(call, data, &error) == OW_OK);
   if (succeeded && sized) keep_sized_outputs(step, call, locations, sized);
   free(sized);
-  return succeeded;
+  return succeeded ? context : NULL;
 }
 
 /* As Python computes them. False if there is no result in int64. */
@@ -80,26 +87,11 @@ static bool combine(ow_size_kind kind, int64_t *a, int64_t b) {
   return true;
 }
 
-static const int64_t *with_length(int64_t *copy, const int64_t *shape, int64_t rank,
-                                  int64_t length) {
-  memcpy(copy, shape, (size_t)rank * sizeof *shape);
-  copy[0] = length;
-  return copy;
-}
-
-/* Resizable tensors are contiguous, so their strides stay as they were prepared. */
-static bool resize(ow_slot *slot, int64_t *shape, int64_t length) {
-  const int64_t row = slot->size / slot->shape[0];
-  slot->shape = with_length(shape, slot->shape, slot->rank, length);
-  return !__builtin_mul_overflow(row, length, &slot->size) &&
-         !__builtin_mul_overflow(slot->size, slot->itemsize, &slot->high);
-}
-
-/* False if Python must run the step. `shapes` has room for the iteration's and each slot's. */
-static bool find_lengths(const ow_step *step, const ow_location *locations, ow_slot *slots,
-                         ow_iteration *iteration, int64_t (*shapes)[OW_MAX_RANK], int64_t *stack) {
-  for (int64_t i = 0; i < step->resizing->count; i++) {
-    const ow_size_op op = step->resizing->code[i];
+/* False if Python must run the step. `lengths` is as in ow_new_sizes. */
+static bool find_lengths(const ow_step *step, const ow_location *locations, int64_t *lengths,
+                         int64_t *stack) {
+  for (int64_t i = 0; i < step->code_length; i++) {
+    const ow_size_op op = step->code[i];
     if (op.kind <= OW_SIZE_LENGTH) {
       *stack++ = op.kind == OW_SIZE_NUMBER ? op.operand : locations[op.operand].length;
       continue;
@@ -111,12 +103,9 @@ static bool find_lengths(const ow_step *step, const ow_location *locations, ow_s
       case OW_SIZE_NONZERO: holds = top != 0; break;
       case OW_SIZE_NEGATIVE: holds = top < 0; break;
       case OW_SIZE_SLOT:
-        if (op.operand < step->call->input_count)
+        if (op.operand >= 0 && op.operand < step->call->input_count)
           holds = holds && top == locations[step->locations[op.operand]].length;
-        holds = holds && resize(&slots[op.operand], shapes[1 + op.operand], top);
-        break;
-      case OW_SIZE_ITERATION:
-        iteration->shape = with_length(shapes[0], iteration->shape, iteration->rank, top);
+        lengths[op.operand] = top;
         break;
       default: holds = combine(op.kind, stack - 1, top);
     }
@@ -126,31 +115,21 @@ static bool find_lengths(const ow_step *step, const ow_location *locations, ow_s
 }
 
 /* Runs a copy of the call that has the real lengths. */
-static bool run_resized(const ow_step *step, ow_location *locations, char **data) {
-  ow_call call = *step->call;
-  const size_t count = (size_t)call.slot_count;
-  const size_t numbers = (count + 1) * OW_MAX_RANK + (size_t)step->resizing->count;
-  ow_slot *slots = malloc(count * sizeof *slots + numbers * sizeof(int64_t));
-  if (!slots) return false;
-  call.slots = memcpy(slots, call.slots, count * sizeof *slots);
-  int64_t(*shapes)[OW_MAX_RANK] = (void *)(slots + count);
-  ow_iteration iteration = call.walk ? *step->resizing->iteration : (ow_iteration){0};
-  ow_walk *walk = NULL;
+static bool run_resized(running *self) {
+  const ow_step *step = self->step;
+  const int64_t count = 1 + step->call->slot_count;
+  int64_t *numbers = calloc((size_t)(count + step->code_length), sizeof *numbers);
   const bool succeeded =
-      find_lengths(step, locations, slots, &iteration, shapes, (int64_t *)(shapes + count + 1)) &&
-      (!call.walk || (call.walk = walk = ow_plan_walk(slots, &iteration))) &&
-      run_call(step, &call, locations, data);
-  free(walk);
-  free(slots);
+      numbers && find_lengths(step, self->locations, numbers + 1, numbers + count) &&
+      ow_with_sizes(step->call, &(ow_new_sizes){.lengths = numbers + 1}, run_call, self);
+  free(numbers);
   return succeeded;
 }
 
 static bool run_step(const ow_step *step, ow_location *locations, char **data) {
   const ow_call *call = step->call;
-  if (!call) return false;
-  if (!(step->resizing ? run_resized(step, locations, data)
-                       : run_call(step, call, locations, data)))
-    return false;
+  running self = {step, locations, data};
+  if (!call || (step->code_length ? !run_resized(&self) : !run_call(call, &self))) return false;
   for (int i = 0; i < step->release_count; i++)
     ow_release_location(&locations[step->locations[call->slot_count + i]]);
   return true;

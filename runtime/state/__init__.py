@@ -1,4 +1,5 @@
 """What outlives a step. Each of these imports only those before it:
 
-`records`, `kinds` and `keys`; `variables`; `saving`; and `collections`, which users see.
+`records`, `kinds`, `keys` and `remainders`; `variables`; `saving`; `collections`, which users see;
+and `saving.graph_import`, which must know every key.
 """

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, Final
+from typing import TYPE_CHECKING, Any, Final
 
 import numpy as np
 
 from ..core import (
     ExecutionEnvironment,
     FailedPreconditionError,
+    Graph,
     InvalidArgumentError,
     InvalidDataTypeError,
     Op,
@@ -37,10 +38,12 @@ from .kinds import (
     StringCollectionKey,
     VariableCollectionKey,
 )
-from .saving.saver import SAVERS, SaverCollectionKey
 from .variables import create_variable, initializers
 from .variables.regularizers import sum_of_all
 from .variables.seeds import set_random_seed
+
+if TYPE_CHECKING:
+    from .saving.saver import Saver
 
 __all__ = [
     "IntCollectionKey",
@@ -71,11 +74,33 @@ __all__ = [
 Environment = ExecutionEnvironment | None
 
 
+class SaverCollectionKey(Key["Saver", "Saver"]):
+    """Holds savers. Their module is slow to import, so that waits until there is one."""
+
+    _LIST_TYPE, _ITEMS = "bytes_list", list[dict[str, Any]]
+
+    def _element(self, value: Saver, env: ExecutionEnvironment) -> Saver:
+        from .saving.saver import Saver
+
+        self._check(value, Saver, "savers", env)
+        if value.env is not env:
+            raise InvalidArgumentError(f"{value!r} is of {value.env!r}, not of {env!r}")
+        return value
+
+    def _exported(self, value: Saver, scope: str | None) -> list[Any]:
+        return [value.to_record(scope)]
+
+    def _imported(self, items: list[Any], graph: Graph, scope: str | None) -> Iterable[Saver]:
+        from .saving.saver import Saver
+
+        return (Saver.from_record(record, graph, scope) for record in items)
+
+
 class Keys(BaseKeys):
     """The standard collection keys, the kinds of key, and the process-wide table of names."""
 
     SaverCollectionKey = SaverCollectionKey
-    SAVERS: Final = SAVERS
+    SAVERS: Final = SaverCollectionKey("savers")
 
 
 def global_variables(env: Environment = None) -> list[Variable[Any]]:

@@ -211,5 +211,15 @@ def test_running_an_op_loads_only_numpy_and_cffi():
     assert loaded - {"cffi"} == {"opwright", "numpy", "_cffi_backend"}
 
 
+def test_an_eager_optimizer_loads_neither_saving_nor_sessions():
+    result = run_python(
+        "import sys, opwright as ow\n"
+        "w, step = ow.Ops.create().variable(1.0), ow.get_or_create_counter(ow.Keys.GLOBAL_STEP)\n"
+        "ow.optimizers.Adam().apply_gradients([(w * 2, w)], iteration=step)\n"
+        "print([name for name in sys.modules if name.endswith(('.saving', '.execution'))])"
+    )
+    assert result.stdout == "[]\n", result.stderr
+
+
 def test_importing_the_compiler_driver_loads_no_other_package():
     assert packages_loaded_by("import opwright.generator.build") == {"opwright"}

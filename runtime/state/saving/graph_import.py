@@ -26,7 +26,7 @@ from ...core import (
 from ...core.conversion import check_dtype
 from ...core.dtypes import dtype_name
 from ...core.shape_rules import is_compatible
-from ..keys import BaseKeys
+from ..collections import Keys
 from ..records import prefixed
 from .attr_values import decode_attr
 from .files import PathLike, as_path, storage_errors
@@ -64,9 +64,9 @@ def import_graph(
             mapped = _mapped(graph, {} if input_map is None else input_map, file.nodes)
             _Importer(graph, scope, mapped).add_nodes(file.nodes, ops)
             for collection in file.collections:
-                key = BaseKeys.from_name(collection.name)
-                has_own_seed = key == BaseKeys.RANDOM_SEEDS and graph.get_collection(key)
-                if key != BaseKeys.UNBOUND_INPUTS and not has_own_seed and (not keys or keys(key)):
+                key = Keys.from_name(collection.name)
+                has_own_seed = key == Keys.RANDOM_SEEDS and graph.get_collection(key)
+                if key != Keys.UNBOUND_INPUTS and not has_own_seed and (not keys or keys(key)):
                     key.parse_collection_def(vars(collection), graph, scope)
             ledger_of(graph).imported.update(
                 graph.operation(prefixed(n.name, scope)) for n in file.nodes

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, MutableMapping
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -11,6 +12,7 @@ from ...core import ExecutionEnvironment, OpwrightError, ShapeMismatchError, Var
 from ...core.dtypes import Array
 from ...execution.values import Holder, is_closed
 from ..keys import BaseKeys
+from ..remainders import Remainders
 from .assets import ASSETS, Asset, unmatched
 from .blocks import Block, Part
 from .files import storage_errors
@@ -95,27 +97,16 @@ class Remainder:
             self._close()
 
 
-class Remainders(weakref.WeakKeyDictionary[Holder, Remainder]):
-    """An environment's, by what holds the values: that EagerSession itself, or each Session."""
-
-    def before_add(self, key: str, value: Any) -> None:
-        for holder, remainder in list(self.items()):
-            if key == ASSETS.name and not is_closed(holder):
-                remainder.note(Asset.decode(value))
-            elif key == BaseKeys.GLOBAL_VARIABLES.name and not is_closed(holder):
-                remainder.fill(holder, value)
-
-
-def remainders(env: ExecutionEnvironment) -> Remainders:
+def remainders(env: ExecutionEnvironment) -> MutableMapping[Holder, Remainder]:
     """They hear of all that joins its collections from now on."""
     found = ledger_of(env).attachment(Remainders)
-    ledger_of(env).collections.before_add = found.before_add
+    ledger_of(env).collections.before_add = partial(_before_add, found)
     return found
 
 
-def waiting_names(env: ExecutionEnvironment) -> set[str]:
-    return {
-        name
-        for remainder in ledger_of(env).attachment(Remainders).values()
-        for name in remainder.sizes
-    }
+def _before_add(found: Remainders, key: str, value: Any) -> None:
+    for holder, remainder in list(found.items()):
+        if key == ASSETS.name and not is_closed(holder):
+            remainder.note(Asset.decode(value))
+        elif key == BaseKeys.GLOBAL_VARIABLES.name and not is_closed(holder):
+            remainder.fill(holder, value)

@@ -29,7 +29,6 @@ from ...core.locks import new_lock
 from ...execution import Session
 from ...execution.values import Holder, has_value, initialize_again, paused
 from ..keys import BaseKeys
-from ..kinds import Key
 from ..records import typed
 from ..variables.creation import InternalVariable, OptionalVariable
 from .assets import assets_of, unmatched
@@ -290,27 +289,6 @@ class Saver:
 
     def _retention(self, folder: Path) -> Retention:
         return self._folders.get(folder.resolve(), Retention({}, self._created_at))
-
-
-class SaverCollectionKey(Key[Saver, Saver]):
-    """Holds savers."""
-
-    _LIST_TYPE, _ITEMS = "bytes_list", list[dict[str, Any]]
-
-    def _element(self, value: Saver, env: ExecutionEnvironment) -> Saver:
-        self._check(value, Saver, "savers", env)
-        if value.env is not env:
-            raise InvalidArgumentError(f"{value!r} is of {value.env!r}, not of {env!r}")
-        return value
-
-    def _exported(self, value: Saver, scope: str | None) -> list[Any]:
-        return [value.to_record(scope)]
-
-    def _imported(self, items: list[Any], graph: Graph, scope: str | None) -> Iterable[Saver]:
-        return (Saver.from_record(record, graph, scope) for record in items)
-
-
-SAVERS = SaverCollectionKey("savers")
 
 
 def _reset(holder: Holder, variables: list[Variable[Any]]) -> None:

@@ -25,7 +25,7 @@ from ...core.dtypes import compute_dtype
 from ...core.names import NameTable, check_name
 from ...core.shape_rules import as_shape
 from ...state.collections import Keys
-from ...state.saving.late import waiting_names
+from ...state.remainders import waiting_names
 from ...state.variables import create_variable
 from ...state.variables.initializers import Initializer, Zeros
 

@@ -20,6 +20,7 @@ from ..runtime.core.shape_rules import (
     symbolic,
     unify,
     with_symbols,
+    wrong_shape,
 )
 
 Shape: TypeAlias = Dims | None  # None: even the rank is unknown
@@ -120,7 +121,7 @@ def common_shape(name: str, tensors: Sequence[TensorInfo], but: int | None = Non
 
 def check_shape(name: str, shape: Shape, expected: Shape) -> None:
     if not is_compatible(shape, expected):
-        raise ShapeMismatchError(f"{name} has shape {shape}, but must have {symbolic(expected)}")
+        raise wrong_shape(name, shape, expected)
 
 
 def check_broadcast(name: str, shape: Shape, target: Shape) -> None:

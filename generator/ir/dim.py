@@ -112,7 +112,8 @@ def _divided(a: _Terms, b: _Terms) -> tuple[Size, Size]:
     rest = dict(a)
     (divisors, k), *others = b.items()
     for factors in () if others else a:
-        if all(factors.count(each) >= divisors.count(each) for each in divisors):
+        is_multiple = not factors or a[factors] % k == 0
+        if is_multiple and all(factors.count(each) >= divisors.count(each) for each in divisors):
             left = list(factors)
             for each in divisors:
                 left.remove(each)
@@ -145,6 +146,8 @@ class Dim:
     __slots__ = ("_terms", "_text", "_tree", "names")
 
     def __init__(self, expression: str | ast.expr) -> None:
+        if not isinstance(expression, str | ast.expr):
+            raise TypeError(f"a Dim is made from text such as 'batch + 1', not {expression!r}")
         tree = (
             ast.parse(expression, mode="eval").body if isinstance(expression, str) else expression
         )

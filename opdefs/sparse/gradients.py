@@ -21,7 +21,7 @@ def gather(op: Backward) -> object:
 def partitioned_gather(op: Backward) -> object:
     parts = op["parts"]
     lengths = [_length_of(op, part) for part in parts]
-    is_known = all(isinstance(length, int) for length in lengths)
+    is_known = all(type(length) is int for length in lengths)
     routes = op.call("RouteIds", op["ids"], lengths if is_known else op.call("Pack", lengths))
     grad = op.grad("output", rounded=False)
     values = op.call("DynamicPartition", grad, routes.partitions, len(parts))
@@ -108,6 +108,4 @@ def _known_integer(scalar: Operand[Any]) -> int | None:
 
 def _length_of(op: Backward, tensor: Operand[Any]) -> object:
     known = (tensor.symbolic_shape or (None,))[0]
-    return (
-        known if isinstance(known, int) else op.call("GatherV2", dense_shape_of(op, tensor), 0, 0)
-    )
+    return known if type(known) is int else op.call("GatherV2", dense_shape_of(op, tensor), 0, 0)

@@ -40,7 +40,7 @@ class Dependence(Enum):
 FIXED, SIZES, EXAMPLES, DISTINCT, PLACES, OFFSETS, SUM, MEAN, OF_TOTALS, MIXED = Dependence
 _TOTALS = {SUM, MEAN, OF_TOTALS}
 _POSITION = Dim.unknown()
-_NAMES = Dim("other"), Dim("examples")
+_NAMES = Dim("other // 2"), Dim("examples")  # one that rounds may still meet a number
 
 
 class Tracked(NamedTuple):

@@ -9,8 +9,8 @@ from reprlib import repr as brief
 from typing import Any
 
 from ...generator.ir.dim import Dim
-from .errors import InvalidArgumentError, ShapeMismatchError
-from .shape_rules import Dims, as_shape, symbolic
+from .errors import InvalidArgumentError
+from .shape_rules import Dims, as_shape, symbolic, wrong_shape
 
 
 def as_declared_shape(value: Any, where: str) -> Any:
@@ -40,20 +40,23 @@ def _size(size: Any, where: str) -> Any:
 
 
 def check_declared(
-    shapes: Sequence[tuple[int, ...]], declared: Sequence[Dims | None], where: Callable[[int], str]
+    shapes: Sequence[Dims | None], declared: Sequence[Dims | None], where: Callable[[int], str]
 ) -> None:
-    """Refuse `shapes` unless each fits its declaration, with one size for each name in all."""
+    """Refuse `shapes` unless each fits its declaration, with one number for each name in all."""
     named: list[tuple[int, int, Dim]] = []
     for at, expected in enumerate(declared):
-        shape = shapes[at]
-        if expected is not None and len(shape) != len(expected):
-            raise _mismatch(where(at), shape, expected)
-        for axis, dim in enumerate(expected or ()):
+        if expected is None or (shape := shapes[at]) is None:
+            continue
+        if len(shape) != len(expected):
+            raise wrong_shape(where(at), shape, expected)
+        for axis, dim in enumerate(expected):
+            if dim is None or type(size := shape[axis]) is not int:
+                continue
             if type(dim) is Dim:
                 if dim.is_named:
-                    named.append((at, shape[axis], dim))
-            elif dim is not None and dim != shape[axis]:
-                raise _mismatch(where(at), shape, expected)
+                    named.append((at, size, dim))
+            elif dim != size:
+                raise wrong_shape(where(at), shape, expected)
     if not named:
         return
     firsts = {dim.names[0]: (size, at) for at, size, dim in reversed(named) if dim.is_name}
@@ -67,10 +70,4 @@ def check_declared(
             given = [
                 f", and {n} is {sizes[n]} in {where(firsts[n][1])}" for n in dim.names if n in sizes
             ]
-            raise _mismatch(where(at), shapes[at], declared[at], *given)
-
-
-def _mismatch(where: str, shape: Dims, expected: Dims | None, *reasons: str) -> ShapeMismatchError:
-    return ShapeMismatchError(
-        f"{where} has shape {shape}, but must have shape {expected}{''.join(reasons)}"
-    )
+            raise wrong_shape(where(at), shapes[at], declared[at], *given)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ from .intrinsics import constant_of, handle_of, read_of, variable_shape
 from .ledger import Ledger
 from .op_def import Nest, OpDef, RowKernel, definition_of
 from .operand import (
+    Composite,
     ExecutionEnvironment,
     Operand,
     Operation,
@@ -29,18 +31,19 @@ from .operand import (
     next_sequence,
 )
 from .operation import map_tensors, spans
-from .raw_op import RawOp
 from .shape_rules import Shape, TensorInfo, plain
 
 _PLAIN_ATTRS = (type(None), bool, int, str, np.dtype)  # equal values of these act alike
-_KERNELS, _RESULTS = (RowKernel, Nest), (Output, RawOp)
 _Checked = tuple[dict[str, Any], tuple[TensorInfo, ...], set[Dim]]  # attributes, outputs, symbols
+
+# The node and the index of an output: a key that is far quicker than the output itself.
+place_of: Callable[[Output[Any]], tuple[Node, int]] = attrgetter("_operation", "_index")
 
 
 class Node(Operation):
     """An operation of a graph."""
 
-    __slots__ = ("_name", "_inputs", "_infos", "_variable")
+    __slots__ = ("_name", "_inputs", "_infos", "_references", "_variable")
 
     def __init__(
         self,
@@ -58,8 +61,11 @@ class Node(Operation):
         self._inputs = inputs
         self._infos = infos
         self._sequence = next_sequence()
-        # The handle that a reference output leads back to, however many updates lie between.
-        self._variable: Operation = next(map(variable_of, self.state_inputs()), self)
+        self._references: Sequence[int] = ()  # among the outputs
+        self._variable = None  # the handle that those lead back to, unless it is this node
+        if op_def.is_update or not inputs:
+            self._references = [*filter(super()._is_reference, range(len(infos)))]
+            self._variable = next(map(variable_of, self.state_inputs()), None)
 
     @property
     def name(self) -> str:
@@ -79,6 +85,9 @@ class Node(Operation):
             return []
         args = spans(self._op_def.inputs, self._attrs)
         return [self._inputs[index] for arg, span in args if arg.is_ref for index in span]
+
+    def _is_reference(self, index: int) -> bool:
+        return index in self._references
 
     def _dtype(self, index: int) -> DType:
         return self._infos[index].dtype
@@ -101,7 +110,8 @@ def node_of(output: Output[Any]) -> Node:
 
 def variable_of(reference: Output[Any]) -> Operation:
     """The VarHandleOp whose storage a reference stands for."""
-    return node_of(reference)._variable
+    node = node_of(reference)
+    return node._variable or node
 
 
 class GraphLedger(Ledger):
@@ -187,73 +197,75 @@ class Graph(ExecutionEnvironment):
     def _apply(
         self, scope: Scope, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
     ) -> Operation:
-        self._ledger.check_writable(f"a new {op_def.name}")
+        ledger = self._ledger
+        ledger.check_writable(f"a new {op_def.name}")
         binding, infos = self._check_call(op_def, inputs, attrs)
-        with self._ledger.lock:
-            if scope._full_name in self._ledger.nodes:
-                raise InvalidArgumentError(
-                    f"{self!r} has a node named {scope._full_name!r} already"
-                )
+        with ledger.lock:
+            if (name := scope._full_name) is None:
+                name = ledger.names.reserve(scope._base_name(op_def.class_name))
+            elif name in ledger.nodes:
+                raise InvalidArgumentError(f"{self!r} has a node named {name!r} already")
+            else:
+                ledger.names.claim(name)
             # Nothing fails from here on, so a failed build has left no trace.
-            name = scope._full_name or self._ledger.names.reserve(
-                scope._base_name(op_def.class_name)
-            )
-            self._ledger.names.claim(name)
-            outputs = tuple(
-                self._as_input(scope, f"{name}/{arg.name}", tensor, takes_reference(op_def, arg))
-                for arg, tensor in binding.tensors(op_def)
-            )
-            return self._add(Node(scope, name, op_def, binding.attrs, outputs, infos))
+            outputs = []
+            for arg, tensor in binding.tensors(op_def):
+                if not isinstance(tensor, Output):
+                    tensor = self._add_constant(scope, f"{name}/{arg.name}", tensor.copy())
+                elif tensor.is_reference and not takes_reference(op_def, arg):
+                    read = read_of(tensor.dtype)
+                    tensor = self._add_intrinsic(scope, f"{name}/{arg.name}", *read, tensor)
+                outputs.append(tensor)
+            return self._add(Node(scope, name, op_def, binding.attrs, tuple(outputs), infos))
 
     def _check_call(
         self, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
     ) -> tuple[Binding, tuple[TensorInfo, ...]]:
         """Most of a large graph repeats a few kinds of call, which need checking only once."""
-        outputs, given = self._plain_inputs(op_def, inputs)
-        if not outputs or not all(isinstance(value, _PLAIN_ATTRS) for value in attrs.values()):
-            binding = bind(self, op_def, inputs, attrs)
-            return binding, _output_infos(op_def, binding)
-        symbols = _symbols(given)
-        # A kernel that computes no size treats one symbol as it does any other.
-        is_alone = len(symbols) == 1 and not op_def.dims
-        tensors = [(x.dtype, plain(x.shape) if is_alone else x.shape) for x in given]
-        key = (op_def, *tensors, *[(name, type(value), value) for name, value in attrs.items()])
+        outputs, key, symbols = self._kind_of_call(op_def, inputs, attrs) or ((), None, set())
         if known := self._checked_calls.get(key):
             complete, infos, own = known
             if own != symbols:
                 infos = tuple([_with_symbol(info, *symbols) for info in infos])
             return Binding(outputs, complete), infos
         binding = bind(self, op_def, inputs, attrs)
-        infos = _output_infos(op_def, binding)
-        if _symbols(infos) <= symbols:  # a new one may be a scalar's value, which the key lacks
+        infos = infer_outputs(op_def, map_tensors(info_of, binding.inputs), binding.attrs)
+        if key and _symbols(infos) <= symbols:  # each call is to have a new one of its own
             self._checked_calls[key] = binding.attrs, infos, symbols
         return binding, infos
 
-    def _plain_inputs(
-        self, op_def: OpDef, inputs: Sequence[Any]
-    ) -> tuple[tuple[Output[Any], ...], list[TensorInfo]]:
-        """A kernel's inputs, if each is a tensor here of which only dtype and shape are known."""
-        if not isinstance(op_def.body, _KERNELS) or op_def.is_update:
-            return (), []
-        outputs, infos = [], []
-        for given in inputs:
-            if not isinstance(given, _RESULTS) or not isinstance(given, Operand):
-                return (), []
-            outputs.append(output := given.as_output())
-            node = output._operation
-            if node._scope.env is not self or not isinstance(node, Node):
-                return (), []
-            infos.append(info := node._infos[output._index])
-            if info._value is not None:
-                return (), []
-        return tuple(outputs), infos
+    def _kind_of_call(
+        self, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
+    ) -> tuple[tuple[Output[Any], ...], Hashable, set[Dim]] | None:
+        """The inputs, a key for all that their checks depend on, and their symbols.
 
-    def _as_input(self, scope: Scope, name: str, tensor: Tensor, is_state: bool) -> Output[Any]:
-        if not isinstance(tensor, Output):
-            return self._add_constant(scope, name, tensor.copy())
-        if is_state or not tensor.is_reference:
-            return tensor
-        return self._add_intrinsic(scope, name, *read_of(tensor.dtype), tensor)
+        None unless each input is one tensor of this graph, and each attribute is plain.
+        """
+        is_kernel = isinstance(op_def.body, RowKernel | Nest)
+        if not inputs or not (is_kernel or op_def.pack.is_builtin):  # a pack's rule is any code
+            return None
+        outputs, infos = [], []
+        key: list[object] = [op_def]
+        computes_sizes = bool(op_def.dims) or not is_kernel
+        for name, value in attrs.items():
+            if not isinstance(value, _PLAIN_ATTRS):
+                return None
+            key += (name, type(value), value)
+        for given in inputs:
+            if not isinstance(given, Operand) or isinstance(given, Composite):
+                return None
+            outputs.append(output := given.as_output())
+            node, index = place_of(output)
+            if type(node) is not Node or node._scope.env is not self:
+                return None
+            infos.append(info := node._infos[index])
+            key += (info.dtype if info._value is None else info, index in node._references)
+            computes_sizes |= info._value is not None and info.has_sizes
+        symbols = _symbols(infos)
+        # An op that computes no size treats one symbol without a name as it does any other.
+        is_any = len(symbols) == 1 and not computes_sizes and not next(iter(symbols)).is_named
+        key += [plain(info.shape) if is_any else info.shape for info in infos]
+        return tuple(outputs), tuple(key), symbols
 
     def _add_constant(self, scope: Scope, name: str, value: Array) -> Output[Any]:
         unordered = replace(scope, control_inputs=()) if scope.control_inputs else scope
@@ -262,13 +274,13 @@ class Graph(ExecutionEnvironment):
     def _add_intrinsic(
         self, scope: Scope, name: str, op_def: OpDef, attrs: dict[str, Any], *inputs: Output[Any]
     ) -> Output[Any]:
-        infos = _output_infos(op_def, Binding(inputs, attrs))
+        infos = infer_outputs(op_def, [*map(info_of, inputs)], attrs)
         node = Node(scope, self._ledger.names.reserve(name), op_def, attrs, inputs, infos)
         return self._add(node).output(0)
 
     def _add(self, node: Node) -> Node:
-        self._ledger.nodes[node.name] = node
-        if self.is_initializer(node):
+        self._ledger.nodes[node._name] = node
+        if node._scope.is_init:
             self._ledger.initializers.append(node)
         self._ledger.journal.on_failure(self._remove_last)
         return node
@@ -316,7 +328,3 @@ def _with_symbol(info: TensorInfo, symbol: Dim) -> TensorInfo:
 def add_source(graph: Graph, name: str, op_def: OpDef, attrs: dict[str, Any]) -> Output[Any]:
     """Add a constant or a handle with just these attributes, of which none is copied."""
     return graph._add_intrinsic(graph.base_scope, name, op_def, attrs)
-
-
-def _output_infos(op_def: OpDef, binding: Binding) -> tuple[TensorInfo, ...]:
-    return infer_outputs(op_def, map_tensors(info_of, binding.inputs), binding.attrs)

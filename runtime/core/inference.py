@@ -12,8 +12,16 @@ from .binding import dtype_of
 from .dtypes import Array
 from .intrinsics import intrinsic_outputs
 from .op_def import CBody, OpDef
-from .operation import intrinsic_kind, spans
-from .shape_rules import MAX_RANK, InputInfos, TensorInfo, infer_shapes, is_fixed, with_symbols
+from .operation import intrinsic_kind, map_tensors, spans
+from .shape_rules import (
+    MAX_RANK,
+    InputInfos,
+    SymbolicShape,
+    TensorInfo,
+    infer_shapes,
+    is_fixed,
+    with_symbols,
+)
 
 
 def infer_outputs(
@@ -22,13 +30,30 @@ def infer_outputs(
     """One for each flattened output. A size that does not follow from `inputs` gets a new symbol."""
     if (kind := intrinsic_kind(op_def)) is not None:
         return intrinsic_outputs(kind, inputs, attrs)
-    shapes = infer_shapes(op_def, inputs, attrs).outputs
+    shapes = infer_shapes(op_def, _spelled_alike(inputs), attrs).outputs
     outputs = [
         TensorInfo(dtype_of(arg, attrs, index - span.start), with_symbols(shapes[index]))
         for arg, span in spans(op_def.outputs, attrs)
         for index in span
     ]
     return with_sizes(op_def, inputs, attrs, outputs)
+
+
+def _spelled_alike(inputs: InputInfos) -> InputInfos:
+    """Beside `[batch, 16]`, an error is to say `[3]` and not `(3,)`."""
+
+    def spelled(info: TensorInfo) -> TensorInfo:
+        if type(info.shape) is tuple:
+            info, shape = TensorInfo(info.dtype, None, info._value), info.shape
+            info.shape = SymbolicShape(shape)
+        return info
+
+    kinds = {type(info.shape) for info in _each(inputs)}
+    return map_tensors(spelled, inputs) if kinds >= {tuple, SymbolicShape} else inputs
+
+
+def _each(inputs: InputInfos) -> list[TensorInfo]:
+    return [info for given in inputs for info in (given if isinstance(given, tuple) else (given,))]
 
 
 def with_sizes(
@@ -57,8 +82,7 @@ def _has_sizes(op_def: OpDef, inputs: InputInfos) -> bool:
     """Values are followed only from shapes: what constants give may be a default for a feed."""
     if isinstance(op_def.body, CBody) and len(op_def.body.shape_only) == len(inputs):
         return True
-    groups = ((given,) if isinstance(given, TensorInfo) else given for given in inputs)
-    return any(info.has_sizes for group in groups for info in group)
+    return any(info.has_sizes for info in _each(inputs))
 
 
 def _with_value(info: TensorInfo, elements: Any) -> TensorInfo:

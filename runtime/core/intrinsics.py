@@ -8,7 +8,7 @@ from typing import Any
 from .dtypes import STRING, Array, as_dtype
 from .errors import InvalidArgumentError, InvalidDataTypeError
 from .op_def import OpDef, definition_of
-from .shape_rules import Shape, TensorInfo, with_symbols
+from .shape_rules import Shape, TensorInfo, is_fixed, with_symbols
 
 
 def intrinsic_outputs(
@@ -34,9 +34,9 @@ def variable_shape(attrs: Mapping[str, Any]) -> tuple[int, ...]:
     shape: Shape = attrs["shape"]
     if attrs["dtype"] == STRING:
         raise InvalidDataTypeError("a variable holds numbers or bools, but its dtype is string")
-    if shape is None or None in shape:
+    if not is_fixed(shape):
         raise InvalidArgumentError(f"a variable's shape must be fully known, but is {shape}")
-    return tuple(size or 0 for size in shape)
+    return shape
 
 
 def constant_of(value: Array) -> tuple[OpDef, dict[str, Any]]:

@@ -38,7 +38,7 @@ from .op_def import ArgDef, OpDef, definition_of
 from .operation import intrinsic_kind, spans
 from .operators import Operators
 from .registry import builtin_class
-from .shape_rules import Shape, SymbolicShape, has_names
+from .shape_rules import Shape, SymbolicShape, plain
 
 U = TypeVar("U", bound=np.generic)
 
@@ -132,7 +132,7 @@ class Operand(Op, Shaped, Operators[T, "Operand[T]", "Operand[np.bool_]"], ABC):
     @property
     def shape(self) -> Shape:
         shape: Any = self.symbolic_shape
-        return shape.plain if isinstance(shape, SymbolicShape) else shape
+        return plain(shape) if isinstance(shape, SymbolicShape) else shape
 
     @property
     def symbolic_shape(self) -> tuple[int | Dim, ...] | None:
@@ -277,8 +277,7 @@ class Operand(Op, Shaped, Operators[T, "Operand[T]", "Operand[np.bool_]"], ABC):
         return repr(self)
 
     def __repr__(self) -> str:
-        says_more = held(self.as_output()) or has_names(self.symbolic_shape)
-        return self._describe(self.op.type, self.op.name) if says_more else repr(self.op)
+        return self._describe(self.op.type, self.op.name)
 
     def _describe(self, kind: str, name: str) -> str:
         text = f"<{kind} {name!r} shape={self.symbolic_shape} dtype={dtype_name(self.dtype)}"

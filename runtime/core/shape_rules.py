@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import zip_longest
 from operator import index
@@ -18,7 +18,7 @@ from .operation import map_tensors
 
 Sizes: TypeAlias = tuple[int | None, ...]
 Shape: TypeAlias = Sizes | None  # None: even the rank is unknown
-# The same where a size may also be a `Dim`, or another library's symbol.
+# The same where a size may also be a `Dim`, or a symbol that computes as an int does.
 Dims: TypeAlias = tuple[Any, ...]
 
 MAX_RANK = 64  # NumPy's
@@ -26,33 +26,31 @@ MAX_FREE_SIZE = 2**32  # of a nest's axis that no tensor has, so that no memory 
 
 
 class SymbolicShape(tuple[Any, ...]):
-    """Sizes of which some are `Dim`s."""
+    """Sizes of which some are `Dim`s. It prints as `[batch, ?, 16]`."""
 
-    @property
-    def plain(self) -> Shape:
-        """As `Operand.shape` gives it."""
-        return plain(self)
+    __slots__ = ()
 
     def __repr__(self) -> str:
         return f"[{', '.join('?' if size is None else str(size) for size in self)}]"
 
-    def __str__(self) -> str:
-        """As messages show it."""
-        return repr(self if has_names(self) else plain(self))
-
-
-def has_names(shape: Dims | None) -> bool:
-    return any(type(size) is Dim and size.is_named for size in shape or ())
-
 
 def symbolic(shape: Any) -> Any:
     """A tuple of sizes, or None, as a `SymbolicShape` if it has symbols."""
-    return SymbolicShape(shape) if type(shape) is tuple and Dim in map(type, shape) else shape
+    return shape and (SymbolicShape if Dim in map(type, shape) else tuple)(shape)
 
 
 def plain(shape: Dims | None) -> Shape:
     """With None for each `Dim`."""
-    return shape and tuple([None if type(size) is Dim else size for size in shape])
+    return shape and tuple([None if isinstance(size, Dim) else size for size in shape])
+
+
+def wrong_shape(where: str, shape: Any, expected: Any, *reasons: str) -> ShapeMismatchError:
+    """Both are spelled in one way."""
+    if SymbolicShape in (type(symbolic(shape)), type(symbolic(expected))):
+        shape, expected = SymbolicShape(shape), SymbolicShape(expected)
+    return ShapeMismatchError(
+        f"{where} has shape {shape}, but must have shape {expected}{''.join(reasons)}"
+    )
 
 
 def is_fixed(shape: Dims | None) -> TypeGuard[tuple[int, ...]]:
@@ -116,10 +114,10 @@ class _Shown(TensorInfo):
         value = self._source.value
         if self._is_builtin or value is None or not self._source.has_sizes:
             return value
-        if any(size is None or isinstance(size, Dim) for size in value.flat):
+        kinds = set(map(type, value.flat))
+        if kinds & {NoneType, Dim}:
             return None
-        is_foreign = any(map(_is_foreign, value.flat))
-        return value if is_foreign else value.astype(self.dtype)
+        return value.astype(self.dtype) if kinds <= {int} else value
 
 
 def _shown(is_builtin: bool, info: TensorInfo) -> TensorInfo:
@@ -147,17 +145,21 @@ def infer_shapes(op_def: OpDef, inputs: InputInfos, attrs: Mapping[str, Any]) ->
 def differ(a: Any, b: Any) -> bool:
     """Whether two sizes that must agree are to be refused.
 
-    Two names stand for different sizes. What a number or a size without a name is, a run tells.
+    A name stands for any size, so it is no other name and no number. A run checks any other.
     """
     if a is None or b is None:
         return False
-    if type(a) is not Dim and type(b) is not Dim:
+    if not isinstance(a, Dim) and not isinstance(b, Dim):
         return bool(a != b)
     assume(a, b, "zero")
-    if type(a) is not type(b) or a == b or not (a.is_named and b.is_named):
+    symbols = [size for size in (a, b) if isinstance(size, Dim)]
+    if not all(size.is_named for size in symbols):
         return False
-    gap = a - b  # one that rounds may be 0 for all the sizes that get this far
-    return isinstance(gap, int) or gap.is_polynomial or set(a.names) != set(b.names)
+    gap = a - b
+    if not isinstance(gap, Dim):
+        return bool(gap)
+    # One that rounds may be 0 for all the sizes that get this far.
+    return gap.is_polynomial or set(symbols[0].names) != set(symbols[-1].names)
 
 
 def most_known(a: Any, b: Any) -> Any:
@@ -247,10 +249,11 @@ class _Inference:
 
     def given_integer(self, name: str) -> Any:
         """The value of the integer attribute or scalar input of this name, if it is known."""
-        value, info = self.attrs.get(name), self.inputs.get(name)
+        info = self.inputs.get(name)
         if isinstance(info, TensorInfo) and info.shape == () and info.dtype.kind in "iu":
-            value = None if info.value is None else info.value.item()
-        return value if isinstance(value, int | Dim) or _is_foreign(value) else None
+            return None if info.value is None else info.value.item()
+        value = self.attrs.get(name)
+        return value if isinstance(value, int) else None
 
     def bind_computed_dim(self, name: str, dim: Dim) -> None:
         values = {each: self.dims.get(each, self.given_integer(each)) for each in dim.names}
@@ -454,17 +457,20 @@ class _Inference:
             raise
         shapes = result if arg.length_attr else [result]
         if is_builtin:  # None in place of a `Dim` that involves a symbol which no input has
-            new = names_in(shapes) and names_in(shapes) - self.given_names()
+            new = names_in(shapes) and names_in(shapes) - names_in(self.given_sizes())
             return [_without(new, shape) for shape in shapes] if new else list(shapes)
-        try:
-            return list(map(as_shape, shapes))
+        try:  # it may have been shown symbols that compute as ints do, such as PyTorch's
+            kinds = {type(size) for sizes in self.given_sizes() for size in sizes}
+            return [as_shape(shape, kinds) for shape in shapes]
         except (TypeError, ValueError):
             raise self.mismatch(f"{target} gave {result!r} as the shape of {arg.name}") from None
 
-    def given_names(self) -> set[str]:
-        groups = ((x,) if isinstance(x, TensorInfo) else x for x in self.inputs.values())
-        infos: list[Any] = [info for group in groups for info in group]
-        return names_in([x.shape for x in infos] + [x._value.flat for x in infos if x.has_sizes])
+    def given_sizes(self) -> Iterator[Iterable[Any]]:
+        for group in self.inputs.values():
+            for info in (group,) if isinstance(group, TensorInfo) else group:
+                yield info.shape or ()
+                if info.has_sizes and info._value is not None:
+                    yield info._value.flat
 
     def mismatch(self, problem: str) -> ShapeMismatchError:
         return ShapeMismatchError(f"{self.op_def.name}: {problem}")
@@ -477,19 +483,14 @@ def _without(names: set[str], shape: Dims | None) -> Dims | None:
     return shape and tuple(None if names & names_in([[size]]) else size for size in shape)
 
 
-def as_shape(value: Any) -> Shape:
+def as_shape(value: Any, symbols: Container[type] = ()) -> Shape:
     """`value` as a tuple of sizes. Raises `TypeError` or `ValueError` if it is no shape."""
     if value is None:
         return None
-    shape: Any = tuple(n if n is None or _is_foreign(n) else index(n) for n in value)
+    shape: Any = tuple(n if n is None or type(n) in symbols else index(n) for n in value)
     if any(size is not None and size < 0 for size in shape):
         raise ValueError(f"{shape} has a negative size")
     return tuple(shape)
-
-
-def _is_foreign(size: object) -> bool:
-    """Whether it is one of PyTorch's symbols, which compare as ints do."""
-    return hasattr(size, "__sym_max__")
 
 
 def _describe(dims: tuple[Extent, ...]) -> str:

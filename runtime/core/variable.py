@@ -240,8 +240,9 @@ def create_variable(
         raise InvalidArgumentError(f"{where} overlaps itself, so cannot be adopted; use copy=True")
     if expected is not None:
         check_dtype(initial.dtype, expected, where)
+    shape: Any = initial.symbolic_shape if isinstance(initial, Output) else initial.shape
     operations = scope.env._add_variable(
-        scope.with_init_scope(), base_name, initial, initial.shape, copy=copy
+        scope.with_init_scope(), base_name, initial, shape, copy=copy
     )
     if not copy:
         operations[0]._lend(0)

@@ -57,6 +57,11 @@ def test_anything_else_is_refused_with_its_place(text, column):
     assert caught.value.node.col_offset == column
 
 
+def test_a_number_is_no_expression():
+    with pytest.raises(TypeError, match="made from text"):
+        Dim(3)
+
+
 def test_a_step_beyond_int64_is_an_error_even_if_the_result_would_fit():
     with pytest.raises(OverflowError, match=r"n \* n"):
         Dim("n * n // n").evaluate({"n": 2**32})
@@ -73,6 +78,7 @@ N, M = Dim("n"), Dim("m")
         (N + 3 - N, "3"),
         (4 * N // 2, "2 * n"),
         (16 * N // 32, "n // 2"),
+        (16 * N // 5, "16 * n // 5"),
         ((N - 3) // 2 + 2, "(n + 1) // 2"),
         (6 * N * M // (3 * M), "2 * n"),
         ((N + 1) // (N + 1), "1"),

@@ -60,6 +60,11 @@ def test_a_graph_follows_a_name_to_the_shape_that_a_run_gives(tf, text):
         (lambda tf, x, y: tf.math.add_n([x, y]), ["[batch, 6]", "[time, 6]"]),
         (lambda tf, x, y: tf.linalg.transpose(x, [1, 0]) @ y, ["batch columns meet time rows"]),
         (lambda tf, x, y: tf.reshape(x, tf.shape(y)), ["6 * batch elements", "[time, 6]"]),
+        (lambda tf, x, y: x + np.ones((32, 6), "float32"), ["[batch, 6]", "[32, 6]"]),
+        (lambda tf, x, y: tf.reshape(x, [32, 6]), ["6 * batch elements", "[batch, 6]"]),
+        (lambda tf, x, y: np.ones((2, 32), "float32") @ x, ["[2, 32]", "32 columns meet batch"]),
+        (lambda tf, x, y: x + fed(tf, None, 5), ["[batch, 6]", "[?, 5]"]),
+        (lambda tf, x, y: ow.gradients(-x, x, output_gradients=[1]), ["[1]", "[batch, 6]"]),
     ],
 )
 def test_names_that_must_agree_are_checked_as_the_graph_is_built(tf, build, words):
@@ -73,13 +78,36 @@ def test_a_size_without_a_name_goes_with_any_and_may_be_one(tf):
     (size,) = (x + y).symbolic_shape
     assert size not in (*x.symbolic_shape, *y.symbolic_shape)
     assert ((y + x) * x).symbolic_shape == (size,)
-    assert str((x + named).symbolic_shape) == "(None,)"
+    assert str((x + named).symbolic_shape) == "[?]"
     assert str(tf.math.add_n([x, named]).symbolic_shape) == "[batch]"
-    assert (named + np.ones(3, "float32")).shape == (3,)
+    assert (x + np.ones(3, "float32")).shape == (3,)
     longer = tf.concat([x, x], 0) + x
     session = ow.Session(tf.scope.env)
     assert session.run(x + y, {x: [1], y: [1, 2]}).tolist() == [2, 3]
     assert session.run(longer, {x: [1]}).tolist() == [2, 2]
+
+
+def test_a_number_that_an_unknown_size_has_met_is_still_refused_for_a_name(tf):
+    three = fed(tf, 3)
+    assert (fed(tf, None) + three).shape == (3,)
+    with pytest.raises(ow.ShapeMismatchError):
+        fed(tf, "batch") + three
+    assert (tf.split(0, fed(tf, "batch"), 2)[0] + three).shape == (3,)
+
+
+@pytest.mark.parametrize("shape", [(None, 2), ("batch", 2)])
+@pytest.mark.parametrize("name", ["add", "sub", "mul", "maximum"])
+def test_a_tensor_that_is_fed_one_row_gets_the_gradient_of_one_row(tf, shape, name):
+    x = fed(tf, *shape)
+    many, one = tf.pad(x, [[1, 0], [0, 0]]), tf.pad(-x, [[0, 1], [0, 0]])
+    slope = ow.gradients(getattr(tf.math, name)(one, many), one)
+    feeds = {many: np.ones((3, 2), "float32"), one: [[5, 5]]}
+    assert ow.Session(tf.scope.env).run(slope, feeds).tolist() == [[3, 3]]
+
+
+def test_a_variable_needs_numbers(tf):
+    with pytest.raises(ow.InvalidArgumentError, match=r"but is \[batch, 16\]"):
+        tf.variable(fed(tf, "batch", 16))
 
 
 def test_sizes_from_different_scalars_are_different(tf):
@@ -120,7 +148,7 @@ def test_feeds_that_share_a_name_must_agree(tf):
         with pytest.raises(ow.ShapeMismatchError) as caught:
             run([[1, 1]] * count, [0, *ones], [0, *ones])
         assert str(caught.value) == (
-            f"the feed for 'Placeholder_1:0' has shape ({count + 1},), but must have shape [batch],"
+            f"the feed for 'Placeholder_1:0' has shape [{count + 1}], but must have shape [batch],"
             f" and batch is {count} in the feed for 'Placeholder:0'"
         )
         with pytest.raises(ow.ShapeMismatchError, match=r"must have shape \[batch \+ 1\]"):

@@ -44,7 +44,7 @@ def test_a_run_that_cannot_start_changes_nothing(lazy, session):
     for fetches, feeds, error, message in [
         (steps, {}, InvalidArgumentError, r"'x:0'.* must be fed"),
         (steps, {x: np.ones(1)}, ow.InvalidDataTypeError, "float64, but must be float32"),
-        (steps, {x: [[1]]}, ow.ShapeMismatchError, r"\(1, 1\), but must have shape \(None,\)"),
+        (steps, {x: [[1]]}, ow.ShapeMismatchError, r"\[1, 1\], but must have shape \[\?\]"),
         (steps, {x: [1], "x:0": [1]}, InvalidArgumentError, "given twice"),
         (steps, {x: [1], variable: [1]}, InvalidArgumentError, "only a value can be fed"),
         (steps, [(x, [1])], InvalidArgumentError, "must map operands to values, but is a list"),

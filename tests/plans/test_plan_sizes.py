@@ -77,7 +77,7 @@ def test_a_changing_batch_is_soon_bound_once_for_all(tf, session, python_work):
         results = run(batch := normal(size, 8))
         assert python_work == [] or size < 10
         assert_same_bits(results, model(eager, eager.constant(batch)))
-    with pytest.raises(ow.ShapeMismatchError, match=r"must have shape \(None, 8\)"):
+    with pytest.raises(ow.ShapeMismatchError, match=r"must have shape \[\?, 8\]"):
         run(normal(50, 7))
 
 

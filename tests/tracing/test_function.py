@@ -249,6 +249,33 @@ def test_a_declared_signature_traces_once_and_checks(tf):
         ow.function(abs, signature=["float32"])
 
 
+def test_a_signature_converts_and_checks_an_inlined_call_too():
+    times = ow.function(lambda a, b: a * b, signature=[("float32", ["n"])] * 2)
+    assert listed(ow.function(lambda a: times(a, [3, 4]))(floats(1, 2))) == [3, 8]
+    with ow.EagerSession.default().record():
+        assert listed(times([1, 2], [3, 4])) == [3, 8]
+        with pytest.raises(ow.ShapeMismatchError, match="n is 2"):
+            times([1, 2], [3])
+    x = ow.Ops.create(ow.Graph()).placeholder("float32", [None])
+    assert ow.Session(x.env).run(times([3, 4], x), {x: [1, 2]}).tolist() == [3, 8]
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x: isinstance(x.shape[0], int),
+        lambda x: x.symbolic_shape[0] == 7,
+        lambda x: x.symbolic_shape[0] > 4,
+        lambda x: x.symbolic_shape[0] % 2,
+    ],
+)
+def test_no_use_of_a_changing_size_goes_unnoticed(use):
+    scale = ow.function(lambda x: x * float(use(x)))
+    for length in (2, 3, 4, 7):
+        x = ow.Ops.create().constant(np.ones(length, "float32"))
+        assert listed(scale(x)) == [float(use(x))] * length
+
+
 def test_the_cache_is_bounded(tf):
     add = ow.function(tf.math.add)
     oldest = weakref.ref(add.graph_for(floats(0), 0))

@@ -37,7 +37,7 @@ from ...core.dtypes import compute_dtype
 from ...core.lookups import SplitCall, split_call
 from ...core.operand import build_operand, grouped_inputs
 from ...core.operation import spans
-from ...core.shape_rules import Dims, is_compatible
+from ...core.shape_rules import Dims, is_compatible, plain, wrong_shape
 from .casts import cast
 from .slices import IndexedSlices, gathered
 from .sums import Gradient, concatenated
@@ -85,20 +85,39 @@ class BackwardView:
         if not isinstance(gradient, Operand):
             return gradient  # nothing to sum, or something that the check of the result refuses
         like = self[name]
-        # An output's gradient has its shape, even where that came with other symbols.
-        whole = next((y for y, given in self._incoming.items() if given is gradient), gradient)
-        own, full = like.symbolic_shape, whole.symbolic_shape
-        if own is not None and full is not None:
+        own, full = plain(like.symbolic_shape), plain(gradient.symbolic_shape)
+        if own is not None and full is not None and not self._may_repeat(name, own):
             if (added := len(full) - len(own)) < 0:
                 return gradient  # a wrong one, which the check of the result reports
-            apart = [(k, size) for k, size in enumerate(own, added) if full[k] not in (size, 1)]
-            axes = [*range(added), *(k for k, size in apart if size == 1)]
-            is_known = all(isinstance(size, int) for _, size in apart)  # any other may be 1
-            if is_known and not axes:
+            ones = (k for k, size in enumerate(own, added) if size == 1 and full[k] != 1)
+            if not (axes := [*range(added), *ones]):
                 return gradient
-            if is_known and added in (0, len(axes)):
+            if added in (0, len(axes)):
                 return self.builtin("Sum", gradient, axes, keep_dims=not added)
         return self.builtin("SumLike", gradient, like)
+
+    def _may_repeat(self, name: str, shape: Dims) -> bool:
+        """Whether an unknown size of this input may be a 1 that was broadcast.
+
+        Equal symbols do not rule that out, since any tensor may be fed with sizes of its own.
+        """
+        kernel, args = self._op_def.body, {arg.name: arg for arg in self._op_def.inputs}
+        if None not in shape or name not in args:
+            return False
+        if not isinstance(kernel, RowKernel | Nest):
+            return True
+        if args[name].shape is None and kernel.axes != ("...",):  # it may repeat along those too
+            return True
+        own, others = self._leading(args.pop(name)) or (), map(self._leading, args.values())
+        return any(
+            other is None or any(a is None and b != 1 for a, b in zip(own, other, strict=False))
+            for other in others
+        )
+
+    def _leading(self, arg: ArgDef) -> Dims | None:
+        """The sizes that "..." stands for in a kernel's input, last first."""
+        axes, shape = self._op_def.axes_of(arg), plain(self._inputs[arg.name].symbolic_shape)
+        return shape and shape[::-1][len(axes) - 1 :] if "..." in axes else ()
 
     def gradients_of(self, names: Collection[str], *, splits: bool = True) -> _Gradients:
         """For each of these inputs, one gradient for each of its tensors.
@@ -180,7 +199,9 @@ class BackwardView:
                 gradient = self._incoming.get(output)
                 if not isinstance(gradient, Operand) or gradient.dtype != like.dtype:
                     continue
-                if like.rank is not None and like.symbolic_shape == output.symbolic_shape:
+                shape = plain(like.symbolic_shape)
+                is_same = shape is not None and shape == plain(output.symbolic_shape)
+                if is_same and not self._may_repeat(arg.name, shape or ()):
                     return gradient
         return _for_shape(like)
 
@@ -283,7 +304,7 @@ def checked(gradient: object, tensor: Gradient, where: str) -> Gradient | None:
 
 def check_shape(shape: Dims | None, tensor: Gradient, where: str) -> None:
     if not is_compatible(shape, expected := tensor.symbolic_shape):
-        raise ShapeMismatchError(f"{where} has shape {shape}, but must have shape {expected}")
+        raise wrong_shape(where, shape, expected)
 
 
 def _check_slices(slices: IndexedSlices[Any], where: str) -> None:

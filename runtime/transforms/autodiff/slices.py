@@ -10,7 +10,7 @@ import numpy as np
 
 from ...core import Backward, Operand, Scope, Shape, Shaped, scope_of
 from ...core.operand import Composite, T, build_operand
-from ...core.shape_rules import Dims
+from ...core.shape_rules import Dims, SymbolicShape, is_fixed, plain
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ class IndexedSlices(Composite, Shaped, Generic[T]):
         if isinstance(self.dense_shape, tuple):
             return self.dense_shape
         values = self.values.symbolic_shape if isinstance(self.values, Shaped) else self.shape
-        return None if values is None else (None, *values[1:])
+        return None if values is None else SymbolicShape((None, *values[1:]))
 
     def to_dense(self, scope: Scope | None = None) -> Operand[T]:
         """The whole tensor, built in `scope` or else in the current scope of the operands."""
@@ -69,9 +69,9 @@ class IndexedSlices(Composite, Shaped, Generic[T]):
 def gathered(op: Backward, table: Operand[Any], ids: Any, grad: Any) -> IndexedSlices[Any]:
     """The gradient of `table`, given that of its rows at `ids`, which have any rank."""
     if ids.rank != 1:
-        ids, row = op.builtin("Reshape", ids, [-1]), (table.symbolic_shape or (0, 0))[1:]
+        ids, row = op.builtin("Reshape", ids, [-1]), (plain(table.symbolic_shape) or (0, 0))[1:]
         sizes: Any = [-1, *row]
-        if not all(isinstance(size, int) and size for size in row):
+        if not all(row):
             count, whole = (op.builtin("Shape", each, out_type="int64") for each in (ids, table))
             sizes = op.builtin("ConcatV2", [count, op.builtin("Slice", whole, [1], [-1])], 0)
         grad = op.builtin("Reshape", grad, sizes)
@@ -81,5 +81,4 @@ def gathered(op: Backward, table: Operand[Any], ids: Any, grad: Any) -> IndexedS
 def dense_shape_of(op: Backward, tensor: Operand[Any]) -> Any:
     """A tuple, or else an operand. A variable's is always known, so a table is never read for it."""
     shape = tensor.symbolic_shape
-    is_known = shape is not None and all(isinstance(size, int) for size in shape)
-    return shape if is_known else op.builtin("Shape", tensor, out_type="int64")
+    return shape if is_fixed(shape) else op.builtin("Shape", tensor, out_type="int64")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache, partial
 from reprlib import repr as brief
 from typing import Any, NamedTuple
 
@@ -18,11 +19,12 @@ from ...core import (
     Shape,
 )
 from ...core.attributes import check_type
-from ...core.conversion import to_array
+from ...core.conversion import check_dtype, to_array
 from ...core.declared_shapes import as_declared_shape, check_declared
 from ...core.dtypes import Array, DType
 from ...core.fast_path import held
 from ...core.operand import Composite, live_array, map_operands
+from ...core.shape_rules import plain
 from .values import ATOMS
 
 
@@ -45,27 +47,35 @@ class Declared(NamedTuple):
         return Declared(check_type(dtype, None, where), shape, where)
 
 
-class Checked:
-    """An argument that fits its declaration, and so is traced with the declared shape."""
+class Declarations:
+    """What is declared of a function's leading parameters."""
 
-    __slots__ = ("shape", "tensor")
+    def __init__(self, name: str, entries: Sequence[object]) -> None:
+        self.entries = [
+            None if entry is None else Declared.parse(entry, f"{name}: argument {position}")
+            for position, entry in enumerate(entries)
+        ]
+        declared = [each for each in self.entries if each]
+        shapes, places = [each.shape for each in declared], [each.where for each in declared]
+        self._check = lru_cache(256)(
+            partial(check_declared, declared=shapes, where=places.__getitem__)
+        )
 
-    def __init__(self, tensor: Operand[Any] | Array, shape: Shape) -> None:
-        self.tensor, self.shape = tensor, shape
-
-
-def checked(values: Sequence[object], declarations: Sequence[Declared | None]) -> list[object]:
-    """The leading arguments, with a `Checked` for each that is declared."""
-    results, shapes, declared = [], [], []
-    for value, each in zip(values, declarations, strict=False):
-        if each is not None:
-            array = to_array(value, each.dtype, each.where, copy=False)
-            shapes.append(array.shape)
-            declared.append(each)
-            value = Checked(value if isinstance(value, Operand) else array, each.shape)
-        results.append(value)
-    check_declared(shapes, [each.shape for each in declared], lambda at: declared[at].where)
-    return results
+    def checked(self, args: Sequence[object]) -> list[Any]:
+        """`args`, with an operand or an array that fits for each that is declared."""
+        tensors: list[Any] = list(args)
+        shapes = []
+        for at, declared in enumerate(self.entries):
+            if declared is None:
+                continue
+            if type(tensor := tensors[at]) is not np.ndarray and isinstance(tensor, Operand):
+                check_dtype(tensor.dtype, declared.dtype, declared.where)
+                shapes.append(plain(tensor.symbolic_shape))
+            else:
+                tensors[at] = to_array(tensor, declared.dtype, declared.where, copy=False)
+                shapes.append(tensors[at].shape)
+        self._check(tuple(shapes))
+        return tensors
 
 
 def is_tensor(leaf: object) -> bool:
@@ -73,15 +83,21 @@ def is_tensor(leaf: object) -> bool:
     if isinstance(leaf, Operand):
         return isinstance(leaf, Output | RawOp)
     kind = type(leaf)
-    return kind is Checked or hasattr(kind, "__array__") or hasattr(kind, "__dlpack__")
+    return hasattr(kind, "__array__") or hasattr(kind, "__dlpack__")
 
 
 class Arguments:
     """One call. Calls with equal keys differ only in their tensors' sizes and elements."""
 
-    __slots__ = ("arrays", "env", "key", "name", "objects", "operands", "shapes")
+    __slots__ = ("arrays", "call", "env", "key", "name", "objects", "operands", "shapes")
 
-    def __init__(self, name: str, items: Iterable[object]) -> None:
+    def __init__(
+        self,
+        name: str,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        declared: Sequence[Declared | None],
+    ) -> None:
         self.name = name
         self.key: list[object] = []
         self.shapes: list[Shape] = []
@@ -89,7 +105,19 @@ class Arguments:
         self.operands: dict[int, Operand[Any]] = {}  # by position in `arrays`
         self.objects: list[object] = []  # those in the key that may change all the same
         self.env: ExecutionEnvironment | None = None
-        self._add(items)
+        self.call = args, kwargs  # with a tensor for each of `arrays`, in order
+        if declared:
+            self.call = (args := list(args)), kwargs
+            for at, each in enumerate(declared):
+                if each is None:
+                    self._add(args[at : at + 1])
+                else:
+                    args[at] = self._add_tensor(args[at], each)
+            args = args[len(declared) :]
+        self._add(args)
+        if kwargs:
+            self.key.append(tuple(kwargs))
+            self._add(kwargs.values())
 
     def _add(self, items: Iterable[Any]) -> None:
         key = self.key
@@ -133,21 +161,22 @@ class Arguments:
         self.arrays.append(array)
         return True
 
-    def _add_tensor(self, item: Any) -> None:
-        tensor = item.tensor if isinstance(item, Checked) else item
-        if isinstance(tensor, Operand):
+    def _add_tensor(self, tensor: Any, declared: Declared | None = None) -> Array | None:
+        """One that is declared is traced with the declared shape."""
+        array = tensor
+        if type(tensor) is not np.ndarray and isinstance(tensor, Operand):
             self._add_env(tensor.env)
             if tensor.env.is_graph:
-                return
+                return None
             self.operands[len(self.arrays)] = tensor
             output = tensor.as_output()
             array = live_array(output) if output.is_reference else tensor.as_tensor()
-        else:
+        elif declared is None:
             array = to_array(tensor, None, f"an argument of {self.name}", copy=False)
-        shape = item.shape if isinstance(item, Checked) else array.shape
-        self.key += (array.dtype, None if shape is None else len(shape))
-        self.shapes.append(shape)
+        self.key += (array.dtype, None if declared else array.ndim)
+        self.shapes.append(declared.shape if declared else array.shape)
         self.arrays.append(array)
+        return array
 
     def _add_composite(self, item: Composite) -> None:
         parts: list[object] = []

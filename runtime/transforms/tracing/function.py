@@ -16,16 +16,16 @@ from ...core import (
     DTypeLike,
     FailedPreconditionError,
     InvalidArgumentError,
+    Operand,
     Shape,
     ShapeLike,
     scope_of,
 )
 from ...core.diversion import diverted_to, recording
 from ...core.graph import Graph
-from ...core.operand import entered_scopes
+from ...core.operand import build_operand, entered_scopes
 from ...core.trees import map_leaves
-from .arguments import Arguments, Declared, checked, is_tensor
-from .assumptions import Assumptions
+from .arguments import Arguments, Declarations, is_tensor
 from .cache import MAX_TRACES, Cache, Entry, Shapes
 from .guesses import Guess
 from .replay import Replay
@@ -38,31 +38,29 @@ WATCHED_BYTES = 1 << 20  # to compare at each call, beyond which that is worth a
 P = ParamSpec("P")
 Q = ParamSpec("Q")
 R = TypeVar("R")
-Declarations = Sequence[tuple[DTypeLike[Any], ShapeLike] | None]
+_Signature = Sequence[tuple[DTypeLike[Any], ShapeLike] | None]
 
 
 class Function(Generic[P, R]):
     """A Python function of operands that runs as a plan. Make one with `function`."""
 
-    def __init__(self, python: Callable[P, R], signature: Declarations | None = None) -> None:
+    def __init__(self, python: Callable[P, R], signature: _Signature | None = None) -> None:
         if not callable(python):
             raise InvalidArgumentError(f"function takes a callable, but got {brief(python)}")
         update_wrapper(self, python, updated=())
         self._python: Callable[..., R] = python
         self._name = getattr(python, "__qualname__", None) or brief(python)
         self._signature = signature
-        self._declared = [
-            None if entry is None else Declared.parse(entry, f"{self._name}: argument {position}")
-            for position, entry in enumerate(signature or ())
-        ]
+        self._declared = Declarations(self._name, signature or ())
         self._cache = Cache()
         self._method_caches: dict[int, Cache] = {}  # by the id of each living object
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        arguments = self._arguments(args, kwargs)
+        given, named = self._checked(args, kwargs) if self._signature else (args, kwargs)
+        arguments = self._arguments(given, named)
         if arguments is None:
-            return self._python(*args, **kwargs)
-        result: R = self._replay(arguments, args, kwargs)(arguments)
+            return self._inlined(list(given), named)
+        result: R = self._replay(arguments)(arguments)
         return result
 
     @property
@@ -72,10 +70,10 @@ class Function(Generic[P, R]):
 
     def graph_for(self, /, *args: P.args, **kwargs: P.kwargs) -> Graph:
         """The graph that such a call would run. It is traced if need be, but not run."""
-        arguments = self._arguments(args, kwargs)
+        arguments = self._arguments(*self._checked(args, kwargs))
         if arguments is None:
             raise FailedPreconditionError(f"{self._name} would be inlined here, so has no graph")
-        return self._replay(arguments, args, kwargs).graph
+        return self._replay(arguments).graph
 
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Self: ...
@@ -112,23 +110,27 @@ class Function(Generic[P, R]):
             ) from None
         return self._method_caches.setdefault(id(instance), Cache())
 
-    def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments | None:
+    def _arguments(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Arguments | None:
         """None if the Python must run as it is: in a graph, a recording or another trace."""
         entered = entered_scopes.get()
         if recording.get() or (entered and entered[-1].env.is_graph):
             return None
-        if self._declared:
-            if any(_is_in_graph(each) for each in (*args, *kwargs.values())):
-                return None
-            args, kwargs = self._checked(args, kwargs)
-        arguments = Arguments(self._name, (args, kwargs) if kwargs else args)
-        arguments.key += (bool(kwargs), arguments.env, entered[-1].env if entered else None)
+        arguments = Arguments(self._name, args, kwargs, self._declared.entries)
+        arguments.key += (arguments.env, entered[-1].env if entered else None)
         return None if arguments.env is not None and arguments.env.is_graph else arguments
+
+    def _inlined(self, args: list[Any], kwargs: dict[str, Any]) -> R:
+        """As in a trace, the Python sees an operand for each argument that is declared."""
+        for at, declared in enumerate(self._declared.entries):
+            if declared and not isinstance(args[at], Operand):
+                scope = scope_of(*args, *kwargs.values())
+                args[at] = build_operand(scope, "Const", value=args[at], dtype=declared.dtype)
+        return self._python(*args, **kwargs)
 
     def _checked(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        count = len(self._declared)
+    ) -> tuple[Sequence[Any], dict[str, Any]]:
+        count = len(self._declared.entries)
         if len(args) < count:
             bound = inspect.signature(self._python).bind(*args, **kwargs)
             bound.apply_defaults()
@@ -137,11 +139,9 @@ class Function(Generic[P, R]):
             raise InvalidArgumentError(
                 f"{self._name} declares {count} positional arguments, but got {len(args)}"
             )
-        return (*checked(args, self._declared), *args[count:]), kwargs
+        return self._declared.checked(args), kwargs
 
-    def _replay(
-        self, arguments: Arguments, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Replay:
+    def _replay(self, arguments: Arguments) -> Replay:
         key, shapes, cache = tuple(arguments.key), tuple(arguments.shapes), self._cache
         roots = [self._python, *arguments.objects]
         try:
@@ -156,14 +156,11 @@ class Function(Generic[P, R]):
         with cache.lock:
             if entry := cache.find(key, shapes, roots):
                 return entry.replay
-            call = self._checked(args, kwargs) if self._declared else (args, kwargs)
             survey = Survey(roots)
-            entry = self._trace_for(
-                key, shapes, roots, partial(self._trace, arguments, call, survey)
-            )
+            entry = self._trace_for(key, shapes, roots, partial(self._trace, arguments, survey))
             cache.trace_count += 1
             # A trace that changed what it had read, as by making a variable, serves this call alone.
-            if entry.assumptions.hold(roots) and not survey.has_drawn():
+            if entry.holds(roots) and not survey.has_drawn():
                 cache.add(key, entry)
             self._warn_of_costs(survey)
         return entry.replay
@@ -179,7 +176,7 @@ class Function(Generic[P, R]):
             entry = trace(tuple(map(_common, shapes, *others)), guess)
             if not guess.is_wrong:
                 return entry
-        except Exception:
+        except Exception:  # the user's code may fail in any way on a size that is no int
             if not guess.is_shown:
                 raise
         entry = trace(shapes)
@@ -187,18 +184,15 @@ class Function(Generic[P, R]):
         return entry
 
     def _trace(
-        self,
-        arguments: Arguments,
-        call: object,
-        survey: Survey,
-        shapes: Shapes,
-        guess: Guess | None = None,
+        self, arguments: Arguments, survey: Survey, shapes: Shapes, guess: Guess | None = None
     ) -> Entry:
         env = arguments.env or scope_of().env
         trace = Trace(self._name, env, guess, is_env_certain=arguments.env is not None)
         inputs = list(map(trace.add_argument, (each.dtype for each in arguments.arrays), shapes))
         unused = iter(inputs)
-        args, kwargs = map_leaves(lambda leaf: next(unused) if is_tensor(leaf) else leaf, call)
+        args, kwargs = map_leaves(
+            lambda leaf: next(unused) if is_tensor(leaf) else leaf, arguments.call
+        )
         try:
             with diverted_to(trace):
                 result = self._python(*args, **kwargs)
@@ -206,7 +200,7 @@ class Function(Generic[P, R]):
         finally:
             trace.is_active = False
         replay.updated.refuse_views(survey.arrays)
-        return Entry(shapes, Assumptions(survey.holds, trace), replay)
+        return Entry(shapes, replay, survey.holds, trace)
 
     def _warn_of_costs(self, survey: Survey) -> None:
         if self.trace_count == MAX_TRACES + 1:
@@ -232,19 +226,15 @@ def _common(*shapes: Shape) -> Shape:
     return tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*known, strict=True))
 
 
-def _is_in_graph(value: object) -> bool:
-    return isinstance(getattr(value, "env", None), Graph)
-
-
 @overload
 def function(
-    python: Callable[P, R], /, *, signature: Declarations | None = None
+    python: Callable[P, R], /, *, signature: _Signature | None = None
 ) -> Function[P, R]: ...
 @overload
 def function(
-    *, signature: Declarations | None = None
+    *, signature: _Signature | None = None
 ) -> Callable[[Callable[P, R]], Function[P, R]]: ...
-def function(python: Any = None, /, *, signature: Declarations | None = None) -> Any:
+def function(python: Any = None, /, *, signature: _Signature | None = None) -> Any:
     """Trace eager Python once for each signature, and from then on run it as a plan.
 
     `signature` has a `(dtype, shape)` or None for each leading parameter, `self` aside. A size or

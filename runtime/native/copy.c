@@ -2,6 +2,8 @@
  * The last two axes are cut into tiles, and a tile is one item for the pool. */
 #include "copy.h"
 
+#include <stdalign.h>
+
 #include "include/ow_body.h"
 #include "isa.h"
 #include "pool.h"
@@ -24,7 +26,8 @@ typedef struct {
   int rank;     /* of `outer` */
   axis outer[OW_MAX_RANK], rows, columns;
   int64_t tile_rows, tile_columns, down, across;
-  void (*stager)(const ow_transfer *tile); /* moves each tile, either way; NULL for a plain copy */
+  void (*stager)(const ow_transfer *tile); /* moves each tile; NULL for a plain copy */
+  bool stores;                             /* it moves them the other way, into `from` */
   const int64_t *picks; /* unless NULL, the position in `from` of each along `picked` */
   axis picked;
 } job;
@@ -65,15 +68,20 @@ static bool is_transposed(const job *self) {
 /* A transposed tile is first gathered, so that both tensors are touched in whole lines. */
 static void move_tile(const job *self, char *to, const char *from, axis rows, axis columns) {
   const int64_t unit = self->unit;
-  char gathered[EDGE * EDGE * 8];
-  if (is_transposed(self) && columns.from >= FAR_STRIDE && unit <= 8) {
+  alignas(OW_CACHE_LINE) char gathered[EDGE * EDGE * 8];
+  /* A stager gains only at the worst strides. */
+  const bool is_far = self->stager ? columns.from % FAR_STRIDE == 0 : columns.from >= FAR_STRIDE;
+  if (!self->stores && is_transposed(self) && is_far && unit <= 8) {
     const int64_t pitch = rows.size * unit;
     const axis lines = {columns.size, pitch, columns.from}, along = {rows.size, unit, unit};
     move(gathered, from, lines, along, unit);
     from = gathered;
     columns.from = pitch;
   }
-  move(to, from, rows, columns, unit);
+  const ow_transfer tile = {rows.size,    columns.size, (char *)from, rows.from,
+                            columns.from, to,           rows.to};
+  if (self->stager) self->stager(&tile);
+  else move(to, from, rows, columns, unit);
 }
 
 static void move_tiles(void *context, int thread OW_UNUSED, int64_t item, int64_t end) {
@@ -97,10 +105,7 @@ static void move_tiles(void *context, int thread OW_UNUSED, int64_t item, int64_
     }
     rows.size = ow_smaller(self->tile_rows, rows.size - row);
     columns.size = ow_smaller(self->tile_columns, columns.size - column);
-    const ow_transfer tile = {rows.size,    columns.size, (char *)from, rows.from,
-                              columns.from, to,           rows.to};
-    if (self->stager) self->stager(&tile);
-    else move_tile(self, to, from, rows, columns);
+    move_tile(self, to, from, rows, columns);
   }
 }
 
@@ -152,7 +157,7 @@ static void run(job *self, double work) {
 /* Without clearing `outer`, which would take longer than a small copy does. */
 static void start(job *self, char *to, const char *from, int64_t unit) {
   self->to = to, self->from = from, self->unit = unit;
-  self->rank = 0, self->stager = NULL, self->picks = NULL;
+  self->rank = 0, self->stager = NULL, self->stores = false, self->picks = NULL;
 }
 
 static bool is_inside(ow_view view, int64_t rank, const int64_t *shape) {
@@ -193,7 +198,8 @@ void ow_stage_tensor(const ow_staging *staging, char *stored, char *staged, bool
                     ow_itemsize(ow_compute_dtype(staging->dtype)));
   job self;
   start(&self, staged, stored, ow_itemsize(staging->dtype));
-  self.stager = stores ? stager->store : stager->load, self.picks = staging->rows;
+  self.stager = stores ? stager->store : stager->load;
+  self.stores = stores, self.picks = staging->rows;
   double work = 3 * OW_WORK_PER_ACCESS;
   for (int i = staging->rank - 1; i >= 0; i--)
     work = (work + (self.picks && i == 0) * WORK_PER_PICK) * (double)staging->shape[i];

@@ -131,25 +131,15 @@ bool ow_run_fused(ow_group *group, const ow_call *call, char *const *data) {
     else if (entry->prologue)
       entry->prologue(scalars, self.params[number]);
   }
-  ow_pass pass = {
-      .walk = walk,
-      .entry = compiled ? compiled : &in_turn,
-      .data = data,
-      .params = compiled ? (void *)self.params[0] : &self,
-      .threads = ow_threads_for(walk->tile_count, walk->work),
-  };
-  if (!compiled) {
-    self.group = group;
-    self.walk = walk;
-    self.tile_capacity = ow_tile_capacity(walk);
-    self.prefetched = self.tile_capacity / group->member_count;
-    count_work(group, walk);
-  } else if (compiled->prologue) {
-    compiled->prologue(scalars, self.params[0]);
+  ow_error error;
+  if (compiled) {
+    if (compiled->prologue) compiled->prologue(scalars, self.params[0]);
+    return ow_run_walk(compiled, walk, self.params[0], data, &error) == OW_OK;
   }
-  pass.workspace = ow_allocate_workspace(walk, pass.threads);
-  if (!pass.workspace) return false;
-  ow_dense_pass(&pass);
-  free(pass.workspace);
-  return true;
+  self.group = group;
+  self.walk = walk;
+  self.tile_capacity = ow_tile_capacity(walk);
+  self.prefetched = self.tile_capacity / group->member_count;
+  count_work(group, walk);
+  return ow_run_walk(&in_turn, walk, &self, data, &error) == OW_OK;
 }

@@ -1,4 +1,4 @@
-/* Runs a call in pieces, so that the buffers which stand in for some of its tensors stay small.
+/* Runs a call in pieces, so that the buffers for some of its tensors stay small.
  *
  * A piece is a box within the outer axes, which the tensors share, and has all of each tensor's
  * own axes. An output that repeats along an axis is summed along it. */

@@ -72,29 +72,24 @@ static ow_status run_passes(ow_pass *pass, ow_error *error) {
   return OW_OK;
 }
 
-/* Every thread's workspace is allocated here, so that none can fail after another has written. */
-char *ow_allocate_workspace(const ow_walk *walk, int threads) {
-  size_t bytes;
-  if (__builtin_mul_overflow(walk->workspace_bytes, threads, &bytes)) return NULL;
-  return aligned_alloc(OW_CACHE_LINE, bytes);
-}
-
-ow_status ow_run_walk(const ow_call *call, const ow_walk *walk, const void *params,
+ow_status ow_run_walk(const ow_entry *entry, const ow_walk *walk, const void *params,
                       char *const *data, ow_error *error) {
   if (walk->tile_count == 0) return OW_OK;
   static char no_workspace;
   ow_pass pass = {
       .walk = walk,
-      .entry = call->body.entry,
+      .entry = entry,
       .data = data,
       .params = params,
       .threads = ow_threads_for(walk->is_sparse ? walk->id_count : walk->tile_count, walk->work),
   };
-  pass.workspace =
-      walk->workspace_bytes ? ow_allocate_workspace(walk, pass.threads) : &no_workspace;
+  /* Every thread's is allocated here, so that none can fail after another has written. */
+  size_t bytes;
+  if (__builtin_mul_overflow(walk->workspace_bytes, pass.threads, &bytes)) return OW_NO_MEMORY;
+  pass.workspace = bytes ? aligned_alloc(OW_CACHE_LINE, bytes) : &no_workspace;
   if (!pass.workspace) return OW_NO_MEMORY;
   const ow_status status = run_passes(&pass, error);
-  if (walk->workspace_bytes) free(pass.workspace);
+  if (bytes) free(pass.workspace);
   return status;
 }
 
@@ -105,7 +100,7 @@ static ow_status run_kernel(const ow_call *call, char *const *data, ow_error *er
   ow_read_scalars(call, &call->body, data, scalars);
   if (entry->prologue) entry->prologue(scalars, params);
   if (call->walk->sums) return ow_run_summing(call, params, data, error);
-  return ow_run_walk(call, call->walk, params, data, error);
+  return ow_run_walk(entry, call->walk, params, data, error);
 }
 
 static ow_status run_checked(const ow_call *call, char *const *data, ow_error *error) {

@@ -15,9 +15,6 @@ ow_status ow_run_nest(const ow_call *call, char *const *data, ow_error *error);
 ow_status ow_run_nest_body(const ow_call *call, char *const *data, ow_tensor *tensors,
                            int64_t positions, ow_error *error);
 
-/* For `free`. NULL when memory has run out. */
-char *ow_allocate_workspace(const ow_walk *walk, int threads);
-
 /* Runs a group on the walk of `call`. After a failure nothing was written. */
 bool ow_run_fused(ow_group *group, const ow_call *call, char *const *data);
 

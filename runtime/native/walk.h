@@ -88,8 +88,8 @@ void ow_walk_tiles(ow_walker *walker, char *const *origins, int64_t begin, int64
 void ow_dense_pass(ow_pass *pass);
 void ow_sparse_pass(ow_pass *pass);
 
-/* Both run the kernel of `call`, whose prologue has given `params`. */
-ow_status ow_run_walk(const ow_call *call, const ow_walk *walk, const void *params,
+/* Both run a kernel whose prologue has given `params`. */
+ow_status ow_run_walk(const ow_entry *entry, const ow_walk *walk, const void *params,
                       char *const *data, ow_error *error);
 ow_status ow_run_summing(const ow_call *call, const void *params, char *const *data,
                          ow_error *error);

@@ -35,7 +35,8 @@ static ow_status walk_piece(const ow_pieces *pieces, void *context) {
   iteration.operands = operands;
   ow_walk *walk = ow_plan_walk(slots, &iteration);
   if (!walk) return OW_NO_MEMORY;
-  const ow_status status = ow_run_walk(self->call, walk, self->params, data, self->error);
+  const ow_entry *entry = self->call->body.entry;
+  const ow_status status = ow_run_walk(entry, walk, self->params, data, self->error);
   free(walk);
   return status;
 }

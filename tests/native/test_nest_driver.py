@@ -30,6 +30,13 @@ def test_a_nest_takes_any_layout(by_hand, layout, dtype):
         run_dot(dot(by_hand), a, b)
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("rows", [128, 131])  # strides whose tiles are gathered first, and not
+def test_a_nest_takes_a_transposed_tensor_of_several_tiles(by_hand, dtype, rows):
+    a, b = (small_integers((70, rows), dtype, seed).T for seed in range(2))
+    run_dot(dot(by_hand), a, b)
+
+
 def test_contiguous_tensors_are_neither_copied_nor_cut(by_hand):
     a, b = small_integers((2, 30, 100, 300), np.float32)
     assert run_dot(dot(by_hand), a, b) == ({3000}, {b.ctypes.data})

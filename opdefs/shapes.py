@@ -48,9 +48,12 @@ def integers(name: str, given: TensorInfo, ranks: Sequence[int] = (1,)) -> Shape
     return found
 
 
-def integer(name: str, given: TensorInfo) -> Any:
+def integer(name: str, given: TensorInfo, least: int | None = None) -> Any:
     """The value of a scalar integer input."""
-    return (integers(name, given, (0,)) or unknown(1))[0]
+    (value,) = integers(name, given, (0,)) or unknown(1)
+    if least is not None and value < least:
+        raise InvalidArgumentError(f"{name} must be at least {least}, but is {value}")
+    return value
 
 
 def sizes(name: str, given: TensorInfo, least: int = 0) -> Shape:
@@ -84,6 +87,12 @@ def settle_axis(name: str, axis: int, rank: int) -> int:
     return axis % rank
 
 
+def axis_of(shape: Shape, name: str, given: TensorInfo) -> int | None:
+    """The axis of `shape` that a scalar input names, counted from the front, if that is known."""
+    axis = integer(name, given)
+    return None if shape is None or type(axis) is Dim else settle_axis(name, axis, len(shape))
+
+
 def settle_axes(name: str, axes: Dims, rank: int) -> list[int]:
     """Those of `axes` that are known, counted from the front. None may be listed twice."""
     settled = [settle_axis(name, axis, rank) for axis in axes if type(axis) is not Dim]
@@ -102,19 +111,19 @@ def per_axis(**named: Shape) -> list[Dims] | None:
     return [known.get(name) or unknown(min(ranks)) for name in named] if ranks else None
 
 
-def common_shape(name: str, tensors: Sequence[TensorInfo], but: int | None = None) -> Shape:
+def common_shape(name: str, shapes: Sequence[Shape], but: int | None = None) -> Shape:
     """All that is known of the shape that a list's tensors share, but for the axis `but`."""
     common: Shape = None
-    for position, tensor in enumerate(tensors):
-        if tensor.shape is None:
+    for position, given in enumerate(shapes):
+        if given is None:
             continue
-        shape = tuple(None if axis == but else n for axis, n in enumerate(tensor.shape))
+        shape = tuple(None if axis == but else n for axis, n in enumerate(given))
         common = unify(shape if common is None else common, shape)
         if common is None:
-            earlier = [str(other.shape) for other in tensors[:position]]
+            earlier = dict.fromkeys(str(symbolic(other)) for other in shapes[:position])
             raise ShapeMismatchError(
-                f"{name}[{position}] has shape {tensor.shape}, "
-                f"which does not go with {', '.join(dict.fromkeys(earlier))}"
+                f"{name}[{position}] has shape {symbolic(given)}, "
+                f"which does not go with {', '.join(earlier)}"
             )
     return common
 
@@ -132,8 +141,10 @@ def check_broadcast(name: str, shape: Shape, target: Shape) -> None:
         raise ShapeMismatchError(f"{name} has shape {shape}, which does not broadcast to {target}")
 
 
-def replaced(shape: Dims, axis: int, *new: Any) -> Dims:
-    """`shape` with any number of sizes in place of one."""
+def replaced(shape: Shape, axis: int | None, *new: Any) -> Shape:
+    """`shape` with any number of sizes in place of one, which only a run may tell."""
+    if shape is None or axis is None:
+        return None if shape is None else unknown(len(shape) - 1 + len(new))
     return (*shape[:axis], *new, *shape[axis + 1 :])
 
 

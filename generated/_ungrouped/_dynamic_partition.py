@@ -86,7 +86,7 @@ DynamicPartition.DEFINITION = core.OpDef(
         ),
     ),
     attrs=(
-        core.AttrDef("num_partitions", "int", "required"),
+        core.AttrDef("num_partitions", "int", "required", minimum=1),
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),

@@ -67,11 +67,7 @@ DynamicPartitionGrad.DEFINITION = core.OpDef(
     class_name="DynamicPartitionGrad",
     inputs=(core.ArgDef("parts", "T", length_attr="N"), core.ArgDef("partitions", "Tindices")),
     outputs=(
-        core.ArgDef(
-            "output",
-            "T",
-            shape_function="opwright.opdefs.sparse.shapes:dynamic_partition_grad_shape",
-        ),
+        core.ArgDef("output", "T", shape_function="opwright.opdefs.sparse.shapes:looked_up_shape"),
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),

@@ -93,7 +93,7 @@ GatherGrad.DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("Taxis", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("gather_grad@77c463d5", ("Taxis",), ("rank",), shape_only=("params_shape",)),
+    body=core.CBody("gather_grad@fb29fb74", ("Taxis",), ("rank",), shape_only=("params_shape",)),
     gradients={"grad": _gradient_of_grad},
-    math="c872892fe0ac1ded",
+    math="f7cb6af9617b44e2",
 )

@@ -152,8 +152,8 @@ OneHot.DEFINITION = core.OpDef(
         core.AttrDef("TI", "type", "inferred", choices=(*INDEX_TYPES, "int8", "uint8")),
         core.AttrDef("axis", "int", "option", default=-1),
     ),
-    body=core.CBody("one_hot@3d597f1d", ("T",), ("axis",), shape_only=("depth",)),
+    body=core.CBody("one_hot@bebf84e6", ("T",), ("axis",), shape_only=("depth",)),
     gradients={"on_value": _gradient_of_on_value, "off_value": _gradient_of_off_value},
     facts=core.Facts(apart=("...",)),
-    math="2c35f6f20d0a314b",
+    math="8cb2cc734e7f223b",
 )

@@ -67,9 +67,7 @@ PartitionedGather.DEFINITION = core.OpDef(
     class_name="PartitionedGather",
     inputs=(core.ArgDef("parts", "T", length_attr="N"), core.ArgDef("ids", "Tindices")),
     outputs=(
-        core.ArgDef(
-            "output", "T", shape_function="opwright.opdefs.sparse.shapes:partitioned_gather_shape"
-        ),
+        core.ArgDef("output", "T", shape_function="opwright.opdefs.sparse.shapes:looked_up_shape"),
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),

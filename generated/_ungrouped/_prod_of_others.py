@@ -78,7 +78,7 @@ ProdOfOthers.DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("prod_of_others@5a39936c", ("T",), ()),
+    body=core.CBody("prod_of_others@7e264e76", ("T",), ()),
     gradients={"input": _gradient_of_input},
-    math="932f4944661d014e",
+    math="9b586f59f9139a5c",
 )

@@ -80,13 +80,13 @@ ProdOfOthersGrad.DEFINITION = core.OpDef(
     "ProdOfOthersGrad",
     class_name="ProdOfOthersGrad",
     inputs=(
-        core.ArgDef("input", "T"),
-        core.ArgDef("directions", "T", length_attr="N"),
+        core.ArgDef("input", "T", shape=("...",)),
+        core.ArgDef("directions", "T", shape=("...",), length_attr="N"),
         core.ArgDef("reduction_indices", "Tidx"),
     ),
     outputs=(
         core.ArgDef(
-            "output", "T", shape_function="opwright.opdefs.math.reduce:prod_of_others_grad_shape"
+            "output", "T", shape_function="opwright.opdefs.math.reduce:prod_of_others_shape"
         ),
     ),
     attrs=(
@@ -94,7 +94,7 @@ ProdOfOthersGrad.DEFINITION = core.OpDef(
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("N", "int", "inferred"),
     ),
-    body=core.CBody("prod_of_others_grad@e6f1588a", ("T",), ("N",)),
+    body=core.CBody("prod_of_others_grad@e91ebab5", ("T",), ("N",)),
     requires=core.Requires(
         "prod_of_others_grad_requires@13ceeda4",
         type_attrs=(),
@@ -105,5 +105,5 @@ ProdOfOthersGrad.DEFINITION = core.OpDef(
         "input": "opwright.opdefs.math.gradients:prod_of_others_grad_of_input",
         "directions": "opwright.opdefs.math.gradients:prod_of_others_grad_of_directions",
     },
-    math="3d6e02386cebe60a",
+    math="7fdfb26b35a930d9",
 )

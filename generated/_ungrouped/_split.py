@@ -79,7 +79,7 @@ Split.DEFINITION = core.OpDef(
     ),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
-        core.AttrDef("num_split", "int", "required"),
+        core.AttrDef("num_split", "int", "required", minimum=1),
     ),
     body=core.CBody("split@8e6934c2", (), ("num_split",)),
     gradients={"value": _gradient_of_value},

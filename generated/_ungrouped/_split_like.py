@@ -92,7 +92,7 @@ SplitLike.DEFINITION = core.OpDef(
         core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("N", "int", "inferred"),
     ),
-    body=core.CBody("split_like@705f8d25", ("Tidx",), ("N",), shape_only=("like",)),
+    body=core.CBody("split_like@f0b30544", ("Tidx",), ("N",), shape_only=("like",)),
     gradients={"input": _gradient_of_input, "like": None},
     math="7c1b71c2230ea722",
 )

@@ -78,7 +78,7 @@ SplitV.DEFINITION = core.OpDef(
     class_name="SplitV",
     inputs=(
         core.ArgDef("value", "T"),
-        core.ArgDef("size_splits", "Tlen"),
+        core.ArgDef("size_splits", "Tlen", shape=("num_split",)),
         core.ArgDef("split_dim", "int32"),
     ),
     outputs=(
@@ -92,9 +92,9 @@ SplitV.DEFINITION = core.OpDef(
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("Tlen", "type", "inferred", choices=INDEX_TYPES),
-        core.AttrDef("num_split", "int", "required"),
+        core.AttrDef("num_split", "int", "required", minimum=1),
     ),
-    body=core.CBody("split_v@3c1cabef", (), ("num_split",), shape_only=("size_splits",)),
+    body=core.CBody("split_v@ea337f7d", (), ("num_split",), shape_only=("size_splits",)),
     gradients={"value": _gradient_of_value},
     facts=core.Facts(apart=("...",)),
     math="e518150ded01341a",

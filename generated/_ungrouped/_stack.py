@@ -100,7 +100,7 @@ Stack.DEFINITION = core.OpDef(
         core.AttrDef("axis", "int", "option", default=0),
         core.AttrDef("N", "int", "inferred"),
     ),
-    body=core.CBody("pack@0b86ff3e", (), ("axis", "N")),
+    body=core.CBody("pack@a7f8294d", (), ("axis", "N")),
     gradients={"values": _gradient_of_values},
     facts=core.Facts(apart=("...",)),
     math="43aba56f9a396e96",

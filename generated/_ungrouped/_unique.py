@@ -98,8 +98,8 @@ Unique.DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("out_idx", "type", "option", default="int32", choices=INDEX_TYPES),
     ),
-    body=core.CBody("unique@4da25201", (), ("n",), allocates=("y",)),
+    body=core.CBody("unique@de8a71ab", (), ("n",), allocates=("y",)),
     gradients={"x": "opwright.opdefs.sparse.gradients:unique"},
     facts=core.Facts(distinct="x"),
-    math="2c7ef883ee5b222a",
+    math="1911a55a3e2a304d",
 )

@@ -101,7 +101,7 @@ Unstack.DEFINITION = core.OpDef(
         core.AttrDef("num", "int", "required"),
         core.AttrDef("axis", "int", "option", default=0),
     ),
-    body=core.CBody("unpack@61f170a3", (), ("num", "axis")),
+    body=core.CBody("unpack@336547d4", (), ("num", "axis")),
     gradients={"value": _gradient_of_value},
     facts=core.Facts(apart=("...",)),
     math="a181aa4f2ec2b9b0",

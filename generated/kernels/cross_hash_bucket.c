@@ -12,7 +12,7 @@ static int cross_hash_bucket_requires(ow_frame *frame OW_UNUSED) {
 #include "cross_hash_bucket.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_cross_hash_bucket)[] = {
-    {"cross_hash_bucket@4a6fe2a4", .body = cross_hash_bucket_body},
+    {"cross_hash_bucket@90ce6004", .body = cross_hash_bucket_body},
     {"cross_hash_bucket_requires@4b3c346a", .body = cross_hash_bucket_requires},
     {.name = NULL},
 };

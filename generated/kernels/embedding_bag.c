@@ -5,6 +5,6 @@
 #include "embedding_bag.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_embedding_bag)[] = {
-    {"embedding_bag@d56be312", .body = embedding_bag_body},
+    {"embedding_bag@852c6489", .body = embedding_bag_body},
     {.name = NULL},
 };

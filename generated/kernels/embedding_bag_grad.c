@@ -13,7 +13,7 @@ static int embedding_bag_grad_requires(ow_frame *frame OW_UNUSED) {
 #include "embedding_bag_grad.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_embedding_bag_grad)[] = {
-    {"embedding_bag_grad@7ccacd0a", .body = embedding_bag_grad_body},
+    {"embedding_bag_grad@9a274aad", .body = embedding_bag_grad_body},
     {"embedding_bag_grad_requires@eaa03f72", .body = embedding_bag_grad_requires},
     {.name = NULL},
 };

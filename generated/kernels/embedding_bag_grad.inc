@@ -28,11 +28,11 @@ static int embedding_bag_grad_body(ow_frame *ow_call OW_UNUSED) {
       TRY(ow_read_bags(ow_call, NULL, ids_tensor, offsets_tensor,
                        weight_count ? weights_tensor : NULL, mode, include_last_offset, &bags));
       TRY(ow_number_keys(ow_call, bags.ids, n, &found));
-      const ow_rows_shape shape = ow_shape_of_rows(found.keys.count, grad_tensor, 1);
-      ALLOCATE(indices, found.keys.count);
+      const ow_rows_shape shape = ow_shape_of_rows(found.keys.size, grad_tensor, 1);
+      ALLOCATE(indices, found.keys.size);
       ALLOCATE_SHAPE(values, shape.rank, shape.sizes);
       ow_write_ids(indices_tensor, found.keys);
-      return ow_unpool(ow_call, values_tensor, grad_tensor, &bags, &found);
+      return ow_sum_rows(ow_call, values_tensor, 0, grad_tensor, found.numbers, &bags);
   }
   return OW_BODY_OK;
 }

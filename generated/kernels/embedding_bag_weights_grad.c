@@ -5,6 +5,6 @@
 #include "embedding_bag_weights_grad.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_embedding_bag_weights_grad)[] = {
-    {"embedding_bag_weights_grad@c96afe93", .body = embedding_bag_weights_grad_body},
+    {"embedding_bag_weights_grad@eb525170", .body = embedding_bag_weights_grad_body},
     {.name = NULL},
 };

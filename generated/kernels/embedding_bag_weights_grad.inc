@@ -15,7 +15,8 @@ static int embedding_bag_weights_grad_body(ow_frame *ow_call OW_UNUSED) {
       ow_bags bags;
       TRY(ow_read_bags(ow_call, table_tensor, ids_tensor, offsets_tensor, NULL, mode,
                        include_last_offset, &bags));
-      return ow_bag_dots(ow_call, output_tensor, table_tensor, grad_tensor, &bags);
+      return ow_run_on_bags(ow_call, ow_dot_ranges[bags.dtype], output_tensor, table_tensor,
+                            grad_tensor->data, &bags);
   }
   return OW_BODY_OK;
 }

@@ -11,7 +11,7 @@
 #include "gather_grad.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_gather_grad)[] = {
-    {"gather_grad@77c463d5/int32", .body = gather_grad_body_i32},
-    {"gather_grad@77c463d5/int64", .body = gather_grad_body_i64},
+    {"gather_grad@fb29fb74/int32", .body = gather_grad_body_i32},
+    {"gather_grad@fb29fb74/int64", .body = gather_grad_body_i64},
     {.name = NULL},
 };

@@ -17,11 +17,12 @@ static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {
   const int64_t *output_shape OW_UNUSED = OW_TENSOR(4)->shape;
   {
 #line 46 "sparse/gather.yaml"
-      if (*axis < -rank || *axis >= rank) FAIL("axis is out of range for rank %" PRId64, rank);
-      const int64_t along = *axis < 0 ? *axis + rank : *axis, *ids;
+      int64_t along = *axis;
+      const int64_t *ids;
+      TRY(ow_settle_axis(ow_call, &along, rank));
       TRY(ow_read_ids(ow_call, "indices", indices_tensor, 0, output_shape[along], &ids));
-      const ow_id_list targets = {ids, OW_INT64, indices_size};
-      return ow_sum_rows(ow_call, output_tensor, along, grad_tensor, targets);
+      const ow_tensor targets = ow_id_list(ids, OW_INT64, indices_size);
+      return ow_sum_rows(ow_call, output_tensor, along, grad_tensor, targets, NULL);
   }
   return OW_BODY_OK;
 }

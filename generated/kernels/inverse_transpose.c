@@ -5,6 +5,6 @@
 #include "inverse_transpose.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_inverse_transpose)[] = {
-    {"inverse_transpose@985cb769", .body = inverse_transpose_body},
+    {"inverse_transpose@1239c6f6", .body = inverse_transpose_body},
     {.name = NULL},
 };

@@ -8,7 +8,7 @@ static int inverse_transpose_body(ow_frame *ow_call OW_UNUSED) {
   ow_tensor *const y_tensor OW_UNUSED = OW_TENSOR(2);
   {
 #line 39 "linalg/transpose.yaml"
-          TRY(ow_move_axes(ow_call, OW_INTO_WHOLE, y_tensor, perm_tensor, x_tensor));
+          TRY(ow_transpose(ow_call, x_tensor, perm_tensor, true, y_tensor));
   }
   return OW_BODY_OK;
 }

@@ -5,6 +5,6 @@
 #include "merge_slices.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_merge_slices)[] = {
-    {"merge_slices@d947f922", .body = merge_slices_body},
+    {"merge_slices@7fece9e5", .body = merge_slices_body},
     {.name = NULL},
 };

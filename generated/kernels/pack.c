@@ -5,6 +5,6 @@
 #include "pack.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_pack)[] = {
-    {"pack@0b86ff3e", .body = pack_body},
+    {"pack@a7f8294d", .body = pack_body},
     {.name = NULL},
 };

@@ -19,9 +19,9 @@
 #include "prod_of_others.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_prod_of_others)[] = {
-    {"prod_of_others@5a39936c/float32", .body = prod_of_others_body_f32},
-    {"prod_of_others@5a39936c/float64", .body = prod_of_others_body_f64},
-    {"prod_of_others@5a39936c/float16", .body = prod_of_others_body_f16},
-    {"prod_of_others@5a39936c/bfloat16", .body = prod_of_others_body_b16},
+    {"prod_of_others@7e264e76/float32", .body = prod_of_others_body_f32},
+    {"prod_of_others@7e264e76/float64", .body = prod_of_others_body_f64},
+    {"prod_of_others@7e264e76/float16", .body = prod_of_others_body_f16},
+    {"prod_of_others@7e264e76/bfloat16", .body = prod_of_others_body_b16},
     {.name = NULL},
 };

@@ -8,7 +8,7 @@
       #include "array/ow_array.h"
 
       /* Says which product each element belongs to, and returns how many there are. */
-      OW_UNTYPED int64_t number_groups(const ow_tensor *input, uint64_t axes, int64_t *group) {
+      OW_ROUTINE int64_t number_groups(const ow_tensor *input, uint64_t axes, int64_t *group) {
         int64_t groups = 1, done = 1;
         group[0] = 0;
         for (int64_t axis = input->rank - 1; axis >= 0; done *= input->shape[axis--]) {

@@ -26,10 +26,10 @@ static int prod_of_others_grad_requires(ow_frame *frame OW_UNUSED) {
 #include "prod_of_others_grad.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_prod_of_others_grad)[] = {
-    {"prod_of_others_grad@e6f1588a/float32", .body = prod_of_others_grad_body_f32},
-    {"prod_of_others_grad@e6f1588a/float64", .body = prod_of_others_grad_body_f64},
-    {"prod_of_others_grad@e6f1588a/float16", .body = prod_of_others_grad_body_f16},
-    {"prod_of_others_grad@e6f1588a/bfloat16", .body = prod_of_others_grad_body_b16},
+    {"prod_of_others_grad@e91ebab5/float32", .body = prod_of_others_grad_body_f32},
+    {"prod_of_others_grad@e91ebab5/float64", .body = prod_of_others_grad_body_f64},
+    {"prod_of_others_grad@e91ebab5/float16", .body = prod_of_others_grad_body_f16},
+    {"prod_of_others_grad@e91ebab5/bfloat16", .body = prod_of_others_grad_body_b16},
     {"prod_of_others_grad_requires@13ceeda4", .body = prod_of_others_grad_requires},
     {.name = NULL},
 };

@@ -5,6 +5,6 @@
 #include "segment_sum.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_segment_sum)[] = {
-    {"segment_sum@4a3aa081", .body = segment_sum_body},
+    {"segment_sum@1a3e8edb", .body = segment_sum_body},
     {.name = NULL},
 };

@@ -28,7 +28,8 @@ static int segment_sum_body(ow_frame *ow_call OW_UNUSED) {
       TRY(read_sorted(ow_call, segment_ids_tensor, &ids));
       const ow_rows_shape shape = ow_shape_of_rows(n ? ids[n - 1] + 1 : 0, data_tensor, 1);
       ALLOCATE_SHAPE(output, shape.rank, shape.sizes);
-      return ow_sum_rows(ow_call, output_tensor, 0, data_tensor, (ow_id_list){ids, OW_INT64, n});
+      const ow_tensor targets = ow_id_list(ids, OW_INT64, n);
+      return ow_sum_rows(ow_call, output_tensor, 0, data_tensor, targets, NULL);
   }
   return OW_BODY_OK;
 }

@@ -11,7 +11,7 @@
 #include "split_like.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_split_like)[] = {
-    {"split_like@705f8d25/int32", .body = split_like_body_i32},
-    {"split_like@705f8d25/int64", .body = split_like_body_i64},
+    {"split_like@f0b30544/int32", .body = split_like_body_i32},
+    {"split_like@f0b30544/int64", .body = split_like_body_i64},
     {.name = NULL},
 };

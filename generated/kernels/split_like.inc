@@ -2,7 +2,7 @@
 /* Included once for each instance. */
 #ifndef OW_HAS_HELPERS
 #define OW_HAS_HELPERS
-#line 99 "array/join.yaml"
+#line 101 "array/join.yaml"
               #include "array/ow_array.h"
 #endif
 
@@ -13,7 +13,7 @@ static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {
   ow_tensor *const output OW_UNUSED = OW_TENSOR(3);
   const int64_t output_count OW_UNUSED = OW_LENGTH(3);
   {
-#line 100 "array/join.yaml"
+#line 102 "array/join.yaml"
           TRY(ow_move_parts(ow_call, OW_OUT_OF_WHOLE, input_tensor, *axis, output, output_count));
   }
   return OW_BODY_OK;

@@ -5,6 +5,6 @@
 #include "split_v.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_split_v)[] = {
-    {"split_v@3c1cabef", .body = split_v_body},
+    {"split_v@ea337f7d", .body = split_v_body},
     {.name = NULL},
 };

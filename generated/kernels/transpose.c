@@ -5,6 +5,6 @@
 #include "transpose.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_transpose)[] = {
-    {"transpose@7f4c86bc", .body = transpose_body},
+    {"transpose@4f88ea27", .body = transpose_body},
     {.name = NULL},
 };

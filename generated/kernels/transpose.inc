@@ -8,7 +8,7 @@ static int transpose_body(ow_frame *ow_call OW_UNUSED) {
   ow_tensor *const y_tensor OW_UNUSED = OW_TENSOR(2);
   {
 #line 16 "linalg/transpose.yaml"
-          TRY(ow_move_axes(ow_call, OW_OUT_OF_WHOLE, x_tensor, perm_tensor, y_tensor));
+          TRY(ow_transpose(ow_call, x_tensor, perm_tensor, false, y_tensor));
   }
   return OW_BODY_OK;
 }

@@ -5,6 +5,6 @@
 #include "unique.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_unique)[] = {
-    {"unique@4da25201", .body = unique_body},
+    {"unique@de8a71ab", .body = unique_body},
     {.name = NULL},
 };

@@ -5,6 +5,6 @@
 #include "unpack.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_unpack)[] = {
-    {"unpack@61f170a3", .body = unpack_body},
+    {"unpack@336547d4", .body = unpack_body},
     {.name = NULL},
 };

@@ -5,6 +5,6 @@
 #include "unsorted_segment_sum.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_unsorted_segment_sum)[] = {
-    {"unsorted_segment_sum@1f6b4962", .body = unsorted_segment_sum_body},
+    {"unsorted_segment_sum@509e24e3", .body = unsorted_segment_sum_body},
     {.name = NULL},
 };

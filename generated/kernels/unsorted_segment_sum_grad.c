@@ -15,9 +15,9 @@
 #include "unsorted_segment_sum_grad.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_unsorted_segment_sum_grad)[] = {
-    {"unsorted_segment_sum_grad@c70d1969/float32", .body = unsorted_segment_sum_grad_body_u32},
-    {"unsorted_segment_sum_grad@c70d1969/float64", .body = unsorted_segment_sum_grad_body_u64},
-    {"unsorted_segment_sum_grad@c70d1969/float16", .body = unsorted_segment_sum_grad_body_u16},
-    {"unsorted_segment_sum_grad@c70d1969/bfloat16", .body = unsorted_segment_sum_grad_body_u16},
+    {"unsorted_segment_sum_grad@c29c2902/float32", .body = unsorted_segment_sum_grad_body_u32},
+    {"unsorted_segment_sum_grad@c29c2902/float64", .body = unsorted_segment_sum_grad_body_u64},
+    {"unsorted_segment_sum_grad@c29c2902/float16", .body = unsorted_segment_sum_grad_body_u16},
+    {"unsorted_segment_sum_grad@c29c2902/bfloat16", .body = unsorted_segment_sum_grad_body_u16},
     {.name = NULL},
 };

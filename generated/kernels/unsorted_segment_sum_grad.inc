@@ -2,7 +2,7 @@
 /* Included once for each instance. */
 #ifndef OW_HAS_HELPERS
 #define OW_HAS_HELPERS
-#line 88 "sparse/segment.yaml"
+#line 89 "sparse/segment.yaml"
       #include "sparse/ow_rows.h"
 
       OW_ROUTINE void spread(const ow_frame *frame OW_UNUSED, void *shared, int64_t begin,
@@ -23,7 +23,7 @@ static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {
   int64_t segment_ids_size OW_UNUSED = OW_TENSOR(1)->size;
   T *output OW_UNUSED = OW_TENSOR(2)->data;
   {
-#line 98 "sparse/segment.yaml"
+#line 99 "sparse/segment.yaml"
       ow_gather job = {(char *)output, (const char *)grad, .row_bytes = ow_row_bytes(grad_tensor, 1)};
       TRY(ow_read_ids(ow_call, "segment_ids", segment_ids_tensor, INT64_MIN, *grad_shape, &job.ids));
       ow_call->services->parallel(ow_call, spread, &job, segment_ids_size, job.row_bytes / 4 + 4);

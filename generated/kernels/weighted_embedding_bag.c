@@ -5,6 +5,6 @@
 #include "weighted_embedding_bag.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_weighted_embedding_bag)[] = {
-    {"weighted_embedding_bag@26c75fc8", .body = weighted_embedding_bag_body},
+    {"weighted_embedding_bag@9543542a", .body = weighted_embedding_bag_body},
     {.name = NULL},
 };

@@ -15,7 +15,7 @@ static int weighted_embedding_bag_body(ow_frame *ow_call OW_UNUSED) {
       ow_bags bags;
       TRY(ow_read_bags(ow_call, table_tensor, ids_tensor, offsets_tensor, weights_tensor, mode,
                        include_last_offset, &bags));
-      return ow_pool(ow_call, output_tensor, table_tensor, &bags);
+      return ow_run_on_bags(ow_call, ow_pool_range, output_tensor, table_tensor, NULL, &bags);
   }
   return OW_BODY_OK;
 }

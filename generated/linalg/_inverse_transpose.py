@@ -76,7 +76,7 @@ InverseTranspose.DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("Tperm", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("inverse_transpose@985cb769", (), ()),
+    body=core.CBody("inverse_transpose@1239c6f6", (), ()),
     gradients={"x": _gradient_of_x},
-    math="334ef33e997c0401",
+    math="b1943d74d8726da6",
 )

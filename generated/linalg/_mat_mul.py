@@ -15,8 +15,8 @@ from .._types import NUMBER_TYPES, NumberT, NumberU
 class MatMul(core.OneOutput[NumberT]):
     """Multiply two matrices.
 
-    Floats go to NumPy's BLAS, which reads a transposed matrix without a copy. 16-bit floats are
-    multiplied in float32 and rounded once. Integers wrap around.
+    A transposed matrix is read without a copy. Large products of floats go to NumPy's BLAS.
+    16-bit floats are multiplied in float32 and rounded once. Integers wrap around.
     """
 
     OP_NAME = "MatMul"
@@ -138,8 +138,8 @@ MatMul.DEFINITION = core.OpDef(
         core.AttrDef("transpose_a", "bool", "option", default=False),
         core.AttrDef("transpose_b", "bool", "option", default=False),
     ),
-    body=core.PythonBody("opwright.opdefs.linalg.mat_mul:mat_mul"),
+    body=core.PythonBody("opwright.opdefs.linalg.mat_mul:multiply"),
     gradients={"a": _gradient_of_a, "b": _gradient_of_b},
     facts=core.Facts(apart=("...",)),
-    math="fa3fbe2c1a24d640",
+    math="7d993fd72ced4c8c",
 )

@@ -67,8 +67,8 @@ Transpose.DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("Tperm", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("transpose@7f4c86bc", (), ()),
+    body=core.CBody("transpose@4f88ea27", (), ()),
     gradients={"x": _gradient_of_x},
     facts=core.Facts(apart=("...",)),
-    math="2850ac1294a3ea5f",
+    math="a98a708af87a8449",
 )

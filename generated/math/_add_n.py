@@ -56,8 +56,8 @@ AddN.DEFINITION = core.OpDef(
     PACK,
     "AddN",
     class_name="AddN",
-    inputs=(core.ArgDef("inputs", "T", length_attr="N"),),
-    outputs=(core.ArgDef("sum", "T", shape_function="opwright.opdefs.math.reduce:add_n_shape"),),
+    inputs=(core.ArgDef("inputs", "T", shape=("...",), length_attr="N"),),
+    outputs=(core.ArgDef("sum", "T", shape=("...",)),),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
         core.AttrDef("N", "int", "inferred"),

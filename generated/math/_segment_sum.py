@@ -77,8 +77,8 @@ SegmentSum.DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("segment_sum@4a3aa081", (), ("n",), allocates=("output",)),
+    body=core.CBody("segment_sum@1a3e8edb", (), ("n",), allocates=("output",)),
     gradients={"data": _gradient_of_data},
     facts=core.Facts(apart=("...",)),
-    math="50bac0a51de5ddef",
+    math="ee7c6ee4aa09e2e6",
 )

@@ -94,8 +94,8 @@ UnsortedSegmentSum.DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("Tnumsegments", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("unsorted_segment_sum@1f6b4962", (), (), shape_only=("num_segments",)),
+    body=core.CBody("unsorted_segment_sum@509e24e3", (), (), shape_only=("num_segments",)),
     gradients={"data": _gradient_of_data},
     facts=core.Facts(apart=("...",), scatters=("data", "segment_ids")),
-    math="85bd811c7413bce9",
+    math="bb816032c52d8486",
 )

@@ -73,7 +73,7 @@ UnsortedSegmentSumGrad.DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("unsorted_segment_sum_grad@c70d1969", ("T",), ()),
+    body=core.CBody("unsorted_segment_sum_grad@c29c2902", ("T",), ()),
     gradients={"grad": "opwright.opdefs.sparse.gradients:unsorted_segment_sum_grad"},
     math="c6b1329d563fdf58",
 )

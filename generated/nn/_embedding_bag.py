@@ -152,9 +152,9 @@ EmbeddingBag.DEFINITION = core.OpDef(
         core.AttrDef("include_last_offset", "bool", "option", default=False),
     ),
     body=core.CBody(
-        "embedding_bag@d56be312", (), ("mode", "include_last_offset", "n", "offset_count")
+        "embedding_bag@852c6489", (), ("mode", "include_last_offset", "n", "offset_count")
     ),
     gradients={"table": "opwright.opdefs.sparse.gradients:embedding_bag"},
     facts=core.Facts(offsets="offsets", looks_up=("table", "ids")),
-    math="34238245948e6f1e",
+    math="00572584933792c8",
 )

@@ -171,7 +171,7 @@ EmbeddingBagGrad.DEFINITION = core.OpDef(
         core.AttrDef("include_last_offset", "bool", "option", default=False),
     ),
     body=core.CBody(
-        "embedding_bag_grad@7ccacd0a",
+        "embedding_bag_grad@9a274aad",
         (),
         ("mode", "include_last_offset", "n", "offset_count", "weight_count"),
         allocates=("indices", "values"),
@@ -188,5 +188,5 @@ EmbeddingBagGrad.DEFINITION = core.OpDef(
         "grad": "opwright.opdefs.sparse.gradients:embedding_bag_grad_of_grad",
         "weights": "opwright.opdefs.sparse.gradients:embedding_bag_grad_of_weights",
     },
-    math="d74d6216365ecb5f",
+    math="27fa5cafb5007506",
 )

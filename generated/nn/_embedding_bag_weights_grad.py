@@ -169,7 +169,7 @@ EmbeddingBagWeightsGrad.DEFINITION = core.OpDef(
         core.AttrDef("include_last_offset", "bool", "option", default=False),
     ),
     body=core.CBody(
-        "embedding_bag_weights_grad@c96afe93",
+        "embedding_bag_weights_grad@eb525170",
         (),
         ("mode", "include_last_offset", "n", "offset_count"),
     ),
@@ -178,5 +178,5 @@ EmbeddingBagWeightsGrad.DEFINITION = core.OpDef(
         "table": "opwright.opdefs.sparse.gradients:embedding_bag_weights_grad_of_table",
     },
     facts=core.Facts(looks_up=("table", "ids")),
-    math="d43788be31082b83",
+    math="e1bd2e26d8f8c1bf",
 )

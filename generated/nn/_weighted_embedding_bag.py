@@ -171,12 +171,12 @@ WeightedEmbeddingBag.DEFINITION = core.OpDef(
         core.AttrDef("include_last_offset", "bool", "option", default=False),
     ),
     body=core.CBody(
-        "weighted_embedding_bag@26c75fc8", (), ("mode", "include_last_offset", "n", "offset_count")
+        "weighted_embedding_bag@9543542a", (), ("mode", "include_last_offset", "n", "offset_count")
     ),
     gradients={
         "table": "opwright.opdefs.sparse.gradients:weighted_embedding_bag",
         "weights": _gradient_of_weights,
     },
     facts=core.Facts(offsets="offsets", looks_up=("table", "ids")),
-    math="f3a3cab68d76c7df",
+    math="0295b3ee61b79935",
 )

@@ -106,19 +106,15 @@ CrossHashBucket.DEFINITION = core.OpDef(
     PACK,
     "CrossHashBucket",
     class_name="CrossHashBucket",
-    inputs=(core.ArgDef("features", "T", length_attr="N"),),
-    outputs=(
-        core.ArgDef(
-            "buckets", "int64", shape_function="opwright.opdefs.sparse.hashing:cross_shape"
-        ),
-    ),
+    inputs=(core.ArgDef("features", "T", shape=("...",), length_attr="N"),),
+    outputs=(core.ArgDef("buckets", "int64", shape=("...",)),),
     attrs=(
         core.AttrDef("T", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("num_buckets", "int", "required"),
         core.AttrDef("salt", "int", "option", default=0),
         core.AttrDef("N", "int", "inferred"),
     ),
-    body=core.CBody("cross_hash_bucket@4a6fe2a4", (), ("num_buckets", "salt", "N")),
+    body=core.CBody("cross_hash_bucket@90ce6004", (), ("num_buckets", "salt", "N")),
     requires=core.Requires(
         "cross_hash_bucket_requires@4b3c346a",
         type_attrs=(),

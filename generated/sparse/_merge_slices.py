@@ -81,9 +81,9 @@ MergeSlices.DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
     body=core.CBody(
-        "merge_slices@d947f922", (), ("n",), allocates=("merged_indices", "merged_values")
+        "merge_slices@7fece9e5", (), ("n",), allocates=("merged_indices", "merged_values")
     ),
     gradients={"values": "opwright.opdefs.sparse.gradients:merge_slices"},
     facts=core.Facts(distinct="indices", scatters=("values", "indices")),
-    math="cddcc2acbc0646a3",
+    math="64d443889e6c2765",
 )

@@ -114,11 +114,11 @@ BatchMatMul.DEFINITION = core.OpDef(
         core.AttrDef("adj_x", "bool", "option", default=False),
         core.AttrDef("adj_y", "bool", "option", default=False),
     ),
-    body=core.PythonBody("opwright.opdefs.linalg.mat_mul:batch_mat_mul"),
+    body=core.PythonBody("opwright.opdefs.linalg.mat_mul:multiply"),
     gradients={
         "x": "opwright.opdefs.linalg.gradients:batch_mat_mul_x",
         "y": "opwright.opdefs.linalg.gradients:batch_mat_mul_y",
     },
     facts=core.Facts(apart=("...",)),
-    math="53094b26407fd1fe",
+    math="7d993fd72ced4c8c",
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from math import ceil, isfinite, prod
+from typing import Any
 
 from ...runtime.core import Dim, InvalidArgumentError, ShapeMismatchError, TensorInfo
 from ...runtime.core.dtypes import DType, compute_dtype
@@ -11,6 +12,7 @@ from ...runtime.core.shape_rules import Dims, differ
 from ..shapes import (
     Shape,
     at_least,
+    axis_of,
     check_broadcast,
     check_shape,
     common_shape,
@@ -118,13 +120,12 @@ def sum_tiles_shape(input: TensorInfo, like: TensorInfo, multiples: TensorInfo) 
 
 
 def _joined(name: str, parts: Tensors, given_axis: TensorInfo) -> Shape:
-    axis = integer("axis", given_axis)
-    aligned = per_axis(**{f"{name}[{i}]": part.shape for i, part in enumerate(parts)})
-    if aligned is None or type(axis) is Dim:
-        return None if aligned is None else unknown(len(aligned[0]))
-    axis = settle_axis("axis", axis, len(aligned[0]))
-    common = common_shape(name, parts, but=axis) or ()
-    return replaced(common, axis, sum(shape[axis] for shape in aligned))
+    shapes = per_axis(**{f"{name}[{i}]": part.shape for i, part in enumerate(parts)})
+    first = shapes[0] if shapes else None
+    if (axis := axis_of(first, "axis", given_axis)) is None:
+        return replaced(first, None, None)
+    common = common_shape(name, [part.shape for part in parts], but=axis)
+    return replaced(common, axis, sum(shape[axis] for shape in shapes or ()))
 
 
 def concat_shape(values: Tensors, axis: TensorInfo) -> Shape:
@@ -136,24 +137,14 @@ def split_like_shapes(input: TensorInfo, like: Tensors, axis: TensorInfo) -> lis
     return [part.shape for part in like]
 
 
-def _axis_to_split(value: TensorInfo, split_dim: TensorInfo, num_split: int) -> int | None:
-    if num_split < 1:
-        raise InvalidArgumentError(f"num_split must be at least 1, but is {num_split}")
-    axis = integer("split_dim", split_dim)
-    if type(axis) is Dim or value.shape is None:
-        return None
-    return settle_axis("split_dim", axis, len(value.shape))
-
-
-def _unknown_sizes(tensor: TensorInfo) -> Shape:
-    return None if tensor.shape is None else unknown(len(tensor.shape))
+def _split(value: TensorInfo, split_dim: TensorInfo) -> tuple[int | None, Any]:
+    """The axis and its size."""
+    axis = axis_of(value.shape, "split_dim", split_dim)
+    return axis, Dim.unknown() if axis is None or value.shape is None else value.shape[axis]
 
 
 def split_shapes(split_dim: TensorInfo, value: TensorInfo, num_split: int) -> list[Shape]:
-    axis = _axis_to_split(value, split_dim, num_split)
-    if axis is None or value.shape is None:
-        return [_unknown_sizes(value)] * num_split
-    size = value.shape[axis]
+    axis, size = _split(value, split_dim)
     if differ(size % num_split, 0):
         raise ShapeMismatchError(
             f"value has shape {value.shape}, "
@@ -165,15 +156,12 @@ def split_shapes(split_dim: TensorInfo, value: TensorInfo, num_split: int) -> li
 def split_v_shapes(
     value: TensorInfo, size_splits: TensorInfo, split_dim: TensorInfo, num_split: int
 ) -> list[Shape]:
-    axis = _axis_to_split(value, split_dim, num_split)
-    check_shape("size_splits", size_splits.shape, (num_split,))
+    axis, whole = _split(value, split_dim)
     wanted = sizes("size_splits", size_splits, least=-1) or unknown(num_split)
     if wanted.count(-1) > 1:
         raise InvalidArgumentError(f"size_splits is {wanted}, but only one may be -1")
-    if axis is None or value.shape is None:
-        return [_unknown_sizes(value)] * num_split
-    left = value.shape[axis] - (taken := sum(size for size in wanted if size != -1))
-    if left < 0 if -1 in wanted else differ(value.shape[axis], taken):
+    left = whole - (taken := sum(size for size in wanted if size != -1))
+    if left < 0 if -1 in wanted else differ(whole, taken):
         raise ShapeMismatchError(
             f"value has shape {value.shape}, whose axis {axis} is not the sum of {wanted}"
         )
@@ -181,7 +169,7 @@ def split_v_shapes(
 
 
 def stack_shape(values: Tensors, axis: int) -> Shape:
-    return inserted("axis", common_shape("values", values), axis, len(values))
+    return inserted("axis", common_shape("values", [v.shape for v in values]), axis, len(values))
 
 
 def unstack_shapes(value: TensorInfo, num: int, axis: int) -> list[Shape]:
@@ -192,44 +180,38 @@ def unstack_shapes(value: TensorInfo, num: int, axis: int) -> list[Shape]:
     return [replaced(value.shape, axis)] * num
 
 
-def _check_box(whole: Dims, begin: Dims, box: Dims) -> None:
-    for size, start, length in zip(whole, begin, box, strict=True):
-        if start > size or start + length > size:
+def _box_within(**named: Shape) -> list[Dims] | None:
+    """A tensor's shape, and a box's start and sizes, as `per_axis` gives them."""
+    if aligned := per_axis(**named):
+        whole, begin, box = aligned
+        if any(at > size or at + length > size for size, at, length in zip(*aligned, strict=True)):
             raise InvalidArgumentError(
                 f"a box of size {box} that begins at {begin} is outside the shape {whole}"
             )
+    return aligned
 
 
 def slice_shape(input: TensorInfo, begin: TensorInfo, size: TensorInfo) -> Shape:
     starts, lengths = sizes("begin", begin), sizes("size", size, least=-1)
-    aligned = per_axis(input=input.shape, begin=starts, size=lengths)
-    if aligned is None:
+    if (aligned := _box_within(input=input.shape, begin=starts, size=lengths)) is None:
         return None
-    _check_box(*aligned)
-    return tuple(
-        whole - start if length == -1 else length
-        for whole, start, length in zip(*aligned, strict=True)
-    )
+    return tuple(whole - at if n == -1 else n for whole, at, n in zip(*aligned, strict=True))
 
 
 def slice_like_shape(input: TensorInfo, like: TensorInfo, begin: TensorInfo) -> Shape:
-    starts = sizes("begin", begin)
-    if aligned := per_axis(input=input.shape, begin=starts, like=like.shape):
-        _check_box(*aligned)
+    _box_within(input=input.shape, begin=sizes("begin", begin), like=like.shape)
     return like.shape
 
 
 def pad_like_shape(input: TensorInfo, like: TensorInfo, begin: TensorInfo) -> Shape:
-    starts = sizes("begin", begin)
-    if aligned := per_axis(like=like.shape, begin=starts, input=input.shape):
-        _check_box(*aligned)
+    _box_within(like=like.shape, begin=sizes("begin", begin), input=input.shape)
     return like.shape
 
 
 def pad_shape(input: TensorInfo, paddings: TensorInfo) -> Shape:
     flat = at_least("paddings", integers("paddings", paddings, (2,)), 0)
     if flat is None:
-        return _unknown_sizes(input)
+        return input.shape and unknown(len(input.shape))
     aligned = per_axis(input=input.shape, paddings=flat[::2]) or []
     return tuple(map(sum, zip(*aligned, flat[1::2], strict=True)))
 
@@ -257,10 +239,5 @@ def range_shape(start: TensorInfo, limit: TensorInfo, delta: TensorInfo) -> Shap
     return (ceil(float(compute_dtype(start.dtype).type(count)) if count < 2**24 else count),)
 
 
-def one_hot_shape(
-    indices: TensorInfo, depth: TensorInfo, on_value: TensorInfo, off_value: TensorInfo, axis: int
-) -> Shape:
-    size = integer("depth", depth)
-    if size < 0:
-        raise InvalidArgumentError(f"depth must be at least 0, but is {size}")
-    return inserted("axis", indices.shape, axis, size)
+def one_hot_shape(indices: TensorInfo, depth: TensorInfo, *values: TensorInfo, axis: int) -> Shape:
+    return inserted("axis", indices.shape, axis, integer("depth", depth, least=0))

@@ -67,12 +67,11 @@
     helpers: |
       #include "array/ow_array.h"
 
-      OW_UNTYPED int mark(ow_frame *ow_call, const ow_tensor *indices, int64_t axis,
+      OW_ROUTINE int mark(ow_frame *ow_call, const ow_tensor *indices, int64_t axis,
                           const void *value, const ow_tensor *output) {
         TRY(ow_settle_axis(ow_call, &axis, output->rank));
         const int64_t depth = output->shape[axis], itemsize = ow_itemsize(output->dtype);
-        int64_t inner = 1;
-        for (int64_t i = axis + 1; i < output->rank; i++) inner *= output->shape[i];
+        const int64_t inner = ow_product(output->shape, axis + 1, output->rank);
         for (int64_t i = 0; i < indices->size; i++) {
           const int64_t index = indices->dtype == OW_UINT8  ? ((const uint8_t *)indices->data)[i]
                                 : indices->dtype == OW_INT8 ? ((const int8_t *)indices->data)[i]

@@ -25,7 +25,7 @@
   summary: Cut a tensor into equal parts along an axis.
   attrs:
     T: any
-    num_split: {type: int, doc: The number of parts.}
+    num_split: {type: int, minimum: 1, doc: The number of parts.}
   inputs:
     split_dim:
       type: int32
@@ -55,10 +55,12 @@
   attrs:
     T: any
     Tlen: index
-    num_split: {type: int, doc: The number of parts.}
+    num_split: {type: int, minimum: 1, doc: The number of parts.}
   inputs:
     value: {type: T, doc: The tensor to cut.}
-    size_splits: {type: Tlen, doc: "The size of each part. One may be -1, for whatever is left."}
+    size_splits:
+      type: Tlen[num_split]
+      doc: The size of each part. One may be -1, for whatever is left.
     split_dim:
       type: int32
       doc: >-

@@ -9,7 +9,6 @@ from typing import Any
 
 from ...runtime.core.calls.library import library
 from ...runtime.core.calls.signature import Signature
-from ...runtime.core.calls.stand_in import StandIn
 from ...runtime.core.shape_rules import Shape
 
 # OpenBLAS in NumPy's wheels, OpenBLAS elsewhere, and Accelerate. These names all promise 64-bit
@@ -39,13 +38,14 @@ def is_one_matrix(shape: Shape) -> bool:
     return shape is not None and all(size == 1 for size in shape[:-2])
 
 
-def product(signature: Signature, transposes: tuple[str, str]) -> StandIn | None:
-    """The stand-in for a product that is one call, given the names of its two options."""
+def find_entry(signature: Signature) -> tuple[Any, list[int]] | None:
+    """The entry of blas.c and its scalars, for a product that is one call."""
     attrs = signature.attrs
+    transposes = [attrs[option.name] for option in signature.op_def.explicit_attrs]
     prefix = _PREFIXES.get(attrs["T"].name)
     left, right = (is_one_matrix(slot.shape) for slot in signature.slots[:2])
-    if prefix is None or not right or (attrs[transposes[0]] and not left):
+    if prefix is None or not right or (transposes[0] and not left):
         return None
-    functions = _address(f"{prefix}gemm"), _address(f"{prefix}gemv")
-    integers = (*functions, *(attrs[name] for name in transposes))
-    return StandIn(_symbol(_KERNELS, "ow_product_entry"), integers) if all(functions) else None
+    gemm, gemv = _address(f"{prefix}gemm"), _address(f"{prefix}gemv")
+    entry = _symbol(_KERNELS, "ow_product_entry")
+    return (entry, [gemm, gemv, *transposes]) if gemm and gemv else None

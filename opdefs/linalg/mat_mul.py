@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ...runtime.core import Shape, ShapeMismatchError, TensorInfo
-from ...runtime.core.calls.stand_in import with_stand_in
 from ...runtime.core.dtypes import FLOAT32, Array
 from ...runtime.core.shape_rules import Dims, broadcast, differ
 from . import blas
 
 
 @np.errstate(all="ignore")
-def _product(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:
-    dtype = a.dtype
+def multiply(a: Array, b: Array, **transposes: bool) -> Array:
+    dtype, (transpose_a, transpose_b) = a.dtype, transposes.values()
     a, b = a.mT if transpose_a else a, b.mT if transpose_b else b  # BLAS reads these where they lie
     if a.size == 0 or b.size == 0:  # NumPy would still visit each of any number of empty matrices
         batch: Any = broadcast(a.shape[:-2], b.shape[:-2])
@@ -32,6 +30,9 @@ def _product(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:
     else:
         product = np.matmul(a, b, order="C")
     return product.astype(dtype, order="C", copy=False)
+
+
+multiply.find_entry = blas.find_entry  # type: ignore[attr-defined]
 
 
 def _folds(batch: Array, matrix: Array) -> bool:
@@ -51,16 +52,6 @@ def _as_one_product(batch: Array, matrix: Array) -> Array:
     return rows.reshape((1,) * (matrix.ndim - batch.ndim) + batch.shape[:-1] + (-1,))
 
 
-@with_stand_in(partial(blas.product, transposes=("transpose_a", "transpose_b")))
-def mat_mul(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) -> Array:
-    return _product(a, b, transpose_a, transpose_b)
-
-
-@with_stand_in(partial(blas.product, transposes=("adj_x", "adj_y")))
-def batch_mat_mul(x: Array, y: Array, *, adj_x: bool, adj_y: bool) -> Array:
-    return _product(x, y, adj_x, adj_y)
-
-
 def _matrix(name: str, shape: Shape, is_transposed: bool, is_batched: bool) -> Dims:
     if shape is None:
         return (None, None)
@@ -70,28 +61,22 @@ def _matrix(name: str, shape: Shape, is_transposed: bool, is_batched: bool) -> D
     return (shape[-1], shape[-2]) if is_transposed else shape[-2:]
 
 
-def _product_sizes(left: Dims, right: Dims, factors: str) -> Dims:
+def _product_shape(transposes: Dims, is_batched: bool, **factors: Shape) -> Shape:
+    left, right = map(_matrix, factors, factors.values(), transposes, [is_batched] * 2)
+    shown = " and ".join(f"{name} has shape {shape}" for name, shape in factors.items())
     if differ(left[1], right[0]):
-        raise ShapeMismatchError(f"{factors}, so {left[1]} columns meet {right[0]} rows")
-    return (left[0], right[1])
+        raise ShapeMismatchError(f"{shown}, so {left[1]} columns meet {right[0]} rows")
+    first, second = factors.values()
+    if first is None or second is None:
+        return None if is_batched else (left[0], right[1])
+    if (batch := broadcast(first[:-2], second[:-2])) is None:
+        raise ShapeMismatchError(f"{shown}, whose batch axes do not broadcast")
+    return (*batch, left[0], right[1])
 
 
 def mat_mul_shape(a: TensorInfo, b: TensorInfo, transpose_a: bool, transpose_b: bool) -> Shape:
-    return _product_sizes(
-        _matrix("a", a.shape, transpose_a, False),
-        _matrix("b", b.shape, transpose_b, False),
-        f"a has shape {a.shape} and b has shape {b.shape}",
-    )
+    return _product_shape((transpose_a, transpose_b), False, a=a.shape, b=b.shape)
 
 
 def batch_mat_mul_shape(x: TensorInfo, y: TensorInfo, adj_x: bool, adj_y: bool) -> Shape:
-    factors = f"x has shape {x.shape} and y has shape {y.shape}"
-    shape = _product_sizes(
-        _matrix("x", x.shape, adj_x, True), _matrix("y", y.shape, adj_y, True), factors
-    )
-    if x.shape is None or y.shape is None:
-        return None
-    batch = broadcast(x.shape[:-2], y.shape[:-2])
-    if batch is None:
-        raise ShapeMismatchError(f"{factors}, whose batch axes do not broadcast")
-    return batch + shape
+    return _product_shape((adj_x, adj_y), True, x=x.shape, y=y.shape)

@@ -2,7 +2,7 @@
   group: linalg
   summary: Multiply two matrices.
   description: >-
-    Floats go to NumPy's BLAS, which reads a transposed matrix without a copy.
+    A transposed matrix is read without a copy. Large products of floats go to NumPy's BLAS.
     16-bit floats are multiplied in float32 and rounded once. Integers wrap around.
   attrs: {T: number}
   inputs:
@@ -17,7 +17,7 @@
       doc: The matrix product.
       shape: opwright.opdefs.linalg.mat_mul:mat_mul_shape
   facts: {apart: [...]}
-  python: opwright.opdefs.linalg.mat_mul:mat_mul
+  python: opwright.opdefs.linalg.mat_mul:multiply
   gradient:
     a: >-
       MatMul(b, grad_product, transpose_a=transpose_b, transpose_b=True) if transpose_a
@@ -52,7 +52,7 @@
       doc: The matrix products.
       shape: opwright.opdefs.linalg.mat_mul:batch_mat_mul_shape
   facts: {apart: [...]}
-  python: opwright.opdefs.linalg.mat_mul:batch_mat_mul
+  python: opwright.opdefs.linalg.mat_mul:multiply
   gradient:
     x: opwright.opdefs.linalg.gradients:batch_mat_mul_x
     y: opwright.opdefs.linalg.gradients:batch_mat_mul_y

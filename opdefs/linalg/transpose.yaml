@@ -13,7 +13,7 @@
   facts: {apart: [...]}
   c:
     helpers: '#include "array/ow_array.h"'
-    main: TRY(ow_move_axes(ow_call, OW_OUT_OF_WHOLE, x_tensor, perm_tensor, y_tensor));
+    main: TRY(ow_transpose(ow_call, x_tensor, perm_tensor, false, y_tensor));
   gradient:
     x: InverseTranspose(grad_y, perm)
   examples:
@@ -36,7 +36,7 @@
       shape: opwright.opdefs.array.arrays:inverse_transpose_shape
   c:
     helpers: '#include "array/ow_array.h"'
-    main: TRY(ow_move_axes(ow_call, OW_INTO_WHOLE, y_tensor, perm_tensor, x_tensor));
+    main: TRY(ow_transpose(ow_call, x_tensor, perm_tensor, true, y_tensor));
   gradient:
     x: Transpose(grad_y, perm)
   examples:

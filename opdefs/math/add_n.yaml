@@ -5,9 +5,9 @@
     The terms are added in order, and 16-bit floats are rounded once, at the end.
   attrs: {T: number}
   inputs:
-    inputs: {type: list(T), doc: The terms.}
+    inputs: {type: "list(T[...])", doc: The terms.}
   outputs:
-    sum: {type: T, doc: Their sum., shape: "opwright.opdefs.math.reduce:add_n_shape"}
+    sum: {type: "T[...]", doc: Their sum.}
   facts: {apart: [...], linear: inputs, adds: inputs}
   c:
     main: PARALLEL(sum_size, inputs_count, NULL);

@@ -44,7 +44,7 @@ OW_DEFINE_SEARCH(uint16_t)
 OW_DEFINE_SEARCH(uint32_t)
 OW_DEFINE_SEARCH(uint64_t)
 
-OW_HELPER uint64_t ow_infinity_bits(ow_dtype dtype) {
+OW_INLINE uint64_t ow_infinity_bits(ow_dtype dtype) {
   switch (dtype) {
     case OW_FLOAT16: return 0x7c00;
     case OW_BFLOAT16: return 0x7f80;
@@ -81,7 +81,7 @@ static void ow_search_range(const ow_frame *frame OW_UNUSED, void *shared, int64
   }
 }
 
-OW_UNTYPED int ow_locate(ow_frame *ow_call, ow_reduction reduction, const ow_tensor *input,
+OW_ROUTINE int ow_locate(ow_frame *ow_call, ow_reduction reduction, const ow_tensor *input,
                          const ow_tensor *listed, const ow_tensor *output) {
   if (output->size == 0) return OW_BODY_OK;
   if (input->size == 0) FAIL("an empty axis has no extreme");

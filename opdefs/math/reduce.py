@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from ...runtime.core import InvalidArgumentError, TensorInfo
@@ -10,7 +12,6 @@ from ..shapes import (
     Shape,
     check_broadcast,
     check_shape,
-    common_shape,
     has_symbols,
     integers,
     settle_axes,
@@ -60,19 +61,7 @@ def spread_like_shape(
     return like.shape
 
 
-def prod_of_others_shape(input: TensorInfo, axes: TensorInfo) -> Shape:
-    reduced_shape(input, axes, False)
+def prod_of_others_shape(input: TensorInfo, *others: Any) -> Shape:
+    """The last input lists the axes."""
+    reduced_shape(input, others[-1], False)
     return input.shape
-
-
-def prod_of_others_grad_shape(
-    input: TensorInfo, directions: tuple[TensorInfo, ...], axes: TensorInfo
-) -> Shape:
-    reduced_shape(input, axes, False)
-    shape = common_shape("directions", directions)
-    check_shape("each of directions", shape, input.shape)
-    return input.shape
-
-
-def add_n_shape(inputs: tuple[TensorInfo, ...]) -> Shape:
-    return common_shape("inputs", inputs)

@@ -302,7 +302,7 @@
       #include "array/ow_array.h"
 
       /* Says which product each element belongs to, and returns how many there are. */
-      OW_UNTYPED int64_t number_groups(const ow_tensor *input, uint64_t axes, int64_t *group) {
+      OW_ROUTINE int64_t number_groups(const ow_tensor *input, uint64_t axes, int64_t *group) {
         int64_t groups = 1, done = 1;
         group[0] = 0;
         for (int64_t axis = input->rank - 1; axis >= 0; done *= input->shape[axis--]) {
@@ -344,8 +344,8 @@
     are zero. Time and memory double with each direction, of which there may be 16.
   attrs: {T: float, Tidx: index}
   inputs:
-    input: {type: T, doc: The factors.}
-    directions: {type: list(T), doc: Tensors with the shape of `input`.}
+    input: {type: "T[...]", doc: The factors.}
+    directions: {type: "list(T[...])", doc: Tensors with the shape of `input`.}
     reduction_indices:
       type: Tidx
       doc: An axis, or a vector of distinct axes. Negative ones count from the end.
@@ -353,7 +353,7 @@
     output:
       type: T
       doc: The derivatives, in the shape of `input`.
-      shape: opwright.opdefs.math.reduce:prod_of_others_grad_shape
+      shape: opwright.opdefs.math.reduce:prod_of_others_shape
   requires: [N <= 16]
   c:
     helpers: *groups

@@ -34,7 +34,7 @@
       ow_bags bags;
       TRY(ow_read_bags(ow_call, table_tensor, ids_tensor, offsets_tensor, NULL, mode,
                        include_last_offset, &bags));
-      return ow_pool(ow_call, output_tensor, table_tensor, &bags);
+      return ow_run_on_bags(ow_call, ow_pool_range, output_tensor, table_tensor, NULL, &bags);
   gradient: {table: "opwright.opdefs.sparse.gradients:embedding_bag"}
   examples:
     - inputs: {table: [[1, 2], [3, 4], [5, 6]], ids: [0, 2, 1], offsets: [0, 2, 2]}
@@ -68,7 +68,7 @@
       ow_bags bags;
       TRY(ow_read_bags(ow_call, table_tensor, ids_tensor, offsets_tensor, weights_tensor, mode,
                        include_last_offset, &bags));
-      return ow_pool(ow_call, output_tensor, table_tensor, &bags);
+      return ow_run_on_bags(ow_call, ow_pool_range, output_tensor, table_tensor, NULL, &bags);
   gradient:
     table: opwright.opdefs.sparse.gradients:weighted_embedding_bag
     weights: >
@@ -110,11 +110,11 @@
       TRY(ow_read_bags(ow_call, NULL, ids_tensor, offsets_tensor,
                        weight_count ? weights_tensor : NULL, mode, include_last_offset, &bags));
       TRY(ow_number_keys(ow_call, bags.ids, n, &found));
-      const ow_rows_shape shape = ow_shape_of_rows(found.keys.count, grad_tensor, 1);
-      ALLOCATE(indices, found.keys.count);
+      const ow_rows_shape shape = ow_shape_of_rows(found.keys.size, grad_tensor, 1);
+      ALLOCATE(indices, found.keys.size);
       ALLOCATE_SHAPE(values, shape.rank, shape.sizes);
       ow_write_ids(indices_tensor, found.keys);
-      return ow_unpool(ow_call, values_tensor, grad_tensor, &bags, &found);
+      return ow_sum_rows(ow_call, values_tensor, 0, grad_tensor, found.numbers, &bags);
   gradient:
     grad: opwright.opdefs.sparse.gradients:embedding_bag_grad_of_grad
     weights: opwright.opdefs.sparse.gradients:embedding_bag_grad_of_weights
@@ -143,7 +143,8 @@
       ow_bags bags;
       TRY(ow_read_bags(ow_call, table_tensor, ids_tensor, offsets_tensor, NULL, mode,
                        include_last_offset, &bags));
-      return ow_bag_dots(ow_call, output_tensor, table_tensor, grad_tensor, &bags);
+      return ow_run_on_bags(ow_call, ow_dot_ranges[bags.dtype], output_tensor, table_tensor,
+                            grad_tensor->data, &bags);
   facts: {looks_up: [table, ids]}
   gradient:
     grad: >

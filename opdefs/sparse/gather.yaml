@@ -43,11 +43,12 @@
   c:
     helpers: '#include "sparse/ow_rows.h"'
     main: |
-      if (*axis < -rank || *axis >= rank) FAIL("axis is out of range for rank %" PRId64, rank);
-      const int64_t along = *axis < 0 ? *axis + rank : *axis, *ids;
+      int64_t along = *axis;
+      const int64_t *ids;
+      TRY(ow_settle_axis(ow_call, &along, rank));
       TRY(ow_read_ids(ow_call, "indices", indices_tensor, 0, output_shape[along], &ids));
-      const ow_id_list targets = {ids, OW_INT64, indices_size};
-      return ow_sum_rows(ow_call, output_tensor, along, grad_tensor, targets);
+      const ow_tensor targets = ow_id_list(ids, OW_INT64, indices_size);
+      return ow_sum_rows(ow_call, output_tensor, along, grad_tensor, targets, NULL);
   gradient: {grad: "GatherV2(grad_output, indices, axis)"}
   examples:
     - inputs: {grad: [[1, 2], [3, 4]], indices: [2, 2], axis: 1, params_shape: [2, 3]}

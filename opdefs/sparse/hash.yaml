@@ -39,13 +39,10 @@
     order of the features matters.
   attrs: {T: index, num_buckets: *num_buckets}
   inputs:
-    features: {type: list(T), doc: "One tensor of ids for each feature, all of one shape."}
+    features: {type: "list(T[...])", doc: "One tensor of ids for each feature, all of one shape."}
   options: *options
   outputs:
-    buckets:
-      type: int64
-      shape: opwright.opdefs.sparse.hashing:cross_shape
-      doc: The bucket of the ids at each position.
+    buckets: {type: "int64[...]", doc: The bucket of the ids at each position.}
   requires: [num_buckets > 0]
   facts: {apart: [...]}
   c:

@@ -1,19 +1,12 @@
-"""The parts of feature hashing that are not C."""
+"""The hashing of strings."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from hashlib import blake2b
 
 import numpy as np
 
-from ...runtime.core import Shape, TensorInfo
 from ...runtime.core.dtypes import Array
-from ..shapes import common_shape
-
-
-def cross_shape(features: Sequence[TensorInfo], **attrs: object) -> Shape:
-    return common_shape("features", features)
 
 
 def string_hash_bucket(strings: Array, *, num_buckets: int, salt: int) -> Array:

@@ -25,11 +25,11 @@ c:
     ow_numbering found;
     TRY(ow_widen_ids(ow_call, indices_tensor, &ids));
     TRY(ow_number_keys(ow_call, ids, n, &found));
-    const ow_rows_shape shape = ow_shape_of_rows(found.keys.count, values_tensor, 1);
-    ALLOCATE(merged_indices, found.keys.count);
+    const ow_rows_shape shape = ow_shape_of_rows(found.keys.size, values_tensor, 1);
+    ALLOCATE(merged_indices, found.keys.size);
     ALLOCATE_SHAPE(merged_values, shape.rank, shape.sizes);
     ow_write_ids(merged_indices_tensor, found.keys);
-    return ow_sum_rows(ow_call, merged_values_tensor, 0, values_tensor, found.numbers);
+    return ow_sum_rows(ow_call, merged_values_tensor, 0, values_tensor, found.numbers, NULL);
 gradient: {values: "opwright.opdefs.sparse.gradients:merge_slices"}
 examples:
   - inputs: {indices: [7, 2, 7], values: [[1, 2], [3, 4], [5, 6]]}

@@ -7,15 +7,6 @@
 
 #define OW_WIDEST_BLOCK 64 /* columns whose sums stay in registers over a bag */
 
-/* Bag b holds ids[starts[b]] up to ids[starts[b + 1]]. */
-typedef struct {
-  const int64_t *ids, *starts;
-  int64_t id_count, count;
-  const void *weights; /* NULL where all are 1 */
-  bool is_mean;
-  ow_dtype dtype;
-} ow_bags;
-
 /* Checks the offsets, and the ids too if `table` is given. `weights` may be NULL.
  * The dtype is that of the op's first input. */
 OW_ROUTINE int ow_read_bags(ow_frame *ow_call, const ow_tensor *table, const ow_tensor *ids,
@@ -49,32 +40,23 @@ OW_ROUTINE int ow_read_bags(ow_frame *ow_call, const ow_tensor *table, const ow_
                : ow_widen_ids(ow_call, ids, &bags->ids);
 }
 
-OW_ROUTINE double ow_weight(const ow_bags *bags, int64_t i) {
-  if (!bags->weights) return 1;
-  switch (bags->dtype) {
-    case OW_FLOAT16: return ow_float16_to_float(((const ow_float16 *)bags->weights)[i]);
-    case OW_BFLOAT16: return ow_bfloat16_to_float(((const ow_bfloat16 *)bags->weights)[i]);
-    case OW_FLOAT32: return ((const float *)bags->weights)[i];
-    default: return ((const double *)bags->weights)[i];
-  }
-}
-
-OW_INLINE int64_t ow_divisor(const ow_bags *bags, int64_t b) {
-  return bags->is_mean ? ow_max_i64(1, bags->starts[b + 1] - bags->starts[b]) : 1;
-}
-
 /* `sums` is in the compute type, and `table` and `grad` in the storage type. */
 typedef struct {
   ow_bags bags;
   char *sums;
   const char *table, *grad;
   int64_t width;
-  const int32_t *numbers; /* for the table's gradient: the row of `sums` for each id */
 } ow_bag_job;
 
-OW_INLINE void ow_run_on_bags(ow_frame *ow_call, ow_range range, ow_bag_job *job) {
-  const int64_t count = job->bags.count, length = job->bags.id_count / ow_max_i64(1, count) + 1;
-  ow_call->services->parallel(ow_call, range, job, count, length * (job->width + 16));
+/* Has `range` fill `output`, a bag at a time. `grad` may be NULL. */
+OW_ROUTINE int ow_run_on_bags(ow_frame *ow_call, ow_range range, const ow_tensor *output,
+                              const ow_tensor *table, const void *grad, const ow_bags *bags) {
+  ow_bag_job job = {*bags, NULL, table->data, grad, ow_product(table->shape, 1, table->rank)};
+  const int64_t length = bags->id_count / ow_max_i64(1, bags->count) + 1;
+  TRY(ow_open_sums(ow_call, output, &job.sums));
+  ow_call->services->parallel(ow_call, range, &job, bags->count, length * (job.width + 16));
+  ow_close_sums(output, job.sums);
+  return OW_BODY_OK;
 }
 
 /* ---- Pooling ---- */
@@ -101,7 +83,7 @@ OW_INLINE void ow_pool_floats(const ow_bag_job *job, int64_t b, int64_t first, i
 
 OW_ROUTINE void ow_pool_any(const ow_bag_job *job, int64_t b) {
   const ow_bags *bags = &job->bags;
-  const ow_row_adder add = ow_float_adder(bags->dtype);
+  const ow_row_adder add = ow_adder(bags->dtype);
   const int64_t stored = job->width * ow_itemsize(bags->dtype);
   const int64_t computed = job->width * ow_sum_bytes(bags->dtype);
   char *sum = memset(job->sums + b * computed, 0, (size_t)computed);
@@ -141,66 +123,6 @@ OW_ROUTINE void ow_pool_range(const ow_frame *frame OW_UNUSED, void *shared, int
   }
 }
 
-OW_ROUTINE int ow_pool(ow_frame *ow_call, const ow_tensor *output, const ow_tensor *table,
-                       const ow_bags *bags) {
-  ow_bag_job job = {*bags, .table = table->data, .width = ow_product(table->shape, 1, table->rank)};
-  TRY(ow_open_sums(ow_call, output, &job.sums));
-  ow_run_on_bags(ow_call, ow_pool_range, &job);
-  ow_close_sums(output, job.sums);
-  return OW_BODY_OK;
-}
-
-/* ---- The table's gradient ---- */
-
-OW_INLINE void ow_unpool_floats(ow_bag_job job, int64_t first, int64_t columns, int64_t width) {
-  float *sums = (float *)job.sums + first;
-  const float *weights = job.bags.weights;
-  for (int64_t b = 0; b < job.bags.count; b++) {
-    const float *grad = (const float *)job.grad + b * width + first;
-    const float share = 1 / (float)ow_divisor(&job.bags, b);
-    for (int64_t i = job.bags.starts[b], end = job.bags.starts[b + 1]; i < end; i++)
-      ow_add_floats(sums + job.numbers[i] * width, grad, weights ? weights[i] * share : share,
-                    columns);
-  }
-}
-
-OW_ROUTINE void ow_unpool_range(const ow_frame *frame OW_UNUSED, void *shared, int64_t begin,
-                                int64_t end) {
-  const ow_bag_job *job = shared;
-  const ow_bags *bags = &job->bags;
-  const int64_t width = job->width, first = ow_part_start(begin, width);
-  const int64_t columns = ow_part_start(end, width) - first;
-  if (bags->dtype == OW_FLOAT32 && width == 1) {
-    ow_unpool_floats(*job, 0, 1, 1);
-  } else if (bags->dtype == OW_FLOAT32 && width == 16) {
-    ow_unpool_floats(*job, 0, 16, 16);
-  } else if (bags->dtype == OW_FLOAT32 && width % 8 == 0) {
-    ow_unpool_floats(*job, first, columns, width);
-  } else {
-    const ow_row_adder add = ow_float_adder(bags->dtype);
-    const int64_t stored = ow_itemsize(bags->dtype), computed = ow_sum_bytes(bags->dtype);
-    for (int64_t b = 0; b < bags->count; b++) {
-      const double share = 1 / (double)ow_divisor(bags, b);
-      for (int64_t i = bags->starts[b]; i < bags->starts[b + 1]; i++)
-        add(job->sums + (job->numbers[i] * width + first) * computed,
-            job->grad + (b * width + first) * stored, ow_weight(bags, i) * share, columns);
-    }
-  }
-}
-
-OW_ROUTINE int ow_unpool(ow_frame *ow_call, const ow_tensor *values, const ow_tensor *grad,
-                         const ow_bags *bags, const ow_numbering *found) {
-  const int64_t width = ow_product(grad->shape, 1, grad->rank);
-  ow_bag_job job = {*bags, .grad = grad->data, .width = width, .numbers = found->numbers.data};
-  TRY(ow_open_sums(ow_call, values, &job.sums));
-  memset(job.sums, 0, (size_t)(values->size * ow_sum_bytes(values->dtype)));
-  const int64_t parts = ow_part_count(job.width);
-  ow_call->services->parallel(ow_call, ow_unpool_range, &job, parts,
-                              bags->id_count * (job.width / parts));
-  ow_close_sums(values, job.sums);
-  return OW_BODY_OK;
-}
-
 /* ---- The weights' gradient ---- */
 
 #define OW_DOT_LANES 8
@@ -231,19 +153,10 @@ OW_DEFINE_BAG_DOTS(ow_dots_bfloat16, ow_bfloat16, float, ow_bfloat16_to_float)
 OW_DEFINE_BAG_DOTS(ow_dots_float32, float, float, OW_SAME)
 OW_DEFINE_BAG_DOTS(ow_dots_float64, double, double, OW_SAME)
 
-/* For each id, the dot product of its row with its bag's gradient. */
-OW_ROUTINE int ow_bag_dots(ow_frame *ow_call, const ow_tensor *output, const ow_tensor *table,
-                           const ow_tensor *grad, const ow_bags *bags) {
-  static const ow_range ranges[] = {[OW_FLOAT16] = ow_dots_float16,
-                                    [OW_BFLOAT16] = ow_dots_bfloat16,
-                                    [OW_FLOAT32] = ow_dots_float32,
-                                    [OW_FLOAT64] = ow_dots_float64};
-  const int64_t width = ow_product(table->shape, 1, table->rank);
-  ow_bag_job job = {*bags, .table = table->data, .grad = grad->data, .width = width};
-  TRY(ow_open_sums(ow_call, output, &job.sums));
-  ow_run_on_bags(ow_call, ranges[output->dtype], &job);
-  ow_close_sums(output, job.sums);
-  return OW_BODY_OK;
-}
+/* By dtype: for each id, the dot product of its row with its bag's gradient. */
+static const ow_range ow_dot_ranges[] OW_UNUSED = {[OW_FLOAT16] = ow_dots_float16,
+                                                   [OW_BFLOAT16] = ow_dots_bfloat16,
+                                                   [OW_FLOAT32] = ow_dots_float32,
+                                                   [OW_FLOAT64] = ow_dots_float64};
 
 #endif

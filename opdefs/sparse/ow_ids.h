@@ -2,25 +2,31 @@
 #ifndef OW_IDS_H
 #define OW_IDS_H
 
-#include "ow_body.h"
+#include "array/ow_array.h"
 
-/* Compiled once in each file that calls it, however many instances the body has. */
-#define OW_ROUTINE static OW_UNUSED __attribute__((noinline))
+/* A list of ids as a vector. */
+OW_INLINE ow_tensor ow_id_list(const void *ids, ow_dtype dtype, int64_t count) {
+  return (ow_tensor){.data = (void *)ids, .size = count, .dtype = dtype};
+}
 
-OW_INLINE int64_t ow_product(const int64_t *sizes, int64_t begin, int64_t end) {
-  int64_t product = 1;
-  for (int64_t axis = begin; axis < end; axis++) product *= sizes[axis];
-  return product;
+/* Both are int32 or int64. */
+OW_ROUTINE void ow_write_ids(const ow_tensor *tensor, ow_tensor ids) {
+  int32_t *narrow = tensor->data;
+  int64_t *wide = tensor->data;
+  if (tensor->dtype == ids.dtype)
+    memcpy(tensor->data, ids.data, (size_t)(ids.size * ow_itemsize(ids.dtype)));
+  else if (tensor->dtype == OW_INT64)
+    for (int64_t i = 0; i < ids.size; i++) wide[i] = ((const int32_t *)ids.data)[i];
+  else
+    for (int64_t i = 0; i < ids.size; i++) narrow[i] = (int32_t)((const int64_t *)ids.data)[i];
 }
 
 /* The elements of an int32 or int64 tensor. */
 OW_ROUTINE int ow_widen_ids(ow_frame *ow_call, const ow_tensor *tensor, const int64_t **ids) {
   *ids = tensor->data;
   if (tensor->dtype == OW_INT64) return OW_BODY_OK;
-  const int32_t *narrow = tensor->data;
-  const int64_t count = tensor->size;
-  SCRATCH(int64_t, wide, count);
-  for (int64_t i = 0; i < count; i++) wide[i] = narrow[i];
+  SCRATCH(int64_t, wide, tensor->size);
+  ow_write_ids(&(ow_tensor){.data = wide, .dtype = OW_INT64}, *tensor);
   *ids = wide;
   return OW_BODY_OK;
 }
@@ -69,28 +75,6 @@ OW_INLINE uint64_t ow_split_mix(uint64_t z) {
   z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9u;
   z = (z ^ z >> 27) * 0x94d049bb133111ebu;
   return z ^ z >> 31;
-}
-
-typedef struct {
-  const void *data;
-  ow_dtype dtype; /* int32 or int64 */
-  int64_t count;
-} ow_id_list;
-
-OW_INLINE int64_t ow_listed_id(ow_id_list ids, int64_t i) {
-  return ids.dtype == OW_INT32 ? ((const int32_t *)ids.data)[i] : ((const int64_t *)ids.data)[i];
-}
-
-/* Fills an int32 or int64 tensor. */
-OW_ROUTINE void ow_write_ids(const ow_tensor *tensor, ow_id_list ids) {
-  int32_t *narrow = tensor->data;
-  int64_t *wide = tensor->data;
-  if (tensor->dtype == ids.dtype)
-    memcpy(tensor->data, ids.data, (size_t)(ids.count * ow_itemsize(ids.dtype)));
-  else if (tensor->dtype == OW_INT64)
-    for (int64_t i = 0; i < ids.count; i++) wide[i] = ((const int32_t *)ids.data)[i];
-  else
-    for (int64_t i = 0; i < ids.count; i++) narrow[i] = (int32_t)((const int64_t *)ids.data)[i];
 }
 
 #endif

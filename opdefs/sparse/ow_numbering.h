@@ -9,8 +9,8 @@
 #define OW_SAMPLE_SHARE 16 /* popular keys are sought among the first sixteenth */
 
 typedef struct {
-  ow_id_list numbers; /* of each key: how many distinct keys precede its first appearance */
-  ow_id_list keys;    /* the distinct ones, by number */
+  ow_tensor numbers; /* of each key: how many distinct keys precede its first appearance */
+  ow_tensor keys;    /* the distinct ones, by number */
 } ow_numbering;
 
 OW_INLINE int ow_table_bits(int64_t count) { return 64 - __builtin_clzll((uint64_t)count | 1); }
@@ -143,7 +143,8 @@ OW_ROUTINE int ow_number_keys(ow_frame *ow_call, const int64_t *keys, int64_t co
                          distinct_keys, &distinct));
   else
     distinct = ow_number_alone(keys, count, work, numbers, distinct_keys);
-  *result = (ow_numbering){{numbers, OW_INT32, count}, {distinct_keys, OW_INT64, distinct}};
+  result->numbers = ow_id_list(numbers, OW_INT32, count);
+  result->keys = ow_id_list(distinct_keys, OW_INT64, distinct);
   return OW_BODY_OK;
 }
 

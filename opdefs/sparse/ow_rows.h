@@ -87,9 +87,7 @@ OW_ROUTINE void ow_gather_range(const ow_frame *frame OW_UNUSED, void *shared, i
 /* `axis`, which may count from the end, and `indices` are checked here. */
 OW_ROUTINE int ow_gather_along(ow_frame *ow_call, const ow_tensor *output, const ow_tensor *params,
                                const ow_tensor *indices, int64_t axis) {
-  if (axis < -params->rank || axis >= params->rank)
-    FAIL("axis is %" PRId64 ", but params has rank %" PRId64, axis, params->rank);
-  if (axis < 0) axis += params->rank;
+  TRY(ow_settle_axis(ow_call, &axis, params->rank));
   const int64_t width = ow_product(params->shape, axis + 1, params->rank);
   ow_gather job = {output->data,  params->data,        NULL,
                    indices->size, params->shape[axis], width * ow_itemsize(params->dtype)};
@@ -120,14 +118,10 @@ OW_DEFINE_ROW_ADDER(ow_add_uint16, uint16_t, uint16_t, row[j])
 OW_DEFINE_ROW_ADDER(ow_add_uint32, uint32_t, uint32_t, row[j])
 OW_DEFINE_ROW_ADDER(ow_add_uint64, uint64_t, uint64_t, row[j])
 
-OW_INLINE ow_row_adder ow_float_adder(ow_dtype dtype) {
+OW_INLINE ow_row_adder ow_adder(ow_dtype dtype) {
   if (dtype == OW_FLOAT16) return ow_add_float16;
   if (dtype == OW_BFLOAT16) return ow_add_bfloat16;
-  return dtype == OW_FLOAT32 ? ow_add_float32 : ow_add_float64;
-}
-
-OW_INLINE ow_row_adder ow_adder(ow_dtype dtype) {
-  if (dtype >= OW_FLOAT16) return ow_float_adder(dtype);
+  if (dtype >= OW_FLOAT32) return dtype == OW_FLOAT32 ? ow_add_float32 : ow_add_float64;
   const int64_t bytes = ow_itemsize(dtype);
   if (bytes <= 2) return bytes == 1 ? ow_add_uint8 : ow_add_uint16;
   return bytes == 4 ? ow_add_uint32 : ow_add_uint64;
@@ -159,28 +153,72 @@ OW_ROUTINE void ow_close_sums(const ow_tensor *output, const void *sums) {
       ((ow_bfloat16 *)output->data)[i] = ow_float_to_bfloat16(wide[i]);
 }
 
-/* Row i of `rows` is added to row targets[i] of `sums`, unless that is negative. */
+/* Bag b holds ids[starts[b]] up to ids[starts[b + 1]]. */
+typedef struct {
+  const int64_t *ids, *starts;
+  int64_t id_count, count;
+  const void *weights; /* NULL where all are 1 */
+  bool is_mean;
+  ow_dtype dtype;
+} ow_bags;
+
+OW_ROUTINE double ow_weight(const ow_bags *bags, int64_t i) {
+  if (!bags->weights) return 1;
+  switch (bags->dtype) {
+    case OW_FLOAT16: return ow_float16_to_float(((const ow_float16 *)bags->weights)[i]);
+    case OW_BFLOAT16: return ow_bfloat16_to_float(((const ow_bfloat16 *)bags->weights)[i]);
+    case OW_FLOAT32: return ((const float *)bags->weights)[i];
+    default: return ((const double *)bags->weights)[i];
+  }
+}
+
+OW_INLINE int64_t ow_divisor(const ow_bags *bags, int64_t b) {
+  return bags->is_mean ? ow_max_i64(1, bags->starts[b + 1] - bags->starts[b]) : 1;
+}
+
+/* Row i of `rows` is added to row targets[i] of `sums`, unless that is negative. With `bags`, row b
+ * is added to the target of each id of bag b, as much as that id has in the bag. */
 typedef struct {
   char *sums;
   const char *rows;
-  ow_id_list targets;
+  ow_tensor targets;
+  const ow_bags *bags;
   int64_t width;
   ow_dtype dtype;
 } ow_scatter;
 
-/* `columns` is 1 or a multiple of 8. */
-OW_INLINE void ow_add_floats(float *sum, const float *row, float scale, int64_t columns) {
-  if (columns == 1) *sum += scale * *row;
-  for (int64_t j = 0; j < columns / OW_FLOATS_PER_VECTOR; j++)
-    ((ow_floats *)sum)[j] += scale * ((const ow_floats *)row)[j];
+/* Some columns of a row. Float32 is added `in_vectors` if their number is 1 or a multiple of 8. */
+OW_INLINE void ow_add_columns(const ow_scatter *job, int64_t target, int64_t row, double scale,
+                              int64_t columns, bool in_vectors) {
+  void *sum = job->sums + target * job->width * (in_vectors ? 4 : ow_sum_bytes(job->dtype));
+  const void *terms = job->rows + row * job->width * (in_vectors ? 4 : ow_itemsize(job->dtype));
+  if (!in_vectors) ow_adder(job->dtype)(sum, terms, scale, columns);
+  else if (columns == 1) *(float *)sum += (float)scale * *(const float *)terms;
+  else
+    for (int64_t j = 0; j < columns / OW_FLOATS_PER_VECTOR; j++)
+      ((ow_floats *)sum)[j] += (float)scale * ((const ow_floats *)terms)[j];
 }
 
-OW_INLINE void ow_scatter_floats(ow_scatter job, int64_t first, int64_t columns, int64_t width) {
-  float *sums = (float *)job.sums + first;
-  const float *rows = (const float *)job.rows + first;
-  for (int64_t i = 0; i < job.targets.count; i++) {
-    const int64_t target = ow_listed_id(job.targets, i);
-    if (target >= 0) ow_add_floats(sums + target * width, rows + i * width, 1, columns);
+OW_INLINE void ow_scatter_columns(ow_scatter job, int64_t width, int64_t columns, bool in_vectors) {
+  job.width = width; /* which may be a constant */
+  if (!job.bags) {
+    for (int64_t i = 0; i < job.targets.size; i++) {
+      const int64_t target = ow_index_at(&job.targets, i);
+      if (target >= 0) ow_add_columns(&job, target, i, 1, columns, in_vectors);
+    }
+    return;
+  }
+  const ow_bags bags = *job.bags;
+  const int32_t *targets = job.targets.data;
+  const float *weights = bags.weights;
+  for (int64_t b = 0; b < bags.count; b++) {
+    const int64_t divisor = ow_divisor(&bags, b);
+    const float share = 1 / (float)divisor;
+    for (int64_t i = bags.starts[b], end = bags.starts[b + 1]; i < end; i++) {
+      const double scale = in_vectors ? (weights ? weights[i] * share : share)
+                                      : ow_weight(job.bags, i) * (1 / (double)divisor);
+      ow_add_columns(&job, targets[i], b, scale, columns, in_vectors);
+    }
   }
 }
 
@@ -189,49 +227,34 @@ OW_INLINE int64_t ow_part_count(int64_t width) {
   return ow_max_i64(1, width / OW_COLUMNS_PER_PART);
 }
 
-OW_INLINE int64_t ow_part_start(int64_t part, int64_t width) {
-  return part == ow_part_count(width) ? width : part * OW_COLUMNS_PER_PART;
-}
-
 OW_ROUTINE void ow_scatter_range(const ow_frame *frame OW_UNUSED, void *shared, int64_t begin,
                                  int64_t end) {
-  const ow_scatter job = *(const ow_scatter *)shared;
-  const int64_t width = job.width, first = ow_part_start(begin, width);
-  const int64_t columns = ow_part_start(end, width) - first;
-  if (job.dtype == OW_FLOAT32 && width == 1) {
-    ow_scatter_floats(job, 0, 1, 1);
-  } else if (job.dtype == OW_FLOAT32 && width == 16) {
-    ow_scatter_floats(job, 0, 16, 16);
-  } else if (job.dtype == OW_FLOAT32 && width % 8 == 0) {
-    ow_scatter_floats(job, first, columns, width);
-  } else {
-    const ow_row_adder add = ow_adder(job.dtype);
-    const int64_t stored = ow_itemsize(job.dtype), computed = ow_sum_bytes(job.dtype);
-    for (int64_t i = 0; i < job.targets.count; i++) {
-      const int64_t target = ow_listed_id(job.targets, i);
-      if (target >= 0)
-        add(job.sums + (target * width + first) * computed, job.rows + (i * width + first) * stored,
-            1, columns);
-    }
-  }
+  ow_scatter job = *(const ow_scatter *)shared;
+  const int64_t width = job.width, first = begin * OW_COLUMNS_PER_PART;
+  const int64_t columns = (end == ow_part_count(width) ? width : end * OW_COLUMNS_PER_PART) - first;
+  job.sums += first * ow_sum_bytes(job.dtype), job.rows += first * ow_itemsize(job.dtype);
+  if (job.dtype == OW_FLOAT32 && width == 1) ow_scatter_columns(job, 1, 1, true);
+  else if (job.dtype == OW_FLOAT32 && width == 16) ow_scatter_columns(job, 16, 16, true);
+  else if (job.dtype == OW_FLOAT32 && width % 8 == 0) ow_scatter_columns(job, width, columns, true);
+  else ow_scatter_columns(job, width, columns, false);
 }
 
 /* The reverse of a gather: along `axis` of `output`, each row is the sum, in order, of the rows of
- * `data` that target it. */
+ * `data` that target it. Unless `bags` is NULL, `data` has a row for each, and `targets` is int32. */
 OW_ROUTINE int ow_sum_rows(ow_frame *ow_call, const ow_tensor *output, int64_t axis,
-                           const ow_tensor *data, ow_id_list targets) {
+                           const ow_tensor *data, ow_tensor targets, const ow_bags *bags) {
   if (!output->size) return OW_BODY_OK;
   const int64_t width = ow_product(output->shape, axis + 1, output->rank);
-  const int64_t count = targets.count, parts = ow_part_count(width);
+  const int64_t count = targets.size, parts = ow_part_count(width);
   const int64_t computed = ow_sum_bytes(data->dtype);
   char *sums;
   TRY(ow_open_sums(ow_call, output, &sums));
   memset(sums, 0, (size_t)(output->size * computed));
-  ow_scatter job = {sums, data->data, targets, width, data->dtype};
-  for (int64_t tables = ow_product(output->shape, 0, axis); tables > 0; tables--) {
+  ow_scatter job = {sums, data->data, targets, bags, width, data->dtype};
+  for (int64_t table = 0; table < ow_product(output->shape, 0, axis); table++) {
+    job.sums = sums + table * output->shape[axis] * width * computed;
+    job.rows = (const char *)data->data + table * count * width * ow_itemsize(data->dtype);
     ow_call->services->parallel(ow_call, ow_scatter_range, &job, parts, count * (width / parts));
-    job.sums += output->shape[axis] * width * computed;
-    job.rows += count * width * ow_itemsize(data->dtype);
   }
   ow_close_sums(output, sums);
   return OW_BODY_OK;

@@ -2,7 +2,7 @@
   summary: Deal rows out to several tensors.
   description: Each part keeps its rows in the order they had.
   attrs:
-    num_partitions: {type: int, doc: How many parts there are.}
+    num_partitions: {type: int, minimum: 1, doc: How many parts there are.}
     T: any
     Tindices: index
   inputs:
@@ -60,7 +60,7 @@
   outputs:
     output:
       type: T
-      shape: opwright.opdefs.sparse.shapes:dynamic_partition_grad_shape
+      shape: opwright.opdefs.sparse.shapes:looked_up_shape
       doc: "One row for each element of `partitions`."
   c:
     helpers: |

@@ -10,7 +10,7 @@
   outputs:
     output:
       type: T
-      shape: opwright.opdefs.sparse.shapes:partitioned_gather_shape
+      shape: opwright.opdefs.sparse.shapes:looked_up_shape
       doc: One row for each element of `ids`.
   facts: {apart: [...], looks_up: [parts, ids]}
   c:

@@ -33,7 +33,8 @@
       TRY(read_sorted(ow_call, segment_ids_tensor, &ids));
       const ow_rows_shape shape = ow_shape_of_rows(n ? ids[n - 1] + 1 : 0, data_tensor, 1);
       ALLOCATE_SHAPE(output, shape.rank, shape.sizes);
-      return ow_sum_rows(ow_call, output_tensor, 0, data_tensor, (ow_id_list){ids, OW_INT64, n});
+      const ow_tensor targets = ow_id_list(ids, OW_INT64, n);
+      return ow_sum_rows(ow_call, output_tensor, 0, data_tensor, targets, NULL);
   gradient: {data: "UnsortedSegmentSumGrad(grad_output, segment_ids)"}
   examples:
     - inputs: {data: [[1, 2], [3, 4], [5, 6]], segment_ids: [0, 0, 2]}
@@ -63,8 +64,8 @@
       const int64_t *ids;
       TRY(ow_read_ids(ow_call, "segment_ids", segment_ids_tensor, INT64_MIN, *output_shape,
                       &ids));
-      const ow_id_list targets = {ids, OW_INT64, segment_ids_size};
-      return ow_sum_rows(ow_call, output_tensor, 0, data_tensor, targets);
+      const ow_tensor targets = ow_id_list(ids, OW_INT64, segment_ids_size);
+      return ow_sum_rows(ow_call, output_tensor, 0, data_tensor, targets, NULL);
   gradient: {data: "UnsortedSegmentSumGrad(grad_output, segment_ids)"}
   examples:
     - inputs: {data: [[1, 2], [3, 4], [5, 6], [7, 8]], segment_ids: [2, 0, 2, -1], num_segments: 3}

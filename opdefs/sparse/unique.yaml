@@ -61,7 +61,7 @@
       ow_numbering found;
       TRY(read_keys(ow_call, x_tensor, &keys));
       TRY(ow_number_keys(ow_call, keys, n, &found));
-      ALLOCATE(y, found.keys.count);
+      ALLOCATE(y, found.keys.size);
       ow_write_ids(idx_tensor, found.numbers);
       return copy_firsts(ow_call, y_tensor, x_tensor, &found);
   gradient: {x: "opwright.opdefs.sparse.gradients:unique"}

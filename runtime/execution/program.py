@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from ..core import definition_of
-from ..core.calls.stand_in import has_stand_in
+from ..core.calls.python_body import entry_finder
 from ..core.dtypes import Array, DType, as_dtype
 from ..core.errors import InvalidArgumentError
 from ..core.graph import Node, variable_of
@@ -92,7 +92,7 @@ def is_pure(op_def: OpDef) -> bool:
     """Whether the op's outputs depend on its inputs alone, and it does nothing else."""
     if op_def.is_update or not op_def.outputs:
         return False
-    return isinstance(op_def.body, RowKernel | Nest | CBody) or has_stand_in(op_def)
+    return isinstance(op_def.body, RowKernel | Nest | CBody) or entry_finder(op_def) is not None
 
 
 def needed_nodes(

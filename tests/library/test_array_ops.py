@@ -200,7 +200,7 @@ X = np.ones((2, 3), np.float32)
         (lambda: tf.stack([X, X[0]]), r"Pack: values\[1\]"),
         (lambda: tf.unstack(X, 3), r"must have shape \(3, 3\)"),
         (lambda: tf.split(1, X, 2), "does not divide into 2"),
-        (lambda: tf.split(1, X, 0), "num_split must be at least 1"),
+        (lambda: tf.split(1, X, 0), "num_split is 0, but must be at least 1"),
         (lambda: tf.split_v(X, [4, -1], 1, 2), "is not the sum of"),
         (lambda: tf.split_v(X, [1, 2], 1, 3), "size_splits has shape"),
         (lambda: tf.slice(X, [0, 2], [1, 2]), "outside the shape"),

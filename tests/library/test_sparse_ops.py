@@ -284,6 +284,7 @@ MISTAKES = [
     (r"segment_ids\[0\] is -1", lambda: tf.math.segment_sum(ROWS, [-1, 0, 1])),
     (r"MergeSlices: values has shape", lambda: tf.sparse.merge_slices([0, 1], ROWS)),
     (r"partitions\[2\] is 2", lambda: tf.dynamic_partition(ROWS, [0, 1, 2], 2)),
+    (r"PartitionedGather: T has no input", lambda: tf.partitioned_gather([], [0])),
     (r"num_partitions", lambda: tf.dynamic_partition(ROWS, [0, 0, 0], 0)),
     (r"has 3 rows, but .* 2", lambda: tf.dynamic_partition_grad([ROWS], [0, 0])),
     (r"indices\[0\]\[1\] is -1", lambda: tf.dynamic_stitch([[0, -1, 1]], [ROWS])),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from itertools import pairwise
 from math import prod
 from typing import Any
@@ -13,12 +14,24 @@ from ..adoption import is_sole_holder
 from ..conversion import read_only, supported
 from ..dtypes import STRING, Array
 from ..errors import InvalidDataTypeError, ShapeMismatchError
-from ..op_def import PythonBody
+from ..op_def import OpDef, PythonBody
 from ..shape_rules import is_compatible
 from .signature import Arrays, Signature, Slot
 
 # NumPy refuses a larger array even if it is empty, and a body may work in a wider dtype.
 _MAX_ELEMENTS = sys.maxsize // 16
+
+
+def entry_finder(op_def: OpDef) -> Callable[[Signature], tuple[Any, list[int]] | None] | None:
+    """The `find_entry` of a built-in `python` body that has no effects, and that C can often do.
+
+    For contiguous inputs, it gives an `ow_entry` that is called as a `c` body is, and its scalars.
+    It gives None for the calls that Python must take.
+    """
+    body, pack = op_def.body, op_def.pack
+    if not isinstance(body, PythonBody) or not pack.is_builtin:
+        return None
+    return getattr(pack.resolve(body.target), "find_entry", None)
 
 
 class PythonCall:

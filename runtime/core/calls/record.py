@@ -15,8 +15,8 @@ from .constants import constants_of
 from .layouts import Sizes, extent, period, spread
 from .library import find_entry, library
 from .nests import NestLayout, needs_all_positions
+from .python_body import entry_finder
 from .signature import Arrays, Signature, Slot
-from .stand_in import find_stand_in
 
 _DTYPES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
@@ -47,8 +47,9 @@ class Record:
         self.iteration = self._ffi.NULL  # a kernel's `ow_iteration`
         self.shape: Sizes = ()  # what that iterates over
         self.operands: list[tuple[int, Sizes]] = []  # the slot of each, and its strides there
-        stand_in = None if self._strided else find_stand_in(signature)
-        self.has_body = isinstance(body, RowKernel | Nest | CBody) or stand_in is not None
+        find = None if self._strided else entry_finder(signature.op_def)
+        found = find(signature) if find else None
+        self.has_body = isinstance(body, RowKernel | Nest | CBody) or found is not None
         # C only checks the inputs of a Python body.
         count = signature.input_count
         slots = signature.slots if self.has_body else signature.slots[:count]
@@ -69,9 +70,9 @@ class Record:
             call.body = self._function(body)
         elif isinstance(body, Nest):
             self._set_nest(body)
-        elif stand_in is not None:
-            scalars = [(self._lib.OW_SCALAR_INT, integer) for integer in stand_in.integers]
-            call.body = self._with_scalars(stand_in.entry, scalars)
+        elif found is not None:
+            entry, integers = found
+            call.body = self._with_scalars(entry, [(self._lib.OW_SCALAR_INT, n) for n in integers])
         if isinstance(body, RowKernel):
             call.walk = self._walk(body)
             call.is_brief = not call.use_locking and self._is_brief()

@@ -20,11 +20,13 @@ from .ir.nodes import (
     SELECT,
     SUBSCRIPT,
     Node,
+    names_read,
     reachable,
 )
 from .ir.primitives import ROUNDINGS
+from .lower.language import ARITIES
 from .lower.program import Instance, Program
-from .spec.model import Op, Rule
+from .spec.model import LEADING, Op, Rule
 
 _Terms = Set[tuple[int, int]]
 _FREE, _LINEAR, _SIZE, _MEAN, _OTHER = (0, 0), (1, 0), (0, 1), (1, -1), (2, 0)
@@ -123,6 +125,22 @@ def _named_axes(node: Node) -> Iterable[str]:
     """Those along which its positions matter."""
     named = {ARANGE: [node.value], SUBSCRIPT: node.value, ARGSORT: node.value}.get(node.op, ())
     return node.value.into if node.op == REDUCE else [node.value.axis] if node.op == SCAN else named
+
+
+def surrogate_axes(op: Op, program: Program | None) -> tuple[str, ...]:
+    """Those along which a surrogate may mix positions, even if the op itself does not."""
+    shapes = (arg.shape or () for arg in op.rule.signature.args)
+    axes = {LEADING, *(axis for shape in shapes for axis in shape if isinstance(axis, str))}
+    mixed: set[str] = set()
+    for given in (each for each in op.rule.gradients if each.is_surrogate):
+        if program and (written := program.instances[0].written.get(given.input)):
+            nodes = reachable([written.gradient])
+            mixed |= names_read(nodes).union(*map(_named_axes, nodes))
+            mixed.update(*(node.value.over for node in nodes if node.op == REDUCE))
+        elif given.expression:  # it is built from ops
+            calls = (x for x in ast.walk(given.expression.tree) if isinstance(x, ast.Call))
+            mixed |= axes if any(ast.unparse(x.func) not in ARITIES for x in calls) else set()
+    return tuple(sorted(map(op.own_name, axes & mixed)))
 
 
 def nonlinear_surrogates(rule: Rule) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from typing import assert_never
 
 from ..analysis import Family
 from ..c_uses import shape_only_inputs
-from ..facts import facts_of, nonlinear_surrogates
+from ..facts import facts_of, nonlinear_surrogates, surrogate_axes
 from ..identity import math_of
 from ..ir.dtypes import DTYPE_SETS
 from ..ir.nodes import REDUCE, names_read, reachable
@@ -51,6 +51,7 @@ def definition(
             else None
         ),
         nonlinear_surrogates=nonlinear_surrogates(op.rule),
+        surrogate_axes=surrogate_axes(op, family.program),
         other_form=_other_form(op, family),
         math=math_of(op),
     )

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..core import Dim, FailedPreconditionError, Operation, Output
+from ..core import Dim, FailedPreconditionError, Operation, Output, ShapeMismatchError
 from ..core.dtypes import Array
 
 Batch: TypeAlias = Mapping[Output[Any], Array]
@@ -36,7 +36,7 @@ class BatchSizes:
         self.distinct: set[str] = set()  # the symbols of those that count distinct values
         self._symbols: set[str] = set()  # of the lengths
         self._fed: dict[str, tuple[Output[Any], int]] = {}  # the axis that gives each symbol
-        self._equalities: dict[tuple[Any, Any], Operation] = {}  # with the node that needs each
+        self._equalities: dict[tuple[Any, Any, bool], Operation] = {}  # with the node for each
         declared = {feed: feed.symbolic_shape or (None,) * rank for feed, rank in ranks.items()}
         for feed, examples in _example_axes(declared).items():
             shape: list[Any] = list(declared[feed])
@@ -71,12 +71,12 @@ class BatchSizes:
         """Whether these are known before a step begins."""
         return all(n in self._fed for size in sizes if isinstance(size, Dim) for n in size.names)
 
-    def equate(self, node: Operation, first: Any, second: Any) -> None:
-        """Have `check` see that two sizes are equal in each batch."""
+    def equate(self, node: Operation, first: Any, second: Any, *, meet: bool = False) -> None:
+        """Have `check` see that two sizes are equal in each batch. They may `meet` on one axis."""
         if first != second and not self.is_fed(first, second):
             raise MixingError
         if first != second and node in self._run:
-            self._equalities.setdefault((first, second), node)
+            self._equalities.setdefault((first, second, meet), node)
 
     def value(self, size: Any, batch: Batch) -> int:
         if not isinstance(size, Dim):
@@ -94,8 +94,12 @@ class BatchSizes:
                         f"{feed.op.name!r} differs between the batches of one step, but is a"
                         " setting, as is any feed that lacks the examples' axis"
                     )
-            for sizes, node in self._equalities.items():
+            for (*sizes, meet), node in self._equalities.items():
                 first, second = (self.value(size, batch) for size in sizes)
+                if first != second and meet and 1 not in (first, second):
+                    raise ShapeMismatchError(
+                        f"{node.name!r} meets {first} examples and {second} in one batch"
+                    )
                 if first != second:
                     raise unsplittable(
                         f"{node.name!r} would repeat one row of a batch, or make one from parts of"

@@ -166,6 +166,7 @@ class _Application:
     def along_one_axis(self) -> list[Tracked]:
         """The examples of all the inputs must meet on an axis that is kept apart, or totalled."""
         names, places, lengths = zip(*map(self.declared_axis, self.batched), strict=True)
+        _require(set(names).isdisjoint(self.op_def.surrogate_axes))
         results = self.with_length(lengths[0], self.batched)
         count, probes = self.probe(results)
         is_drawn = self.at.get(self.facts.draws) in self.batched and len(names) == 1
@@ -180,7 +181,7 @@ class _Application:
             _require(len({*zip(names, places, strict=True)}) == 1)
             found = [self.total(names[0], y) for y in results]
         for length in lengths:
-            self.sizes.equate(self.node, lengths[0], length)
+            self.sizes.equate(self.node, lengths[0], length, meet=True)
         return found
 
     def declared_axis(self, at: int) -> tuple[Any, int, Any]:

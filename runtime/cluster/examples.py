@@ -23,7 +23,7 @@ class ExampleFlow(dict[Output[Any], Tracked]):
             gradient.as_output(): x
             for origin in differentiations(graph)
             for x, gradient in zip(origin.xs, origin.gradients, strict=True)
-            if isinstance(gradient, Operand)
+            if isinstance(gradient, Operand) and gradient.as_output() not in origin.seeds
         }
         for node in graph.operations:
             is_computed = not (node.op_def.is_update or intrinsic_kind(node.op_def))

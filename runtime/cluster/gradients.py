@@ -35,7 +35,8 @@ class BatchGradients:
         self._flow = flow
         self._fed = fed
         self._terms: dict[Differentiation, LossTerms] = {}
-        self.by_values = dict(self._find(graph))
+        # An output gradient that is only passed on stays what it was.
+        self.by_values = {x: term for x, term in self._find(graph) if x not in term.origin.seeds}
         self.values_by_ids = {each.ids: values for values, each in self.by_values.items()}
 
     def terms_of(self, origin: Differentiation) -> LossTerms:
@@ -63,10 +64,13 @@ class BatchGradients:
             )
         _check_linear(origin)
         nodes = needed_nodes(sources, (), self._fed)
-        for node in nodes:
-            for inner in filter(None, map(self.by_values.get, node.inputs)):
-                if self.terms_of(inner.origin).averaged or not flow.is_batched(inner.x):
-                    raise unsplittable(f"the loss uses a gradient of the batch, at {node.name!r}")
+        for used in (*sources, *(each for node in nodes for each in node.inputs)):
+            inner = self.by_values.get(used)
+            if inner and (self.terms_of(inner.origin).averaged or not flow.is_batched(inner.x)):
+                raise unsplittable(
+                    f"the loss uses {used.op.name!r}, a gradient that no one batch gives, since it"
+                    " is of a mean or for something that the examples share"
+                )
         if terms.summed and (name := self._hidden_penalty(origin, terms, nodes)):
             raise unsplittable(
                 f"the loss is a sum, and the penalty on {name!r} cannot be told apart from the"

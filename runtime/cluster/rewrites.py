@@ -22,7 +22,8 @@ _Layout = tuple[int, int, Any]  # a rank, the examples' axis, and its length
 class Rewrites:
     """Each worker draws random numbers for the whole batch, and keeps those of its own rows."""
 
-    def __init__(self, flow: ExampleFlow, nodes: Sequence[Operation]) -> None:
+    def __init__(self, flow: ExampleFlow, sizes: BatchSizes, nodes: Sequence[Operation]) -> None:
+        self._sizes = sizes
         self.by_node: dict[Operation, Rewrite] = {}
         self.margins: dict[_Layout, Output[Any]] = {}  # feeds
         tf = Ops.create(Graph())
@@ -37,18 +38,20 @@ class Rewrites:
                 at = names.index(node.op_def.facts.draws)
                 own = (len(y.shape), y.axis, y.length) if y.dependence is EXAMPLES else None
                 layout = layouts.setdefault(node.inputs[:at] + node.inputs[at + 1 :], own)
-                if layout != own and y.dependence in (FIXED, EXAMPLES):
+                if own and layout and own[:2] == layout[:2]:
+                    sizes.equate(node, own[2], layout[2])  # a tangent may be another feed
+                elif layout != own and y.dependence in (FIXED, EXAMPLES):
                     raise unsplittable(f"{node.name!r} shares its seed with draws of another shape")
                 if layout:
                     if layout not in self.margins:
                         self.margins[layout] = tf.placeholder("int64", [layout[0], 2]).as_output()
                     self.by_node[node] = Rewrite(partial(_own_draws, at), [self.margins[layout]])
 
-    def values(self, sizes: BatchSizes, batches: Sequence[Batch]) -> list[list[Array]]:
+    def values(self, batches: Sequence[Batch]) -> list[list[Array]]:
         """Those of `margins` for each worker: on each axis, the others' rows before and after."""
         values: list[list[Array]] = [[] for _ in batches]
         for rank, axis, length in self.margins:
-            counts = [sizes.value(length, batch) for batch in batches]
+            counts = [self._sizes.value(length, batch) for batch in batches]
             for at, own in enumerate(values):
                 own.append(np.zeros((rank, 2), np.int64))
                 own[-1][axis] = sum(counts[:at]), sum(counts[at + 1 :])

@@ -33,7 +33,7 @@ class SynchronousStep:
         fleet.placement.update()
         split = Split(fleet.placement, fetches, targets, feeds)
         self._fleet, self._feeds, self._sizes = fleet, list(feeds), split.sizes
-        self._rewrites = Rewrites(split.flow, split.nodes)
+        self._rewrites = Rewrites(split.flow, split.sizes, split.nodes)
         self._crossings = crossings = split.crossings
         self._numbers = numbers = {value: number for number, value in enumerate(crossings)}
         self._counted = list(dict.fromkeys(x for each in crossings.values() for x in each.averaged))
@@ -70,7 +70,7 @@ class SynchronousStep:
             check_feed_shapes(self._feeds, batch)
         by_feed = [dict(zip(self._feeds, batch, strict=True)) for batch in batches]
         self._sizes.check(by_feed)
-        margins, parts = self._rewrites.values(self._sizes, by_feed), []
+        margins, parts = self._rewrites.values(by_feed), []
         with fleet.watched():
             if self._prologue:
                 given = fleet.client.travel(self._prologue.loaded, dict(enumerate(batches[0])))

@@ -223,6 +223,7 @@ class OpDef:
         facts: Facts = NO_FACTS,
         lookups: Lookups | None = None,
         nonlinear_surrogates: tuple[str, ...] = (),
+        surrogate_axes: tuple[str, ...] = (),
         other_form: OtherForm | None = None,
         math: str = "",
     ) -> None:
@@ -241,6 +242,7 @@ class OpDef:
         self.facts = facts
         self._given = self._adopted(gradients or {})
         self.nonlinear_surrogates = nonlinear_surrogates  # inputs, by name
+        self.surrogate_axes = surrogate_axes  # along which a surrogate may mix positions
         self.other_form = other_form
         self.math = math  # a digest of the spec's body, the same in every release
         self.is_update = any(arg.is_ref for arg in inputs)

@@ -56,6 +56,20 @@ SPECS = """
   outputs: {y: T}
   kernel: y = x
   gradient: {x: {surrogate: grad_y if grad_y > 0.1 else 0}}
+- op: Shared
+  summary: Share the gradient among the rows.
+  attrs: {T: [float64]}
+  inputs: {x: "T[m, n]"}
+  outputs: {y: "T[m, n]"}
+  kernel: y = x
+  gradient: {x: {surrogate: grad_y / m}}
+- op: Weighed
+  summary: Weigh the gradient by the mean row.
+  attrs: {T: [float64]}
+  inputs: {x: T}
+  outputs: {y: T}
+  kernel: y = x
+  gradient: {x: {surrogate: "grad_y * Mean(x, 0)"}}
 - op: Flip
   summary: Reverse the first axis.
   attrs: {T: [float64]}
@@ -191,6 +205,7 @@ APART = {
     "a user's kernels": lambda tf, m, x: m.per_column(m.centre(m.bend(x, ROW)), tf.sum(x, 1)),
     "a user's python that says so": lambda tf, m, x: m.mirror(x),
     "a linear surrogate": lambda tf, m, x: m.through(x),
+    "a surrogate by the width": lambda tf, m, x: turned(tf, m.shared(turned(tf, x))),
     "a surrogate that is not used": lambda tf, m, x: x * m.clipped(tf.constant(ROW)),
     "a user's python on a constant": lambda tf, m, x: x * m.flip(tf.constant(ROW)),
 }
@@ -228,6 +243,8 @@ MIXING = {
     "Fill of one more": lambda tf, m, x: x
     * tf.sum(tf.fill(tf.stack([rows(tf, x) + 1]), np.float64(1)), 0),
     "Dropout seeded by the size": lambda tf, m, x: tf.nn.dropout(x, 0.5, tf.shape(x)),
+    "Shared": lambda tf, m, x: m.shared(x),
+    "Weighed": lambda tf, m, x: m.weighed(x),
     "Flip": lambda tf, m, x: m.flip(x),
     "Backwards": lambda tf, m, x: m.backwards(x),
 }
@@ -447,6 +464,11 @@ def test_a_setting_counts_once_and_must_be_the_same_for_all(shape, value):
 def test_one_row_does_not_stand_for_all_of_a_batch():
     with pytest.raises(ow.FailedPreconditionError, match="'Mul_1' would repeat one row"):
         weight_after(InProcessCluster(1, 2), [None], [[1], [2]], [[1, 2], [3, 6]])
+
+
+def test_feeds_of_unequal_lengths_are_a_mistake_as_in_one_process():
+    with pytest.raises(ow.ShapeMismatchError, match="'Mul_1' meets 2 examples and 3"):
+        weight_after(InProcessCluster(1, 2), [None], [[1, 2, 3], [1, 2]], [[1, 2], [3, 6, 9]])
 
 
 @pytest.mark.parametrize("has_last", [False, True])

@@ -177,6 +177,14 @@ def gradient_penalty(tf, table, ids, labels):
     return tf.math.mean(tf.sum(slopes * slopes, 1) * labels, 0)
 
 
+def tangent_penalty(tf, table, ids, labels):
+    def layer(x):
+        return tf.math.tanh(ow.random.dropout(x, 0.3))
+
+    _, tangent = ow.jvp(layer, (errors_of(tf, table, ids, labels),), (labels,))
+    return tf.math.mean(tangent * tangent, 0)
+
+
 def counted_before_the_loss(tf, *data):
     count = tf.variable(np.float64(1), trainable=False)
     before = count.read()
@@ -234,6 +242,7 @@ def squared_norm_of_errors(tf, *data):
         gradient_of_columns,
         loss_from_a_gradient,
         gradient_penalty,
+        tangent_penalty,
         counted_before_the_loss,
         kept_examples,
         pairwise_penalties,
@@ -331,6 +340,21 @@ def hidden_penalty(tf, table, ids, labels):
     return tf.sum(errors_of(tf, table, ids, labels) * scale, 0) + scale
 
 
+def slopes_of_a_mean(tf, *data):
+    errors = errors_of(tf, *data)
+    return ow.gradients(tf.math.mean(tf.math.tanh(errors), 0), errors)
+
+
+def slopes_passed_on(tf, *data):
+    slopes, errors = slopes_of_a_mean(tf, *data), errors_of(tf, *data)
+    return tf.math.mean(errors * ow.gradients(errors + 1, errors, output_gradients=slopes), 0)
+
+
+def slopes_that_mix(tf, table, ids, labels):
+    errors = errors_of(tf, table, ids, labels)
+    return ow.gradients(tf.math.cumulative_sum(errors * errors), errors)
+
+
 def alternating(tf, *data):
     o.AdaGrad(0.1).minimize(tf.math.mean(errors_of(tf, *data), 0))
     loss = tf.math.mean(errors_of(tf, *data), 0)
@@ -355,6 +379,9 @@ def alternating(tf, *data):
         (scaled_constant, "penalty on 'Variable' cannot be told apart"),
         (unlike_means, "sizes vary differently"),
         (hidden_penalty, "penalty on '(Variable|Exp)' cannot be told apart"),
+        (slopes_of_a_mean, "a gradient that no one batch gives"),
+        (slopes_passed_on, "a gradient that no one batch gives"),
+        (slopes_that_mix, "whose CumulativeSum mixes"),
         (alternating, "a gradient depends on what 'Minimize/Update.*' writes"),
     ],
 )

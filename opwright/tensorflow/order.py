@@ -5,13 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Container, Sequence
 
-import numpy as np
-
-from ..runtime.core import FailedPreconditionError, Operation, definition_of
+from ..runtime.core import FailedPreconditionError, Operation, ledger_of
 from ..runtime.core.graph import Node, variable_of
 from ..runtime.core.operation import intrinsic_kind
-
-_GENERATOR_STEP = [0, 1]  # which a draw adds to the key and the count
+from ..runtime.core.steps import LOCKED_STEPS
 
 
 def added_controls(
@@ -59,13 +56,8 @@ def _is_of_a_draw(node: Operation) -> bool:
         return False
     if intrinsic_kind(node.op_def) == "read":
         return _is_of_a_draw(node.inputs[0].op)
-    if node.op_def is not definition_of("AssignAdd"):
-        return False
-    state, step = (each.op for each in node.inputs)
-    if (intrinsic_kind(state.op_def), intrinsic_kind(step.op_def)) != ("variable", "constant"):
-        return False
-    value = step.attrs["value"]
-    return bool(value.dtype == np.int64 and value.tolist() == _GENERATOR_STEP)
+    # The only other locked step is an optimizer's, which waits for its updates.
+    return node in ledger_of(node.env).collections.get(LOCKED_STEPS)
 
 
 def _sources(node: Operation) -> list[Operation]:

@@ -7,17 +7,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...ops import Ops
-from ..core import Graph, Operation, Output, ledger_of
-from ..core.operand import exactly_named, grouped_inputs
+from ..core import OpDef, Operation, Output, definition_of
+from ..core.dtypes import dtype_name
+from ..core.names import NameTable
+from ..core.operand import grouped_inputs
 from ..core.operation import intrinsic_kind, map_tensors
 from ..core.shape_rules import describe_tensor
 from ..execution.program import is_pure
-from ..state.saving.nodes import to_records
+from ..state.saving.nodes import NodeRecord
+from ..state.saving.op_records import describe
 from .client import Itinerary, Request
 from .placement import ANYWHERE, CLIENT
 from .subgraph import Subgraph
 from .timetable import Timetable
+
+# The timetable has settled all that these would say.
+_UNPLACED: dict[str, Any] = {"control_inputs": [], "device": "", "colocation": [], "forward": None}
 
 
 @dataclass
@@ -169,21 +174,28 @@ class Cutting:
         return self._numbers.setdefault(output, len(self._numbers))
 
     def _subgraph(self, cut: _Cut) -> Subgraph:
-        graph, copies = Graph(), dict[Output[Any], Output[Any]]()
-        base, names = graph.base_scope, ledger_of(graph).names
-        for value in cut.feeds:
-            scope = exactly_named(base, names.reserve(f"{value.op.name}/received"))
-            copies[value] = Ops(scope).placeholder(value.dtype).as_output()
+        ops: dict[OpDef, int] = {}
+        records: list[NodeRecord] = []
+        names: dict[Output[Any], str] = {}
+        taken = NameTable()  # the model's names may clash with those of the timetable's own nodes
+
+        def add(name: str, op_def: OpDef, ys: Sequence[Output[Any]], **fields: Any) -> None:
+            name, op = taken.reserve(name), ops.setdefault(op_def, len(ops))
+            dtypes = [dtype_name(y.dtype) for y in ys]
+            records.append(NodeRecord(name, op, outputs=dtypes, **fields, **_UNPLACED))
+            for index, y in enumerate(ys):
+                names.setdefault(y, f"{name}:{index}")  # a feed has come first
+
+        for x in cut.feeds:
+            own = {"attrs": {"dtype": x.dtype, "shape": None}, "is_initializer": False}
+            add(f"{x.op.name}/received", definition_of("Placeholder"), [x], inputs={}, **own)
         for node in (*cut.variables, *self._ordered(cut)):
-            scope = base.with_init_scope() if node.env.is_initializer(node) else base
-            scope = exactly_named(scope, names.reserve(node.name))
-            inputs = map_tensors(lambda x: copies[self._timetable.source(x)], grouped_inputs(node))
-            copy = scope.apply(node.op_def, inputs, node.attrs)
-            for output, copied in zip(node.outputs, copy.outputs, strict=True):
-                copies.setdefault(output, copied)  # a feed has come first
-        packs = {node.op_def.pack for node in graph.operations}
+            sources = map_tensors(lambda x: names[self._timetable.source(x)], grouped_inputs(node))
+            inputs = dict(zip((arg.name for arg in node.op_def.inputs), sources, strict=True))
+            own = {"attrs": dict(node.attrs), "is_initializer": node.env.is_initializer(node)}
+            add(node.name, node.op_def, node.outputs, inputs=inputs, **own)
         return Subgraph(
-            {pack.loader: pack.digest for pack in packs if not pack.is_builtin},
-            to_records(graph),
-            *({self._number(x): copies[x].name for x in each} for each in (cut.feeds, cut.fetches)),
+            {op.pack.loader: op.pack.digest for op in ops if not op.pack.is_builtin},
+            (list(map(describe, ops)), records),
+            *({self._number(x): names[x] for x in each} for each in (cut.feeds, cut.fetches)),
         )

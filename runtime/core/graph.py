@@ -30,7 +30,7 @@ from .operand import (
     exactly_named,
     next_sequence,
 )
-from .operation import map_tensors, spans
+from .operation import intrinsic_kind, map_tensors, spans
 from .shape_rules import Shape, TensorInfo, plain
 
 _PLAIN_ATTRS = (type(None), bool, int, str, np.dtype)  # equal values of these act alike
@@ -328,3 +328,20 @@ def _with_symbol(info: TensorInfo, symbol: Dim) -> TensorInfo:
 def add_source(graph: Graph, name: str, op_def: OpDef, attrs: dict[str, Any]) -> Output[Any]:
     """Add a constant or a handle with just these attributes, of which none is copied."""
     return graph._add_intrinsic(graph.base_scope, name, op_def, attrs)
+
+
+def add_unchecked(
+    scope: Scope,
+    name: str,
+    op_def: OpDef,
+    attrs: Mapping[str, Any],
+    inputs: tuple[Output[Any], ...],
+    dtypes: Sequence[DType],
+) -> Node:
+    """Add a node that another graph has checked. Only an intrinsic's shape is then known."""
+    if intrinsic_kind(op_def):
+        infos = infer_outputs(op_def, [*map(info_of, inputs)], attrs)
+    else:
+        infos = tuple([TensorInfo(dtype, None) for dtype in dtypes])
+    assert isinstance(scope.env, Graph)
+    return scope.env._add(Node(scope, name, op_def, attrs, inputs, infos))

@@ -6,8 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from ...core import Graph, InvalidArgumentError, Op, OpDef, Operand, Operation, Pack, ledger_of
-from ...core.dtypes import dtype_name
+from ...core.conversion import read_only
+from ...core.dtypes import as_any_dtype, dtype_name
+from ...core.graph import add_unchecked
 from ...core.names import check_name
 from ...core.operand import exactly_named, grouped_inputs
 from ...core.operation import map_tensors
@@ -30,10 +34,12 @@ class NodeRecord:
     is_initializer: bool
     forward: str | None  # the node that a backward kernel was built for
 
+    def sources(self) -> Iterator[str]:
+        for group in self.inputs.values():
+            yield from [group] if isinstance(group, str) else group
+
     def unbound(self) -> Iterator[str]:
-        for group in (*self.inputs.values(), self.control_inputs):
-            names = [group] if isinstance(group, str) else group
-            yield from (name for name in names if name.startswith(UNBOUND))
+        return (x for x in (*self.sources(), *self.control_inputs) if x.startswith(UNBOUND))
 
 
 def to_records(graph: Graph, scope: str | None = None) -> tuple[list[OpRecord], list[NodeRecord]]:
@@ -66,11 +72,20 @@ def to_records(graph: Graph, scope: str | None = None) -> tuple[list[OpRecord], 
 def from_records(
     ops: Iterable[OpRecord], nodes: Iterable[NodeRecord], packs: Sequence[Pack]
 ) -> Graph:
-    """A new graph of what `to_records` gave in this release."""
-    graph, op_defs, known = Graph(), [find(op, packs) for op in ops], dict[str, Op]()
+    """A new graph of nodes that this build has checked. They have no scope but that of initializers."""
+    graph, op_defs, known = Graph(), [find(op, packs) for op in ops], dict[str, Any]()
+    scopes = graph.base_scope, graph.base_scope.with_init_scope()
     for record in nodes:
-        add_node(graph, record, op_defs[record.op], known)
+        inputs = tuple(known[name] for name in record.sources())
+        attrs = {name: _owned(value) for name, value in record.attrs.items()}
+        scope, dtypes = scopes[record.is_initializer], list(map(as_any_dtype, record.outputs))
+        node = add_unchecked(scope, record.name, op_defs[record.op], attrs, inputs, dtypes)
+        known |= {output.name: output for output in node.outputs}
     return graph
+
+
+def _owned(value: Any) -> Any:
+    return read_only(value.copy()) if isinstance(value, np.ndarray) else value
 
 
 def add_node(

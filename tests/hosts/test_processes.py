@@ -114,7 +114,9 @@ def test_a_failed_allocation_is_a_memory_error_and_changes_nothing():
 def test_memory_does_not_grow_with_calls_or_shapes():
     script = """
         from contextlib import suppress
+        from opwright.runtime.execution import compiling
 
+        compiling.WORK_BEFORE_COMPILING = 0  # so that the generator is imported while it settles
         tf = ow.Ops.create()
         w, ids, ones = tf.variable(np.zeros(4)), np.arange(4), np.ones(4)
         graph = ow.Graph()

@@ -158,7 +158,7 @@ def new_storage(shape: tuple[int, ...], dtype: DType) -> Array:
     size = prod(shape) * dtype.itemsize
     alignment = storage_alignment(size)
     memory = np.zeros(size + alignment, np.uint8)
-    start = -memory.__array_interface__["data"][0] % alignment
+    start = -memory.ctypes.data % alignment
     return memory[start : start + size].view(dtype).reshape(shape)
 
 

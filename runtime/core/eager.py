@@ -11,8 +11,8 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from .binding import Binding, Tensor, bind, takes_reference
-from .calls import remember, run_op
+from .binding import Binding, Tensor, bind, dtype_of, takes_reference
+from .calls import RawCall, run_op
 from .collection import Element
 from .conversion import frozen, new_storage
 from .diversion import active_tracer, recording
@@ -162,17 +162,16 @@ class EagerSession(ExecutionEnvironment):
         binding = bind(self, op_def, inputs, attrs)
         arrays = map_tensors(_array_of, binding.inputs)
         kind = intrinsic_kind(self._enabled_op_def(op_def))
+        sources = _sources(op_def, binding)
         if kind is not None:
             values = _run_intrinsic(kind, arrays, binding.attrs)
         else:
-            values = run_op(op_def, arrays, binding.attrs)
+            raw = RawCall(inputs, attrs, self, tuple(sources))
+            values = run_op(op_def, arrays, binding.attrs, raw)
             for arg, span in spans(op_def.outputs, binding.attrs):
                 if not arg.is_ref:
                     for value in values[span.start : span.stop]:
                         value.flags.writeable = False
-        sources = _sources(op_def, binding, values)
-        if kind is None:
-            remember(op_def, inputs, attrs, arrays, binding.attrs, self, tuple(sources))
         lineages = tuple(map(lineage_of, sources.values()))
         return EagerOperation(scope, op_def, binding.attrs, values, lineages)
 
@@ -266,9 +265,14 @@ def _run_intrinsic(kind: str, inputs: Sequence[Any], attrs: Mapping[str, Any]) -
     return ()
 
 
-def _sources(op_def: OpDef, binding: Binding, values: tuple[Array, ...]) -> dict[int, Operation]:
-    """By slot, the operations of the inputs that a gradient of `values` could reach."""
-    if all(arg.is_ref for arg in op_def.outputs) or all(v.dtype.kind in "biuO" for v in values):
+def _sources(op_def: OpDef, binding: Binding) -> dict[int, Operation]:
+    """By slot, the operations of the inputs that a gradient of the outputs could reach."""
+    attrs = binding.attrs
+    if all(
+        arg.is_ref or dtype_of(arg, attrs, position).kind in "biuO"
+        for arg in op_def.outputs
+        for position in range(arg.length(attrs))
+    ):
         return {}
     return {
         slot: tensor.op

@@ -205,7 +205,7 @@ Gradient: TypeAlias = BackwardKernel | Callable[[Backward], object] | str | None
 class OpDef:
     """One op of one pack. Equal by identity: two packs may use the same name."""
 
-    __slots__ = ("calls", "is_update", "__dict__", "__weakref__")  # C reads the first two
+    __slots__ = ("is_update", "__dict__", "__weakref__")  # C reads the first
 
     def __init__(
         self,
@@ -246,7 +246,6 @@ class OpDef:
         self.other_form = other_form
         self.math = math  # a digest of the spec's body, the same in every release
         self.is_update = any(arg.is_ref for arg in inputs)
-        self.calls: dict[bytes, object] = {}  # prepared calls by signature: see calls/cache.py
         self.state_inputs = tuple(i for i, arg in enumerate(inputs) if arg.is_ref)  # positions
 
     @cached_property

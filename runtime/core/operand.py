@@ -212,7 +212,7 @@ class Operand(Op, Shaped, Operators[T, "Operand[T]", "Operand[np.bool_]"], ABC):
     def __getitem__(self, rows: SupportsIndex | slice) -> Operand[T]:
         """One row or a slice of rows. Python iterates with this too."""
         is_scalar = getattr(rows, "shape", ()) == () and not isinstance(rows, bool)
-        if not is_scalar or not isinstance(rows, SupportsIndex | slice):
+        if not is_scalar or not (hasattr(rows, "__index__") or isinstance(rows, slice)):
             raise InvalidDataTypeError(
                 f"a subscript must be an integer or a slice, but is {brief(rows)}; use gather or slice"
             )

@@ -10,6 +10,7 @@ import numpy as np
 
 from .dtypes import Array, T
 from .errors import InvalidDataTypeError
+from .fast_path import held
 
 _Element = TypeVar("_Element", bound=np.generic, covariant=True)
 _Same = TypeVar("_Same")
@@ -190,7 +191,10 @@ def _value(given: object) -> object:
 
 def _product_op(left: Any, right: Any) -> str:
     for factor in (left, right):
-        rank = factor.rank if isinstance(factor, Operators) else np.ndim(factor)
+        if found := held(factor):  # which is much quicker than `rank`
+            rank: int | None = found[1].ndim
+        else:
+            rank = factor.rank if isinstance(factor, Operators) else np.ndim(factor)
         if rank is None or rank > 2:
             return "BatchMatMulV2"
     return "MatMul"

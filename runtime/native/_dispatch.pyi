@@ -9,6 +9,8 @@ _Arrays: TypeAlias = tuple[np.ndarray[Any, np.dtype[Any]], ...]
 
 _Create = TypeVar("_Create", bound=Callable[..., Any])
 
+calls: dict[bytes, object]  # the cache of all ops: see core/calls/cache.py
+
 class Lineage:
     """What one eager operation was computed from, without the values."""
 
@@ -35,7 +37,7 @@ def lineage_of(operation: object, /) -> Lineage:
     """That of an `EagerOperation`. It is made when first asked for."""
 
 def make_key(
-    inputs: Sequence[object], attrs: Mapping[str, Any], env: object, slots: list[int] | None, /
+    op_def: object, inputs: object, attrs: object, env: object, slots: list[int] | None, /
 ) -> bytes | None:
     """The call's signature, or None if it has none.
 
@@ -43,11 +45,8 @@ def make_key(
     of those inputs. With `env` None the inputs are checked arrays, and else raw arguments.
     """
 
-def retire_keys() -> None:
-    """Make every later key differ from every earlier one."""
-
 def find(op_def: object, inputs: Sequence[object], attrs: Mapping[str, Any], /) -> Any:
-    """What `op_def.calls` holds for these checked arrays, or None."""
+    """What `calls` holds for these checked arrays, or None."""
 
 def run(address: int, dtypes: tuple[np.dtype[Any], ...], arrays: _Arrays, /) -> _Arrays | bytes:
     """Run the `ow_call` at `address`. Returns its outputs, or the bytes of an `ow_error`."""
@@ -68,7 +67,8 @@ def run_known(
 def accelerated(create: _Create, /) -> _Create:
     """Run in C the remembered calls of `create(cls, scope, inputs, attrs[, options])`.
 
-    Those that update, record or have options are left to `create`, as are all others.
+    Those that are recorded or have options are left to `create`, and an update goes to its
+    session's `_update`.
     """
 
 def as_operator(create: Callable[..., Any], op_class: Callable[[str], type], /) -> Callable[..., Any]:

@@ -7,13 +7,14 @@ enum {
   SHORTCUT_ATTRS,
   SHORTCUT_ADDRESS,
   SHORTCUT_DTYPES,
-  SHORTCUT_DETOUR,
+  SHORTCUT_IN_PYTHON,
   SHORTCUT_SOURCES,
   SHORTCUT_SIZES
 };
 
 const ow_exports *ow_native;
-static PyObject *definition_name;
+static PyObject *calls; /* the cache, which runtime/core/calls/cache.py fills */
+static PyObject *definition_name, *update_name;
 
 static PyArrayObject *as_array(PyObject *object) { return (PyArrayObject *)object; }
 
@@ -160,9 +161,9 @@ static PyObject *list_inputs(const ow_signature *signature, bool as_given) {
 }
 
 /* Exceptions pass through: a Python body with side effects must not get a second try. */
-static PyObject *run_detour(PyObject *detour, const ow_signature *signature) {
+static PyObject *run_in_python(PyObject *function, const ow_signature *signature) {
   PyObject *arrays = list_inputs(signature, false);
-  PyObject *outputs = arrays ? PyObject_CallFunctionObjArgs(detour, arrays, NULL) : NULL;
+  PyObject *outputs = arrays ? PyObject_CallFunctionObjArgs(function, arrays, NULL) : NULL;
   Py_XDECREF(arrays);
   return outputs;
 }
@@ -179,11 +180,12 @@ static void *run_call(const ow_call *call, void *context) {
   PyObject *shortcut = asked->shortcut;
   ow_signature *signature = asked->signature;
   PyObject *dtypes = PyTuple_GetItem(shortcut, SHORTCUT_DTYPES);
-  PyObject *detour = PyTuple_GetItem(shortcut, SHORTCUT_DETOUR);
-  if (!pack_inputs(signature, call, dtypes, detour == Py_None && !asked->keeps_inputs)) return NULL;
+  PyObject *function = PyTuple_GetItem(shortcut, SHORTCUT_IN_PYTHON);
+  const bool is_direct = function == Py_None;
+  if (!pack_inputs(signature, call, dtypes, is_direct && !asked->keeps_inputs)) return NULL;
   const ow_input *inputs = signature->inputs;
   PyObject *outputs =
-      detour == Py_None ? run_directly(call, dtypes, inputs) : run_detour(detour, signature);
+      is_direct ? run_directly(call, dtypes, inputs) : run_in_python(function, signature);
   for (Py_ssize_t i = 0; outputs && i < Py_SIZE(outputs); i++) {
     PyObject *output = PyTuple_GetItem(outputs, i);
     if (!call->has_state || output != first_state(call, inputs))
@@ -231,20 +233,19 @@ static PyObject *take_shortcut(PyObject *shortcut, ow_signature *signature, PyOb
   return operation;
 }
 
-static PyObject *get_entry(PyObject *cache, const ow_signature *signature) {
+static PyObject *get_entry(const ow_signature *signature) {
   PyObject *key = ow_signature_key(signature);
-  PyObject *entry = key ? PyDict_GetItemWithError(cache, key) : NULL;
+  PyObject *entry = key ? PyDict_GetItemWithError(calls, key) : NULL;
   Py_XDECREF(key);
   return entry;
 }
 
 /* A list in the cache says that the sizes complete the key, with the values of those inputs. The
  * result is owned, since another thread may drop it from the cache while the call runs. */
-static PyObject *look_up(PyObject *op_def, ow_signature *signature) {
-  PyObject *cache = ow_calls_of(op_def);
-  PyObject *entry = cache ? get_entry(cache, signature) : NULL;
+static PyObject *look_up(ow_signature *signature) {
+  PyObject *entry = get_entry(signature);
   if (entry && PyList_CheckExact(entry))
-    entry = ow_sign_details(signature, entry) ? get_entry(cache, signature) : NULL;
+    entry = ow_sign_details(signature, entry) ? get_entry(signature) : NULL;
   Py_XINCREF(entry);
   return entry;
 }
@@ -259,8 +260,8 @@ static PyObject *run_known(PyObject *Py_UNUSED(module), PyObject *const *argumen
   if (!env) return PyErr_Format(PyExc_TypeError, "run_known takes a scope and 4 more arguments");
   PyObject *scope = arguments[0], *op_def = arguments[1], *result = NULL;
   ow_signature signature;
-  const bool is_signed = ow_sign(&signature, arguments[2], arguments[3], env);
-  PyObject *shortcut = is_signed ? look_up(op_def, &signature) : NULL;
+  const bool is_signed = ow_sign(&signature, op_def, arguments[2], arguments[3], env);
+  PyObject *shortcut = is_signed ? look_up(&signature) : NULL;
   const bool keeps_inputs = arguments[4] == Py_True;
   if (shortcut) result = take_shortcut(shortcut, &signature, scope, op_def, keeps_inputs);
   Py_XDECREF(shortcut);
@@ -268,15 +269,19 @@ static PyObject *run_known(PyObject *Py_UNUSED(module), PyObject *const *argumen
   return or_none(result);
 }
 
-/* As `run_known`, for a call that needs nothing else of Python. `given` is a scope or None. */
+/* As `run_known`, for a call that is not recorded. `given` is a scope or None. */
 static PyObject *run_plain(PyObject *given, PyObject *op_def, PyObject *inputs, PyObject *attrs) {
   PyObject *env = ow_env_of(given), *scope = NULL, *shortcut = NULL, *result = NULL;
-  if (ow_is_update(op_def) || (given != Py_None && !ow_simply_runs(env))) return NULL;
+  if (given != Py_None && !ow_simply_runs(env)) return NULL;
   ow_signature signature;
-  if (ow_sign(&signature, inputs, attrs, env))
+  if (ow_sign(&signature, op_def, inputs, attrs, env))
     scope = env ? Py_NewRef(given) : ow_new_current_scope(signature.env);
-  if (scope && (env || ow_simply_runs(ow_env_of(scope)))) shortcut = look_up(op_def, &signature);
-  if (shortcut) result = take_shortcut(shortcut, &signature, scope, op_def, false);
+  if (scope && (env || ow_simply_runs(ow_env_of(scope)))) shortcut = look_up(&signature);
+  if (shortcut && ow_is_update(op_def))
+    result = PyObject_CallMethodObjArgs(ow_env_of(scope), update_name, scope, op_def, inputs, attrs,
+                                        NULL);
+  else if (shortcut)
+    result = take_shortcut(shortcut, &signature, scope, op_def, false);
   Py_XDECREF(shortcut);
   Py_XDECREF(scope);
   ow_clear_signature(&signature);
@@ -343,29 +348,24 @@ static PyObject *find(PyObject *Py_UNUSED(module), PyObject *arguments) {
   if (!PyArg_ParseTuple(arguments, "OOO", &op_def, &inputs, &attrs)) return NULL;
   ow_signature signature;
   PyObject *entry =
-      ow_sign(&signature, inputs, attrs, Py_None) ? look_up(op_def, &signature) : NULL;
+      ow_sign(&signature, op_def, inputs, attrs, Py_None) ? look_up(&signature) : NULL;
   ow_clear_signature(&signature);
   return or_none(entry);
 }
 
 static PyObject *make_key(PyObject *Py_UNUSED(module), PyObject *arguments) {
-  PyObject *inputs, *attrs, *env, *slots;
-  if (!PyArg_ParseTuple(arguments, "OOOO", &inputs, &attrs, &env, &slots)) return NULL;
+  PyObject *op_def, *inputs, *attrs, *env, *slots;
+  if (!PyArg_ParseTuple(arguments, "OOOOO", &op_def, &inputs, &attrs, &env, &slots)) return NULL;
   ow_signature signature;
-  const bool fits = ow_sign(&signature, inputs, attrs, env) &&
+  const bool fits = ow_sign(&signature, op_def, inputs, attrs, env) &&
                     (slots == Py_None || ow_sign_details(&signature, slots));
   ow_clear_signature(&signature);
-  return fits ? ow_signature_key(&signature) : Py_NewRef(Py_None);
+  return or_none(fits ? ow_signature_key(&signature) : NULL);
 }
 
 static PyObject *bind(PyObject *Py_UNUSED(module), PyObject *address) {
   ow_native = PyLong_AsVoidPtr(address);
   return or_none(NULL);
-}
-
-static PyObject *retire_keys(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
-  ow_retire_signatures();
-  return Py_NewRef(Py_None);
 }
 
 static PyMethodDef methods[] = {
@@ -377,7 +377,6 @@ static PyMethodDef methods[] = {
     {"held", held, METH_O, NULL},
     {"lineage_of", lineage_of, METH_O, NULL},
     {"make_key", make_key, METH_VARARGS, NULL},
-    {"retire_keys", retire_keys, METH_NOARGS, NULL},
     {"run", run, METH_VARARGS, NULL},
     {"run_known", (PyCFunction)(void (*)(void))run_known, METH_FASTCALL, NULL},
     {"set_allocator", ow_set_allocator, METH_O, NULL},
@@ -390,8 +389,12 @@ static PyModuleDef definition = {
 PyMODINIT_FUNC PyInit__dispatch(void) {
   import_array();
   definition_name = PyUnicode_InternFromString("DEFINITION");
-  if (!definition_name || !ow_init_lineages() || !ow_init_outputs()) return NULL;
-  PyObject *module = PyModule_Create(&definition);
-  if (module && PyModule_AddFunctions(module, ow_plan_methods) < 0) Py_CLEAR(module);
+  update_name = PyUnicode_InternFromString("_update");
+  calls = PyDict_New();
+  if (!definition_name || !update_name || !calls) return NULL;
+  PyObject *module = ow_init_lineages() && ow_init_outputs() ? PyModule_Create(&definition) : NULL;
+  if (module && (PyModule_AddFunctions(module, ow_plan_methods) < 0 ||
+                 PyModule_AddObjectRef(module, "calls", calls) < 0))
+    Py_CLEAR(module);
   return module;
 }

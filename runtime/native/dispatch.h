@@ -42,12 +42,11 @@ typedef struct {
   uint64_t words[OW_KEY_WORDS];
 } ow_signature;
 
-void ow_retire_signatures(void);
-
 /* With `env` None the inputs must be arrays. Otherwise they are a caller's raw arguments, whose
- * operands must be of `env`, or if that is NULL of any one environment. These two return false,
- * with no exception set, for what they cannot describe. */
-bool ow_sign(ow_signature *signature, PyObject *inputs, PyObject *attrs, PyObject *env);
+ * operands must be of `env`, or if that is NULL of any one environment. These two return false for
+ * what they cannot describe, with no exception set unless Python code has raised one. */
+bool ow_sign(ow_signature *signature, PyObject *op_def, PyObject *inputs, PyObject *attrs,
+             PyObject *env);
 
 /* Adds the sizes themselves, and the values of the inputs in the list `slots`. */
 bool ow_sign_details(ow_signature *signature, PyObject *slots);
@@ -61,11 +60,10 @@ bool ow_store_number(PyObject *number, ow_dtype dtype, void *destination);
 /* The eager objects. Results are borrowed, but for those of the functions named `new`. */
 PyObject *ow_bind_objects(PyObject *module, PyObject *arguments);
 
-/* The array of an eager operand, and its environment. NULL, with no exception, for any other. */
+/* The array of an eager operand, and its environment. NULL for any other. */
 PyObject *ow_array_of(PyObject *operand, PyObject **env);
 PyObject *ow_operation_of(PyObject *operand);
 PyObject *ow_env_of(PyObject *scope);
-PyObject *ow_calls_of(PyObject *op_def);
 bool ow_is_update(PyObject *op_def);
 
 /* Whether this thread's calls in `env` simply run: it is eager and open, and nothing records. */

@@ -7,16 +7,15 @@ enum { SCOPE, OPERAND, OUTPUT, RAW_OP, VARIABLE, SESSION, OPERATION, DEFINITION,
 static PyTypeObject *classes[CLASSES];
 static PyObject *default_scope, *get_entered, *get_recording, *sequence, *stale_name;
 
-enum { CALLS, IS_UPDATE, ITS_LEDGER, IS_CLOSED, BASE_SCOPE, SCOPE_ENV, OUTPUT_OPERATION,
-       OUTPUT_INDEX, WRAPPED, HANDLE, ITS_SCOPE, OP_DEF, ATTRS, SEQUENCE, VALUES, SOURCES, INPUTS,
-       LINEAGE, VERSION, FIELD_COUNT };
+enum { IS_UPDATE, ITS_LEDGER, IS_CLOSED, BASE_SCOPE, SCOPE_ENV, OUTPUT_OPERATION, OUTPUT_INDEX,
+       WRAPPED, HANDLE, ITS_SCOPE, OP_DEF, ATTRS, SEQUENCE, VALUES, SOURCES, INPUTS, LINEAGE,
+       VERSION, FIELD_COUNT };
 
 static struct {
   int owner;
   const char *name;
   Py_ssize_t offset;
 } fields[FIELD_COUNT] = {
-    [CALLS] = {DEFINITION, "calls", 0},
     [IS_UPDATE] = {DEFINITION, "is_update", 0},
     [IS_CLOSED] = {LEDGER, "is_closed", 0},
     [ITS_LEDGER] = {SESSION, "_ledger", 0},
@@ -76,7 +75,7 @@ static PyObject *locate(PyObject *operand, Py_ssize_t *index) {
   if (is_a(operand, RAW_OP)) return is_a(operand, OPERAND) ? FIELD(operand, WRAPPED) : NULL;
   PyObject *output = is_a(operand, VARIABLE) ? FIELD(operand, HANDLE) : operand;
   if (!is_a(output, OUTPUT) || !FIELD(output, OUTPUT_INDEX)) return NULL;
-  *index = PyLong_AsSsize_t(FIELD(output, OUTPUT_INDEX));
+  *index = PyNumber_AsSsize_t(FIELD(output, OUTPUT_INDEX), NULL);
   return FIELD(output, OUTPUT_OPERATION);
 }
 
@@ -96,10 +95,6 @@ PyObject *ow_array_of(PyObject *operand, PyObject **env) {
 }
 
 PyObject *ow_env_of(PyObject *scope) { return is_a(scope, SCOPE) ? FIELD(scope, SCOPE_ENV) : NULL; }
-
-PyObject *ow_calls_of(PyObject *op_def) {
-  return is_a(op_def, DEFINITION) ? FIELD(op_def, CALLS) : NULL;
-}
 
 bool ow_is_update(PyObject *op_def) {
   return !is_a(op_def, DEFINITION) || FIELD(op_def, IS_UPDATE) != Py_False;

@@ -22,10 +22,6 @@ typedef enum {
   TAG_VALUE
 } tag;
 
-static uint64_t epoch;
-
-void ow_retire_signatures(void) { epoch++; }
-
 static bool put(ow_signature *signature, uint64_t word) {
   if (signature->length == OW_KEY_WORDS) return false;
   signature->words[signature->length++] = word;
@@ -50,6 +46,7 @@ static bool put_bytes(ow_signature *signature, const void *bytes, Py_ssize_t cou
 static bool put_string(ow_signature *signature, PyObject *string) {
   Py_ssize_t count;
   const char *text = PyUnicode_AsUTF8AndSize(string, &count);
+  if (!text) PyErr_Clear(); /* it has a lone surrogate, or is a key that is no string */
   return text && put_bytes(signature, text, count);
 }
 
@@ -70,11 +67,6 @@ static bool put_number(ow_signature *signature, PyObject *number) {
 
 static uint64_t dtype_detail(const PyArray_Descr *dtype) {
   return (uint64_t)(uint16_t)dtype->type_num << 1 | !PyArray_ISNBO(dtype->byteorder);
-}
-
-/* The classes that the slow path accepts are never freed, so an address can stand for one. */
-static bool put_class(ow_signature *signature, const PyTypeObject *type) {
-  return put_tag(signature, TAG_TYPE, 0) && put(signature, (uintptr_t)type);
 }
 
 static bool is_sequence(PyObject *object) {
@@ -104,7 +96,9 @@ static bool put_attr(ow_signature *signature, PyObject *value) {
   if (is_sequence(value)) return put_sequence(signature, value, put_attr);
   if (PyArray_DescrCheck(value))
     return put_tag(signature, TAG_DTYPE, dtype_detail((PyArray_Descr *)value));
-  if (PyType_Check(value)) return put_class(signature, (PyTypeObject *)value);
+  /* The classes that the slow path accepts are never freed, so an address can stand for one. */
+  if (PyType_Check(value))
+    return put_tag(signature, TAG_TYPE, 0) && put(signature, (uintptr_t)value);
   return put_number(signature, value);
 }
 
@@ -195,14 +189,14 @@ static bool put_input(ow_signature *signature, PyObject *input) {
   return PyArray_IsScalar(input, Generic) && put_numpy_scalar(signature, input);
 }
 
-bool ow_sign(ow_signature *signature, PyObject *inputs, PyObject *attrs, PyObject *env) {
+bool ow_sign(ow_signature *signature, PyObject *op_def, PyObject *inputs, PyObject *attrs,
+             PyObject *env) {
   signature->env = env;
   signature->length = signature->input_count = signature->size_count = 0;
-  if (put_tag(signature, TAG_CALL, epoch << 1 | (env == Py_None)) && is_sequence(inputs) &&
-      put_sequence(signature, inputs, put_input) && put_attrs(signature, attrs))
-    return true;
-  PyErr_Clear();
-  return false;
+  /* A cached call keeps its definition alive, so no other can have that address. */
+  return put(signature, (uintptr_t)op_def) && put_tag(signature, TAG_CALL, env == Py_None) &&
+         is_sequence(inputs) && put_sequence(signature, inputs, put_input) &&
+         put_attrs(signature, attrs);
 }
 
 static bool put_value(ow_signature *signature, PyObject *input) {

@@ -10,8 +10,9 @@ from native_helpers import FLOATS, HALVES, host_behaviours
 
 import opwright as ow
 from opwright import ops
-from opwright.runtime.core import calls
+from opwright.runtime.core import RowKernel, calls
 from opwright.runtime.core.calls import cache
+from opwright.runtime.native._dispatch import calls as cached
 
 
 @pytest.fixture
@@ -30,8 +31,8 @@ def outcome(function, *arguments, **options):
     return result.dtype, result.shape, result.tobytes()
 
 
-def assert_paths_agree(op, function, warm_up, *arguments):
-    op.DEFINITION.calls.clear()
+def assert_paths_agree(function, warm_up, *arguments):
+    cached.clear()
     cold = outcome(function, *arguments)
     function(*warm_up)
     assert outcome(function, *arguments) == cold
@@ -71,8 +72,8 @@ TIES = [1 + 2.0**-bits + nudge for bits in (8, 11) for nudge in (0, 2.0**-40, -(
 def test_numbers_convert_alike(pack, dtype, number):
     x = np.zeros(2, dtype)
     known = 1.0 if isinstance(number, float) and dtype in FLOATS else 1
-    assert_paths_agree(pack.Plus, pack.plus, (x, known), x, number)
-    assert_paths_agree(pack.Plus, pack.plus, (x, [1, known]), x, [1, number])
+    assert_paths_agree(pack.plus, (x, known), x, number)
+    assert_paths_agree(pack.plus, (x, [1, known]), x, [1, number])
 
 
 def test_numbers_that_nothing_fixes_keep_their_own_dtypes():
@@ -107,7 +108,7 @@ def test_errors_are_alike_and_change_nothing(change):
             assert (state == 1).all()
             raise
 
-    error, message = assert_paths_agree(ops.train.SparseApplyFtrlV1, update, ({},), change)
+    error, message = assert_paths_agree(update, ({},), change)
     assert issubclass(error, ow.OpwrightError)
     assert next(iter(change)) in message
 
@@ -168,8 +169,8 @@ def test_changing_the_instruction_set_retires_prepared_calls(set_isa, slow_calls
 
 
 def test_the_cache_is_bounded_holds_no_arrays_and_keeps_most_of_a_cycle(monkeypatch, slow_calls):
-    monkeypatch.setattr(cache, "_CAPACITY", 200)
-    ops.Sum.DEFINITION.calls.clear()
+    monkeypatch.setattr(cache, "_CAPACITY", 100)
+    cached.clear()
     array = np.ones(112)
     references = sys.getrefcount(array)
     for _ in range(3):
@@ -179,8 +180,43 @@ def test_the_cache_is_bounded_holds_no_arrays_and_keeps_most_of_a_cycle(monkeypa
             assert float(ops.sum(array[:size], 0)) == size
             missed += bool(slow_calls)
     assert 0 < missed < 70
-    assert len(ops.Sum.DEFINITION.calls) <= 202
+    assert len(cached) <= 100
     assert sys.getrefcount(array) == references
+
+
+def test_a_call_is_kept_whole_only_if_its_shortcut_does_not_serve():
+    def kinds():
+        return {type(each).__name__ for each in cached.values()}
+
+    cached.clear()
+    array = np.ones(4)
+    ops.assign_add(array[1:], array[:-1])  # which C declines, since they overlap
+    assert kinds() == {"Shortcut"}
+    ops.assign_add(array[1:], array[:-1])
+    assert kinds() == {"Shortcut", "list", "PreparedCall"}
+    assert array.tolist() == [1, 3, 4, 4]
+
+
+def test_an_interrupt_while_the_arguments_are_read_is_not_lost(monkeypatch):
+    tf = ow.Ops.create()
+    w = tf.variable(np.ones(2))
+    with tf.scope.env.record():
+        (read,) = (-w).op.inputs
+    interrupts = [KeyboardInterrupt()]
+
+    def is_stale(_):
+        if interrupts:
+            raise interrupts.pop()
+        return False
+
+    monkeypatch.setattr(type(read.op), "is_stale", property(is_stale))
+    with pytest.raises(KeyboardInterrupt):
+        tf.math.neg(read)
+
+
+def test_an_output_may_be_chosen_by_a_numpy_integer():
+    ids = ops.unique([5, 5, 7]).op.output(np.int64(1))
+    assert "value=[0, 0, 1]" in repr(ids)
 
 
 def sparse_update(a, b, c):
@@ -197,35 +233,36 @@ def gradient_of_product(a, b, c):
     return ow.gradients(z, x)
 
 
+def row_entries():
+    shortcuts = [each for each in cached.values() if isinstance(each, cache.Shortcut)]
+    return sum(isinstance(each.op_def.body, RowKernel) for each in shortcuts)
+
+
 def drawn(*shape, dtype=np.float32):
     return np.random.default_rng(shape).random(shape).astype(dtype)
 
 
 @pytest.mark.parametrize(
-    ("op_def", "call"),
+    "call",
     [
-        (ops.math.Add.DEFINITION, lambda a, b, c: ops.math.add(drawn(a, b, c), drawn(a, b, c))),
-        (ops.math.Add.DEFINITION, lambda a, b, c: ops.math.add(drawn(a, 1, c), drawn(b, 1))),
-        (ops.math.Mul.DEFINITION, lambda a, b, c: ops.math.mul(drawn(a, b, dtype="f2"), 0.5)),
-        (ops.nn.Softmax.DEFINITION, lambda a, b, c: ops.nn.softmax(drawn(a, b, c))),
-        (
-            ops.nn.LayerNorm.DEFINITION,
-            lambda a, b, c: ops.nn.layer_norm(drawn(a, b, c), drawn(c), drawn(c)),
-        ),
-        (ops.ScatterAdd.DEFINITION, sparse_update),
-        (ow.op_class("SquaredDifference").DEFINITION, gradient_of_product),
+        lambda a, b, c: ops.math.add(drawn(a, b, c), drawn(a, b, c)),
+        lambda a, b, c: ops.math.add(drawn(a, 1, c), drawn(b, 1)),
+        lambda a, b, c: ops.math.mul(drawn(a, b, dtype="f2"), 0.5),
+        lambda a, b, c: ops.nn.softmax(drawn(a, b, c)),
+        lambda a, b, c: ops.nn.layer_norm(drawn(a, b, c), drawn(c), drawn(c)),
+        sparse_update,
+        gradient_of_product,
     ],
 )
-def test_a_row_kernel_is_prepared_once_for_all_sizes(op_def, call):
+def test_a_row_kernel_is_prepared_once_for_all_sizes(call):
     sizes = [*itertools.permutations((2, 3, 37)), (300, 5, 129), (4, 1100, 6)]
     cold = []
     for each in sizes:
-        for kernel in filter(None, (op_def, op_def.backward and op_def.backward.op_def)):
-            kernel.calls.clear()
+        cached.clear()
         cold.append(outcome(call, *each))
-    entries = len(op_def.calls)
+    entries = row_entries()
     assert [outcome(call, *each) for each in sizes] == cold
-    assert len(op_def.calls) == entries
+    assert row_entries() == entries > 0
     assert all(isinstance(found[0], np.dtype) for found in cold)
 
 
@@ -267,15 +304,14 @@ def test_a_warm_call_crosses_few_files_and_comes_back_to_none(pack):
     assert files_entered_by(lambda: pack.scale(x, by=2.0)) == ["_scale.py"]
     assert files_entered_by(lambda: -(x + x)) == ["operators.py"]
     update = files_entered_by(lambda: tf.assign(w, x))
-    assert update == ["_ops.py", "eager.py", "steps.py", "raw_op.py"]
+    assert update == ["_ops.py", "eager.py", "steps.py"]
 
 
 def test_a_recorded_call_takes_it_and_keeps_the_same_inputs(slow_calls):
     tf = ow.Ops.create()
     array = np.float16([1, 2])
     x, w = tf.constant(array), tf.variable(array)
-    for name in ("AddV2", "AddN"):
-        ow.op_class(name).DEFINITION.calls.clear()
+    cached.clear()
     found = []
     for _ in range(2):
         slow_calls.clear()

@@ -1,6 +1,6 @@
 """Runs an op's body on arrays. Each signature is checked and prepared once, then cached."""
 
-from .cache import remember, run_op
+from .cache import RawCall, run_op
 from .library import (
     available_isas,
     get_isa,
@@ -11,11 +11,11 @@ from .library import (
 )
 
 __all__ = [
+    "RawCall",
     "available_isas",
     "get_isa",
     "get_num_threads",
     "open_library",
-    "remember",
     "run_op",
     "set_isa",
     "set_num_threads",

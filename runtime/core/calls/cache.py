@@ -1,4 +1,4 @@
-"""The cache in `OpDef.calls`, and the two ways into it.
+"""The one cache of all ops' calls, and the two ways into it.
 
 Checked arrays lead to a `PreparedCall`. A caller's raw arguments lead to a `Shortcut`, which C
 follows with no Python. A key first says only which sizes are equal, and a row kernel's shortcut
@@ -20,7 +20,7 @@ from .library import library
 from .prepared import PreparedCall
 from .signature import Arrays, Inputs, flatten
 
-_CAPACITY = 2**14  # entries for each op; a call that does not serve other sizes takes two
+_CAPACITY = 2**14  # entries
 
 
 class Shortcut(NamedTuple):
@@ -29,58 +29,62 @@ class Shortcut(NamedTuple):
     attrs: Mapping[str, Any]
     address: int
     dtypes: tuple[DType, ...]
-    detour: Callable[[Arrays], Arrays] | None
+    in_python: Callable[[Arrays], Arrays] | None  # runs a call that C cannot run alone
     sources: tuple[int, ...]  # the slots of the operands that a gradient could reach
     sizes: Array | None  # the distinct ones above 1, if C may put others in their place
-    owner: PreparedCall  # keeps the address valid
+    op_def: OpDef  # these two keep the addresses valid: that in the key, and the call's
+    memory: object
 
 
-def run_op(op_def: OpDef, inputs: Inputs, attrs: Mapping[str, Any]) -> Arrays:
+class RawCall(NamedTuple):
+    """An eager call's arguments, as the caller gave them."""
+
+    inputs: Sequence[object]
+    attrs: Mapping[str, Any]
+    env: object
+    sources: tuple[int, ...]  # as in `Shortcut`
+
+
+def run_op(
+    op_def: OpDef, inputs: Inputs, attrs: Mapping[str, Any], raw: RawCall | None = None
+) -> Arrays:
     """Check and run an op on arrays of the right dtypes, and return its flattened outputs.
 
-    They are fresh and writable, except that a `ref` output is the state itself.
+    They are fresh and writable, except that a `ref` output is the state itself. From now on
+    `run_known` serves calls like `raw`, if it can.
     """
     attrs = dict(attrs)
-    call: PreparedCall | None = library().dispatch.find(op_def, inputs, attrs)
-    if call is None:
-        call = PreparedCall(op_def, inputs, attrs)
+    known: PreparedCall | None = library().dispatch.find(op_def, inputs, attrs)
+    call = known or PreparedCall(op_def, inputs, attrs)
+    # A prepared call is far larger than a shortcut, so is kept only where that does not serve.
+    if not (raw and _add_shortcut(call, raw, inputs)) and not known:
         _store(op_def, inputs, attrs, None, call.signature.value_slots, call)
     return call.run(flatten(inputs))
 
 
-def remember(
-    op_def: OpDef,
-    raw_inputs: Sequence[object],
-    raw_attrs: Mapping[str, Any],
-    inputs: Inputs,
-    attrs: Mapping[str, Any],
-    env: object,
-    sources: tuple[int, ...],
-) -> None:
-    """Let `run_known` serve calls like one that `run_op` has just run, if it can."""
-    call: PreparedCall | None = library().dispatch.find(op_def, inputs, dict(attrs))
-    if call is None:
-        return
+def _add_shortcut(call: PreparedCall, raw: RawCall, inputs: Inputs) -> bool:
+    """False if there can be none, or if there was one and C has declined it."""
+    op_def, record = call.signature.op_def, call.record
     spans = []  # of each tensor among the inputs that C finds, where every number is one
     start = 0
-    for arg, raw, given in zip(op_def.inputs, raw_inputs, inputs, strict=True):
-        items = raw if arg.length_attr else (raw,)
+    for arg, given, arrays in zip(op_def.inputs, raw.inputs, inputs, strict=True):
+        items = given if arg.length_attr else (given,)
         if not isinstance(items, tuple | list) or not items:
-            return
-        for item, array in zip(items, flatten([given]), strict=True):
-            if not _stands_for(item, array, arg.is_ref):
-                return
+            return False
+        for item, array in zip(items, flatten([arrays]), strict=True):
+            if not _stands_for(item, array):
+                return False
             count = array.size if isinstance(item, tuple | list) else 1
             spans.append(range(start, start + count))
             start += max(count, 1)  # an empty list takes a place, but has no value
     positions = [at for slot in call.signature.value_slots for at in spans[slot]]
-    detour = call.run if call.needs_python else None
-    has_lists = any(isinstance(raw, tuple | list) for raw in raw_inputs)
-    sizes = None if has_lists or detour or positions else _free_sizes(op_def, flatten(inputs))
-    shortcut = Shortcut(
-        attrs, call.record.address, call.record.dtypes, detour, sources, sizes, call
-    )
-    _store(op_def, raw_inputs, raw_attrs, env, positions if sizes is None else None, shortcut)
+    in_python = call.run if call.needs_python else None
+    has_lists = any(isinstance(given, tuple | list) for given in raw.inputs)
+    sizes = None if has_lists or in_python or positions else _free_sizes(op_def, flatten(inputs))
+    found = (call.signature.attrs, record.address, record.dtypes, in_python, raw.sources, sizes)
+    shortcut = Shortcut(*found, op_def, record.memory)
+    slots = positions if sizes is None else None
+    return _store(op_def, raw.inputs, raw.attrs, raw.env, slots, shortcut)
 
 
 def _free_sizes(op_def: OpDef, arrays: Arrays) -> Array | None:
@@ -97,28 +101,21 @@ def _free_sizes(op_def: OpDef, arrays: Arrays) -> Array | None:
     return np.array([*dict.fromkeys(n for each in arrays for n in each.shape if n > 1)], np.int64)
 
 
-def _stands_for(raw: object, given: Array, is_state: bool) -> bool:
+def _stands_for(raw: object, given: Array) -> bool:
     """Whether C, by itself, would make of `raw` what the slow path made."""
-    if _holds_only_numbers(raw) or (isinstance(raw, tuple | list) and not raw):
+    if found := held(raw):
+        return found[1] is given
+    if raw is given:
+        return given.dtype != STRING  # whose elements need checking on every call
+    if isinstance(raw, np.generic) and raw.dtype == given.dtype:
         return True
-    if isinstance(raw, np.generic):
-        return raw.dtype == given.dtype
-    if isinstance(raw, np.ndarray) and given.dtype == STRING:
-        return False  # its elements need checking on every call
-    array = found[1] if (found := held(raw)) else raw
-    return array is given or (
-        isinstance(array, np.ndarray) and not is_state and _layout(array) == _layout(given)
-    )
+    return _holds_only_numbers(raw) or (isinstance(raw, tuple | list) and not raw)
 
 
 def _holds_only_numbers(raw: object) -> bool:
     if isinstance(raw, tuple | list):
         return bool(raw) and all(map(_holds_only_numbers, raw))
     return type(raw) in (bool, int, float, np.float64)
-
-
-def _layout(array: Array) -> tuple[object, ...]:
-    return (array.dtype, array.shape, array.strides, array.flags.aligned)
 
 
 def _store(
@@ -128,19 +125,17 @@ def _store(
     env: object,
     value_slots: list[int] | None,
     entry: PreparedCall | Shortcut,
-) -> None:
-    """With `value_slots` None the entry serves other sizes too."""
-    make_key, calls = library().dispatch.make_key, op_def.calls
-    key = make_key(inputs, attrs, env, None)
-    if key is None:
-        return
-    if len(calls) >= _CAPACITY:
+) -> bool:
+    """Whether it got a new place. With `value_slots` None the entry serves other sizes too."""
+    make_key, calls = library().dispatch.make_key, library().dispatch.calls
+    key = make_key(op_def, inputs, attrs, env, None)
+    if key is not None and value_slots is not None:
+        earlier = calls.get(key)
+        calls[key] = slots = sorted({*value_slots, *(earlier if isinstance(earlier, list) else ())})
+        key = make_key(op_def, inputs, attrs, env, slots)
+    is_new = key is not None and calls.setdefault(key, entry) is entry
+    if len(calls) > _CAPACITY:
         # Old and new alike: dropping the oldest would leave a cycle of too many shapes no hit.
         for each in list(calls)[1::8]:
             calls.pop(each, None)
-    if value_slots is not None:
-        earlier = calls.get(key)
-        calls[key] = slots = sorted({*value_slots, *(earlier if isinstance(earlier, list) else ())})
-        key = make_key(inputs, attrs, env, slots)
-    if key is not None:
-        calls[key] = entry
+    return is_new

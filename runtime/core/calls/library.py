@@ -90,7 +90,7 @@ def set_isa(name: str) -> None:
     """Use one of `available_isas()` from now on. A pack built for just one keeps to it."""
     native = library()
     native.isa = native.isa_number(name, "the instruction set")
-    native.dispatch.retire_keys()
+    native.dispatch.calls.clear()
 
 
 def open_library(pack: Pack) -> None:

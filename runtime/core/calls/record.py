@@ -39,7 +39,7 @@ class Record:
         native = library()
         self._signature = signature
         self._ffi, self._lib, self._isa = native.ffi, native.lib, native.isa
-        self._owned: list[Any] = []
+        self.memory: list[Any] = []  # the call, and all that it points to
         body, requires = signature.op_def.body, signature.op_def.requires
         self._lengths = lengths or {}
         self._strided = {i: array for i, array in enumerate(arrays) if not array.flags.c_contiguous}
@@ -57,7 +57,7 @@ class Record:
         layouts = [self._input(slot, self._strided.get(i)) for i, slot in enumerate(slots[:count])]
         layouts += [self._output(slot) for slot in slots[count:]]
 
-        self.call = call = self._ffi.new("ow_call *")
+        self.call = call = self._new("ow_call *", None)
         call.input_count, call.slot_count = count, len(slots)
         call.slots = self._new("ow_slot[]", layouts)
         call.starts = self._new("int64_t[]", signature.starts)
@@ -85,7 +85,7 @@ class Record:
         return call
 
     def _new(self, ctype: str, value: Any) -> Any:
-        self._owned.append(memory := self._ffi.new(ctype, value))
+        self.memory.append(memory := self._ffi.new(ctype, value))
         return memory
 
     def _input(self, slot: Slot, strided: Array | None) -> tuple[Any, ...]:
@@ -209,8 +209,8 @@ class Record:
         if kernel.indices is not None:
             iteration["ids_slot"] = signature.first_slots[kernel.indices]
             iteration["row_count"] = self.call.slots[signature.state_slots[0]].shape[0]
-        self.iteration = self._ffi.new("ow_iteration *", iteration)
-        self._owned.append(walk := plan_walk(self.call.slots, self.iteration))
+        self.iteration = self._new("ow_iteration *", iteration)
+        self.memory.append(walk := plan_walk(self.call.slots, self.iteration))
         return walk
 
     def _set_nest(self, nest: Nest) -> None:

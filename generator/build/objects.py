@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -41,14 +40,24 @@ def compile_units(cache: Cache, compiler: Compiler, units: Sequence[Unit]) -> di
     keys = {unit: f"{unit.name}-{digest(compiler, unit)[:20]}" for unit in units}
     # The largest go first, so that no core is left alone with a long unit at the end.
     missing = sorted((u for u in units if not cache.find(keys[u])), key=_size, reverse=True)
+    _run_all([partial(cache.entry, keys[unit], partial(build, unit)) for unit in missing])
+    return {unit: cache.folder / key / _OBJECT for unit, key in keys.items()}
+
+
+def _run_all(jobs: Sequence[Callable[[], object]]) -> None:
+    if len(jobs) < 2:
+        for job in jobs:
+            job()
+        return
+    # Not with this module: a fork waits for that, and would miss half of the hooks that this adds.
+    from concurrent.futures import ThreadPoolExecutor, as_completed
+
     pool = ThreadPoolExecutor(_core_count())
     try:
-        jobs = [pool.submit(cache.entry, keys[unit], partial(build, unit)) for unit in missing]
-        for job in as_completed(jobs):
-            job.result()
+        for future in as_completed(map(pool.submit, jobs)):
+            future.result()
     finally:
         pool.shutdown(cancel_futures=True)
-    return {unit: cache.folder / key / _OBJECT for unit, key in keys.items()}
 
 
 def refuse_warnings(objects: Sequence[Path]) -> None:

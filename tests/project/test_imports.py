@@ -221,5 +221,12 @@ def test_an_eager_optimizer_loads_neither_saving_nor_sessions():
     assert result.stdout == "[]\n", result.stderr
 
 
+def test_what_compiles_at_run_time_imports_nothing_that_hooks_a_fork():
+    """A fork waits for such an import, and would then run only the second half of each new hook."""
+    modules = "opwright.generator.on_demand, opwright.generator.build.targets"
+    result = run_python(f"import sys, {modules}\nprint('logging' in sys.modules)")
+    assert result.stdout == "False\n", result.stderr
+
+
 def test_importing_the_compiler_driver_loads_no_other_package():
     assert packages_loaded_by("import opwright.generator.build") == {"opwright"}

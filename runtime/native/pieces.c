@@ -1,6 +1,8 @@
 /* Chooses the pieces, fills the buffers before each, and stores or sums what it leaves in them. */
 #include "pieces.h"
 
+#include <math.h>
+
 #include "copy.h"
 
 #define PIECE_BYTES (2 << 20) /* of all the buffers: they stay in the caches */
@@ -53,8 +55,6 @@ static double buffered_bytes(const ow_pieces *self) {
   return total;
 }
 
-static double larger(double a, double b) { return a > b ? a : b; }
-
 /* Each piece may read or add to all of the shared tensors, so it is no smaller than they are. */
 static double budget_for(const ow_pieces *self, double position_bytes) {
   double shared = 0;
@@ -62,7 +62,7 @@ static double budget_for(const ow_pieces *self, double position_bytes) {
     if (part->is_shared) shared += (double)part->size * (double)ow_itemsize(part->dtype);
   const int64_t positions = ow_divide_up(ENOUGH_LANES, ow_larger(1, self->lanes));
   const double few = (double)ow_smaller(positions, FEW_POSITIONS) * position_bytes;
-  return larger(larger(PIECE_BYTES, shared), few < MOST_BYTES ? few : MOST_BYTES);
+  return fmax(fmax(PIECE_BYTES, shared), fmin(few, MOST_BYTES));
 }
 
 /* Grows the box from the last axis outwards, as far as `budget` allows. Returns the axis it cuts. */

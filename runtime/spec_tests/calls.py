@@ -115,6 +115,13 @@ class Call:
                     raise self.failure(problem, got=after, expected=before) from error
             raise
 
+    def run_unless_refused(self) -> Tensors | None:
+        with self.succeeding():
+            try:
+                return self.run()
+            except (core.InvalidArgumentError, core.ShapeMismatchError):
+                return None
+
     @contextmanager
     def succeeding(self, what: str = "the call") -> Iterator[None]:
         """Whatever goes wrong inside is reported with this call's arguments."""
@@ -145,6 +152,9 @@ class Call:
         index = tuple(wrong[0])
         due = f"{expected(index)} from {source} ({len(wrong)} of {got.size} elements differ)"
         raise self.wrong_element(label, got, index, due)
+
+    def check_same(self, label: str, got: Array, expected: Array, source: str) -> None:
+        self.check_elements(label, got, is_same(got, expected), source, lambda i: f"{expected[i]}")
 
     def wrong_element(
         self, label: str, got: Array, index: Iterable[Any], due: str, /, **others: Array
@@ -178,12 +188,13 @@ def labelled(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def float_outputs(call: Call) -> Tensors:
-    """None if the op refuses these inputs."""
-    with call.succeeding():
-        try:
-            return {label: value for label, value in call.run().items() if is_float(value)}
-        except (core.InvalidArgumentError, core.ShapeMismatchError):
-            return {}
+    """Empty if the op refuses these inputs."""
+    return {k: value for k, value in (call.run_unless_refused() or {}).items() if is_float(value)}
+
+
+def is_same(a: Array, b: Array) -> Any:
+    """By element, with any NaN like another."""
+    return a.shape == b.shape and (a == b) | ((a != a) & (b != b))
 
 
 def finite_sizes(array: Array) -> Array:

@@ -13,7 +13,7 @@ from ...generator.ir.dtypes import DTYPES
 from ...generator.ir.evaluate import Array, numpy_dtype
 from ...generator.spec.examples import example_dtypes, leaves
 from ...generator.spec.model import Arg, Example
-from .calls import Call, Subject, Tensors, finite_sizes, is_float, labelled
+from .calls import Call, Subject, Tensors, finite_sizes, is_float, is_same, labelled
 from .inputs import LAYOUTS, combinations, generator_for
 from .kernels import check_against_evaluator
 
@@ -92,13 +92,12 @@ def _check_tensor(call: Call, label: str, got: Array, expected: Array, literal: 
         expected = expected.reshape(expected.shape + got.shape[expected.ndim :])
     call.check_form(label, got, expected.dtype, expected.shape)
     if not is_float(got):
-        call.check_elements(label, got, got == expected, "the example", lambda i: f"{expected[i]}")
+        call.check_same(label, got, expected, "the example")
         return
     wanted, found = np.array(literal, np.float64).reshape(got.shape), got.astype(np.float64)
     tolerance = _written_error(wanted) + _rounding_error(call, got, wanted)
     with np.errstate(invalid="ignore"):
-        is_right = (np.abs(found - wanted) <= tolerance) | (found == wanted)
-    is_right |= np.isnan(found) & np.isnan(wanted)
+        is_right = (np.abs(found - wanted) <= tolerance) | is_same(found, wanted)
     call.check_elements(
         label, got, is_right, "the example", lambda i: f"{wanted[i]} within {tolerance[i]:.1g}"
     )

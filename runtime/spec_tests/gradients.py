@@ -56,10 +56,13 @@ def check_gradient(subject: Subject, name: str) -> int:
         if inputs.nest:  # one empty range would spoil the slope of the sum of all outputs
             for label, seed in seeds.items():
                 seed[~np.isfinite(outputs[label])] = 0
-        if name in subject.family.rule.surrogates:
-            compared += _check_surrogate(call, labels, seeds, check_graph=not compared)
-            continue
         found = list(_gradients(call, labels, seeds, check_graph=not compared))
+        for label, got in (each for _, gradients in found for each in gradients.items()):
+            array = call.tensors[label]
+            call.check_form(f"the gradient of {label}", got, array.dtype, array.shape)
+        if name in subject.family.rule.surrogates:
+            compared += sum(call.tensors[label].size for label in labels)
+            continue
         for label in labels:
             slopes = Slopes(call, label, outputs, seeds)
             estimate = slopes.at_once(random)
@@ -75,14 +78,6 @@ def _seed(output: Array, random: np.random.Generator) -> Array:
     """Of either sign, and now and then large, since a gradient is linear in it."""
     factor = random.choice([1, -1, 1, -1, 30, -300], output.shape[:1] + (1,) * (output.ndim - 1))
     return np.array(factor * random.uniform(0.5, 2, output.shape), output.dtype)
-
-
-def _check_surrogate(call: Call, labels: list[str], seeds: Tensors, *, check_graph: bool) -> int:
-    for _, gradients in _gradients(call, labels, seeds, check_graph=check_graph):
-        for label, got in gradients.items():
-            array = call.tensors[label]
-            call.check_form(f"the gradient of {label}", got, array.dtype, array.shape)
-    return sum(call.tensors[label].size for label in labels)
 
 
 def _calls(inputs: Inputs, name: str) -> Iterator[Call]:
@@ -217,7 +212,6 @@ def _compare(slopes: Slopes, estimate: Estimate, place: str, got: Array, inputs:
     """The estimate only clears elements. Some of the others are then moved alone."""
     call, name = slopes.call, f"the gradient of {slopes.label}"
     random, marks = inputs.random, inputs.landmarks.numbers
-    call.check_form(name, got, slopes.array.dtype, slopes.array.shape)
     agrees, is_sure = np.ravel(estimate.admits(got)), np.isfinite(np.ravel(estimate.tolerance))
     # An output that was given no seed may still leave 0 * NaN.
     is_spoiled = ~np.isfinite(got.ravel()) & any(

@@ -11,7 +11,7 @@ from ...generator.ir.evaluate import Array
 from .. import core
 from ..core.shape_rules import is_compatible
 from ..execution.session import Session
-from .calls import Accessor, Call, Subject, Tensors
+from .calls import Accessor, Call, Subject, Tensors, is_same
 from .examples import example_call, widest_types
 from .inputs import Inputs, Scenario, generator_for
 
@@ -35,12 +35,10 @@ _KNOWLEDGE: dict[str, Callable[[tuple[int, ...]], core.Shape] | None] = {
 def check_graph(subject: Subject) -> int:
     compared = 0
     for call in _calls(subject):
+        if (eager := call.run_unless_refused()) is None:
+            continue  # a guess, or an example, whose own case reports it
         with call.succeeding():
-            try:
-                eager = call.run()
-            except (core.InvalidArgumentError, core.ShapeMismatchError):
-                continue  # a guess, or an example, whose own case reports it
-            is_repeatable = all(_same(eager[k], v).all() for k, v in call.run().items())
+            is_repeatable = all(np.all(is_same(eager[k], v)) for k, v in call.run().items())
         for knowledge in _KNOWLEDGE:
             with call.succeeding(f"a graph of {knowledge}"):
                 results = _run_in_graph(call, knowledge, eager)
@@ -48,14 +46,9 @@ def check_graph(subject: Subject) -> int:
                 got = results[label]
                 call.check_form(f"in a graph, {label}", got, expected.dtype, expected.shape)
                 if is_repeatable:
-                    is_same, source = _same(got, expected), f"eager execution, with {knowledge}"
-                    call.check_elements(label, got, is_same, source, _wording(expected))
+                    call.check_same(label, got, expected, f"eager execution, with {knowledge}")
                 compared += max(1, got.size) if is_repeatable else 1
     return compared
-
-
-def _wording(expected: Array) -> Callable[[Any], str]:
-    return lambda index: str(expected[index])
 
 
 def _calls(subject: Subject) -> Iterator[Call]:
@@ -111,9 +104,3 @@ def _run_in_graph(call: Call, knowledge: str, eager: Tensors) -> Tensors:
     with Session(graph) as session:
         results: Tensors = session.run(outputs, feeds, [built])
         return {label: np.array(value) for label, value in results.items()}
-
-
-def _same(a: Array, b: Array) -> Array:
-    if a.shape != b.shape:
-        return np.array(False)
-    return np.asarray((a == b) | ((a != a) & (b != b)))

@@ -6,7 +6,6 @@ from itertools import cycle
 
 from ...generator.ir.evaluate import Array
 from ...generator.lower.evaluate import InDoubtError, RefusedError, evaluate
-from .. import core
 from .bounds import Bounds, admits, count_informative
 from .calls import Call, Subject
 from .inputs import Inputs, Scenario, combinations, generator_for, option_choices
@@ -67,7 +66,9 @@ def check_against_evaluator(call: Call) -> int | None:
         return None
     except RefusedError as refusal:
         for _ in subject.each_isa():
-            _check_refused(call, refusal)
+            if (results := call.run_unless_refused()) is not None:
+                problem = f"the call succeeded, but should be an error ({refusal})"
+                raise call.failure(problem, **{f"got {k}": v for k, v in results.items()}) from None
         return None
     for _ in subject.each_isa():
         with call.succeeding():
@@ -75,16 +76,6 @@ def check_against_evaluator(call: Call) -> int | None:
         for label, within in expected.items():
             _check_within(call, label, results[label], within)
     return sum(map(count_informative, expected.values()))
-
-
-def _check_refused(call: Call, refusal: RefusedError) -> None:
-    with call.succeeding():
-        try:
-            results = call.run()
-        except (core.InvalidArgumentError, core.ShapeMismatchError):
-            return
-    shown = {f"got {label}": value for label, value in results.items()}
-    raise call.failure(f"the call succeeded, but should be an error ({refusal})", **shown)
 
 
 def _check_within(call: Call, label: str, got: Array, bounds: Array) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -39,6 +40,7 @@ class _BuiltIn(RuleOptimizer):
     """The constructor lists the hyper-parameters. A name has one meaning in all of them."""
 
     _bounds = BOUNDS
+    _is_guarded = True
     _decays_sparse_rows = False
 
     def __init__(self, params: Parameters, others: Mapping[str, Any], **given: Any) -> None:
@@ -113,7 +115,7 @@ class Ftrl(_Solver):
     sums, and so forgets the values that they started with.
     """
 
-    rule = native.Ftrl.rule.named(lr="lr")
+    rule = replace(native.Ftrl.rule, names={"lr": "lr"})
 
     def __init__(
         self,
@@ -137,7 +139,7 @@ class AdagradDA(_Solver):
     The sums give the distance from where a weight started; without `warm_start`, from zero.
     """
 
-    rule = native.AdaGradDA.rule.named(lr="lr")
+    rule = replace(native.AdaGradDA.rule, names={"lr": "lr"})
 
     def __init__(
         self,
@@ -155,7 +157,7 @@ class AdagradDA(_Solver):
 class Adagrad(_BuiltIn):
     """The rule of `torch.optim.Adagrad`."""
 
-    rule = ADAGRAD_WITH_EPSILON.named(**_ADAGRAD_NAMES)
+    rule = replace(ADAGRAD_WITH_EPSILON, names=_ADAGRAD_NAMES)
 
     def __init__(
         self,
@@ -182,7 +184,7 @@ class Adagrad(_BuiltIn):
 class RowwiseAdagrad(Adagrad):
     """Adagrad with one accumulator for each run along the last axis, or element of a vector."""
 
-    rule = native.RowwiseAdaGrad.rule.named(**_ADAGRAD_NAMES)
+    rule = replace(native.RowwiseAdaGrad.rule, names=_ADAGRAD_NAMES)
 
     def _rule_for(self, param: torch.Tensor) -> Rule:
         return self.rule if param.ndim > 1 else Adagrad.rule
@@ -191,7 +193,7 @@ class RowwiseAdagrad(Adagrad):
 class LazyAdam(_BuiltIn):
     """The rule of `torch.optim.SparseAdam`, for dense gradients too."""
 
-    rule = native.Adam.rule.named(**_ADAM_NAMES)
+    rule = replace(native.Adam.rule, names=_ADAM_NAMES)
 
     def __init__(
         self,
@@ -208,7 +210,7 @@ class LazyAdam(_BuiltIn):
 class AdamW(_BuiltIn):
     """The rule of `torch.optim.AdamW`. Rows that a sparse gradient omits do not decay."""
 
-    rule = native.AdamW.rule.named(**_ADAM_NAMES)
+    rule = replace(native.AdamW.rule, names=_ADAM_NAMES)
     _decays_sparse_rows = True
 
     def __init__(
@@ -226,7 +228,7 @@ class AdamW(_BuiltIn):
 class Lion(_BuiltIn):
     """Steps by the sign of an interpolated momentum. Weight decay is decoupled, as in AdamW."""
 
-    rule = native.Lion.rule.named(lr="lr", m="exp_avg")
+    rule = replace(native.Lion.rule, names={"lr": "lr", "m": "exp_avg"})
 
     def __init__(
         self,

@@ -13,7 +13,7 @@ import torch
 from ..runtime.core import InvalidArgumentError, ShapeMismatchError
 from ..runtime.train.optimizers.building import checked_scalar
 from ..runtime.train.optimizers.built_in import BOUNDS
-from ..runtime.train.optimizers.rule import Rule
+from ..runtime.train.optimizers.rule import Rule, UpdateOp, update_op
 from .custom_op import SCOPE
 from .function import class_of
 from .parameters import as_slices, check_memory, is_distributed, local_array, new_slot, update
@@ -42,10 +42,11 @@ class RuleOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
     rule: ClassVar[Rule]
     class_defaults: ClassVar[Mapping[str, Any]] = {}
     _bounds: ClassVar[Mapping[str, str]] = {"lr": BOUNDS["lr"]}
+    _is_guarded = False  # see `UpdateOp.arguments`
 
     def __init__(self, params: Parameters, lr: float | None = None, **hyperparameters: Any) -> None:
         rate = {} if lr is None else {"lr": lr}
-        given = {**self.rule.defaults, **self.class_defaults, **rate, **hyperparameters}
+        given = {**self._op.defaults, **self.class_defaults, **rate, **hyperparameters}
         self._check_names(given)
         super().__init__(params, {"maximize": False, **given})
 
@@ -74,13 +75,13 @@ class RuleOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
         return {**saved, "state": states}
 
     def _copied_state(self, param: torch.Tensor, saved: dict[str, Any]) -> dict[str, Any]:
-        rule, state, owner = self._rule_for(param), dict(saved), type(self).__name__
-        if missing := [name for name in ("step", *rule.slots) if name not in saved]:
+        op, state, owner = update_op(self._rule_for(param)), dict(saved), type(self).__name__
+        if missing := [name for name in ("step", *op.slots) if name not in saved]:
             raise InvalidArgumentError(
                 f"{owner} needs the state {missing[0]!r}, but the state_dict has {list(saved)}"
             )
-        for name in rule.slots:
-            state[name] = slot = new_slot(rule, name, param)
+        for name in op.slots:
+            state[name] = slot = new_slot(op, name, param)
             if saved[name].shape != slot.shape:
                 raise ShapeMismatchError(
                     f"{owner}: the saved {name!r} has shape {tuple(saved[name].shape)}, but a"
@@ -124,29 +125,35 @@ class RuleOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
             if not self.state and all(g.get("lr") == 0 and _is_zero(p.grad) for p, g in work):
                 # This is how torch.distributed.checkpoint asks for the state. PyTorch's Adam counts
                 # it as a step. Its Adagrad, which has state from the start, is never asked.
-                step = 1 if self.rule.powers else 0
+                step = 1 if self._op.powers else 0
                 self.state.update({p: self._first_state(p, g, step) for p, g in work})
                 return
             for group, params in groups:
                 self._update_group(group, params)
 
     def _update_group(self, group: Group, params: list[torch.Tensor]) -> None:
-        shared: dict[tuple[Rule, int, torch.dtype], dict[str, Any]] = {}
+        shared: dict[tuple[UpdateOp, int, torch.dtype], dict[str, Any]] = {}
         where = f"{type(self).__name__}: a parameter"
         for param in params:
-            rule = self._rule_for(param)
+            op = update_op(self._rule_for(param))
             state = self.state.get(param) or self._first_state(param, group, 0)
             step = int(state["step"]) + 1
-            if (key := (rule, step, param.dtype)) not in shared:
+            if (key := (op, step, param.dtype)) not in shared:
                 values = self._step_values(group, step)
-                shared[key] = rule.arguments(SCOPE, values, numpy_dtype(param.dtype, where))
+                shared[key] = op.arguments(
+                    SCOPE, values, numpy_dtype(param.dtype, where), guarded=self._is_guarded
+                )
             if param.grad.is_sparse:
                 gradient = as_slices(param.grad, group["maximize"], where)
             else:
                 gradient = local_array(self._dense_gradient(param, group), where)
-            update(rule, gradient, [param, *map(state.get, rule.slots)], shared[key], where)
+            update(op, gradient, [param, *map(state.get, op.slots)], shared[key], where)
             state["step"] = step
             self.state[param] = state
+
+    @property
+    def _op(self) -> UpdateOp:
+        return update_op(self.rule)
 
     def _rule_for(self, param: torch.Tensor) -> Rule:
         return self.rule
@@ -159,27 +166,25 @@ class RuleOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
 
     def _step_values(self, group: Group, step: int) -> dict[str, Any]:
         """The rule's scalars and options for a step, which counts from 1."""
-        names = (*self.rule.scalars, *self.rule.attrs)
+        names = (*self._op.scalars, *self._op.attrs)
         values = {name: as_number(group[name]) for name in names if name in group}
         if values.get("lr", 0) < 0:  # a schedule may end at a rounding error below 0
             values["lr"] = 0.0
-        for name, base in self.rule.powers.items():
+        for name, base in self._op.powers.items():
             values[name] = values[base] ** step
-        if self.rule.step:
-            values[self.rule.step] = step
+        if self._op.step:
+            values[self._op.step] = step
         return values
 
     def _first_state(self, param: torch.Tensor, group: Group, step: int) -> dict[str, Any]:
-        rule = self._rule_for(param)
+        op = update_op(self._rule_for(param))
         state: dict[str, Any] = {"step": step}
-        for name in rule.slots:
-            state[name] = new_slot(rule, name, param).fill_(
-                as_number(rule.first_value(name, group))
-            )
+        for name in op.slots:
+            state[name] = new_slot(op, name, param).fill_(as_number(op.first_value(name, group)))
         return state
 
     def _check_names(self, given: Group) -> None:
-        self.rule.check_hyperparameters(type(self).__name__, given, ["maximize"])
+        self._op.check_hyperparameters(type(self).__name__, given, ["maximize"])
 
     def _check_group(self, group: Group) -> None:
         for name, value in group.items():
@@ -189,15 +194,15 @@ class RuleOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
                 )
 
     def _check_parameter(self, param: torch.Tensor, group: Group) -> None:
-        name, rule = type(self).__name__, self._rule_for(param)
-        check_memory(rule, param, f"{name}: a parameter")
+        name, op = type(self).__name__, update_op(self._rule_for(param))
+        check_memory(op, param, f"{name}: a parameter")
         if param.is_neg():
             raise InvalidArgumentError(f"{name}: a parameter is a negated view; use resolve_neg()")
         if not param.grad.is_sparse:
-            check_memory(rule, param.grad, f"{name}: a gradient")
-            if not rule.has_dense_form:
-                raise InvalidArgumentError(f"{name}: {self.rule.op_type} takes no dense gradient")
-        elif param.grad.sparse_dim() > 1 and _has_axes(rule):
+            check_memory(op, param.grad, f"{name}: a gradient")
+            if not op.has_dense_form:
+                raise InvalidArgumentError(f"{name}: {self._op.op_type} takes no dense gradient")
+        elif param.grad.sparse_dim() > 1 and _has_axes(op):
             raise InvalidArgumentError(
                 f"{name} updates whole rows, but a gradient of shape {tuple(param.shape)} is"
                 f" sparse in {param.grad.sparse_dim()} axes"
@@ -226,7 +231,7 @@ def from_op(
     # Schedulers know the rate only as `lr`.
     names = {arg.name: "lr" for arg in cls.DEFINITION.inputs if arg.name in ("lr", "learning_rate")}
     rule = Rule(cls, names=names, initial=initial, powers=powers, step=step)
-    return rule.optimizer_class(RuleOptimizer, class_defaults=defaults)
+    return update_op(rule).optimizer_class(RuleOptimizer, class_defaults=defaults)
 
 
 def as_number(value: Any) -> Any:
@@ -234,11 +239,9 @@ def as_number(value: Any) -> Any:
     return value.item() if isinstance(value, torch.Tensor | np.generic) else value
 
 
-def _has_axes(rule: Rule) -> bool:
+def _has_axes(op: UpdateOp) -> bool:
     """Whether it declares any for its state, which then cannot be reshaped."""
-    return rule.axes != ("...",) or any(
-        a.shape not in (None, ("...",)) for a in rule.slots.values()
-    )
+    return op.axes != ("...",) or any(a.shape not in (None, ("...",)) for a in op.slots.values())
 
 
 def _is_zero(gradient: torch.Tensor) -> bool:

@@ -10,7 +10,7 @@ import torch
 
 from ..runtime.core import CBody, InvalidArgumentError, definition_of
 from ..runtime.train.optimizers.building import merged
-from ..runtime.train.optimizers.rule import Rule
+from ..runtime.train.optimizers.rule import UpdateOp
 from ..runtime.transforms.autodiff import IndexedSlices
 from .custom_op import SCOPE
 from .memory import ask_for_huge_pages
@@ -27,16 +27,16 @@ def local_array(tensor: torch.Tensor, where: str) -> Any:
     return as_array(tensor.to_local() if is_distributed(tensor) else tensor, where)
 
 
-def check_memory(rule: Rule, tensor: torch.Tensor, where: str) -> None:
-    """Refuse a parameter or a dense gradient whose memory `rule` cannot use."""
+def check_memory(op: UpdateOp, tensor: torch.Tensor, where: str) -> None:
+    """Refuse a parameter or a dense gradient whose memory `op` cannot use."""
     check_tensor(tensor, where)
     if type(tensor) in PLAIN_TENSORS:
         return
     if is_distributed(tensor):
         for axis in (each.dim for each in tensor.placements if hasattr(each, "dim")):
-            if not rule.can_split(axis, tensor.ndim):
+            if not op.can_split(axis, tensor.ndim):
                 raise InvalidArgumentError(
-                    f"{where} is sharded along axis {axis}, all of which {rule.op_type} may need"
+                    f"{where} is sharded along axis {axis}, all of which {op.op_type} may need"
                 )
     elif torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python):
         raise InvalidArgumentError(
@@ -44,10 +44,10 @@ def check_memory(rule: Rule, tensor: torch.Tensor, where: str) -> None:
         )
 
 
-def new_slot(rule: Rule, name: str, param: torch.Tensor) -> torch.Tensor:
+def new_slot(op: UpdateOp, name: str, param: torch.Tensor) -> torch.Tensor:
     """Uninitialised, and laid out or sharded as the parameter is."""
     own = check_tensor(param, "a parameter", may_be_meta=True)
-    ours, shape = rule.describe_slot(name, own, tuple(param.shape), "a parameter")
+    ours, shape = op.describe_slot(name, own, tuple(param.shape), "a parameter")
     dtype = torch_dtype(ours)
     if is_distributed(param):
         sharding = {"device_mesh": param.device_mesh, "placements": param.placements}
@@ -61,16 +61,16 @@ def new_slot(rule: Rule, name: str, param: torch.Tensor) -> torch.Tensor:
 
 
 def update(
-    rule: Rule, gradient: Any, state: list[torch.Tensor], arguments: dict[str, Any], where: str
+    op: UpdateOp, gradient: Any, state: list[torch.Tensor], arguments: dict[str, Any], where: str
 ) -> None:
     """Step a parameter and its slots. `gradient` is an array, or what `as_slices` gives."""
     merged_axes = state[0].ndim - len(gradient.shape)
-    must_be_contiguous = merged_axes or isinstance(rule.definition.body, CBody)
+    must_be_contiguous = merged_axes or isinstance(op.definition.body, CBody)
     lent = [tensor.contiguous() for tensor in state] if must_be_contiguous else state
     arrays = [local_array(tensor, where) for tensor in lent]
     if merged_axes:
         arrays = [x.reshape(gradient.shape[0], *x.shape[merged_axes + 1 :]) for x in arrays]
-    rule.apply(SCOPE, gradient, arrays, arguments, lazy=True)
+    op.apply(SCOPE, gradient, arrays, arguments, lazy=True)
     for tensor, copy in zip(state, lent, strict=True) if must_be_contiguous else ():
         tensor.copy_(copy)
     torch.autograd.graph.increment_version(state)

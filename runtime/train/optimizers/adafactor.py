@@ -23,19 +23,19 @@ from .building import (
     require,
     widened,
 )
-from .built_in import BuiltInOptimizer, BuiltInRule, Common
+from .built_in import BuiltInOptimizer, Common
 from .optimizer import Iteration
 from .pairs import parts_of
-from .rule import Rule
+from .rule import Rule, update_op
 from .rule_optimizer import Prepared
 
 _LEAST_EPSILON1 = 1e-30  # a float32 moment can hold a small share of it
 # By whether the moments are factored, and whether there is momentum.
 _RULES = {
-    (True, False): BuiltInRule("ApplyAdafactor"),
-    (True, True): BuiltInRule("ApplyAdafactorWithMomentum"),
-    (False, False): BuiltInRule("ApplyUnfactoredAdafactor"),
-    (False, True): BuiltInRule("ApplyUnfactoredAdafactorWithMomentum"),
+    (True, False): Rule("ApplyAdafactor"),
+    (True, True): Rule("ApplyAdafactorWithMomentum"),
+    (False, False): Rule("ApplyUnfactoredAdafactor"),
+    (False, True): Rule("ApplyUnfactoredAdafactorWithMomentum"),
 }
 
 
@@ -97,13 +97,13 @@ class Adafactor(BuiltInOptimizer):
     def _create_slots_of(self, variable: Variable[Any]) -> None:
         if (info := _split(variable)) is None:
             return super()._create_slots_of(variable)
-        (rule,) = self._rules(variable)
-        for name in rule.slots:
+        (op,) = map(update_op, self._rules(variable))
+        for name in op.slots:
             if name not in ("vr", "vc"):
                 self._zeros_slot(name, variable, self.name)
             elif not any(info.offsets) and self._get_slot(name, variable) is None:
                 # The first part keeps these for all, under the names that a whole variable gives.
-                dtype, shape = rule.describe_slot(
+                dtype, shape = op.describe_slot(
                     name, variable.dtype, info.full_shape, info.full_name
                 )
                 self._slots.setdefault(name, {})[variable] = create_variable(
@@ -127,7 +127,7 @@ class Adafactor(BuiltInOptimizer):
         for parts in _by_table(step.gathered):
             slots = {
                 name: [self._slots[name][part] for part in parts if part in self._slots[name]]
-                for name in self._rules(parts[0])[0].slots
+                for name in update_op(*self._rules(parts[0])).slots
             }
             whole = ComposedStep(scope, parts, slots, step.values)
             updates += whole.build([step.gathered[part] for part in parts])

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 from ...core import Operand, Variable
 from .building import Scalar, checked_scalar, keywords_of, require
-from .built_in import BuiltInOptimizer, BuiltInRule, Common
+from .built_in import BuiltInOptimizer, Common
 from .optimizer import Iteration
 from .rule import Rule
 from .rule_optimizer import Prepared
@@ -16,13 +16,13 @@ from .schedules import FixedSchedule
 _INITIAL = "initial_accumulator_value"
 _ACCUMULATOR: dict[str, Any] = {"names": {"accum": "accumulator"}, "initial": {"accum": _INITIAL}}
 _LEAST_FLOAT32 = 2.0**-126
-ADAGRAD_WITH_EPSILON = BuiltInRule("ResourceApplyAdagradV2", **_ACCUMULATOR)
+ADAGRAD_WITH_EPSILON = Rule("ResourceApplyAdagradV2", **_ACCUMULATOR)
 
 
 class AdaGrad(BuiltInOptimizer):
     """Divides each step by the root of the sum of the weight's squared gradients."""
 
-    rule = BuiltInRule("ResourceApplyAdagrad", **_ACCUMULATOR)
+    rule = Rule("ResourceApplyAdagrad", **_ACCUMULATOR)
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class AdaGrad(BuiltInOptimizer):
 class RowwiseAdaGrad(BuiltInOptimizer):
     """AdaGrad with one accumulator for each run along the last axis, or element of a vector."""
 
-    rule = BuiltInRule("ResourceApplyRowwiseAdagrad", **_ACCUMULATOR)
+    rule = Rule("ResourceApplyRowwiseAdagrad", **_ACCUMULATOR)
 
     def __init__(
         self,
@@ -58,7 +58,7 @@ class RowwiseAdaGrad(BuiltInOptimizer):
 class AdaDelta(BuiltInOptimizer):
     """Scales the gradient by the ratio of recent steps to recent gradients."""
 
-    rule = BuiltInRule("ResourceApplyAdadelta")
+    rule = Rule("ResourceApplyAdadelta")
 
     def __init__(
         self,
@@ -74,10 +74,8 @@ class AdaDelta(BuiltInOptimizer):
 class RMSProp(BuiltInOptimizer):
     """Divides the gradient by its recent root mean square; if `centered`, standard deviation."""
 
-    rule = BuiltInRule(
-        "ResourceApplyRMSProp", names={"ms": "rms", "mom": "momentum"}, initial={"ms": 1}
-    )
-    _centered = BuiltInRule("ApplyGuardedCenteredRMSProp", names=rule.names, initial={"ms": 1})
+    rule = Rule("ResourceApplyRMSProp", names={"ms": "rms", "mom": "momentum"}, initial={"ms": 1})
+    _centered = Rule("ApplyGuardedCenteredRMSProp", names=rule.names, initial={"ms": 1})
 
     def __init__(
         self,
@@ -113,7 +111,7 @@ class AdaGradDA(_Solver):
     The sums give the distance from where a weight started; without `warm_start`, from zero.
     """
 
-    rule = BuiltInRule(
+    rule = Rule(
         "ApplyGuardedAdagradDA",
         initial={"gradient_squared_accumulator": _INITIAL},
         step="global_step",
@@ -138,7 +136,7 @@ class Ftrl(_Solver):
     sums, as TensorFlow does, and so forgets the values that they started with.
     """
 
-    rule = BuiltInRule(
+    rule = Rule(
         "ApplyGuardedFtrl",
         names={
             "accum": "gradient_accumulator",

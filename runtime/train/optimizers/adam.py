@@ -10,16 +10,16 @@ import numpy as np
 from ...core import Op, Scope, Variable
 from ...core.operand import build
 from .building import FLOAT64, Scalar, cast, keywords_of, sub_scope
-from .built_in import BuiltInOptimizer, BuiltInRule, Common
+from .built_in import BuiltInOptimizer, Common
 from .descent import DecayingOptimizer
 from .optimizer import Iteration
-from .rule import Rule
+from .rule import Rule, UpdateOp
 from .rule_optimizer import Prepared
 
 
 def _rule(op_type: str, *betas: str, names: Mapping[str, str] | None = None) -> Rule:
     powers = {f"{beta}_power": beta for beta in betas}
-    return BuiltInRule(f"Resource{op_type}", names=names, powers=powers, idle=f"Idle{op_type}")
+    return Rule(f"Resource{op_type}", names=names, powers=powers, idle=f"Idle{op_type}")
 
 
 class Adam(DecayingOptimizer):
@@ -117,8 +117,8 @@ class AdamW(DecayingOptimizer):
     def _rules(self, variable: Variable[Any]) -> Sequence[Rule]:
         return (self.rule,)
 
-    def _arguments(self, rule: Rule, variable: Variable[Any]) -> dict[str, Any]:
-        arguments = super()._arguments(rule, variable)
+    def _arguments(self, op: UpdateOp, variable: Variable[Any]) -> dict[str, Any]:
+        arguments = super()._arguments(op, variable)
         return arguments if self._decays(variable) else arguments | {"weight_decay": 0.0}
 
 

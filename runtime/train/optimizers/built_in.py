@@ -2,18 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from functools import cache
-from math import sqrt
-from typing import Any, TypedDict
+from typing import TypedDict
 
-import numpy as np
-
-from ...core import Scope
-from ...core.dtypes import DType, compute_dtype
 from .building import Scalar, at_least
 from .optimizer import Iteration
-from .rule import Rule
 from .rule_optimizer import Prepared, RuleOptimizer
 from .schedules import ScheduleLike
 
@@ -39,30 +31,12 @@ class Common(TypedDict, total=False):
     name: str | None
 
 
-class BuiltInRule(Rule):
-    """A rule that is told what the variable's dtype cannot hold."""
-
-    def arguments(self, scope: Scope, values: Mapping[str, Any], dtype: DType) -> dict[str, Any]:
-        arguments = super().arguments(scope, values, dtype)
-        if "epsilon" in arguments:  # with 0, a gradient of 0 would give NaN
-            arguments["epsilon"] = at_least(scope, arguments["epsilon"], _least_epsilon(dtype))
-        if values.get("constant_rate") and compute_dtype(dtype) != dtype:
-            # A little over the relative error of a stored weight.
-            arguments["rounding"] = 0.6 * float(np.spacing(dtype.type(1)))
-        return arguments
-
-
 class BuiltInOptimizer(RuleOptimizer):
     """Keeps its hyper-parameters within `BOUNDS`."""
 
     _bounds = BOUNDS
+    _is_guarded = True
 
     def _rate(self, step: Prepared, iteration: Iteration) -> Scalar:
         """A schedule may end a rounding error below zero, or be run past its end."""
         return at_least(step.scope, super()._rate(step, iteration), 0)
-
-
-@cache
-def _least_epsilon(dtype: DType) -> float:
-    """The size of gradient whose square is flushed to zero."""
-    return sqrt(np.finfo(compute_dtype(dtype)).tiny)

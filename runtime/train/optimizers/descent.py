@@ -8,17 +8,17 @@ from typing import Any, Unpack
 from ...core import InvalidDataTypeError, Op, Variable
 from ...transforms.autodiff import IndexedSlices
 from .building import Scalar, keywords_of, may_be_nonzero, merged, require
-from .built_in import BuiltInOptimizer, BuiltInRule, Common
+from .built_in import BuiltInOptimizer, Common
 from .optimizer import Iteration
 from .rule import Rule
 
-WEIGHT_DECAY = BuiltInRule("ApplyWeightDecay")
+WEIGHT_DECAY = Rule("ApplyWeightDecay")
 
 
 class Momentum(BuiltInOptimizer):
     """Steps against a decaying sum of gradients."""
 
-    rule = BuiltInRule("ResourceApplyMomentum", names={"accum": "momentum"})
+    rule = Rule("ResourceApplyMomentum", names={"accum": "momentum"})
 
     def __init__(
         self,
@@ -33,7 +33,7 @@ class Momentum(BuiltInOptimizer):
 class GradientDescent(BuiltInOptimizer):
     """Steps against the gradient. With a `momentum` above zero it is `Momentum`."""
 
-    rule = BuiltInRule("ResourceApplyGradientDescent", names={"alpha": "learning_rate"})
+    rule = Rule("ResourceApplyGradientDescent", names={"alpha": "learning_rate"})
 
     def __init__(
         self,
@@ -95,7 +95,7 @@ class DecayingOptimizer(BuiltInOptimizer):
 class Lion(DecayingOptimizer):
     """Steps by the sign of a mix of the gradient and its moving average."""
 
-    rule = BuiltInRule("ResourceApplyLion")
+    rule = Rule("ResourceApplyLion")
 
     def __init__(
         self,

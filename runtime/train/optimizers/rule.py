@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import partial
+from dataclasses import KW_ONLY, dataclass
+from functools import cache, lru_cache
+from math import sqrt
 from reprlib import repr as brief
-from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
 
 from ...core import (
     ArgDef,
@@ -28,7 +32,7 @@ from ...core.locks import cached_property
 from ...core.operand import build
 from ...core.shape_rules import infer_shapes
 from ...transforms.autodiff import IndexedSlices
-from .building import Gradient, after, cast, densified, keywords_of
+from .building import Gradient, after, at_least, cast, densified
 from .pickling import picklable_class
 
 OpSpec: TypeAlias = type[RawOp] | str
@@ -47,6 +51,7 @@ class _Form(NamedTuple):
         return self.op(scope.apply(definition, tuple(map(arguments.get, self.inputs)), attrs))
 
 
+@dataclass(frozen=True, eq=False)
 class Rule:
     """An update op, seen as an optimizer.
 
@@ -63,22 +68,26 @@ class Rule:
     elementwise: A promise that a `c` or `python` body updates each element by itself.
     """
 
-    def __init__(
-        self,
-        op: OpSpec,
-        *,
-        names: Mapping[str, str] | None = None,
-        initial: Mapping[str, float | str] | None = None,
-        powers: Mapping[str, str] | None = None,
-        step: str | None = None,
-        idle: OpSpec | None = None,
-        elementwise: bool = False,
-    ) -> None:
-        self._keywords = keywords_of(locals())
-        self._op = _update_class(op)
+    op: OpSpec
+    _: KW_ONLY
+    names: Mapping[str, str] | None = None
+    initial: Mapping[str, float | str] | None = None
+    powers: Mapping[str, str] | None = None
+    step: str | None = None
+    idle: OpSpec | None = None
+    elementwise: bool = False
+
+
+class UpdateOp:
+    """A `Rule`, checked against its op. `update_op` gives it, and so loads no op until it is used."""
+
+    def __init__(self, rule: Rule) -> None:
+        names, initial, powers = rule.names or {}, rule.initial or {}, rule.powers or {}
+        self._rule = rule
+        self._op = _update_class(rule.op)
         self.definition = definition = self._op.DEFINITION
         self.op_type = definition.name
-        self.names = {"lr": "learning_rate", **(names or {})}
+        self.names = {"lr": "learning_rate", **names}
         self.variable, *slots = (arg for arg in definition.inputs if arg.is_ref)
         values = [a for a in definition.inputs if not a.is_ref and a.name != _indices(definition)]
         scalars = [arg for arg in values if arg.shape == ()]
@@ -90,9 +99,9 @@ class Rule:
                 f" but takes {[arg.name for arg in gradients]}"
             )
         self._gradient = gradients[0] if gradients else None
-        self._check_among("names", names or {}, [*slots, *scalars, *definition.explicit_attrs])
-        self._check_among("initial", initial or {}, slots)
-        counted = [*(powers or {}), *(powers or {}).values(), *filter(None, [step])]
+        self._check_among("names", names, [*slots, *scalars, *definition.explicit_attrs])
+        self._check_among("initial", initial, slots)
+        counted = [*powers, *powers.values(), *filter(None, [rule.step])]
         self._check_among("powers or step", counted, scalars)
 
         self.axes = definition.axes_of(self.variable)
@@ -100,30 +109,22 @@ class Rule:
         self.scalars = {self.key(arg.name): arg for arg in scalars}
         self.defaults = {key: a.default for key, a in self.scalars.items() if a.default is not None}
         self.attrs = {self.key(attr.name): attr for attr in definition.explicit_attrs}
-        self.initial = {self.key(name): value for name, value in (initial or {}).items()}
-        self.powers = {self.key(name): self.key(base) for name, base in (powers or {}).items()}
-        self.step = step and self.key(step)
+        self.initial = {self.key(name): value for name, value in initial.items()}
+        self.powers = {self.key(name): self.key(base) for name, base in powers.items()}
+        self.step = rule.step and self.key(rule.step)
         self._state = [arg.name for arg in (self.variable, *slots)]
-        self.idle = None if idle is None else self._form(_update_class(idle), {})
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return partial(type(self), **self._keywords), ()
+        self.idle = None if rule.idle is None else self._form(_update_class(rule.idle), {})
 
     def key(self, name: str) -> str:
         """The optimizer's name for one of the op's."""
         return self.names.get(name, name)
 
-    def named(self, **names: str) -> Self:
-        """The same rule with other `names`, as another framework has them."""
-        keywords: dict[str, Any] = self._keywords | {"names": names}
-        return type(self)(**keywords)
-
     def optimizer_class(self, base: type[_Optimizer], **members: Any) -> type[_Optimizer]:
-        """A subclass of `base` that declares this as its `rule`."""
+        """A subclass of `base` that declares this rule."""
         if self._gradient is None:
             raise InvalidArgumentError(f"{self.op_type} has no input that could be the gradient")
         name = self.op_type.rpartition("Apply")[2] or self.op_type
-        return picklable_class(name, base, {"rule": self, **members})
+        return picklable_class(name, base, {"rule": self._rule, **members})
 
     def check_hyperparameters(
         self, owner: str, given: Collection[str], also: Iterable[str], supplied: Iterable[str] = ()
@@ -144,7 +145,7 @@ class Rule:
         """Whether a variable of this rank and its slots may all be split along one axis."""
         definition = self.definition
         if not isinstance(definition.body, RowKernel | Nest):
-            return bool(self._keywords["elementwise"])
+            return self._rule.elementwise
         at = max(0, axis - rank + len(self.axes))
         before = self.axes[: at + 1]
         return definition.can_split(self.axes[at]) and all(
@@ -188,8 +189,13 @@ class Rule:
             )
         return slot_dtype, tuple(size or 0 for size in sizes)
 
-    def arguments(self, scope: Scope, values: Mapping[str, Any], dtype: DType) -> dict[str, Any]:
-        """A step's scalars and options, as `apply` takes them for every variable of this dtype."""
+    def arguments(
+        self, scope: Scope, values: Mapping[str, Any], dtype: DType, *, guarded: bool
+    ) -> dict[str, Any]:
+        """A step's scalars and options, as `apply` takes them for every variable of this dtype.
+
+        A `guarded` op, as those of the built-in optimizers are, is told what the dtype cannot hold.
+        """
         arguments = {attr.name: values.get(name) for name, attr in self.attrs.items()}
         for name, arg in self.scalars.items():
             value = values[name]
@@ -197,6 +203,11 @@ class Rule:
             arguments[arg.name] = (
                 cast(scope, value, self._dtype_of(arg, dtype)) if is_typed else value
             )
+        if guarded and "epsilon" in arguments:  # with 0, a gradient of 0 would give NaN
+            arguments["epsilon"] = at_least(scope, arguments["epsilon"], _least_epsilon(dtype))
+        if guarded and values.get("constant_rate") and compute_dtype(dtype) != dtype:
+            # A little over the relative error of a stored weight.
+            arguments["rounding"] = 0.6 * float(np.spacing(dtype.type(1)))
         return arguments
 
     def apply(
@@ -273,6 +284,15 @@ class Rule:
                 raise InvalidArgumentError(
                     f"{self.op_type}: {where} has {name!r}, which is not one of {known}"
                 )
+
+
+update_op = lru_cache(256)(UpdateOp)
+
+
+@cache
+def _least_epsilon(dtype: DType) -> float:
+    """The size of gradient whose square is flushed to zero."""
+    return sqrt(np.finfo(compute_dtype(dtype)).tiny)
 
 
 def _move_other_rows(

@@ -35,12 +35,11 @@ from .building import (
     cast,
     checked_scalar,
     group,
-    keywords_of,
     sub_scope,
 )
 from .optimizer import Iteration, Optimizer
 from .pairs import parts_of
-from .rule import OpSpec, Rule
+from .rule import OpSpec, Rule, UpdateOp, update_op
 from .schedules import FixedSchedule, ScheduleLike, scheduled
 
 
@@ -51,7 +50,7 @@ class Prepared:
     scope: Scope
     state: Callable[[str], Variable[Any]]  # gives a non-slot variable
     values: dict[str, Any]  # the scalars and options
-    arguments: dict[tuple[Rule, DType], dict[str, Any]] = field(default_factory=dict)
+    arguments: dict[tuple[UpdateOp, DType], dict[str, Any]] = field(default_factory=dict)
     gathered: dict[Variable[Any], Any] = field(default_factory=dict)  # for the end of the step
 
 
@@ -67,6 +66,7 @@ class RuleOptimizer(Optimizer):
     defaults: ClassVar[Mapping[str, Any]] = {}
     lazy = False
     _bounds: ClassVar[Mapping[str, str]] = {}
+    _is_guarded = False  # see `UpdateOp.arguments`
     _own_hyperparameters: Collection[str] = ()  # those that the rule does not take
     _counts_steps = False  # even if the rule has no `step`
     _supplied: Collection[str] = ()  # the rule's scalars that the optimizer computes
@@ -89,20 +89,20 @@ class RuleOptimizer(Optimizer):
         )
         if learning_rate is not None:
             hyperparameters["learning_rate"] = learning_rate
-        given = self.rule.defaults | self._renamed(self.defaults) | self._renamed(hyperparameters)
-        self.rule.check_hyperparameters(self.name, given, self._own_hyperparameters, self._supplied)
+        given = self._op.defaults | self._renamed(self.defaults) | self._renamed(hyperparameters)
+        self._op.check_hyperparameters(self.name, given, self._own_hyperparameters, self._supplied)
         self.hyperparameters = given | {
             key: checked_scalar(value, f"{self.name}: {key}", self._bounds.get(key))
             for key, value in given.items()
-            if key not in self.rule.attrs
+            if key not in self._op.attrs
         }
-        if decay is not None and not (callable(decay) and "learning_rate" in self.rule.scalars):
+        if decay is not None and not (callable(decay) and "learning_rate" in self._op.scalars):
             raise InvalidDataTypeError(
                 f"{self.name}: decay must be a schedule for a learning_rate, but is {brief(decay)}"
             )
         self.decay = FixedSchedule() if decay is None else decay
         if lazy is not None:
-            if self.rule.idle is None:
+            if self._op.idle is None:
                 raise InvalidArgumentError(
                     f"{self.name} has one way to take a sparse step, so lazy cannot be set"
                 )
@@ -121,7 +121,7 @@ class RuleOptimizer(Optimizer):
             self._check_partitioning(variable)
         env = lacking[0].env
         with ledger_of(env).lock, env.current_scope.with_init_scope() as scope:
-            if self.rule.slots:
+            if self._op.slots:
                 self._name_in(env, lacking)  # chosen by all of them, since some may be new
             for variable in lacking:
                 self._create_slots_of(variable)
@@ -156,6 +156,10 @@ class RuleOptimizer(Optimizer):
         advanced = self._advance(after(scope, update_ops), step)
         return group(scope, [*update_ops, *advanced], name_scope)
 
+    @property
+    def _op(self) -> UpdateOp:
+        return update_op(self.rule)
+
     def _gradient_dtype(self, gradient: Gradient, variable: Variable[Any]) -> DType:
         if gradient.dtype == variable.dtype:  # the op widens it as it goes
             return variable.dtype
@@ -169,34 +173,34 @@ class RuleOptimizer(Optimizer):
         info = variable.partition_info
         if info is None or info.split_axis is None:
             return
-        for rule in self._rules(variable):
-            if not rule.can_split(info.split_axis, len(variable.shape)):
+        for op in map(update_op, self._rules(variable)):
+            if not op.can_split(info.split_axis, len(variable.shape)):
                 raise InvalidArgumentError(
                     f"{self.name}: {info.full_name!r} is split along axis {info.split_axis}, but"
-                    f" {rule.op_type} may combine elements along that axis, so its step would depend"
+                    f" {op.op_type} may combine elements along that axis, so its step would depend"
                     " on the parts. Keep the variable whole, or use another optimizer. Give a `c` or"
                     " `python` rule that combines none `elementwise=True`"
                 )
 
     def _create_slots_of(self, variable: Variable[Any]) -> None:
         scope, where = scope_of(variable), repr(variable.name)
-        for rule in self._rules(variable):
-            for name in rule.slots:
-                dtype, shape = rule.describe_slot(name, variable.dtype, variable.shape, where)
-                start = cast(scope, rule.first_value(name, self.hyperparameters), dtype)
+        for op in map(update_op, self._rules(variable)):
+            for name in op.slots:
+                dtype, shape = op.describe_slot(name, variable.dtype, variable.shape, where)
+                start = cast(scope, op.first_value(name, self.hyperparameters), dtype)
                 self._get_or_create_slot(name, variable, dtype, Constant(start), shape, self.name)
 
     def _shared_state(self, scope: Scope) -> dict[str, object]:
         """The first values of the non-slot variables. They serve variables of every dtype."""
-        bases = self.rule.powers.items()
+        bases = self._op.powers.items()
         state = {name: as_float64(scope, self.hyperparameters[base]) for name, base in bases}
-        counts_steps = self._counts_steps or self.rule.step
+        counts_steps = self._counts_steps or self._op.step
         return state | ({"step": np.array(1, np.int64)} if counts_steps else {})
 
     def _computed_values(self, step: Prepared, iteration: Iteration) -> dict[str, Any]:
         """The scalars and options that are not just the hyper-parameters, before the schedule."""
-        counted = {self.rule.step: step.state("step")} if self.rule.step else {}
-        return {name: step.state(name) for name in self.rule.powers} | counted
+        counted = {self._op.step: step.state("step")} if self._op.step else {}
+        return {name: step.state(name) for name in self._op.powers} | counted
 
     def _rate(self, step: Prepared, iteration: Iteration) -> Scalar:
         return scheduled(self.decay, step.values["learning_rate"], iteration)
@@ -204,28 +208,30 @@ class RuleOptimizer(Optimizer):
     def _advance(self, scope: Scope, step: Prepared) -> list[Op]:
         """Move the non-slot variables on. `scope` waits for the updates."""
         ops = []
-        for name, base in self.rule.powers.items():
+        for name, base in self._op.powers.items():
             beside = sub_scope(scope, "Power", step.state(name))
             factor = cast(beside, step.values[base], FLOAT64)
             ops.append(build(beside, "AssignMul", step.state(name), factor, use_locking=True))
-        if self._counts_steps or self.rule.step:
+        if self._counts_steps or self._op.step:
             beside = sub_scope(scope, "Step", count := step.state("step"))
             ops.append(build(beside, "AssignAddVariableOp", count, 1, use_locking=True))
         return ops
 
     def _apply_rules(self, gradient: Gradient, variable: Variable[Any]) -> Op:
         scope = variable.env.current_scope
-        for rule in self._rules(variable):
-            arguments = self._arguments(rule, variable)
-            state = [variable, *[self._slots[name][variable] for name in rule.slots]]
-            op = rule.apply(scope, gradient, state, arguments, lazy=self.lazy)
-            scope = after(scope, [op])
-        return op
+        for op in map(update_op, self._rules(variable)):
+            arguments = self._arguments(op, variable)
+            state = [variable, *[self._slots[name][variable] for name in op.slots]]
+            last = op.apply(scope, gradient, state, arguments, lazy=self.lazy)
+            scope = after(scope, [last])
+        return last
 
-    def _arguments(self, rule: Rule, variable: Variable[Any]) -> dict[str, Any]:
-        step, key = self._prepared(variable.env), (rule, variable.dtype)
+    def _arguments(self, op: UpdateOp, variable: Variable[Any]) -> dict[str, Any]:
+        step, key = self._prepared(variable.env), (op, variable.dtype)
         if key not in step.arguments:
-            step.arguments[key] = rule.arguments(step.scope, step.values, variable.dtype)
+            step.arguments[key] = op.arguments(
+                step.scope, step.values, variable.dtype, guarded=self._is_guarded
+            )
         return step.arguments[key]
 
     def _prepared(self, env: ExecutionEnvironment) -> Prepared:
@@ -236,7 +242,7 @@ class RuleOptimizer(Optimizer):
 
     def _renamed(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The op's own name for a hyper-parameter will do, unless it has a value already."""
-        keys = {name: self.rule.key(name) for name in given}
+        keys = {name: self._op.key(name) for name in given}
         return {name if key in given else key: given[name] for name, key in keys.items()}
 
 
@@ -252,9 +258,16 @@ def from_op(
     **defaults: Any,
 ) -> type[RuleOptimizer]:
     """The optimizer class of an update op. See `Rule` for the keywords; the rest are defaults."""
-    keywords = keywords_of(locals())
-    del keywords["defaults"]
-    return Rule(**keywords).optimizer_class(RuleOptimizer, defaults=defaults)
+    rule = Rule(
+        op,
+        names=names,
+        initial=initial,
+        powers=powers,
+        step=step,
+        idle=idle,
+        elementwise=elementwise,
+    )
+    return update_op(rule).optimizer_class(RuleOptimizer, defaults=defaults)
 
 
 def as_float64(scope: Scope, value: Scalar) -> object:

@@ -1,5 +1,5 @@
 """What outlives a step. Each of these imports only those before it:
 
-`records`, `kinds`, `keys` and `remainders`; `variables`; `saving`; `collections`, which users see;
-and `saving.graph_import`, which must know every key.
+`integers`, `records`, `kinds`, `keys` and `remainders`; `variables`; `saving`; `collections`, which
+users see; and `saving.graph_import`, which must know every key.
 """

@@ -23,6 +23,7 @@ from ..core import (
 )
 from ..core.collection import Element, Given
 from ..core.operand import CollectionKey
+from .integers import as_int64
 from .records import (
     VariableRecord,
     prefixed,
@@ -209,11 +210,3 @@ class ResourceCollectionKey(Key[Resource, Resource]):
             Resource(graph.output(handle), graph.operation(initialize), graph.output(check))
             for handle, initialize, check in zip(names[::3], names[1::3], names[2::3], strict=True)
         )
-
-
-def as_int64(value: object, what: str) -> int:
-    if not isinstance(value, int | np.integer) or isinstance(value, bool):
-        raise InvalidDataTypeError(f"{what} must be an integer, but is {brief(value)}")
-    if not -(2**63) <= int(value) < 2**63:
-        raise InvalidArgumentError(f"{what} must fit in 64 bits, but is {value}")
-    return int(value)

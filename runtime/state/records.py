@@ -60,11 +60,8 @@ def variable_record(variable: Variable[Any], scope: str | None) -> VariableRecor
     handle = stripped(variable.name, scope)
     if handle is None:
         return None
-    read, info, block = (
-        ledger_of(variable.env).cached_reads.get(variable.op),
-        variable.partition_info,
-        None,
-    )
+    read = ledger_of(variable.env).cached_reads.get(variable.op)
+    info, block = variable.partition_info, None
     if info is not None:
         name = stripped(info.full_name, scope) or info.full_name
         block = _PartitionRecord(full_name=name, full_shape=info.full_shape, offsets=info.offsets)
@@ -91,8 +88,7 @@ def variable_from_record(record: VariableRecord, graph: Graph, scope: str | None
         initializer = graph.operation(prefixed(record["initializer"], scope))
         variable = Variable(handle, initializer, trainable=record["trainable"], partition_info=info)
         if record["cached_read"] is not None:
-            ledger_of(graph).cached_reads[handle] = graph.output(
-                prefixed(record["cached_read"], scope)
-            )
+            read = graph.output(prefixed(record["cached_read"], scope))
+            ledger_of(graph).cached_reads[handle] = read
         register(variable)
     return variable

@@ -135,7 +135,7 @@ def test_bad_arguments_are_refused_and_write_nothing(tmp_path):
     for message, call in {
         "listed twice": lambda: ow.Saver({"a": w, "b": w}),
         "not distinct parts": lambda: ow.Saver({"a": [w, v]}),
-        "not a variable": lambda: ow.Saver([w + 1.0]),
+        "expected a Variable": lambda: ow.Saver([w + 1.0]),
         "not of <EagerSession": lambda: ow.Saver([w, node]),
         "must match": lambda: ow.Saver({"__metadata__": w}),
         "max_to_keep": lambda: ow.Saver([w], max_to_keep=-1),

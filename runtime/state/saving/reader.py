@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from math import prod
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, Self, cast
+from typing import BinaryIO, NamedTuple, cast
 
 import numpy as np
 
@@ -36,33 +36,24 @@ class Transfer(NamedTuple):
     earlier: int = 0  # how many transfers have gone there before, with which this is averaged
 
 
-class Reader:
+class Reader(ExitStack):
     """An open checkpoint: `plan`, then `copy`. Only the latter writes to any memory.
 
     Files stay open from their first use, so a saver that prunes them meanwhile does no harm.
     """
 
     def __init__(self, prefix: Path) -> None:
+        super().__init__()
         self.index = read_index(prefix)
         self.prefix = prefix
         self.absolute_prefix = prefix.absolute()
         self._listed = {file.name: file for file in self.index.files}
         self._files: dict[str, BinaryIO] = {}
-        self._closing = ExitStack()
         self._tensors = dict(self.index.tensors)  # and those that have been joined from pieces
         self._searches: dict[str, BlockSearch] = {}
         self._verified: set[Slice] = set()
         self._maps: dict[str, mmap.mmap] = {}
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._maps.clear()
-        self._closing.close()
+        self.callback(self._maps.clear)
 
     def slices_of(self, name: str) -> list[Slice]:
         return self._tensors.get(name, [])
@@ -161,7 +152,7 @@ class Reader:
             path, listed = self.prefix.parent / name, self._listed[name]
             if not os.path.isfile(path):
                 raise NotFoundError(f"the checkpoint {str(self.prefix)!r} lacks its file {name!r}")
-            file = self._closing.enter_context(path.open("rb"))
+            file = self.enter_context(path.open("rb"))
             size = file.seek(0, os.SEEK_END)
             if size != listed.size:
                 raise damaged(path, f"it has {size} bytes, but was written with {listed.size}")

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from reprlib import repr as brief
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias, TypedDict
 
 from ...core import Graph, InvalidArgumentError, Variable
 from ...core.names import check_name
 from ..records import VariableRecord, variable_from_record, variable_record
-from ..variables import PartitionedVariable
+from ..variables.partitioned import PartitionedVariable, parts_of
 from .blocks import Part, any_overlap
 
 _Saved: TypeAlias = Variable[Any] | PartitionedVariable[Any]
@@ -49,9 +48,9 @@ def saveables(variables: Variables) -> Saveables:
         return checked(
             (variable, part_of(variable, check_name(name, allow_slashes=True)))
             for name, value in variables.items()
-            for variable in _flattened(value)
+            for variable in parts_of(value, "Saver")
         )
-    return checked((each, part_of(each, each.name)) for each in _flattened(variables))
+    return checked((each, part_of(each, each.name)) for each in parts_of(variables, "Saver"))
 
 
 def checked(pairs: Iterable[tuple[Variable[Any], Part]]) -> Saveables:
@@ -75,17 +74,6 @@ def checked(pairs: Iterable[tuple[Variable[Any], Part]]) -> Saveables:
                 " variable"
             )
     return saved
-
-
-def _flattened(value: object) -> Iterator[Variable[Any]]:
-    is_list = isinstance(value, Iterable) and not isinstance(value, Variable | str)
-    for item in value if is_list else [value]:  # type: ignore[attr-defined]
-        if isinstance(item, PartitionedVariable):
-            yield from item
-        elif isinstance(item, Variable):
-            yield item
-        else:
-            raise InvalidArgumentError(f"Saver: {brief(item)} is not a variable")
 
 
 def part_of(variable: Variable[Any], name: str) -> Part:

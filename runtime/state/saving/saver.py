@@ -28,6 +28,7 @@ from ...core import (
 from ...core.locks import new_lock
 from ...execution import Session
 from ...execution.values import Holder, has_value, initialize_again, paused
+from ..integers import as_count
 from ..keys import BaseKeys
 from ..records import typed
 from ..variables.creation import InternalVariable, OptionalVariable
@@ -104,7 +105,7 @@ class Saver:
         self._settings = _Settings(
             reshape=bool(reshape),
             sharded=bool(sharded),
-            max_to_keep=None if max_to_keep is None else _count(max_to_keep, "max_to_keep"),
+            max_to_keep=None if max_to_keep is None else as_count(max_to_keep, "max_to_keep"),
             keep_checkpoint_every_n_hours=None if hours == math.inf else hours,
             pad_global_step=bool(pad_global_step),
         )
@@ -270,7 +271,7 @@ class Saver:
             run = holder.run if isinstance(holder, Session) else np.asarray
             global_step = run(global_step)
         digits = 8 if self._settings["pad_global_step"] else 1
-        return f"-{_count(global_step, 'global_step'):0{digits}}"
+        return f"-{as_count(global_step, 'global_step'):0{digits}}"
 
     def _write_data(self, draft: Draft, holder: Holder) -> Index:
         saved, assets = self._covered(), assets_of(self._env)
@@ -299,12 +300,3 @@ def _reset(holder: Holder, variables: list[Variable[Any]]) -> None:
             variable.reset()
     elif outdated:
         initialize_again(holder, outdated)
-
-
-def _count(value: Any, name: str) -> int:
-    array = np.asarray(value) if isinstance(value, int | np.generic | np.ndarray) else None
-    if array is None or array.shape or array.dtype.kind not in "iu" or array < 0:
-        raise InvalidArgumentError(
-            f"Saver: {name} must be an integer of at least 0, but is {brief(value)}"
-        )
-    return int(array)

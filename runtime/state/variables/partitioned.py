@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from reprlib import repr as brief
 from typing import Any, Literal, NoReturn
 
@@ -125,6 +125,19 @@ class PartitionedVariable(Operand[T], Composite):
             f"<PartitionedVariable {self._name!r} shape={self._shape}"
             f" dtype={dtype_name(self.dtype)} partitions={self._partitions}>"
         )
+
+
+def parts_of(variables: object, owner: str) -> list[Variable[Any]]:
+    """The variables, with each partitioned one replaced by its parts."""
+    parts: list[Variable[Any]] = []
+    for variable in variables if isinstance(variables, Iterable) else [variables]:
+        if isinstance(variable, Variable):
+            parts.append(variable)
+        elif isinstance(variable, PartitionedVariable):
+            parts.extend(variable)
+        else:
+            raise InvalidArgumentError(f"{owner}: expected a Variable, but got {brief(variable)}")
+    return parts
 
 
 def split_axis(partitions: Sequence[int]) -> int:

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from ...core import InvalidArgumentError
 from ...core.dtypes import DType, as_dtype
-from ..kinds import as_int64
+from ..integers import as_count, as_int64
 
 __all__ = [
     "Partitioner",
@@ -22,26 +22,23 @@ Partitioner: TypeAlias = Callable[[DType, tuple[int, ...]], Sequence[int]]
 
 
 def fixed_size_partitioner(num_shards: int, axis: int = 0) -> Partitioner:
-    _check(axis, num_shards=num_shards)
-    return _Along(axis, num_shards)
+    return _Along(axis, as_count(num_shards, "num_shards", 1))
 
 
 def variable_axis_size_partitioner(
     max_shard_bytes: int, max_shards: int | None = None, axis: int = 0
 ) -> Partitioner:
     """As many whole slices in each part as fit in `max_shard_bytes`, and at least one."""
-    _check(
-        axis, max_shard_bytes=max_shard_bytes, max_shards=1 if max_shards is None else max_shards
-    )
-    return _Along(axis, max_shards, max_bytes=max_shard_bytes)
+    most = None if max_shards is None else as_count(max_shards, "max_shards", 1)
+    return _Along(axis, most, max_bytes=as_count(max_shard_bytes, "max_shard_bytes", 1))
 
 
 def min_max_variable_partitioner(
     max_partitions: int = 1, min_slice_size: int = 256 << 10, axis: int = 0
 ) -> Partitioner:
     """A part for each `min_slice_size` bytes, rounded up, and at most `max_partitions`."""
-    _check(axis, max_partitions=max_partitions, min_slice_size=min_slice_size)
-    return _Along(axis, max_partitions, min_bytes=min_slice_size)
+    most = as_count(max_partitions, "max_partitions", 1)
+    return _Along(axis, most, min_bytes=as_count(min_slice_size, "min_slice_size", 1))
 
 
 @dataclass(frozen=True)
@@ -52,6 +49,9 @@ class _Along:
     most: int | None
     max_bytes: int | None = None
     min_bytes: int | None = None
+
+    def __post_init__(self) -> None:
+        as_int64(self.axis, "a partitioner's axis")
 
     def __call__(self, dtype: DType, shape: tuple[int, ...]) -> list[int]:
         if not -len(shape) <= self.axis < len(shape):
@@ -66,10 +66,3 @@ class _Along:
         counts = [1] * len(shape)
         counts[self.axis] = max(1, min(length, count, self.most or length))
         return counts
-
-
-def _check(axis: int, **counts: int) -> None:
-    as_int64(axis, "a partitioner's axis")
-    for name, value in counts.items():
-        if as_int64(value, f"a partitioner's {name}") < 1:
-            raise InvalidArgumentError(f"a partitioner's {name} must be at least 1, but is {value}")

@@ -54,9 +54,8 @@ class Generator:
     def next_seed(self) -> Operand[np.int64]:
         """A seed for a stateless op, which is another each time that it is computed."""
         scope = self._scope
-        with ledger_of(scope.env).step(
-            is_locked=True
-        ):  # or another thread might advance it before the read
+        # Locked, or another thread might advance it before the read.
+        with ledger_of(scope.env).step(is_locked=True):
             advanced = self._state.assign_add(_STEP)
             lock_runs_of(advanced)
             # A copy, since a gradient may need this seed after the next has been taken.
@@ -103,9 +102,8 @@ class Generator:
 class _DefaultGenerator(Generator):
     def __init__(self) -> None:
         scope = scope_of().env.base_scope
-        state = ledger_of(scope.env).variables.get(
-            DEFAULT_STREAM
-        )  # an imported graph may have brought it
+        # An imported graph may have brought it.
+        state = ledger_of(scope.env).variables.get(DEFAULT_STREAM)
         if state is None:
             state = _new_state(scope, DEFAULT_STREAM, None, 0)
         elif (state.dtype, state.shape) != (_STEP.dtype, _STEP.shape):

@@ -22,8 +22,8 @@ from ...core import (
 )
 from ...core.dtypes import Array
 from ...core.operand import build_operand
+from ..integers import as_int64
 from ..keys import BaseKeys
-from ..kinds import as_int64
 
 DEFAULT_STREAM = "random_state"  # the name of the default generator's variable
 

@@ -7,7 +7,7 @@ from enum import Enum
 from functools import partial
 from operator import is_
 from reprlib import repr as brief
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from ...core import (
     ExecutionEnvironment,
@@ -15,9 +15,7 @@ from ...core import (
     InvalidDataTypeError,
     Operand,
     Output,
-    PartitionInfo,
     Shape,
-    ShapeLike,
     ShapeMismatchError,
     Variable,
     ledger_of,
@@ -26,7 +24,7 @@ from ...core import (
 from ...core.attributes import check_type
 from ...core.dtypes import STRING, DType, dtype_name
 from ...core.operand import build_operand, scope_under
-from ...core.shape_rules import is_compatible
+from ...core.shape_rules import as_shape, is_compatible, is_fixed
 from ..keys import BaseKeys
 from .creation import checked_shape, create_variable
 from .initializers import Constant, GlorotUniform, Initializer, Zeros
@@ -54,6 +52,7 @@ class OpSpecification(NamedTuple):
 CachingDevice: TypeAlias = str | Callable[[OpSpecification], str]
 CustomGetter: TypeAlias = Callable[..., Any]  # (next_getter, name, **settings)
 _Stored: TypeAlias = Variable[Any] | PartitionedVariable[Any]
+_Sort = TypeVar("_Sort", bound=_Stored)
 
 
 class VariableStore(Mapping[str, _Stored]):
@@ -95,28 +94,20 @@ class VariableStore(Mapping[str, _Stored]):
         **settings: Any,
     ) -> PartitionedVariable[Any]:
         with ledger_of(scope_of().env).all_or_nothing():
-            known: Any = self._existing(name, PartitionedVariable)
             if not callable(partitioner):
                 raise InvalidArgumentError(
                     f"variable {name!r} needs a partitioner, but has {brief(partitioner)}"
                 )
-            dtype = check_type(settings["dtype"], None, f"variable {name!r}: dtype")
-            shape, reuse = checked_shape(settings["shape"], f"variable {name!r}"), settings["reuse"]
-            if known is None and not _is_known(shape):
-                _check_may_create(name, reuse)
-            if known is not None and not _is_known(shape):
-                full_shape = known.shape
-            else:
-                full_shape = _full_shape(name, shape, settings["initializer"])
-            partitions = checked_partitions(partitioner(dtype, full_shape), name, full_shape)
-            blocks = blocks_of(name, full_shape, partitions)
+            known, dtype, shape = self._find(name, PartitionedVariable, settings)
+            partitions = checked_partitions(partitioner(dtype, shape), name, shape)
+            blocks = blocks_of(name, shape, partitions)
             if known is None:
                 self._check_no_strays(name, len(blocks))
             else:
-                _check_reusable(known, shape, dtype, reuse)
+                _check_reusable(known, dtype, settings)
                 if known.partitions != partitions:
                     raise InvalidArgumentError(f"{known!r} cannot be reused as {partitions} parts")
-            names = {f"{name}/part_{k}" for k in range(len(blocks))}
+            names = {f"{name}/part_{k}": block for k, block in enumerate(blocks)}
             regularizers: list[Regularizer | None] = []
 
             def find_part(name: str, *, regularizer: Regularizer | None, **others: Any) -> Any:
@@ -128,20 +119,15 @@ class VariableStore(Mapping[str, _Stored]):
 
             get = find_part if getter is None else partial(getter, find_part)
             parts = [
-                get(f"{name}/part_{k}", **{**settings, "shape": block.shape}, partition_info=block)
-                for k, block in enumerate(blocks)
+                get(each, **{**settings, "shape": block.shape}, partition_info=block)
+                for each, block in names.items()
             ]
-            if known is not None and all(map(is_, parts, known)):
-                return cast("PartitionedVariable[Any]", known)
-            result = PartitionedVariable(name, full_shape, partitions, parts)
+            whole = partial(PartitionedVariable, name, shape, partitions)
             if known is None:  # the store has the parts themselves, whatever a getter made of them
-                stored: list[Any] = [
-                    self.get(f"{name}/part_{k}", each) for k, each in enumerate(parts)
-                ]
-                known = PartitionedVariable(name, full_shape, partitions, stored)
-                self._add(name, result if all(map(is_, stored, parts)) else known)
-                _regularize(self[name], next(iter(regularizers), None))
-            return result
+                stored: list[Any] = [self.get(*pair) for pair in zip(names, parts, strict=True)]
+                self._add(name, known := whole(stored))
+                _regularize(known, next(iter(regularizers), None))
+            return known if all(map(is_, parts, known)) else whole(parts)
 
     def _add(self, name: str, variable: _Stored) -> None:
         self._entries[name] = variable
@@ -151,51 +137,46 @@ class VariableStore(Mapping[str, _Stored]):
         self,
         name: str,
         *,
-        dtype: object,
-        shape: ShapeLike,
-        initializer: Initializer | None,
         regularizer: Regularizer | None,
-        reuse: Reuse,
         caching_device: CachingDevice | None,
-        partition_info: PartitionInfo | None,
-        **others: Any,
+        **settings: Any,
     ) -> Variable[Any]:
         """The last of the getters."""
-        scope, where = scope_of(), f"variable {name!r}"
-        known: Any = self._existing(name, Variable)
-        checked_dtype = check_type(dtype, None, f"{where}: dtype")
-        sizes = checked_shape(shape, where)
+        known, dtype, shape = self._find(name, Variable, settings)
         if known is not None:
-            _check_reusable(known, sizes, checked_dtype, reuse)
-            if partition_info not in (None, known.partition_info):
-                raise InvalidArgumentError(
-                    f"{known!r} exists, but not as the block {partition_info}"
-                )
-            return cast("Variable[Any]", known)
-        _check_may_create(name, reuse)
-        sizes = _full_shape(name, sizes, initializer)
-        if initializer is None:
-            initializer = _default_initializer(name, checked_dtype)
-        with ledger_of(scope.env).all_or_nothing():  # a getter may go on after a failure
-            others |= {"dtype": dtype, "shape": sizes, "partition_info": partition_info}
-            variable = create_variable(
-                scope, name, initializer=initializer, kind=Variable, **others
-            )
+            _check_reusable(known, dtype, settings)
+            if (block := settings["partition_info"]) not in (None, known.partition_info):
+                raise InvalidArgumentError(f"{known!r} exists, but not as the block {block}")
+            return known
+        _check_may_create(name, settings.pop("reuse"))
+        settings["shape"] = shape
+        if settings["initializer"] is None:
+            settings["initializer"] = _default_initializer(name, dtype)
+        scope, ledger = scope_of(), ledger_of(scope_of().env)
+        with ledger.all_or_nothing():  # a getter may go on after a failure
+            variable = create_variable(scope, name, kind=Variable, **settings)
             if caching_device is not None and scope.env.is_graph:
-                ledger_of(scope.env).cached_reads[variable.op] = _cached_read(
-                    variable, caching_device
-                )
+                ledger.cached_reads[variable.op] = _cached_read(variable, caching_device)
             self._add(name, variable)
             _regularize(variable, regularizer)
         return variable
 
-    def _existing(self, name: str, sort: type) -> _Stored | None:
-        known = self._entries.get(name)
-        if known is not None:
-            scope_of().env.check_input(known)
-            if not isinstance(known, sort):
-                raise InvalidArgumentError(f"a {sort.__name__} was asked for, but {known!r} exists")
-        return known
+    def _find(
+        self, name: str, sort: type[_Sort], settings: Mapping[str, Any]
+    ) -> tuple[_Sort | None, DType, tuple[int, ...]]:
+        """The entry of this name, if there is one, and the dtype and shape that `settings` come to."""
+        known, reuse = self._entries.get(name), checked_reuse(settings["reuse"])
+        dtype = check_type(settings["dtype"], None, f"variable {name!r}: dtype")
+        shape = checked_shape(settings["shape"], f"variable {name!r}")
+        if known is None:
+            if not is_fixed(shape):
+                _check_may_create(name, reuse)
+                shape = _supplied_shape(name, shape, settings["initializer"])
+            return None, dtype, shape
+        scope_of().env.check_input(known)
+        if not isinstance(known, sort):
+            raise InvalidArgumentError(f"a {sort.__name__} was asked for, but {known!r} exists")
+        return known, dtype, shape if is_fixed(shape) else known.shape
 
     def _check_no_strays(self, name: str, count: int) -> None:
         present = [k for k in range(count + 1) if f"{name}/part_{k}" in self._entries]
@@ -213,38 +194,34 @@ def checked_reuse(reuse: object) -> Reuse:
     return reuse
 
 
-def _check_reusable(known: _Stored, shape: Shape, dtype: DType, reuse: Reuse) -> None:
-    if checked_reuse(reuse) is Reuse.CREATE_NEW_ONLY:
+def _check_reusable(known: _Stored, dtype: DType, settings: Mapping[str, Any]) -> None:
+    if (reuse := settings["reuse"]) is Reuse.CREATE_NEW_ONLY:
         raise InvalidArgumentError(
             f"variable {known.name!r} exists already, and the mode is {reuse}; to share it, give"
             f" reuse={Reuse.REUSE_OR_CREATE_NEW}"
         )
-    if not is_compatible(shape, known.shape):
+    if not is_compatible(shape := as_shape(settings["shape"]), known.shape):
         raise ShapeMismatchError(f"{known!r} cannot be reused with shape {shape}")
     if dtype != known.dtype:
         raise InvalidDataTypeError(f"{known!r} cannot be reused with dtype {dtype_name(dtype)}")
 
 
 def _check_may_create(name: str, reuse: Reuse) -> None:
-    if checked_reuse(reuse) is Reuse.REUSE_EXISTING_ONLY:
+    if reuse is Reuse.REUSE_EXISTING_ONLY:
         raise InvalidArgumentError(f"variable {name!r} does not exist, and the mode is {reuse}")
 
 
-def _is_known(shape: Shape) -> bool:
-    return shape is not None and None not in shape
-
-
-def _full_shape(name: str, shape: Shape, initializer: Initializer | None) -> tuple[int, ...]:
-    if not _is_known(shape) and isinstance(initializer, Constant):
+def _supplied_shape(name: str, shape: Shape, initializer: Initializer | None) -> tuple[int, ...]:
+    if isinstance(initializer, Constant):
         supplied = initializer.shape
         if supplied and not is_compatible(supplied, shape):
             raise ShapeMismatchError(
                 f"variable {name!r} has shape {shape}, but its initial value has shape {supplied}"
             )
         shape = supplied if supplied or shape is None else shape
-    if not _is_known(shape):
+    if not is_fixed(shape):
         raise InvalidArgumentError(f"the new variable {name!r} needs a full shape, but has {shape}")
-    return cast("tuple[int, ...]", shape)
+    return shape
 
 
 def _default_initializer(name: str, dtype: DType) -> Initializer:

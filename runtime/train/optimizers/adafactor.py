@@ -11,6 +11,7 @@ from ...core import InvalidArgumentError, Op, PartitionInfo, Scope, Variable
 from ...core.operand import build
 from ...state.variables import create_variable
 from ...state.variables.initializers import Zeros
+from ...state.variables.partitioned import parts_of
 from .adafactor_step import ComposedStep
 from .building import (
     Gradient,
@@ -25,7 +26,6 @@ from .building import (
 )
 from .built_in import BuiltInOptimizer, Common
 from .optimizer import Iteration
-from .pairs import parts_of
 from .rule import Rule, update_op
 from .rule_optimizer import Prepared
 

@@ -27,8 +27,8 @@ class ComposedStep:
         values: Mapping[str, Any],
     ) -> None:
         info = parts[0].partition_info
-        self._shape = parts[0].shape if info is None else info.full_shape
-        self._axis = (info and info.split_axis) or 0
+        assert info is not None and info.split_axis is not None
+        self._shape, self._axis = info.full_shape, info.split_axis
         self._scope = sub_scope(scope, "Whole", parts[0])
         self._scopes = [sub_scope(scope, part.name, part) for part in parts]
         self._parts, self._slots, self._values = parts, slots, values
@@ -79,14 +79,14 @@ class ComposedStep:
 
     def _mean(self, blocks: Sequence[Any], axis: int) -> Any:
         sums = self._each(lambda block: self._op("Sum", block, axis), blocks)
-        if axis == self._axis or len(sums) == 1:
+        if axis == self._axis:
             return self._op("AddN", sums) / self._shape[axis]
         return self._op("ConcatV2", sums, self._axis - (self._axis > axis)) / self._shape[axis]
 
     def _shares(self, factors: Any, lacking: int) -> Sequence[Any]:
         """What each part takes of `factors`, which have all the axes but one."""
         factors = self._op("ExpandDims", factors, lacking)
-        if lacking == self._axis or len(self._parts) == 1:
+        if lacking == self._axis:
             return [factors] * len(self._parts)
         sizes = [part.shape[self._axis] for part in self._parts]
         return list(self._op("SplitV", factors, sizes, self._axis, num_split=len(sizes)))

@@ -27,8 +27,9 @@ from ...core.operand import build, has_default_name, next_sequence
 from ...state.collections import Keys
 from ...state.variables import PartitionedVariable, create_variable
 from ...state.variables.initializers import Zeros
+from ...state.variables.partitioned import parts_of
 from .building import FLOAT64, Scalar, cast, checked_scalar, group, sub_scope, widened
-from .pairs import Trained, is_float, parts_of
+from .pairs import Trained, is_float
 from .state import create_companion
 
 _PACKAGE = __name__.partition(".")[0]

@@ -22,9 +22,10 @@ from ...core.diversion import lock_runs_of
 from ...core.dtypes import DType, compute_dtype, dtype_name
 from ...core.operand import build
 from ...state.collections import Keys
+from ...state.variables.partitioned import parts_of
 from ...transforms.autodiff import Aggregation, Gating, IndexedSlices, gradients
 from .building import Gradient, after, cast, group, merged, sub_scope
-from .pairs import Trained, checked_pairs, is_float, pairs_by_part, parts_of
+from .pairs import Trained, checked_pairs, is_float, pairs_by_part
 from .state import StateOwner
 
 Iteration: TypeAlias = Variable[Any] | None

@@ -21,7 +21,7 @@ from ...core.dtypes import dtype_name
 from ...core.operand import build, build_operand
 from ...core.shape_rules import is_compatible
 from ...state.variables import PartitionedVariable
-from ...state.variables.partitioned import split_axis
+from ...state.variables.partitioned import parts_of, split_axis
 from ...transforms.autodiff import IndexedSlices
 from .building import Gradient
 
@@ -31,19 +31,6 @@ Pair: TypeAlias = tuple[Gradient, Variable[Any]]
 
 def is_float(tensor: Any) -> bool:
     return "float" in dtype_name(tensor.dtype)
-
-
-def parts_of(variables: Trained | Iterable[Trained], owner: str) -> list[Variable[Any]]:
-    """The variables, with each partitioned one replaced by its parts."""
-    parts: list[Variable[Any]] = []
-    for variable in variables if isinstance(variables, Iterable) else [variables]:
-        if isinstance(variable, Variable):
-            parts.append(variable)
-        elif isinstance(variable, PartitionedVariable):
-            parts.extend(variable)
-        else:
-            raise InvalidArgumentError(f"{owner}: expected a Variable, but got {brief(variable)}")
-    return parts
 
 
 def checked_pairs(given: Iterable[tuple[Any, Trained]], owner: str) -> list[tuple[Any, Trained]]:

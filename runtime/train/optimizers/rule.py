@@ -196,7 +196,7 @@ class UpdateOp:
 
         A `guarded` op, as those of the built-in optimizers are, is told what the dtype cannot hold.
         """
-        arguments = {attr.name: values.get(name) for name, attr in self.attrs.items()}
+        arguments: dict[str, Any] = {a.name: values.get(name) for name, a in self.attrs.items()}
         for name, arg in self.scalars.items():
             value = values[name]
             is_typed = hasattr(value, "dtype")  # a number adapts

@@ -26,6 +26,7 @@ from ...core import (
 from ...core.dtypes import DType
 from ...core.operand import build
 from ...state.variables.initializers import Constant
+from ...state.variables.partitioned import parts_of
 from ...transforms.autodiff import IndexedSlices
 from .building import (
     FLOAT64,
@@ -38,7 +39,6 @@ from .building import (
     sub_scope,
 )
 from .optimizer import Iteration, Optimizer
-from .pairs import parts_of
 from .rule import OpSpec, Rule, UpdateOp, update_op
 from .schedules import FixedSchedule, ScheduleLike, scheduled
 

@@ -7,8 +7,9 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from ...core import InvalidArgumentError, Op, Scope, Variable
+from ...core import Op, Scope, Variable
 from ...core.operand import build
+from ...state.integers import as_count
 from ...transforms.autodiff import IndexedSlices
 from .building import FLOAT64, Gradient, Scalar, cast, checked_scalar, merged, sub_scope
 from .built_in import BuiltInOptimizer, Common
@@ -41,12 +42,7 @@ class YellowFin(BuiltInOptimizer):
     ) -> None:
         super().__init__(learning_rate, momentum=momentum, use_nesterov=use_nesterov, **common)
         self.beta = checked_scalar(beta, f"{self.name}: beta", "at least 0 and below 1")
-        if not isinstance(curvature_window_width, int) or curvature_window_width < 1:
-            raise InvalidArgumentError(
-                f"{self.name}: curvature_window_width must be a whole number above 0,"
-                f" but is {curvature_window_width!r}"
-            )
-        self.curvature_window_width = curvature_window_width
+        self.curvature_window_width = as_count(curvature_window_width, "curvature_window_width", 1)
         self.zero_debias = zero_debias
         self.sparsity_debias = sparsity_debias
 

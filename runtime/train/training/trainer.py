@@ -7,7 +7,6 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
-from numbers import Integral
 from reprlib import repr as brief
 from typing import Any, NamedTuple, Self
 
@@ -15,6 +14,7 @@ from ...core import FailedPreconditionError, Graph, InvalidArgumentError, Operan
 from ...execution import Session
 from ...execution.session import Feeds
 from ...state.collections import Keys, get_or_create_counter
+from ...state.integers import as_count
 from .checkpoints import Checkpoints
 from .counters import Position, get_counters
 from .interrupts import DeferredInterrupt
@@ -215,5 +215,5 @@ def _runner_of(
 
 def _check_counts(least: int, **counts: object) -> None:
     for name, count in counts.items():
-        if count is not None and not (isinstance(count, Integral) and int(count) >= least):
-            raise InvalidArgumentError(f"{name} must be an integer from {least}, but is {count!r}")
+        if count is not None:
+            as_count(count, name, least)

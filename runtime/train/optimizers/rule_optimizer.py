@@ -209,9 +209,9 @@ class RuleOptimizer(Optimizer):
         """Move the non-slot variables on. `scope` waits for the updates."""
         ops = []
         for name, base in self._op.powers.items():
-            beside = sub_scope(scope, "Power", step.state(name))
+            beside = sub_scope(scope, "Power", power := step.state(name))
             factor = cast(beside, step.values[base], FLOAT64)
-            ops.append(build(beside, "AssignMul", step.state(name), factor, use_locking=True))
+            ops.append(build(beside, "AssignMul", power, factor, use_locking=True))
         if self._counts_steps or self._op.step:
             beside = sub_scope(scope, "Step", count := step.state("step"))
             ops.append(build(beside, "AssignAddVariableOp", count, 1, use_locking=True))

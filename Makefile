@@ -108,7 +108,7 @@ clean: ## Delete what was compiled or cached, but keep .venv and generated/
 	rm -rf build dist *.egg-info runtime/native/*.so .hypothesis .mypy_cache .pytest_cache .ruff_cache
 	find . -name '.venv*' -prune -o -name __pycache__ -prune -exec rm -rf {} +
 
-docs/spec.schema.json: generator/emit/schema.py generator/ir/dtypes.py $(wildcard generator/spec/*.py) | $(DEV)
+docs/spec.schema.json: generator/ir/dtypes.py $(wildcard generator/spec/*.py) | $(DEV)
 	$(BIN)/python -m opwright schema > $@.tmp
 	@mv $@.tmp $@
 

@@ -32,7 +32,7 @@ def unused(families: Iterable[Family]) -> list[Diagnostic]:
         gradients = [given.expression for given in rule.gradients if given.expression]
         requires = [code for op in ops for code in op.requires]
         kernel = [rule.body.code] if isinstance(rule.body, KernelBody) else []
-        called = _called(rule, (code.tree for code in (*kernel, *gradients, *requires)))
+        called = {name for x in (*kernel, *gradients, *requires) for name in rule.calls(x.tree)}
         in_use |= {function.span for function in rule.functions if function.name in called}
         for function in rule.functions:
             found[function.span, f"the function '{function.name}' is never called"] = None
@@ -47,21 +47,9 @@ def unused(families: Iterable[Family]) -> list[Diagnostic]:
     return sorted(warnings, key=lambda each: (each.span.source.path, each.span.start))
 
 
-def _called(rule: Rule, trees: Iterable[ast.AST]) -> set[str]:
-    """The rule's functions that `trees` call, and those that these call."""
-    bodies = {function.name: function.body.tree for function in rule.functions}
-    pending, found = list(trees), set()
-    while pending:
-        for node in ast.walk(pending.pop()):
-            if isinstance(node, ast.Call) and (name := ast.unparse(node.func)) in bodies:
-                found.add(name)
-                pending.append(bodies.pop(name))
-    return found
-
-
 def _reads(rule: Rule, tree: ast.AST) -> set[str]:
     """A function sees its caller's names, so what it reads counts too."""
-    called = _called(rule, [tree])
+    called = rule.calls(tree)
     names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     return names.union(
         *(set(f.body.names) - set(f.parameters) for f in rule.functions if f.name in called)

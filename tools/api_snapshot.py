@@ -14,7 +14,7 @@ from importlib import import_module
 from types import ModuleType
 
 from opwright.cli import command_parser
-from opwright.generator.spec import attrs, record, signature, variants
+from opwright.generator.spec import schema
 
 # These load an extra when they are imported, and are not attributes of `opwright`.
 _EXTRAS = ("opwright.ray", "opwright.tensorflow", "opwright.torch")
@@ -25,13 +25,13 @@ def lines() -> Iterator[str]:
         yield from _module(name, import_module(name))
     yield from _commands()
     for part, keys in {
-        "op": record.RECORD_KEYS,
-        "c": record.C_KEYS,
-        "example": record.EXAMPLE_KEYS,
-        "option": attrs.OPTION_KEYS,
-        "input": signature.INPUT_KEYS,
-        "output": signature.OUTPUT_KEYS,
-        "variant": variants.VARIANT_KEYS,
+        "op": schema.RECORD,
+        "c": schema.C,
+        "example": schema.EXAMPLE,
+        "option": schema.OPTION,
+        "input": schema.INPUT,
+        "output": schema.OUTPUT,
+        "variant": schema.VARIANT,
     }.items():
         yield f"spec {part}: {', '.join(keys)}"
 

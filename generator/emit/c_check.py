@@ -40,7 +40,7 @@ def _instance(check: Check, instance: CheckInstance, signature: Signature) -> Ch
         return read_scalar(node) if node.is_per_call else "values[i]"
 
     names = Names(("frame", "values", "tensor", "all_hold", "i", "copysign"))
-    block = Block(names, {}, {}, read)
+    block = Block(names, {}, read)
     tests = []
     for number, (condition, test) in enumerate(
         zip(check.conditions, instance.tests, strict=True), 1
@@ -53,8 +53,7 @@ def _instance(check: Check, instance: CheckInstance, signature: Signature) -> Ch
         block.compute(call_values([test]))
         element = next(n for n in reachable([test]) if n.op == READ and n.axes)
         position = [arg.name for arg in signature.inputs].index(element.value)
-        with names.scope():
-            loop = block.inner()
+        with block.inner() as loop:
             (holds,) = loop.compute([test], used_once=[test])
         before, body = block.take_lines(), loop.take_lines()
         tests.append(Test(number, remark, before, holds, position, c_type(element.type), body))

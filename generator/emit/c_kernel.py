@@ -47,19 +47,21 @@ class InstanceView:
     functions: tuple[RowFunction, ...]
     scratch_rows: int
 
+    @property
+    def members(self) -> str:
+        """Of its `ow_entry`."""
+        names = [f"{self.prefix}_prologue"] * bool(self.fields) + [f.name for f in self.functions]
+        return ", ".join(f".{name.rpartition('_')[2]} = {name}" for name in names)
 
-def kernel_views(program: Program, stem: str, *, sparse: bool) -> tuple[InstanceView, ...]:
-    return tuple(_instance(program, each, stem, sparse) for each in program.instances)
 
-
-def _instance(program: Program, instance: Instance, stem: str, sparse: bool) -> InstanceView:
+def kernel_view(program: Program, instance: Instance, stem: str, sparse: bool) -> InstanceView:
     types = instance.context.types.values()
     prefix = "_".join([stem, *map(suffix, types)])
     faults = {fault.message: fault.happens for fault in instance.faults}
     values = call_values([*instance.results.values(), *faults.values()])
     if len(values) > MAX_PARAMS:
         raise mistake(program.span, f"a kernel has at most {MAX_PARAMS} values per call")
-    prologue = Block(Names(_IN_PROLOGUE), instance.labels, {}, scalar_reader(program.scalars))
+    prologue = Block(Names(_IN_PROLOGUE), instance.labels, scalar_reader(program.scalars))
     fields = {}
     for node, text in zip(values, prologue.compute(values, used_once=values), strict=True):
         fields[node] = prologue.known.get(node) or prologue.fresh(node)
@@ -93,24 +95,19 @@ def _with_reductions(instance: Instance) -> dict[Node, Label]:
     return labels
 
 
+@dataclass
 class _RowWriter:
     """Writes the function of one row, which either stores results or looks for faults."""
 
-    def __init__(
-        self,
-        program: Program,
-        instance: Instance,
-        fields: Mapping[Node, str],
-        sparse: bool,
-        results: Mapping[str, Node],
-        faults: Mapping[int, Node],
-    ) -> None:
-        self.program = program
-        self.instance = instance
-        self.fields = fields
-        self.sparse = sparse
-        self.results = results
-        self.faults = faults
+    program: Program
+    instance: Instance
+    fields: Mapping[Node, str]
+    sparse: bool
+    results: Mapping[str, Node]
+    faults: Mapping[int, Node]
+
+    def __post_init__(self) -> None:
+        program, results, faults = self.program, self.results, self.faults
         self.roots = [*results.values(), *faults.values()]
         conditions = branches(self.roots, program.layout.last_axis)
         # A loop that is specialised for leaving an output out does not store it.
@@ -121,14 +118,14 @@ class _RowWriter:
             if arg.wanted_by in flags and arg.name in results and results[arg.name].op == SELECT
         }
         stored = {k: node.args[1] if k in self.wanted else node for k, node in results.items()}
-        row = self.row = plan_row(program, instance, stored, faults, unrolls=not sparse)
+        row = self.row = plan_row(program, self.instance, stored, faults, unrolls=not self.sparse)
         self.names = Names(taken=_TAKEN)
         self.length = self.names.fresh("n")
         self.pointers = {
             buffer: self.names.fresh(buffer.name)
             for buffer in (*row.operands.values(), *row.scratch)
         }
-        self.flags = {node: self.names.fresh(fields[node]) for node in conditions}
+        self.flags = {node: self.names.fresh(self.fields[node]) for node in conditions}
 
     def function(self, prefix: str) -> RowFunction:
         name = f"{prefix}_{'precheck' if self.faults else 'loop'}"
@@ -140,7 +137,8 @@ class _RowWriter:
         }
         known |= {self.row.length: self.length, self.row.faults: "faults"}
         labels = labels_for(self.instance.labels, self.row.origins)
-        scope = Scope(self.names, labels, known, dict(self.pointers))
+        scope = Scope(self.names, labels)
+        scope.known, scope.buffers = known, dict(self.pointers)
         scope.wanted = {self.row.operands[k]: self.flags[flag] for k, flag in self.wanted.items()}
         lines = lines_of(scope, self.row.body, hoists=True)
 
@@ -150,13 +148,8 @@ class _RowWriter:
         passed = {f"const {prefix}_params p": "p"} if uses_p else {}
         passed |= {f"const bool {flag}": f"{{{k}}}" for k, flag in enumerate(self.flags.values())}
         passed |= self._pointer_parameters()
-        passed[
-            (
-                "const int64_t n OW_UNUSED"
-                if not any(isinstance(line, Braces) for line in lines)
-                else "const int64_t n"
-            )
-        ] = "n"
+        has_loops = any(isinstance(line, Braces) for line in lines)
+        passed["const int64_t n" if has_loops else "const int64_t n OW_UNUSED"] = "n"
         call = f"{'faults |= ' * bool(self.faults)}{name}_row({', '.join(passed.values())})"
         cases = tuple(
             self._case(call, choice) for choice in product((True, False), repeat=len(self.flags))

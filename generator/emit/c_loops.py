@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeAlias, assert_never
 
@@ -43,8 +43,7 @@ def lines_of(scope: Scope, body: Body, *, hoists: bool = False) -> tuple[Line, .
 def _invariants(statement: Statement, scope: Scope) -> list[Node]:
     inside = list(nest.walk((statement,)))
     varying = {node for each in inside for node in nest.variables_set(each)}
-    roots = [part for each in inside for part in nest.mentioned(each) if isinstance(part, Node)]
-    nodes = reachable(roots, scope.known.__contains__)
+    nodes = reachable(nest.nodes_in(inside), scope.known.__contains__)
     for node in nodes:
         is_strip = node.op == LOAD and node.value.place == "strip"
         if is_strip or (node not in scope.known and not varying.isdisjoint(node.args)):
@@ -56,15 +55,10 @@ def _invariants(statement: Statement, scope: Scope) -> list[Node]:
 
 def _lines(scope: Scope, statement: Statement, hoists: bool) -> Iterator[Line]:
     """The lines that `scope` has gathered go before each one."""
-
-    def braces(head: str, body: Body) -> Braces:
-        with scope.names.scope():
-            return Braces(head, lines_of(scope.inner(), body, hoists=hoists))
-
     match statement:
         case nest.Compute():
-            inner = scope.of_value(statement)
-            with scope.names.scope():
+            with scope.inner() as inner:
+                inner.begin(statement)
                 lines = lines_of(inner, statement.body, hoists=True)
             yield comment(_heading(statement))
             is_one_loop = len(lines) == 1 and isinstance(lines[0], Braces)
@@ -74,7 +68,10 @@ def _lines(scope: Scope, statement: Statement, hoists: bool) -> Iterator[Line]:
         case nest.Pieces():
             yield _pieces(scope, statement, hoists)
         case nest.When():
-            yield braces(f"if ({scope.texts(statement.condition)[0]})", statement.body)
+            (test,) = scope.texts(statement.condition)
+            with scope.inner() as inner:
+                lines = lines_of(inner, statement.body, hoists=hoists)
+            yield Braces(f"if ({test})", lines)
         case nest.Assign():
             (value,) = scope.texts(statement.value)
             if statement.how == "declare":
@@ -134,11 +131,10 @@ def _loop(scope: Scope, loop: nest.Loop, hoists: bool) -> Iterator[Line]:
     is_counted = loop.is_vector and loop.has_fixed_count and not angles
     begin, end = scope.texts(loop.begin, loop.end.args[1] if is_counted else loop.end)
 
-    def along(body: Iterable[Statement] = loop.body, *, near: bool = True) -> Iterator[Line]:
-        with scope.names.scope():
-            inner = scope.inner(near=near and loop.is_vector)
+    def along(*, near: bool = True) -> Iterator[Line]:
+        with scope.inner(near=near and loop.is_vector) as inner:
             i = inner.declare(loop.counter)
-            lines = lines_of(inner, tuple(body), hoists=hoists)
+            lines = lines_of(inner, loop.body, hoists=hoists)
         if loop.order == "backward":
             yield Braces(f"for (int64_t {i} = {end}; {i}-- > {begin};)", lines)
         elif is_counted:
@@ -155,8 +151,7 @@ def _loop(scope: Scope, loop: nest.Loop, hoists: bool) -> Iterator[Line]:
         yield from along()
         return
     # Only the forms for small angles vectorise.
-    with scope.names.scope():
-        inner = scope.inner(near=True)
+    with scope.inner(near=True) as inner:
         i = inner.declare(loop.counter)
         tests = [
             f"huge |= ow_abs_{suffix(angle.type)}({text}) > OW_TRIG_LIMIT_F{angle.type.bits};"
@@ -168,16 +163,14 @@ def _loop(scope: Scope, loop: nest.Loop, hoists: bool) -> Iterator[Line]:
 
 
 def _angles(scope: Scope, loop: nest.Loop) -> list[Node]:
-    parts = nest.mentioned(loop.body if loop.is_vector else ())
-    nodes = reachable((part for part in parts if isinstance(part, Node)), scope.known.__contains__)
-    new = (node for node in nodes if node not in scope.known and node.op in PRIMITIVES)
+    nodes = scope.needed(nest.nodes_in(loop.body if loop.is_vector else ()))
+    new = (node for node in nodes if node.op in PRIMITIVES)
     return [node.args[0] for node in new if PRIMITIVES[node.op].has_near_form]
 
 
 def _pieces(scope: Scope, pieces: nest.Pieces, hoists: bool) -> Braces:
     begin, end = scope.texts(pieces.begin, pieces.end)
-    with scope.names.scope():
-        inner = scope.inner()
+    with scope.inner() as inner:
         start, stop = inner.declare(pieces.start), inner.declare(pieces.stop)
         (length,) = inner.texts(pieces.length)
         first = (*inner.take_lines(), f"{stop} = {start} + {length};")

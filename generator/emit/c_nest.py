@@ -20,6 +20,7 @@ from ..loops.nest import (
     Total,
     gathered,
     mentioned,
+    nodes_in,
     walk,
 )
 from ..loops.plan import plan_faults, plan_nest
@@ -70,18 +71,19 @@ class NestView:
     faults: tuple[FaultView, ...] = ()  # that it reports in the end
     search: NestView | None = None  # for the faults that it suspects
 
+    @property
+    def members(self) -> str:
+        """Of its `ow_entry`."""
+        return f".body = {self.prefix}"
 
-def _view(program: Program, instance: Instance, stem: str) -> NestView:
+
+def nest_view(program: Program, instance: Instance, stem: str) -> NestView:
     prefix = "_".join([stem, *map(suffix, instance.context.types.values())])
     view = _Writer(program, instance, plan_nest(program, instance), f"{prefix}_nest").view()
     if not instance.faults:
         return view
     search = _Writer(program, instance, plan_faults(program, instance), f"{prefix}_faults")
     return replace(view, search=replace(search.view(), faults=search.faults()))
-
-
-def nest_views(program: Program, stem: str) -> tuple[NestView, ...]:
-    return tuple(_view(program, each, stem) for each in program.instances)
 
 
 class _Writer:
@@ -91,18 +93,16 @@ class _Writer:
 
     def view(self) -> NestView:
         nest = self.nest
-        needed = [part for stage in nest.stages for part in mentioned(stage._replace(body=()))]
-        needed += [each.length for buffer in nest.stored for each in buffer.dimensions]
-        totals = (total.result for stage in nest.stages for total in stage.totals)
-        needed += [each.length for buffer in totals for each in buffer.dimensions]
-        scope = self.scope(part for part in needed if isinstance(part, Node))
+        whole = [*nest.stored, *(total.result for stage in nest.stages for total in stage.totals)]
+        lengths = [each.length for buffer in whole for each in buffer.dimensions]
+        scope = self.scope(lengths + nodes_in(stage._replace(body=()) for stage in nest.stages))
         stored = tuple((comment(each.name), _bytes(scope, each)) for each in nest.stored)
         stages = tuple(self.stage(scope, k, stage) for k, stage in enumerate(nest.stages))
         return NestView(self.prefix, scope.take_lines(), stored, stages)
 
     def scope(self, nodes: Iterable[Node]) -> Scope:
         """That of a function, with the scalars among `nodes` declared."""
-        scope = Scope(Names(taken=_TAKEN), self.nest.labels, {}, {})
+        scope = Scope(Names(taken=_TAKEN), self.nest.labels)
         for node in reachable(nodes):
             if node.op == READ:
                 name = scope.known[node] = scope.names.fresh(identifier(node.value))

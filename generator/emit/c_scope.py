@@ -23,7 +23,7 @@ from ..loops.nest import (
     Place,
 )
 from ..lower.statements import Label
-from .c_spelling import Binding, Block, Names, Text, stored_type, stored_value, suffix
+from .c_spelling import Block, Names, Precedence, Text, stored_type, stored_value, suffix
 from .descriptions import phrase
 
 _LOADS = (LOAD, PEEK)
@@ -37,31 +37,19 @@ def identifier(name: str) -> str:
 
 
 class Scope(Block):
-    """Its values may be loads. `buffers` has the name of each, and `given` the test for a tensor."""
+    """Its values may be loads. `buffers` has the name of each."""
 
-    def __init__(
-        self,
-        names: Names,
-        labels: Mapping[Node, Label],
-        known: Mapping[Node, str],
-        buffers: dict[Buffer, str],
-    ) -> None:
-        super().__init__(names, labels, known, str)
-        self.buffers = buffers
+    def __init__(self, names: Names, labels: Mapping[Node, Label]) -> None:
+        super().__init__(names, labels, str)
+        self.buffers: dict[Buffer, str] = {}
         self.offsets: dict[Node, Buffer] = {}  # what they are a part of a position in
         self.wanted: dict[Buffer, str] = {}  # the test for each output that may be unwanted
         self.is_ending = False  # whether the statement at hand is its last
         self._passing: set[Node] = set()  # the loads that may stand where they are used
 
-    def inner(self, *, near: bool = False) -> Scope:
-        scope = Scope(self.names, self.labels, self.known, self.buffers)
-        scope.near, scope.commented, scope.offsets = near, self.commented, self.offsets
-        scope.wanted = self.wanted
-        return scope
-
     def texts(self, *roots: Node) -> list[str]:
         """As `compute`, but an expression of positions needs no name, and may be compared."""
-        needed = [n for n in reachable(roots, self.known.__contains__) if n not in self.known]
+        needed = self.needed(roots)
         # A load inside `?:` would be conditional, which stops the vectoriser.
         named = [node for node in needed if node.op in (*_LOADS, WINDOW)]
         uses = [*roots, *(arg for node in needed for arg in node.args)]
@@ -70,7 +58,7 @@ class Scope(Block):
         inlined = [root for root in inlined if root not in self.known and root not in named]
         kept = (arg for root in inlined for arg in _operands(root, shared.union(self.known, named)))
         self.compute([*named, *kept, *(root for root in roots if root not in inlined)])
-        return [_plain(root) or self._text(root).within(Binding.SUM) for root in roots]
+        return [_plain(root) or self._text(root).within(Precedence.SUM) for root in roots]
 
     def hoist(self, invariants: Sequence[Node], loop: nest.Statement) -> None:
         """Computes them before `loop`, but an offset only before the innermost one."""
@@ -94,7 +82,7 @@ class Scope(Block):
             texts = self.texts(*roots)
             yield from zip(texts[::2], texts[1::2], strict=True)
             return
-        needed = [n for n in reachable(roots, self.known.__contains__) if n not in self.known]
+        needed = self.needed(roots)
         # One store must not come before another's load, and a load inside `?:` would be
         # conditional, which stops the vectoriser.
         if len(values) == 1 and store.values[0][0].buffer not in self.wanted:
@@ -119,11 +107,9 @@ class Scope(Block):
         name = self.known[variable] = self.names.fresh(identifier(wanted))
         return name
 
-    def of_value(self, compute: nest.Compute) -> Scope:
-        """For the loops of one value, whose heading quotes its statement."""
-        scope = self.inner()
-        scope.commented, scope.offsets = {compute.statement}, _offsets(compute.body)
-        return scope
+    def begin(self, compute: nest.Compute) -> None:
+        """The loops of one value, whose heading quotes its statement."""
+        self.commented, self.offsets = {compute.statement}, _offsets(compute.body)
 
     def define(self, node: Node, expression: str) -> str:
         if node.op == WINDOW:
@@ -169,13 +155,13 @@ class Scope(Block):
 
     def _text(self, node: Node) -> Text:
         if node in self.known:
-            return Text(self.known[node], Binding.ATOM)
+            return Text(self.known[node])
         return self._expression(node, [self._text(arg) for arg in node.args])
 
     def _expression(self, node: Node, args: Sequence[Text]) -> Text:
         if node.op != SELECT and any(arg.op not in (CONST, SELECT) for arg in node.args):
             args = [
-                Text(_plain(arg) or text.text, text.binding)
+                Text(_plain(arg) or text.text, text.precedence)
                 for arg, text in zip(node.args, args, strict=True)
             ]
         if node.op == LOAD:
@@ -184,19 +170,19 @@ class Scope(Block):
         if node.op == PEEK:
             return stored_value(f"{args[0].text}[{args[1].text}]", node.type)
         if node.op == WINDOW:
-            inside = f"{self.buffers[node.value]} + {args[1].within(Binding.PRODUCT)}"
-            return Text(f"{args[0].within(Binding.SUM)} ? {inside} : OW_ZEROS", Binding.LOOSE)
+            inside = f"{self.buffers[node.value]} + {args[1].within(Precedence.PRODUCT)}"
+            return Text(f"{args[0].within(Precedence.SUM)} ? {inside} : OW_ZEROS", Precedence.LOOSE)
         if (
             node.op == SELECT
             and node.args[2].is_const(0)
             and node.args[1].op not in (CONST, SELECT)
         ):
-            args = [*args[:2], Text(_plain(node.args[2]) or args[2].text, args[2].binding)]
+            args = [*args[:2], Text(_plain(node.args[2]) or args[2].text, args[2].precedence)]
         if node.op == BLEND or (node.op, node.value) == ("exp", DECAY):
             name, listed = node.value or node.op, ", ".join(arg.text for arg in args)
-            return Text(f"ow_{name}_{suffix(node.type)}({listed})", Binding.ATOM)
+            return Text(f"ow_{name}_{suffix(node.type)}({listed})")
         if node.op in (RUN, GAP):
-            return Text(f"ow_{node.op}({', '.join(arg.text for arg in args)})", Binding.ATOM)
+            return Text(f"ow_{node.op}({', '.join(arg.text for arg in args)})")
         assert node.op not in (READ, ARANGE, VARIABLE, IS_GIVEN), node
         return super()._expression(node, args)
 
@@ -220,7 +206,7 @@ def _operands(root: Node, named: set[Node]) -> list[Node]:
 def _offsets(body: Body) -> dict[Node, Buffer]:
     """The arithmetic that leads to a place in just one buffer."""
     statements = list(nest.walk(body))
-    nodes = reachable(p for each in statements for p in nest.mentioned(each) if isinstance(p, Node))
+    nodes = reachable(nest.nodes_in(statements))
     places = [Place(node.value, node.args[-1]) for node in nodes if node.op in (LOAD, WINDOW)]
     places += [p for each in statements if isinstance(each, nest.Store) for p, _ in each.values]
     places += [each.first for each in statements if isinstance(each, nest.Terms)]

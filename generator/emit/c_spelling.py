@@ -7,13 +7,14 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ..ir.dtypes import BOOL, FLOAT32, INT64, STRING, DType
-from ..ir.nodes import ARANGE, CONST, CONVERT, READ, SELECT, Node, reachable
+from ..ir.nodes import CONST, CONVERT, READ, SELECT, Node, reachable
 from ..ir.primitives import PRIMITIVES
 from ..lower.statements import Label
 from ..names import c_name
@@ -100,7 +101,7 @@ class Names:
         self._taken, self._next = outer
 
 
-class Binding(IntEnum):
+class Precedence(IntEnum):
     LOOSE = 0
     SUM = 1
     PRODUCT = 2
@@ -110,34 +111,33 @@ class Binding(IntEnum):
 
 class Text(NamedTuple):
     text: str
-    binding: Binding
+    precedence: Precedence = Precedence.ATOM
 
-    def within(self, binding: int) -> str:
-        return self.text if self.binding >= binding else f"({self.text})"
+    def within(self, precedence: int) -> str:
+        return self.text if self.precedence >= precedence else f"({self.text})"
 
 
 class Block:
     """The statements of one C scope. Values that are already `known` are used by name."""
 
-    def __init__(
-        self,
-        names: Names,
-        labels: Mapping[Node, Label],
-        known: Mapping[Node, str],
-        read: Callable[[Node], str],
-        *,
-        near: bool = False,
-    ) -> None:
-        self.names = names
-        self.labels = labels
-        self.known = dict(known)
-        self.read = read
-        self.near = near
+    def __init__(self, names: Names, labels: Mapping[Node, Label], read: Callable[[Node], str]):
+        self.names, self.labels, self.read = names, labels, read
+        self.known: dict[Node, str] = {}
+        self.near = False  # whether it is a vector loop, in which all angles are small
         self.lines: list[str] = []
         self.commented: set[str] = set()
 
-    def inner(self, *, near: bool = False) -> Block:
-        return Block(self.names, self.labels, self.known, self.read, near=near)
+    @contextmanager
+    def inner(self, *, near: bool = False) -> Iterator[Self]:
+        """A scope within it. The names handed out there are free again afterwards."""
+        block = copy(self)
+        block.known, block.near, block.lines = dict(self.known), near, []
+        with self.names.scope():
+            yield block
+
+    def needed(self, roots: Iterable[Node]) -> list[Node]:
+        """What is still to be computed for `roots`."""
+        return [n for n in reachable(roots, self.known.__contains__) if n not in self.known]
 
     def take_lines(self) -> tuple[str, ...]:
         lines, self.lines = self.lines, []
@@ -149,28 +149,26 @@ class Block:
         A root that is `used_once`, by the caller alone, is given as its expression.
         """
         roots = list(roots)
-        nodes = [n for n in reachable(roots, self.known.__contains__) if n not in self.known]
+        nodes = self.needed(roots)
         uses = Counter([*roots, *(arg for node in nodes for arg in node.args)])
         converted = {node.args[0] for node in nodes if node.op == CONVERT and node.is_per_call}
-        texts = {node: Text(name, Binding.ATOM) for node, name in self.known.items()}
+        texts = {node: Text(self.known[node]) for node in uses if node in self.known}
         for node in nodes:
             text = self._expression(node, [texts[arg] for arg in node.args])
             if node in roots:
                 is_passing = node in used_once
-            elif (
-                node.op == READ
-            ):  # a load inside `?:` would be conditional, and stop the vectoriser
+            elif node.op == READ:  # a load inside `?:` is conditional, and stops the vectoriser
                 is_passing = node in converted
             else:
-                is_call = node.type is BOOL and text.binding == Binding.ATOM
+                is_call = node.type is BOOL and text.precedence == Precedence.ATOM
                 is_short = len(text.text) <= _LONGEST_INLINED * (2 if node.type is INT64 else 1)
                 is_passing = is_short and not is_call and not self._is_named(node)
             is_alias = text.text.isidentifier() and not self._is_named(node)
             is_alias &= node not in roots or node.op == "stop_gradient"
-            if node.op in (CONST, ARANGE) or is_alias or (is_passing and uses[node] == 1):
+            if node.op == CONST or is_alias or (is_passing and uses[node] == 1):
                 texts[node] = text
             else:
-                texts[node] = Text(self.define(node, text.text), Binding.ATOM)
+                texts[node] = Text(self.define(node, text.text))
         return [texts[root].text for root in roots]
 
     def define(self, node: Node, expression: str) -> str:
@@ -211,51 +209,46 @@ class Block:
     def _expression(self, node: Node, args: Sequence[Text]) -> Text:
         if node.op == CONST:
             number = literal(node)
-            return Text(number, Binding.PREFIX if number[0] in "-(" else Binding.ATOM)
+            return Text(number, Precedence.PREFIX if number[0] in "-(" else Precedence.ATOM)
         if node.op == READ:
             return stored_value(self.read(node), node.type)
-        if node.op == ARANGE:
-            return Text("i", Binding.ATOM)
         if node.op == "stop_gradient":
             return args[0]
         if _is_round_trip(node):
             # gcc 12 drops the rounding of (double)(float)x where it puts two of them in a vector.
-            single = args[0].within(Binding.PREFIX)
-            return Text(f"copysign({single} + 0.0f, {single})", Binding.ATOM)
-        if (
-            node.op == CONVERT
-            and self.near
-            and node.args[0].type.name == "int64"
-            and node.type.kind == "float"
-        ):
-            return Text(f"ow_i64_to_{suffix(node.type)}({args[0].text})", Binding.ATOM)
+            single = args[0].within(Precedence.PREFIX)
+            return Text(f"copysign({single} + 0.0f, {single})")
         if node.op == CONVERT:
+            if self.near and (node.args[0].type.name, node.type.kind) == ("int64", "float"):
+                return Text(f"ow_i64_to_{suffix(node.type)}({args[0].text})")
             return _conversion(node.args[0].type, node.type, args[0])
         if node.op == SELECT and node.type.kind in ("int", "float") and _is_deep(node.args[0]):
             # The gradient of n `elif`s has n such tests, and gcc's jump threading takes over
             # n ** 3 to trace them. It cannot be turned off: a clamp would not vectorise.
             words = [c_type(node.type), f"uint{node.type.bits}_t", *(arg.text for arg in args)]
-            return Text(f"OW_BLEND({', '.join(words)})", Binding.ATOM)
+            return Text(f"OW_BLEND({', '.join(words)})")
         if node.op == SELECT and node.type is BOOL and all(a.op == CONST for a in node.args[1:]):
             return args[0] if node.args[1].value else _operation("!", args[:1])
         if node.op == SELECT:
-            test, a, b = (arg.within(Binding.SUM) for arg in args)
-            return Text(f"{test} ? {a} : {b}", Binding.LOOSE)
+            test, a, b = (arg.within(Precedence.SUM) for arg in args)
+            return Text(f"{test} ? {a} : {b}", Precedence.LOOSE)
         primitive = PRIMITIVES[node.op]
         if primitive.infix:
             text = _operation(primitive.infix, args)
             # C computes narrow integers as int, where they would not wrap around.
             is_narrow = node.type.kind == "int" and node.type.bits < 32
             return (
-                Text(f"({c_type(node.type)})({text.text})", Binding.PREFIX) if is_narrow else text
+                Text(f"({c_type(node.type)})({text.text})", Precedence.PREFIX)
+                if is_narrow
+                else text
             )
         form = "_near" if self.near and primitive.has_near_form else ""
         listed = ", ".join(arg.text for arg in args)
-        return Text(f"ow_{node.op}{form}_{suffix(node.args[0].type)}({listed})", Binding.ATOM)
+        return Text(f"ow_{node.op}{form}_{suffix(node.args[0].type)}({listed})")
 
 
 def stored_value(element: str, dtype: DType) -> Text:
-    return Text(f"{element} != 0", Binding.LOOSE) if dtype is BOOL else Text(element, Binding.ATOM)
+    return Text(f"{element} != 0", Precedence.LOOSE) if dtype is BOOL else Text(element)
 
 
 def _is_deep(test: Node, levels: int = _DEEPEST_BRANCH) -> bool:
@@ -273,22 +266,24 @@ def _conversion(source: DType, target: DType, value: Text) -> Text:
     if source.name == target.name:
         return value
     if source.kind == "float" and target.kind == "int":
-        return Text(f"ow_{suffix(source)}_to_{suffix(target)}({value.text})", Binding.ATOM)
+        return Text(f"ow_{suffix(source)}_to_{suffix(target)}({value.text})")
     if source is BOOL and target.kind == "float":  # gcc vectorises this choice, but not a cast
         f = "f" if target is FLOAT32 else ""
-        return Text(f"{value.within(Binding.SUM)} ? 1.0{f} : 0.0{f}", Binding.LOOSE)
-    return Text(f"({c_type(target)}){value.within(Binding.ATOM)}", Binding.PREFIX)
+        return Text(f"{value.within(Precedence.SUM)} ? 1.0{f} : 0.0{f}", Precedence.LOOSE)
+    return Text(f"({c_type(target)}){value.within(Precedence.ATOM)}", Precedence.PREFIX)
 
 
 def _operation(symbol: str, args: Sequence[Text]) -> Text:
     if len(args) == 1:
-        binding = Binding.PREFIX if symbol == "-" else Binding.LOOSE
-        return Text(symbol + args[0].within(Binding.ATOM), binding)
-    binding = (
-        Binding.SUM if symbol in "+-" else Binding.PRODUCT if symbol in "*/" else Binding.LOOSE
+        precedence = Precedence.PREFIX if symbol == "-" else Precedence.LOOSE
+        return Text(symbol + args[0].within(Precedence.ATOM), precedence)
+    precedence = (
+        Precedence.SUM
+        if symbol in "+-"
+        else Precedence.PRODUCT if symbol in "*/" else Precedence.LOOSE
     )
-    left, right = args[0].within(max(binding, Binding.SUM)), args[1].within(binding + 1)
-    return Text(f"{left} {symbol} {right}", binding)
+    left, right = args[0].within(max(precedence, Precedence.SUM)), args[1].within(precedence + 1)
+    return Text(f"{left} {symbol} {right}", precedence)
 
 
 def scalar_reader(scalars: Sequence[str], array: str = "scalars") -> Callable[[Node], str]:

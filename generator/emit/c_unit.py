@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from ..analysis import Family
@@ -16,10 +16,11 @@ from ..names import avoiding, snake_case
 from ..spec.model import CBody
 from .c_body import BodyView, body_view
 from .c_check import CheckView, check_views
-from .c_kernel import InstanceView, kernel_views
-from .c_nest import NestView, nest_views
+from .c_kernel import InstanceView, kernel_view
+from .c_nest import NestView, nest_view
 from .page import Page, notice
 
+_Kernel = InstanceView | NestView
 _View = TypeVar("_View", InstanceView, NestView)
 
 
@@ -27,7 +28,7 @@ _View = TypeVar("_View", InstanceView, NestView)
 class Entry:
     name: str
     members: str
-    kernel: InstanceView | NestView | None = None  # that it runs
+    kernel: _Kernel | None = None  # that it runs
 
 
 @dataclass
@@ -66,26 +67,17 @@ class Unit:
             tuple(dtype.name for dtype in each.context.types.values()): compiled.index(position)
             for each, position in zip(program.instances, serving, strict=True)
         }
-        program = replace(program, instances=tuple(program.instances[k] for k in compiled))
+        instances = [program.instances[k] for k in compiled]
+        views: tuple[_Kernel, ...]
         if program.is_nest:
-            self._add_nest(program, stem, entries)
-            return
-        views = kernel_views(program, stem, sparse=sparse)
+            views = tuple(nest_view(program, each, stem) for each in instances)
+            self.includes = sorted({*self.includes, "ow_nest.h"})
+        else:
+            views = rows = tuple(kernel_view(program, each, stem, sparse) for each in instances)
+            self.scratch_rows[program.name] = max(view.scratch_rows for view in rows)
         symbol = self.symbols[program.name] = _symbol(stem, views)
-        self.scratch_rows[program.name] = max(view.scratch_rows for view in views)
-        for dtypes, view in ((dtypes, views[k]) for dtypes, k in entries.items()):
-            members = [f".prologue = {view.prefix}_prologue"] if view.fields else []
-            members += [f".{f.name.rpartition('_')[2]} = {f.name}" for f in view.functions]
-            self.add_entry(symbol, dtypes, *members, kernel=view)
-
-    def _add_nest(
-        self, program: Program, stem: str, entries: Mapping[tuple[str, ...], int]
-    ) -> None:
-        views = nest_views(program, stem)
-        symbol = self.symbols[program.name] = _symbol(stem, views)
-        self.includes = sorted({*self.includes, "ow_nest.h"})
         for dtypes, k in entries.items():
-            self.add_entry(symbol, dtypes, f".body = {views[k].prefix}", kernel=views[k])
+            self.add_entry(symbol, dtypes, views[k].members, views[k])
 
     def alone(self, entry: Entry) -> Page:
         """A file that is a library of just this entry, and is named after it."""
@@ -108,13 +100,9 @@ class Unit:
                 self.add_entry(symbol, view.dtypes, f".body = {name}{view.suffix}")
 
     def add_entry(
-        self,
-        symbol: str,
-        dtypes: tuple[str, ...],
-        *members: str,
-        kernel: InstanceView | NestView | None = None,
+        self, symbol: str, dtypes: tuple[str, ...], members: str, kernel: _Kernel | None = None
     ) -> None:
-        self.entries.append(Entry("/".join([symbol, *dtypes]), ", ".join(members), kernel))
+        self.entries.append(Entry("/".join([symbol, *dtypes]), members, kernel))
 
     def include_for(self, operations: Iterable[str]) -> None:
         used = set(operations)

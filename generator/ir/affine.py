@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from .builder import Builder
 from .dtypes import INT64
+from .elementwise import apply, convert
 from .nodes import ARANGE, CONST, CONVERT, Axis, Node, reachable
 
 LINEAR = ("add", "sub", "neg", "mul", CONVERT)
@@ -22,15 +22,15 @@ class Affine(NamedTuple):
     offset: Node
 
 
-def affine(builder: Builder, node: Node, axis: Axis) -> Affine | None:
+def affine(node: Node, axis: Axis) -> Affine | None:
     """None unless `node` is an int64 of that form."""
-    zero, one = builder.const(0, INT64), builder.const(1, INT64)
+    zero, one = node.builder.const(0, INT64), node.builder.const(1, INT64)
     forms: dict[Node, Affine] = {}
     for each in reachable([node], lambda n: axis not in n.axes or n.op not in LINEAR):
         if each.type.name != "int64":
             return None
         if axis not in each.axes:
-            forms[each] = Affine(zero, builder.convert(each, INT64))
+            forms[each] = Affine(zero, convert(each, INT64))
         elif each.op == ARANGE:
             forms[each] = Affine(one, zero)
         elif each.op not in LINEAR:
@@ -39,12 +39,12 @@ def affine(builder: Builder, node: Node, axis: Axis) -> Affine | None:
             varying, fixed = sorted(each.args, key=lambda arg: axis not in arg.axes)
             if axis in fixed.axes:
                 return None
-            forms[each] = Affine(*(times(builder, part, fixed) for part in forms[varying]))
+            forms[each] = Affine(*(times(part, fixed) for part in forms[varying]))
         else:
             a = forms[each.args[0]] if len(each.args) == 2 else Affine(zero, zero)
             combine = minus if each.op in ("sub", "neg") else plus
             b = forms[each.args[-1]]
-            forms[each] = Affine(*(combine(builder, *pair) for pair in zip(a, b, strict=True)))
+            forms[each] = Affine(*(combine(*pair) for pair in zip(a, b, strict=True)))
     return forms[node]
 
 
@@ -52,19 +52,21 @@ def is_small(step: Node) -> bool:
     return step.op == CONST and abs(step.value) <= SMALL_STEP
 
 
-def plus(builder: Builder, a: Node, b: Node) -> Node:
+def plus(a: Node, b: Node | int) -> Node:
+    b = b if isinstance(b, Node) else a.builder.const(b, INT64)
     if b.op == "neg":
-        return minus(builder, a, b.args[0])
-    return b if a.is_const(0) else a if b.is_const(0) else builder.apply("add", a, b)
+        return minus(a, b.args[0])
+    return b if a.is_const(0) else a if b.is_const(0) else apply("add", a, b)
 
 
-def minus(builder: Builder, a: Node, b: Node) -> Node:
+def minus(a: Node, b: Node | int) -> Node:
+    b = b if isinstance(b, Node) else a.builder.const(b, INT64)
     if a is b:
-        return builder.const(0, INT64)
+        return a.builder.const(0, INT64)
     if a.is_const(0):
-        return builder.apply("neg", b)
-    return a if b.is_const(0) else builder.apply("sub", a, b)
+        return apply("neg", b)
+    return a if b.is_const(0) else apply("sub", a, b)
 
 
-def times(builder: Builder, a: Node, b: Node) -> Node:
-    return a if a.is_const(0) else b if b.is_const(0) else builder.apply("mul", a, b)
+def times(a: Node, b: Node) -> Node:
+    return a if a.is_const(0) else b if b.is_const(0) else apply("mul", a, b)

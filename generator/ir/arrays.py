@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 from functools import reduce as fold
 
-from .builder import Builder
 from .dtypes import BOOL, DTYPES, INT64, DType
+from .elementwise import apply, convert, select
 from .nodes import (
     AFTER,
     ARGSORT,
@@ -20,18 +21,23 @@ from .nodes import (
     STATES,
     SUBSCRIPT,
     Axis,
+    Builder,
     Combine,
     Node,
     Reduction,
     Scan,
     Sort,
+    axes_of,
+    in_order,
+    operation,
     reachable,
 )
 from .primitives import PRIMITIVES, ROUNDINGS, Typing
 
+_Change = Callable[[Node], Node]
+
 
 def reduce(
-    builder: Builder,
     combine: Combine,
     term: Node,
     over: Iterable[Axis],
@@ -39,18 +45,19 @@ def reduce(
     into: Mapping[Axis, Node] | None = None,
 ) -> Node:
     """Its type is the term's. A sum or a product takes a float or a 64-bit integer."""
-    mask = mask or builder.const(True)
+    mask = mask or term.builder.const(True)
     into = dict(sorted((into or {}).items()))
     value = Reduction(combine, tuple(sorted(set(over))), tuple(into))
     if not value.over and not into:
-        return builder.select(mask, term, identity(builder, combine, term.type))
-    args = (term, mask, *(builder.convert(position, INT64) for position in into.values()))
+        return select(mask, term, identity(combine, term))
+    args = (term, mask, *(convert(position, INT64) for position in into.values()))
     axes = axes_of(args).difference(value.over).union(into)
-    return builder.node(REDUCE, args, term.type, value, axes)
+    return term.builder.node(REDUCE, args, term.type, value, axes)
 
 
-def identity(builder: Builder, combine: Combine, dtype: DType) -> Node:
-    """What a reduction of no terms gives."""
+def identity(combine: Combine, term: Node) -> Node:
+    """What a reduction gives that has no such terms."""
+    builder, dtype = term.builder, term.type
     if combine in ("sum", "prod"):
         return builder.const(int(combine == "prod"), dtype)
     infinite = (-float("inf"), float("inf"))
@@ -58,12 +65,12 @@ def identity(builder: Builder, combine: Combine, dtype: DType) -> Node:
     return builder.const(ends[combine == "amin"], dtype)
 
 
-def subscript(builder: Builder, source: Node, positions: Mapping[Axis, Node]) -> Node:
+def subscript(source: Node, positions: Mapping[Axis, Node]) -> Node:
     """The source may lack these axes. A position out of range gives some value, and no crash."""
     axes = tuple(sorted(positions))
-    indices = [builder.convert(positions[axis], INT64) for axis in axes]
+    indices = [convert(positions[axis], INT64) for axis in axes]
     kept = source.axes.difference(axes) | axes_of(indices)
-    return builder.node(SUBSCRIPT, (source, *indices), source.type, axes, kept)
+    return source.builder.node(SUBSCRIPT, (source, *indices), source.type, axes, kept)
 
 
 def positions_of(node: Node) -> dict[Axis, Node]:
@@ -73,21 +80,21 @@ def positions_of(node: Node) -> dict[Axis, Node]:
     return dict(zip(node.value.into, node.args[2:], strict=True))
 
 
-def argsort(builder: Builder, keys: Node, axis: Axis, result: Axis | None = None) -> Node:
+def argsort(keys: Node, axis: Axis, result: Axis | None = None) -> Node:
     sort = Sort(axis, result or axis)
-    return builder.node(ARGSORT, (keys,), INT64, sort, keys.axes - {axis} | {sort.result})
+    return keys.builder.node(ARGSORT, (keys,), INT64, sort, keys.axes - {axis} | {sort.result})
 
 
-def uniform(builder: Builder, seed: Node, axes: Sequence[Axis]) -> Node:
+def uniform(seed: Node, axes: Sequence[Axis]) -> Node:
     """Each position in turn is encrypted with the key so far, and gives the next key.
 
     The result has 24 bits, so it is the same number, and below 1, in float32 and in float64.
     """
-    key = builder.convert(seed, INT64)
-    for position in [builder.arange(axis) for axis in axes] or [builder.const(0)]:
-        key = builder.apply("philox", key, position)
-    bits = builder.apply("bitand", builder.convert(key, DTYPES["int32"]), builder.const(2**24 - 1))
-    return builder.apply("mul", bits, builder.const(2.0**-24))
+    key = convert(seed, INT64)
+    for position in [seed.builder.arange(axis) for axis in axes] or [seed.builder.const(0)]:
+        key = apply("philox", key, position)
+    bits = apply("bitand", convert(key, DTYPES["int32"]), 2**24 - 1)
+    return apply("mul", bits, 2.0**-24)
 
 
 def carry(builder: Builder, dtype: DType, axes: Iterable[Axis]) -> Node:
@@ -95,36 +102,34 @@ def carry(builder: Builder, dtype: DType, axes: Iterable[Axis]) -> Node:
     return builder.node(CARRY, (), dtype, builder.count, axes)
 
 
-def scan(builder: Builder, loop: Scan, starts: Sequence[Node], nexts: Sequence[Node]) -> Node:
+def scan(loop: Scan, starts: Sequence[Node], nexts: Sequence[Node]) -> Node:
     """No start has the axis of the loop."""
     args = (
-        builder.convert(node, state.type)
+        convert(node, state.type)
         for nodes in (starts, nexts)
         for node, state in zip(nodes, loop.carries, strict=True)
     )
-    return builder.node(SCAN, tuple(args), BOOL, loop, axes_of(loop.carries))
+    return starts[0].builder.node(SCAN, tuple(args), BOOL, loop, axes_of(loop.carries))
 
 
-def state(builder: Builder, when: str, of: Node, number: int) -> Node:
+def state(when: str, of: Node, number: int) -> Node:
     """A state of the scan `of`. `when` is BEFORE, AFTER or LAST."""
     held = of.value.carries[number]
     axes = held.axes - {of.value.axis} if when == LAST else held.axes
-    return builder.node(when, (of,), held.type, number, axes)
+    return of.builder.node(when, (of,), held.type, number, axes)
 
 
-def sequences(builder: Builder, of: Node, inside: Sequence[Node]) -> list[Node]:
+def sequences(of: Node, inside: Sequence[Node]) -> list[Node]:
     """Values of the body of the scan `of`, as they are seen outside it: one for each step."""
     carries = of.value.carries
-    known = {held: state(builder, BEFORE, of, k) for k, held in enumerate(carries)}
+    known = {held: state(BEFORE, of, k) for k, held in enumerate(carries)}
     for k, (held, after) in enumerate(zip(carries, of.args[len(carries) :], strict=True)):
         if after.axes == held.axes and not after.carries.isdisjoint(carries):
-            known.setdefault(after, state(builder, AFTER, of, k))
-    return _without_carries(builder, inside, known)
+            known.setdefault(after, state(AFTER, of, k))
+    return _without_carries(inside, known)
 
 
-def _without_carries(
-    builder: Builder, roots: Sequence[Node], known: dict[Node, Node]
-) -> list[Node]:
+def _without_carries(roots: Sequence[Node], known: dict[Node, Node]) -> list[Node]:
     """Leaves the body of the scan itself alone, to which `roots` may lead through its states."""
     carries = frozenset(node for node in known if node.op == CARRY)
 
@@ -132,60 +137,56 @@ def _without_carries(
         return node.carries.isdisjoint(carries)
 
     outside = filter(is_outside, reachable(roots, is_outside))
-    return substitute(builder, roots, {node: node for node in outside} | known)
+    return substitute(roots, {node: node for node in outside} | known)
 
 
-def substitute(builder: Builder, roots: Sequence[Node], known: Mapping[Node, Node]) -> list[Node]:
+def substitute(
+    roots: Collection[Node], known: Mapping[Node, Node], change: _Change = lambda node: node
+) -> list[Node]:
     """`roots`, with each key of `known` replaced by its value, which has no further axes."""
-    twins = rewrite(builder, roots, lambda node: node, known)
+    twins = rewrite(roots, change, known)
     return [twins[root] for root in roots]
 
 
 def rewrite(
-    builder: Builder,
-    roots: Iterable[Node],
-    change: Callable[[Node], Node],
-    known: Mapping[Node, Node] | None = None,
+    roots: Iterable[Node], change: _Change, known: Mapping[Node, Node] | None = None
 ) -> dict[Node, Node]:
     """The twin of each node that `roots` need: `change` of that node on its arguments' twins."""
     twins = dict(known or {})
     for node in reachable(roots, twins.__contains__):
         if node not in twins:
-            twin = rebuild(builder, node, [twins[arg] for arg in node.args])
-            twins[node] = builder.rewritten(node, change(twin))
+            twin = twins[node] = change(rebuild(node, [twins[arg] for arg in node.args]))
+            if twin.index > node.index:
+                node.builder.origin.setdefault(twin, node)
     return twins
 
 
-def rebuild(builder: Builder, node: Node, args: Sequence[Node]) -> Node:
+def rebuild(node: Node, args: Sequence[Node]) -> Node:
     """The same operation on other arguments of the same types."""
     if tuple(args) == node.args:
         return node
     if node.op == REDUCE:
         into = dict(zip(node.value.into, args[2:], strict=True))
-        return reduce(builder, node.value.combine, args[0], node.value.over, args[1], into)
+        return reduce(node.value.combine, args[0], node.value.over, args[1], into)
     if node.op == SUBSCRIPT:
-        return subscript(builder, args[0], dict(zip(node.value, args[1:], strict=True)))
+        return subscript(args[0], dict(zip(node.value, args[1:], strict=True)))
     if node.op == ARGSORT:
-        return argsort(builder, args[0], *node.value)
+        return argsort(args[0], *node.value)
     if node.op == SCAN:
-        fresh = {old: carry(builder, old.type, old.axes) for old in node.value.carries}
-        builder.origin.update((new, old) for old, new in fresh.items())
-        nexts = _without_carries(builder, args[len(fresh) :], fresh)
+        fresh = {old: carry(node.builder, old.type, old.axes) for old in node.value.carries}
+        node.builder.origin.update((new, old) for old, new in fresh.items())
+        nexts = _without_carries(args[len(fresh) :], fresh)
         loop = node.value._replace(carries=tuple(fresh.values()))
-        return scan(builder, loop, args[: len(fresh)], nexts)
+        return scan(loop, args[: len(fresh)], nexts)
     if node.op in STATES:
-        return state(builder, node.op, args[0], node.value)
+        return state(node.op, args[0], node.value)
     if node.op == SELECT:
-        return builder.select(*args)
+        return select(*args)
     if node.op == CONVERT:
-        return builder.convert(args[0], node.type)
+        return convert(args[0], node.type)
     if node.op in ROUNDINGS or node.op not in PRIMITIVES or node.op == "same_text" or node.value:
-        return builder.node(node.op, args, node.type, node.value, axes_of(args))
-    return builder.convert(builder.apply(node.op, *args), node.type)
-
-
-def axes_of(nodes: Iterable[Node]) -> frozenset[Axis]:
-    return frozenset().union(*(node.axes for node in nodes))
+        return operation(node.op, args, node.type, node.value)
+    return convert(apply(node.op, *args), node.type)
 
 
 def compares_floats(node: Node) -> bool:
@@ -207,10 +208,13 @@ def conjuncts(mask: Node) -> list[Node]:
 
 
 def all_of(builder: Builder, conditions: Iterable[Node]) -> Node:
-    ordered = sorted(conditions, key=lambda node: node.index)
-    return fold(lambda a, b: builder.apply("and", a, b), ordered, builder.const(True))
+    return fold(partial(apply, "and"), in_order(conditions), builder.const(True))
 
 
-def in_range(builder: Builder, position: Node, axis: Axis) -> Node:
-    low = builder.apply("ge", position, builder.const(0))
-    return builder.apply("and", low, builder.apply("lt", position, builder.size(axis)))
+def any_of(builder: Builder, conditions: Iterable[Node]) -> Node:
+    return fold(partial(apply, "or"), conditions, builder.const(False))
+
+
+def in_range(position: Node, axis: Axis) -> Node:
+    low = apply("ge", position, 0)
+    return apply("and", low, apply("lt", position, position.builder.size(axis)))

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from typing import TypeAlias
 
-from .arrays import axes_of, carry, scan, sequences, state
-from .builder import Builder
+from .arrays import carry, scan, sequences, state
+from .elementwise import convert
 from .guards import Term, merged, nonzero, summed, total
 from .nodes import (
     AFTER,
@@ -21,8 +21,11 @@ from .nodes import (
     STATES,
     SUBSCRIPT,
     Axis,
+    Builder,
     Node,
     Scan,
+    axes_of,
+    closure,
     reachable,
 )
 from .primitives import PRIMITIVES
@@ -58,21 +61,15 @@ def _between(targets: Sequence[Node], results: Sequence[Node]) -> set[Node]:
         if node.op == SCAN
         for k, held in enumerate(node.value.carries)
     }
-    users: dict[Node, list[Node]] = {result: [] for result in results}
-    pending = list(users)
-    while pending:
-        node = pending.pop()
-        for source in bodies.get(node) or _sources(node):
-            if source.type.kind == "float":
-                pending += [] if source in users else [source]
-                users.setdefault(source, []).append(node)
-    found: set[Node] = set()
-    pending = [target for target in targets if target in users]
-    while pending:
-        if (node := pending.pop()) not in found:
-            found.add(node)
-            pending += users[node]
-    return found
+
+    def sources(node: Node) -> list[Node]:
+        return [each for each in bodies.get(node) or _sources(node) if each.type.kind == "float"]
+
+    users: dict[Node, list[Node]] = {node: [] for node in closure(results, sources)}
+    for node in users:
+        for source in sources(node):
+            users[source].append(node)
+    return closure(users.keys() & targets, users.__getitem__)
 
 
 def _sources(node: Node) -> Sequence[Node]:
@@ -90,7 +87,7 @@ class _Sweep:
     def __init__(self, shared: Differentiator, kept: frozenset[Axis], loop: Node | None) -> None:
         self.shared, self.builder, self.tensors = shared, shared.builder, shared.tensors
         self.kept, self.loop = kept, loop
-        self.scatters = Scatters(self.builder, self.tensors, kept, shared.output_axes)
+        self.scatters = Scatters(self.tensors, kept, shared.output_axes)
         self.terms: dict[Node, list[Term]] = {}
         self.states: dict[Node, list[tuple[Node, Term]]] = {}  # by scan, the terms of its states
         self.queue: list[tuple[int, Node]] = []
@@ -107,14 +104,14 @@ class _Sweep:
                 if node.op == SUBSCRIPT:
                     self.send([(node.args[0], self.scatters.through(node, term))])
                 else:
-                    self.send(shares(self.builder, node, term, self.shared.active, self.tensors))
+                    self.send(shares(node, term, self.shared.active, self.tensors))
         return self
 
     def send(self, given: Shares) -> None:
         for node, term in given:
             if node not in self.shared.active:
                 continue
-            term = term._replace(value=self.builder.convert(term.value, node.type))
+            term = term._replace(value=convert(term.value, node.type))
             if node.op in STATES and self.is_own(node):
                 self.enqueue(node.args[0], self.states)
                 self.states.setdefault(node.args[0], []).append((node, term))
@@ -137,11 +134,11 @@ class _Sweep:
 
     def settled(self, node: Node, terms: Iterable[Term]) -> list[Term]:
         """Each is summed by itself, so that its product and its mask stay in sight."""
-        return [summed(self.builder, term, self.extra(node, term)) for term in terms]
+        return [summed(term, self.extra(node, term)) for term in terms]
 
     def total_of(self, node: Node) -> Node:
         terms = self.settled(node, self.terms.pop(node, ()))
-        return total(self.builder, terms) if terms else self.builder.const(0, node.type)
+        return total(terms) if terms else self.builder.const(0, node.type)
 
     def gathered(self, node: Node, terms: list[Term]) -> Iterator[Term]:
         """One term with the axes of `node`, and one for each range whose sum can wait."""
@@ -151,7 +148,7 @@ class _Sweep:
                 (term,) = self.settled(node, [term])
             groups.setdefault((term.axes, term.ragged(self.extra(node, term))), []).append(term)
         for alike in groups.values():
-            term = merged(self.builder, alike)
+            term = merged(alike)
             self.shared.gradient_of.setdefault(term.value, node)
             yield term
 
@@ -189,8 +186,8 @@ class _Sweep:
             """Goes back through one step. The states that are `used` in every step need no guard."""
             seeds = []
             for k, held in later.items():
-                value = total(builder, [Term(held, held.axes), *given.get((AFTER, k), ())])
-                guard = () if k in used else (nonzero(builder, value),)
+                value = total([Term(held, held.axes), *given.get((AFTER, k), ())])
+                guard = () if k in used else (nonzero(value),)
                 seeds.append((ends[k], Term(value, held.axes, guard)))
             body = _Sweep(self.shared, self.kept | {loop.axis}, node).run(seeds)
             for k in later:
@@ -207,20 +204,20 @@ class _Sweep:
         leaving = [(to, term) for to, terms in body.terms.items() for term in terms]
         nexts, leaving = self.outside(node, nexts, leaving)
         zero = builder.const(0)
-        starts = [total(builder, given[LAST, k]) if (LAST, k) in given else zero for k in later]
+        starts = [total(given[LAST, k]) if (LAST, k) in given else zero for k in later]
         back = Scan(loop.axis, not loop.is_reversed, tuple(later.values()))
-        backward = scan(builder, back, starts, nexts)
+        backward = scan(back, starts, nexts)
         yield from self.outside(backward, [], leaving)[1]
         for number, k in enumerate(later):
-            first = state(builder, LAST, backward, number)
-            yield node.args[k], Term(first, first.axes, (nonzero(builder, first),))
+            first = state(LAST, backward, number)
+            yield node.args[k], Term(first, first.axes, (nonzero(first),))
 
     def outside(
         self, loop: Node, values: list[Node], sent: list[tuple[Node, Term]]
     ) -> tuple[list[Node], list[tuple[Node, Term]]]:
         """What was made in the body of the scan `loop`, as it is seen outside."""
         inside = [*values, *(node for to, term in sent for node in (to, term.value, *term.guard))]
-        twins = dict(zip(inside, sequences(self.builder, loop, inside), strict=True))
+        twins = dict(zip(inside, sequences(loop, inside), strict=True))
         self.shared.active.update(twins[to] for to, _ in sent)
         moved = [(twins[to], term.mapped(twins.__getitem__)) for to, term in sent]
         return [twins[value] for value in values], moved

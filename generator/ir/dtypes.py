@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class DType:
-    """An element type. A weak one belongs to a plain number, and yields to what it meets."""
+    """An element type, made once. A weak one is a plain number's, and yields to what it meets."""
 
     name: str
     kind: Literal["bool", "int", "float", "string", "foreign"]

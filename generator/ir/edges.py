@@ -5,11 +5,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from .affine import affine, minus, plus
-from .arrays import positions_of, rewrite, subscript, substitute
-from .builder import Builder
+from .arrays import positions_of, subscript, substitute
+from .elementwise import apply, convert, select
 from .nodes import ARANGE, CONST, CONVERT, READ, SELECT, SUBSCRIPT, Axis, Node, reachable
 from .subscripts import Tensors
 
@@ -18,8 +18,7 @@ _PLAIN = {ARANGE, CONVERT, SELECT, "add", "sub", "neg", "min", "max", "abs", "fl
 _PLAIN |= {"lt", "le", "gt", "ge"}
 
 
-def split_edges(builder: Builder, roots: Iterable[Node], tensors: Tensors) -> dict[Node, Node]:
-    """The twin of each node."""
+def split_edges(roots: Collection[Node], tensors: Tensors) -> list[Node]:
     sizes = {axis for shape in tensors.shapes for axis in shape}
 
     def split(node: Node) -> Node:
@@ -35,19 +34,19 @@ def split_edges(builder: Builder, roots: Iterable[Node], tensors: Tensors) -> di
             return node
 
         def pick(to: Node, bends: int) -> Node | None:
-            if _is_straight(builder, to, axis):
-                return subscript(builder, source, {**positions, axis: to})
-            found = ((each, _sides(builder, each, axis)) for each in reachable([to]) if bends)
+            if _is_straight(to, axis):
+                return subscript(source, {**positions, axis: to})
+            found = ((each, _sides(each, axis)) for each in reachable([to]) if bends)
             for bend, sides in found:
                 if sides:
                     test, *ends = sides
-                    a, b = (pick(substitute(builder, [to], {bend: e})[0], bends - 1) for e in ends)
-                    return a and b and builder.select(test, a, b)
+                    a, b = (pick(substitute([to], {bend: e})[0], bends - 1) for e in ends)
+                    return a and b and select(test, a, b)
             return None
 
         return (axis in position.axes and pick(position, _MOST_BENDS)) or node
 
-    return rewrite(builder, roots, split)
+    return substitute(roots, {}, split)
 
 
 def _cannot_wrap(position: Node, sizes: set[Axis]) -> bool:
@@ -63,32 +62,29 @@ def _cannot_wrap(position: Node, sizes: set[Axis]) -> bool:
     return all(n.type.name in ("int64", "bool") and is_modest(n) for n in reachable([position]))
 
 
-def _is_straight(builder: Builder, position: Node, axis: Axis) -> bool:
-    form = affine(builder, position, axis)
+def _is_straight(position: Node, axis: Axis) -> bool:
+    form = affine(position, axis)
     return bool(form and form.step.op == CONST)
 
 
-def _sides(builder: Builder, node: Node, axis: Axis) -> tuple[Node, Node, Node] | None:
+def _sides(node: Node, axis: Axis) -> tuple[Node, Node, Node] | None:
     """If it bends along `axis`: a condition, and what it is where that holds and elsewhere."""
     if axis not in node.axes:
         return None
     if node.op == SELECT:
         return node.args[0], node.args[1], node.args[2]
-    if not all(_is_straight(builder, arg, axis) for arg in node.args):
+    if not all(_is_straight(arg, axis) for arg in node.args):
         return None
-    zero, size = builder.const(0, node.type), builder.convert(builder.size(axis), node.type)
+    builder = node.builder
+    zero, size = builder.const(0, node.type), convert(builder.size(axis), node.type)
     if node.op in ("min", "max"):
         a, b = node.args
-        return builder.apply("le" if node.op == "min" else "ge", a, b), a, b
+        return apply("le" if node.op == "min" else "ge", a, b), a, b
     if node.op == "abs":
-        return (
-            builder.apply("ge", node.args[0], zero),
-            node.args[0],
-            minus(builder, zero, node.args[0]),
-        )
-    form = affine(builder, node.args[0], axis) if node.op == "mod" else None
+        return apply("ge", node.args[0], zero), node.args[0], minus(zero, node.args[0])
+    form = affine(node.args[0], axis) if node.op == "mod" else None
     if form and form.step.is_const(1) and node.args[1] is size:
-        period = builder.apply("max", size, builder.const(1, node.type))
-        moved = plus(builder, builder.arange(axis), builder.apply("mod", form.offset, period))
-        return builder.apply("lt", moved, size), moved, minus(builder, moved, size)
+        period = apply("max", size, 1)
+        moved = plus(builder.arange(axis), apply("mod", form.offset, period))
+        return apply("lt", moved, size), moved, minus(moved, size)
     return None

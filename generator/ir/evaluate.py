@@ -11,8 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .arrays import axes_of, identity, positions_of
-from .builder import Builder
+from .arrays import identity, positions_of
 from .dtypes import DType
 from .nodes import (
     AFTER,
@@ -30,6 +29,7 @@ from .nodes import (
     SUBSCRIPT,
     Axis,
     Node,
+    axes_of,
     reachable,
 )
 from .primitives import PRIMITIVES
@@ -130,7 +130,7 @@ def _converted(value: Array, dtype: DType) -> Array:
 
 
 def _identity(node: Node) -> Array:
-    return _array(identity(Builder(), node.value.combine, node.type).value, node.type)
+    return _array(identity(node.value.combine, node).value, node.type)
 
 
 class _Run:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import cache, partial, reduce
 from typing import Generic, TypeAlias, TypeVar
 
-from .builder import Builder, Invalid
-from .nodes import Node
+from .elementwise import apply, select
+from .nodes import Builder, Invalid, Node
 from .primitives import CONSTANTS, PRIMITIVES
 
 OPERATORS: dict[type[ast.AST], str] = {
@@ -119,9 +119,9 @@ def operator_syntax(name: str, operands: list[ast.expr]) -> ast.expr | None:
     return None
 
 
-def formula(builder: Builder, text: str, names: Mapping[str, Node]) -> Node:
+def formula(text: str, names: Mapping[str, Node]) -> Node:
     """The value of a formula from the table of primitives."""
-    return _Formula(builder, names).lower(_parsed(text))
+    return _Formula(next(iter(names.values())).builder, names).lower(_parsed(text))
 
 
 @dataclass
@@ -133,10 +133,10 @@ class _Formula(Operators[Node]):
         return self.builder.const(value)
 
     def apply(self, name: str, *args: Node) -> Node:
-        return self.builder.apply(name, *args)
+        return apply(name, *args)
 
     def select(self, test: Node, if_true: Node, if_false: Node) -> Node:
-        return self.builder.select(test, if_true, if_false)
+        return select(test, if_true, if_false)
 
     def other(self, expr: ast.expr) -> Node:
         if isinstance(expr, ast.Name):
@@ -145,7 +145,7 @@ class _Formula(Operators[Node]):
         name = ast.unparse(expr.func)
         if name not in PRIMITIVES:
             raise Invalid(f"needs '{name}', which the kernel language lacks")
-        return self.builder.apply(name, *self.each(expr.args))
+        return apply(name, *self.each(expr.args))
 
 
 @cache

@@ -13,9 +13,9 @@ from itertools import permutations
 from typing import NamedTuple, TypeAlias
 
 from .arrays import conjuncts, rebuild, reduce
-from .builder import Builder
 from .dtypes import BOOL
-from .nodes import READ, REDUCE, Axis, Node, reachable
+from .elementwise import apply, select
+from .nodes import REDUCE, Axis, Node, operation, reachable
 
 # Conditions that must all hold, oldest first, so that nested branches share their `and` nodes.
 Guard: TypeAlias = tuple[Node, ...]
@@ -47,20 +47,20 @@ class Term(NamedTuple):
             if part.op in ("lt", "le", "gt", "ge") and part.args[0].type.kind == "int"
             for bound, position in permutations(part.args)
             if bound.axes & axes and position.axes - bound.axes
-            if any(node.op == READ and node.axes for node in reachable([bound]))
+            if bound.has_data
         )
 
 
-def nonzero(builder: Builder, gradient: Node) -> Node:
+def nonzero(gradient: Node) -> Node:
     """A guard that skips what a zero gradient would multiply.
 
     After a sum it stands for "some term was kept", which would take a second pass to find.
     """
-    zero = builder.const(0, gradient.type)
-    return builder.node("ne", (gradient, zero), BOOL, _SKIP, gradient.axes)
+    zero = gradient.builder.const(0, gradient.type)
+    return operation("ne", (gradient, zero), BOOL, _SKIP)
 
 
-def widened(builder: Builder, condition: Node, value: Node) -> Node:
+def widened(condition: Node, value: Node) -> Node:
     """Where the gradient of a `value` that is guarded by `condition` counts.
 
     What `nonzero` skips is zero, but its slope is not, so it stays out only if it is not finite.
@@ -69,59 +69,54 @@ def widened(builder: Builder, condition: Node, value: Node) -> Node:
     for part in conjuncts(condition):
         logic = reachable([part], lambda node: node.op not in ("and", "or"))
         if skips := list(filter(_is_skip, logic)):
-            plain = _decided(builder, logic, {s: builder.apply("ne", *s.args) for s in skips})
-            loose = _decided(builder, logic, dict.fromkeys(skips, builder.const(True)))
-            harmless = builder.apply("and", loose, builder.apply("isfinite", value))
-            part = builder.apply("or", plain, harmless)
+            plain = _decided(logic, {s: apply("ne", *s.args) for s in skips})
+            loose = _decided(logic, dict.fromkeys(skips, part.builder.const(True)))
+            part = apply("or", plain, apply("and", loose, apply("isfinite", value)))
         parts.append(part)
-    return _joined(builder, "and", parts)
+    return _joined("and", parts or [condition])
 
 
-def negated(builder: Builder, condition: Node) -> Guard:
+def negated(condition: Node) -> Guard:
     """Positions stay in plain comparisons, which can become the bounds of loops."""
     parts = []
     for part in reachable([condition], lambda node: node.op != "or"):
         if part.op in OPPOSITES and part.axes and part.args[0].type.kind == "int":
-            parts.append(builder.apply(OPPOSITES[part.op], *part.args))
+            parts.append(apply(OPPOSITES[part.op], *part.args))
         elif part.op != "or":
-            parts.append(builder.apply("not", part))
+            parts.append(apply("not", part))
     return tuple(parts)
 
 
-def merged(builder: Builder, terms: Sequence[Term]) -> Term:
+def merged(terms: Sequence[Term]) -> Term:
     """The sum of terms over the same axes."""
-    value, common, rests = _added(builder, terms)
+    value, common, rests = _added(terms)
     term = Term(value, terms[0].axes, common)
-    if not all(rests):
-        return term
-    return term.where(_joined(builder, "or", (_joined(builder, "and", rest) for rest in rests)))
+    return term.where(_joined("or", (_joined("and", r) for r in rests))) if all(rests) else term
 
 
-def total(builder: Builder, terms: Sequence[Term]) -> Node:
+def total(terms: Sequence[Term]) -> Node:
     """The same as one value, which is zero outside the guards."""
-    value, common, _ = _added(builder, terms)
-    return _masked(builder, value, common)
+    value, common, _ = _added(terms)
+    return _masked(value, common)
 
 
-def summed(
-    builder: Builder, term: Term, over: Set[Axis], into: Mapping[Axis, Node] | None = None
-) -> Term:
+def summed(term: Term, over: Set[Axis], into: Mapping[Axis, Node] | None = None) -> Term:
     """The conditions that vary along `over` become the mask, and the others stay outside."""
     if not over and not into:
         return term
     inside = tuple(part for part in term.guard if not part.axes.isdisjoint(over))
-    mask = _joined(builder, "and", inside if _needed(term.value, inside) else ())
+    mask = _joined("and", inside) if _needed(term.value, inside) else None
     is_negated = term.value.op == "neg"  # so that a product is a plain one
     value = term.value.args[0] if is_negated else term.value
-    value = reduce(builder, "sum", value, over, mask, into)
+    value = reduce("sum", value, over, mask, into)
     guard = tuple(part for part in term.guard if part not in inside)
     if inside or into:
-        guard += (nonzero(builder, value),)
-    value = builder.apply("neg", value) if is_negated else value
+        guard += (nonzero(value),)
+    value = apply("neg", value) if is_negated else value
     return Term(value, term.axes.difference(over).union(into or ()), guard)
 
 
-def _added(builder: Builder, terms: Sequence[Term]) -> tuple[Node, Guard, list[Guard]]:
+def _added(terms: Sequence[Term]) -> tuple[Node, Guard, list[Guard]]:
     """The sum within the guard that all terms share, that guard, and what else each has."""
     shared = set(terms[0].guard).intersection(*(term.guard for term in terms))
     common = tuple(part for part in terms[0].guard if part in shared)
@@ -129,18 +124,18 @@ def _added(builder: Builder, terms: Sequence[Term]) -> tuple[Node, Guard, list[G
     for term in terms:
         rest = tuple(part for part in term.guard if part not in shared)
         by_rest.setdefault(rest, []).append(term.value)
-    sums = {rest: _joined(builder, "add", values) for rest, values in by_rest.items()}
+    sums = {rest: _joined("add", values) for rest, values in by_rest.items()}
     if len(sums) == 2:
         for one, other in (sums, reversed(sums)):
-            if one and other == negated(builder, condition := _joined(builder, "and", one)):
-                return builder.select(condition, sums[one], sums[other]), common, [()]
-    parts = (_masked(builder, value, rest) for rest, value in sums.items())
-    return _joined(builder, "add", parts), common, list(sums)
+            if one and other == negated(condition := _joined("and", one)):
+                return select(condition, sums[one], sums[other]), common, [()]
+    parts = (_masked(value, rest) for rest, value in sums.items())
+    return _joined("add", parts), common, list(sums)
 
 
-def _masked(builder: Builder, value: Node, guard: Guard) -> Node:
-    condition = _joined(builder, "and", _needed(value, guard))
-    return builder.select(condition, value, builder.const(0))
+def _masked(value: Node, guard: Guard) -> Node:
+    needed = _needed(value, guard)
+    return select(_joined("and", needed), value, 0) if needed else value
 
 
 def _needed(value: Node, guard: Guard) -> Guard:
@@ -161,13 +156,13 @@ def _is_skip(node: Node) -> bool:
     return node.op == "ne" and node.value == _SKIP
 
 
-def _decided(builder: Builder, logic: Sequence[Node], known: dict[Node, Node]) -> Node:
+def _decided(logic: Sequence[Node], known: dict[Node, Node]) -> Node:
     """The last of `logic`, with the comparisons that are `known` replaced."""
     for node in logic:
         if node.op in ("and", "or"):
-            known[node] = rebuild(builder, node, [known.get(arg, arg) for arg in node.args])
+            known[node] = rebuild(node, [known.get(arg, arg) for arg in node.args])
     return known[logic[-1]]
 
 
-def _joined(builder: Builder, name: str, nodes: Iterable[Node]) -> Node:
-    return fold(partial(builder.apply, name), list(nodes) or [builder.const(True)])
+def _joined(name: str, nodes: Iterable[Node]) -> Node:
+    return fold(partial(apply, name), list(nodes))

@@ -6,14 +6,14 @@ as they can, so that a ragged mask still bounds the loop that checks what lies b
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import reduce as fold
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from . import arrays
-from .arrays import all_of, axes_of, conjuncts, positions_of
-from .builder import Builder
+from .arrays import all_of, any_of, conjuncts, positions_of
 from .dtypes import BOOL
+from .elementwise import apply
 from .nodes import (
     AFTER,
     ARGSORT,
@@ -26,8 +26,11 @@ from .nodes import (
     STATES,
     SUBSCRIPT,
     Axis,
+    Builder,
     Node,
     Scan,
+    axes_of,
+    in_order,
     reachable,
 )
 
@@ -50,9 +53,6 @@ class Use(NamedTuple):
     demand: Demand
 
 
-_Pending: TypeAlias = dict[Node, list[Demand]]
-
-
 def uses(
     builder: Builder,
     results: Iterable[tuple[Node, Iterable[Axis]]],
@@ -64,7 +64,7 @@ def uses(
     for node in reachable(node for node, _ in wholes):
         if checked(node) or not suspects.isdisjoint(node.args):
             suspects.add(node)
-    walk = _Walk(builder, checked, suspects, frozenset(), frozenset())
+    walk = _Walk(builder, checked, suspects)
     for node, demand in wholes:
         walk.add(node, demand)
     return sorted(walk.run(), key=lambda use: use.node.index)
@@ -81,8 +81,14 @@ def projected(builder: Builder, demand: Demand, away: Iterable[Axis]) -> Demand:
         if part.conditions:
             conditions.add(_any(builder, part.axes, part.conditions))
         else:
-            conditions.update(conjuncts(_is_inhabited(builder, *part.axes)))
+            conditions.update(conjuncts(apply("gt", builder.size(*part.axes), 0)))
     return Demand(frozenset(conditions), demand.axes - away)
+
+
+def anywhere(builder: Builder, demands: Iterable[Demand], kept: Iterable[Axis] = ()) -> Node:
+    """Whether any of them holds, at each point of the axes `kept`."""
+    each = (projected(builder, demand, demand.axes.difference(kept)) for demand in demands)
+    return any_of(builder, (all_of(builder, demand.conditions) for demand in each))
 
 
 def linked(demand: Demand, axes: Iterable[Axis], among: frozenset[Axis]) -> Demand:
@@ -95,10 +101,6 @@ def linked(demand: Demand, axes: Iterable[Axis], among: frozenset[Axis]) -> Dema
         axes |= axes_of(conditions) & among
 
 
-def _is_inhabited(builder: Builder, axis: Axis) -> Node:
-    return builder.apply("gt", builder.size(axis), builder.const(0))
-
-
 def _any(
     builder: Builder,
     over: Iterable[Axis],
@@ -106,23 +108,20 @@ def _any(
     into: Mapping[Axis, Node] | None = None,
 ) -> Node:
     mask = all_of(builder, conditions)
-    return arrays.reduce(builder, "amax", builder.const(True), over, mask, into)
+    return arrays.reduce("amax", builder.const(True), over, mask, into)
 
 
+@dataclass
 class _Walk:
     """Hands demand on through the whole graph, or through the body of the scan with `carries`."""
 
-    def __init__(
-        self,
-        builder: Builder,
-        checked: Callable[[Node], Collection[int]],
-        suspects: set[Node],
-        carries: frozenset[Node],
-        loops: frozenset[Axis],
-    ) -> None:
-        self.builder, self.checked, self.suspects = builder, checked, suspects
-        self.carries, self.loops = carries, loops  # a body never reduces over its `loops`
-        self.pending: _Pending = {}  # in the end: the carries, and what the body takes from outside
+    builder: Builder
+    checked: Callable[[Node], Collection[int]]
+    suspects: set[Node]
+    carries: frozenset[Node] = frozenset()
+    loops: frozenset[Axis] = frozenset()  # which a body never reduces over
+    # In the end: the carries, and what the body takes from outside.
+    pending: dict[Node, list[Demand]] = field(default_factory=dict)
 
     def add(self, node: Node, demand: Demand) -> None:
         if node not in self.suspects and not node.carries:
@@ -134,7 +133,7 @@ class _Walk:
         for other in (other for other in known if other.axes == demand.axes):
             a = all_of(self.builder, other.conditions - demand.conditions)
             b = all_of(self.builder, demand.conditions - other.conditions)
-            either = self.builder.apply("or", a, b)
+            either = apply("or", a, b)
             if either.is_const(True) or len(known) >= _MAX_ALTERNATIVES:
                 known.remove(other)
                 common = Demand(other.conditions & demand.conditions, demand.axes)
@@ -159,9 +158,9 @@ class _Walk:
         builder = self.builder
         if node.op == SELECT:
             test = node.args[0]
-            yield from (demand, _where(demand, test), _where(demand, builder.apply("not", test)))
+            yield from (demand, _where(demand, test), _where(demand, apply("not", test)))
         elif node.op in ("and", "or"):
-            test = node.args[0] if node.op == "and" else builder.apply("not", node.args[0])
+            test = node.args[0] if node.op == "and" else apply("not", node.args[0])
             yield from (demand, _where(demand, test))
         elif node.op == SUBSCRIPT:
             yield from (self.of_source(node, demand), *(demand for _ in node.value))
@@ -192,8 +191,8 @@ class _Walk:
         by_bin = {each for each in demand.conditions if not each.axes.isdisjoint(into)}
         tested = projected(builder, demand, axes_of(by_bin).intersection(into)).conditions
         picked = {
-            arrays.subscript(builder, each, {a: to for a, to in into.items() if a in each.axes})
-            for each in sorted(by_bin, key=lambda each: each.index)
+            arrays.subscript(each, {a: to for a, to in into.items() if a in each.axes})
+            for each in in_order(by_bin)
         }
         yield _where(Demand(demand.conditions - by_bin | picked, axes), node.args[1])
         yield Demand(tested, axes)
@@ -203,29 +202,26 @@ class _Walk:
         """A scan the other way carries, for each state, whether anything later needs it."""
         builder, (axis, is_reversed, carries) = self.builder, node.value
         outside = {
-            when: [
-                self.pending.pop(arrays.state(builder, when, node, k), [])
-                for k in range(len(carries))
-            ]
+            when: [self.pending.pop(arrays.state(when, node, k), []) for k in range(len(carries))]
             for when in STATES
         }
         if not any(demands for each in outside.values() for demands in each):
             return []
         kept = [held.axes | self.loops for held in carries]
-        starts = [self.joined(d, k - {axis}) for d, k in zip(outside[LAST], kept, strict=True)]
+        starts = [
+            anywhere(builder, d, k - {axis}) for d, k in zip(outside[LAST], kept, strict=True)
+        ]
         # Those flags have only the axes that they turn out to need.
         shapes = [start.axes | {axis} for start in starts]
         while True:
             flags = tuple(arrays.carry(builder, BOOL, shape) for shape in shapes)
-            body = _Walk(
-                builder, self.checked, self.suspects, frozenset(carries), self.loops | {axis}
-            )
+            body = replace(self, carries=frozenset(carries), loops=self.loops | {axis}, pending={})
             for k, after in enumerate(node.args[len(carries) :]):
                 for demand in (*outside[AFTER][k], Demand(frozenset([flags[k]]), kept[k])):
                     body.add(after, demand)
             found = body.run()
             nexts = [
-                self.joined([*body.pending.pop(held, []), *outside[BEFORE][k]], kept[k])
+                anywhere(builder, [*body.pending.pop(held, []), *outside[BEFORE][k]], kept[k])
                 for k, held in enumerate(carries)
             ]
             grown = [shape | each.axes for shape, each in zip(shapes, nexts, strict=True)]
@@ -233,14 +229,16 @@ class _Walk:
                 break
             shapes = grown
 
-        nexts = arrays.sequences(builder, node, nexts)
-        back = arrays.scan(builder, Scan(axis, not is_reversed, flags), starts, nexts)
+        nexts = arrays.sequences(node, nexts)
+        back = arrays.scan(Scan(axis, not is_reversed, flags), starts, nexts)
         for k, start in enumerate(node.args[: len(carries)]):
-            is_needed = arrays.state(builder, LAST, back, k)
+            is_needed = arrays.state(LAST, back, k)
             self.add(start, Demand(frozenset([is_needed]), kept[k] - {axis}))
         demands = [use.demand for use in found] + [d for ds in body.pending.values() for d in ds]
-        inside = {use.value for use in found}.union(*(demand.conditions for demand in demands))
-        seen = _outside(builder, (node, back), sorted(inside, key=lambda each: each.index))
+        inside = in_order({use.value for use in found}.union(*(d.conditions for d in demands)))
+        seen = dict(
+            zip(inside, arrays.sequences(back, arrays.sequences(node, inside)), strict=True)
+        )
 
         def moved(demand: Demand) -> Demand:
             return Demand(frozenset(seen[each] for each in demand.conditions), demand.axes)
@@ -249,19 +247,6 @@ class _Walk:
             for demand in demands:
                 self.add(taken, moved(demand))
         return [use._replace(value=seen[use.value], demand=moved(use.demand)) for use in found]
-
-    def joined(self, demands: Iterable[Demand], kept: frozenset[Axis]) -> Node:
-        """Whether any of them holds, at each point of `kept`."""
-        builder = self.builder
-        each = (all_of(builder, projected(builder, d, d.axes - kept).conditions) for d in demands)
-        return fold(lambda a, b: builder.apply("or", a, b), each, builder.const(False))
-
-
-def _outside(builder: Builder, scans: Iterable[Node], inside: Sequence[Node]) -> dict[Node, Node]:
-    seen = inside
-    for scan in scans:
-        seen = arrays.sequences(builder, scan, seen)
-    return dict(zip(inside, seen, strict=True))
 
 
 def _where(demand: Demand, condition: Node) -> Demand:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import partial, reduce
 
 from . import arrays
-from .builder import Builder
 from .dtypes import BOOL, INT64, WEAK_FLOAT
+from .elementwise import apply, convert, select
 from .nodes import Axis, Combine, Node
 
 
@@ -16,48 +16,46 @@ from .nodes import Axis, Combine, Node
 class Terms:
     """Which terms are combined, and where they go."""
 
-    builder: Builder
     over: Sequence[Axis]
     mask: Node
     into: Mapping[Axis, Node]
 
     def combined(self, term: Node, combine: Combine) -> Node:
         if combine in ("sum", "prod") and term.type.kind != "float" and term.type.bits < 64:
-            term = self.builder.convert(term, INT64)
-        return arrays.reduce(self.builder, combine, term, self.over, self.mask, self.into)
+            term = convert(term, INT64)
+        return arrays.reduce(combine, term, self.over, self.mask, self.into)
 
     def at_terms(self, result: Node) -> Node:
         """For each term, the result that it is part of."""
-        return arrays.subscript(self.builder, result, self.into) if self.into else result
+        return arrays.subscript(result, self.into) if self.into else result
 
     def of_bools(self, term: Node, combine: Combine) -> Node:
-        return self.combined(self.builder.convert(term, BOOL), combine)
+        return self.combined(convert(term, BOOL), combine)
 
     def mean(self, term: Node) -> Node:
-        builder, total = self.builder, self.combined(term, "sum")
+        builder, total = term.builder, self.combined(term, "sum")
         if self.mask.is_const(True) and not self.into:
-            count = reduce(partial(builder.apply, "mul"), map(builder.size, self.over))
+            count = reduce(partial(apply, "mul"), map(builder.size, self.over))
         else:
             count = self.combined(builder.const(1, INT64), "sum")
-        return builder.apply("div", total, count)
+        return apply("div", total, count)
 
     def logsumexp(self, term: Node) -> Node:
-        builder, apply = self.builder, self.builder.apply
-        term = term if term.type.kind == "float" else builder.convert(term, WEAK_FLOAT)
+        term = term if term.type.kind == "float" else convert(term, WEAK_FLOAT)
         top = apply("stop_gradient", self.combined(term, "amax"))
-        shift = builder.select(apply("isfinite", top), top, builder.const(0))
+        shift = select(apply("isfinite", top), top, 0)
         total = self.combined(apply("exp", apply("sub", term, self.at_terms(shift))), "sum")
         return apply("add", apply("log", total), shift)
 
     def position(self, term: Node, combine: Combine) -> Node:
         """The first at which `term` is NaN, or else at its extreme. Of no terms it is -1."""
-        builder, apply = self.builder, self.builder.apply
+        builder = term.builder
         is_it = apply("eq", term, self.at_terms(self.combined(term, combine)))
         if term.type.kind == "float":
             is_it = apply("or", is_it, apply("isnan", term))
-        none = arrays.identity(builder, "amin", INT64)
-        first = self.combined(builder.select(is_it, builder.arange(*self.over), none), "amin")
-        return builder.select(apply("eq", first, none), builder.const(-1), first)
+        none = builder.const(INT64.limits[1], INT64)
+        first = self.combined(select(is_it, builder.arange(*self.over), none), "amin")
+        return select(apply("eq", first, none), -1, first)
 
 
 REDUCTIONS: dict[str, Callable[[Terms, Node], Node]] = {

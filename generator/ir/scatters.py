@@ -7,23 +7,22 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from .affine import affine, is_small, minus
-from .arrays import axes_of, conjuncts, in_range, positions_of, substitute, unused_axis
-from .builder import Builder
+from .arrays import conjuncts, in_range, positions_of, substitute, unused_axis
+from .elementwise import apply
 from .guards import Term, summed
-from .nodes import AFTER, ARANGE, BEFORE, REDUCE, Axis, Node, reachable
+from .nodes import AFTER, ARANGE, BEFORE, REDUCE, Axis, Node, axes_of, reachable
 from .subscripts import Tensors, at
 
 Positions: TypeAlias = dict[Axis, Node]
 
 
-def term_at(builder: Builder, term: Term, positions: Mapping[Axis, Node], tensors: Tensors) -> Term:
-    term = term.mapped(lambda node: at(builder, node, positions, tensors))
+def term_at(term: Term, positions: Mapping[Axis, Node], tensors: Tensors) -> Term:
+    term = term.mapped(lambda node: at(node, positions, tensors))
     return term._replace(axes=term.axes.difference(positions) | axes_of(positions.values()))
 
 
 @dataclass(frozen=True)
 class Scatters:
-    builder: Builder
     tensors: Tensors
     unsummed: Set[Axis]
     output_axes: Set[Axis]  # solving for one of these leaves a sum over a window, which is short
@@ -40,7 +39,7 @@ class Scatters:
             if self._can_solve(term, into[axis], free := self._free(node, into, axis)):
                 term, into = self._solved(term, into, axis, free[0] if free else None)
         over = term.axes - node.args[0].axes.difference(into) - self.unsummed
-        return summed(self.builder, term, over, into) if into else term
+        return summed(term, over, into) if into else term
 
     def _free(self, node: Node, into: Positions, axis: Axis) -> list[Axis]:
         """The axes that the position along `axis` could be solved for, the best first."""
@@ -51,7 +50,7 @@ class Scatters:
         """Whether solving for the first of `free` gives no more work than the scatter has."""
         if not free:
             return True
-        forms = [affine(self.builder, position, axis) for axis in free]
+        forms = [affine(position, axis) for axis in free]
         steps = [form.step.value if form and is_small(form.step) else 0 for form in forms]
         if not all(steps) or (len(steps) > 1 and any(abs(step) != 1 for step in steps)):
             return False
@@ -74,38 +73,37 @@ class Scatters:
         self, term: Term, into: Positions, axis: Axis, unknown: Axis | None
     ) -> tuple[Term, Positions]:
         """The term gains `axis`, and `unknown` becomes the place that is sent there."""
-        builder, goal = self.builder, self.builder.arange(axis)
+        builder = term.value.builder
+        goal = builder.arange(axis)
         if axis in term.axes and axis != unknown:
             term, into = self._moved(term, into, axis, builder.arange(unused_axis(axis, term.axes)))
         position, into = into[axis], {other: to for other, to in into.items() if other != axis}
         if not unknown:
             term = term._replace(axes=term.axes | {axis})
-            return term.where(builder.apply("eq", goal, position)), into
+            return term.where(apply("eq", goal, position)), into
 
-        form = affine(builder, position, unknown)
+        form = affine(position, unknown)
         assert form
         ends = (goal, form.offset) if form.step.value > 0 else (form.offset, goal)
-        solution, stride = minus(builder, *ends), builder.const(abs(form.step.value))
+        solution, stride = minus(*ends), builder.const(abs(form.step.value))
         if stride.is_const(1):
             term, into = self._moved(term, into, unknown, solution)
             # The position, seen from there, is a long way of writing the goal.
-            known = {at(builder, position, {unknown: solution}, self.tensors): goal}
-            term = term.mapped(lambda node: substitute(builder, [node], known)[0])
+            known = {at(position, {unknown: solution}, self.tensors): goal}
+            term = term.mapped(lambda node: substitute([node], known)[0])
         else:
-            is_met = builder.apply("eq", builder.apply("mod", solution, stride), builder.const(0))
-            solution = builder.apply("floordiv", solution, stride)
+            is_met = apply("eq", apply("mod", solution, stride), 0)
+            solution = apply("floordiv", solution, stride)
             term, into = self._moved(term, into, unknown, solution)
             term = term.where(is_met)
-        certain = conjuncts(in_range(builder, goal, axis))
-        certain.append(builder.apply("le", builder.const(0), goal))
-        guard = term.where(in_range(builder, solution, unknown)).guard
+        certain = conjuncts(in_range(goal, axis))
+        certain.append(apply("le", 0, goal))
+        guard = term.where(in_range(solution, unknown)).guard
         return term._replace(guard=tuple(part for part in guard if part not in certain)), into
 
     def _moved(self, term: Term, into: Positions, axis: Axis, to: Node) -> tuple[Term, Positions]:
-        moved = {
-            name: at(self.builder, each, {axis: to}, self.tensors) for name, each in into.items()
-        }
-        return term_at(self.builder, term, {axis: to}, self.tensors), moved
+        moved = {name: at(each, {axis: to}, self.tensors) for name, each in into.items()}
+        return term_at(term, {axis: to}, self.tensors), moved
 
 
 def _destinations(node: Node) -> Positions:

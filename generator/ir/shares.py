@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterator
 
-from .arrays import axes_of, in_range, positions_of, reduce
-from .builder import Builder, Invalid
+from .arrays import in_range, positions_of, reduce
+from .elementwise import apply, convert, select
 from .formulas import formula
 from .guards import Term, negated, widened
-from .nodes import CONVERT, REDUCE, SELECT, Combine, Node
+from .nodes import CONVERT, REDUCE, SELECT, Combine, Invalid, Node, axes_of
 from .primitives import PRIMITIVES
 from .scatters import term_at
 from .subscripts import Tensors, at
@@ -22,24 +22,22 @@ _OF_PRODUCT = (
 
 
 def shares(
-    builder: Builder, node: Node, term: Term, wanted: Container[Node], tensors: Tensors
+    node: Node, term: Term, wanted: Container[Node], tensors: Tensors
 ) -> Iterator[tuple[Node, Term]]:
     """`term` is the gradient of `node`."""
     if node.op == CONVERT:
         yield node.args[0], term
     elif node.op == SELECT:
         condition, if_true, if_false = node.args
-        yield if_true, term.where(widened(builder, condition, if_true))
-        yield if_false, term.where(*negated(builder, condition))
+        yield if_true, term.where(widened(condition, if_true))
+        yield if_false, term.where(*negated(condition))
     elif node.op == REDUCE:
-        yield node.args[0], _of_element(builder, node, term, tensors)
+        yield node.args[0], _of_element(node, term, tensors)
     else:
-        yield from _by_formulas(builder, node, term, wanted)
+        yield from _by_formulas(node, term, wanted)
 
 
-def _by_formulas(
-    builder: Builder, node: Node, term: Term, wanted: Container[Node]
-) -> Iterator[tuple[Node, Term]]:
+def _by_formulas(node: Node, term: Term, wanted: Container[Node]) -> Iterator[tuple[Node, Term]]:
     names = {**dict(zip("ab", node.args, strict=False)), "r": node, "g": term.value}
     slopes = PRIMITIVES[node.op].derivatives
     if node.op == "mul" and node.args[0] is node.args[1]:
@@ -47,39 +45,39 @@ def _by_formulas(
     for arg, slope in zip(node.args, slopes, strict=True):
         if arg in wanted:
             try:
-                share = term._replace(value=formula(builder, slope, names))
+                share = term._replace(value=formula(slope, names))
             except Invalid as error:
                 raise Invalid(f"the slope of '{node.op}' {error}") from None
             if share.value.op == SELECT and share.value.args[1].is_const(0):
                 condition, _, value = share.value.args
-                share = term._replace(value=value).where(*negated(builder, condition))
+                share = term._replace(value=value).where(*negated(condition))
             if not share.value.is_const(0):
                 yield arg, share
 
 
-def _of_element(builder: Builder, node: Node, term: Term, tensors: Tensors) -> Term:
+def _of_element(node: Node, term: Term, tensors: Tensors) -> Term:
     (element, mask), into = node.args[:2], positions_of(node)
     combine, over, _ = node.value
 
     def reduced(combine: Combine, value: Node) -> Node:
         """For each element, the result that it is part of."""
-        return at(builder, reduce(builder, combine, value, over, mask, into), into, tensors)
+        return at(reduce(combine, value, over, mask, into), into, tensors)
 
-    term = term_at(builder, term, into, tensors)
+    term = term_at(term, into, tensors)
     term = term._replace(axes=term.axes | axes_of(node.args) | set(over))
-    term = term.where(widened(builder, mask, element))
-    term = term.where(*(in_range(builder, position, axis) for axis, position in into.items()))
+    term = term.where(widened(mask, element))
+    term = term.where(*(in_range(position, axis) for axis, position in into.items()))
     if combine == "sum":
         return term
     if combine != "prod":
-        is_tied = builder.apply("eq", element, reduced(combine, element))
-        ties = reduced("sum", builder.convert(is_tied, node.type))
-        return term._replace(value=builder.apply("div", term.value, ties)).where(is_tied)
-    is_zero = builder.apply("eq", element, builder.const(0))
-    factor = builder.select(is_zero, builder.const(1), element)
-    zero = builder.select(is_zero, element, builder.const(0))
-    own = {"n": builder.convert(is_zero, node.type), "s": zero}
-    own["squares"] = builder.apply("mul", zero, zero)
-    names = {name: builder.apply("sub", reduced("sum", each), each) for name, each in own.items()}
+        is_tied = apply("eq", element, reduced(combine, element))
+        ties = reduced("sum", convert(is_tied, node.type))
+        return term._replace(value=apply("div", term.value, ties)).where(is_tied)
+    is_zero = apply("eq", element, 0)
+    factor = select(is_zero, 1, element)
+    zero = select(is_zero, element, 0)
+    own = {"n": convert(is_zero, node.type), "s": zero}
+    own["squares"] = apply("mul", zero, zero)
+    names = {name: apply("sub", reduced("sum", each), each) for name, each in own.items()}
     names |= {"g": term.value, "product": reduced("prod", factor), "factor": factor}
-    return term._replace(value=formula(builder, _OF_PRODUCT, names))
+    return term._replace(value=formula(_OF_PRODUCT, names))

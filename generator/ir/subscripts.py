@@ -10,17 +10,16 @@ from dataclasses import dataclass
 
 from .arrays import (
     argsort,
-    axes_of,
     compares_floats,
     positions_of,
     rebuild,
     reduce,
     rewrite,
     subscript,
+    substitute,
     unused_axis,
 )
-from .builder import Builder
-from .nodes import ARANGE, ARGSORT, REDUCE, SUBSCRIPT, Axis, Node, reachable
+from .nodes import ARANGE, ARGSORT, REDUCE, SUBSCRIPT, Axis, Node, axes_of, in_order, reachable
 from .primitives import cost_of
 
 _CHEAP = 4
@@ -57,20 +56,20 @@ class Tensors:
         return found
 
 
-def push_subscripts(builder: Builder, roots: Iterable[Node], tensors: Tensors) -> dict[Node, Node]:
-    """The twin of each node. They differ only in rounding, and where a position is out of range."""
-    roots, whole = list(roots), set[Node]()
+def push_subscripts(roots: Collection[Node], tensors: Tensors) -> list[Node]:
+    """They then differ only in rounding, and where a position is out of range."""
+    whole: set[Node] = set()
 
     def pushed(node: Node) -> Node:
         if node.op != SUBSCRIPT:
             return node
-        return at(builder, node.args[0], positions_of(node), tensors, whole)
+        return at(node.args[0], positions_of(node), tensors, whole)
 
     twins: dict[Node, Node] = {}
     for node in _compared_with_picks(roots, tensors):
-        twins = rewrite(builder, [node], pushed, twins)
+        twins = rewrite([node], pushed, twins)
         whole.add(twins[node])
-    return rewrite(builder, roots, pushed, twins)
+    return substitute(roots, twins, pushed)
 
 
 def _compared_with_picks(roots: Iterable[Node], tensors: Tensors) -> list[Node]:
@@ -87,11 +86,10 @@ def _compared_with_picks(roots: Iterable[Node], tensors: Tensors) -> list[Node]:
     for comparison in filter(compares_floats, nodes) if picked_by(nodes) else ():
         direct = reachable([comparison], lambda node: node.op == SUBSCRIPT)
         found |= picked_by(direct).intersection(direct)
-    return sorted(found, key=lambda node: node.index)
+    return in_order(found)
 
 
 def at(
-    builder: Builder,
     source: Node,
     positions: Mapping[Axis, Node],
     tensors: Tensors,
@@ -101,7 +99,7 @@ def at(
 
     The reductions in `whole` are picked from as they are, if a tile can hold what that takes.
     """
-    moved = {axis: to for axis, to in positions.items() if to is not builder.arange(axis)}
+    moved = {axis: to for axis, to in positions.items() if to is not source.builder.arange(axis)}
 
     def is_opened(node: Node) -> bool:
         if node.axes.isdisjoint(moved) or not node.is_elementwise or _is_tie(node, tensors):
@@ -112,48 +110,42 @@ def at(
     twins: dict[Node, Node] = {}
     for node in reachable([source], lambda node: not is_opened(node)):
         if is_opened(node):
-            twins[node] = rebuild(builder, node, [twins[arg] for arg in node.args])
+            twins[node] = rebuild(node, [twins[arg] for arg in node.args])
         else:
             own = {axis: to for axis, to in moved.items() if axis in node.axes}
-            twins[node] = _picked(builder, node, own, tensors, whole) if own else node
+            twins[node] = _picked(node, own, tensors, whole) if own else node
     return twins[source]
 
 
-def _picked(
-    builder: Builder, node: Node, moved: dict[Axis, Node], tensors: Tensors, whole: Container[Node]
-) -> Node:
+def _picked(node: Node, moved: dict[Axis, Node], tensors: Tensors, whole: Container[Node]) -> Node:
     if node.op == ARANGE:
         return moved[node.value]
     if node.op == SUBSCRIPT:
-        inner = {axis: at(builder, to, moved, tensors) for axis, to in positions_of(node).items()}
-        return at(builder, node.args[0], moved | inner, tensors, whole)
+        inner = {axis: at(to, moved, tensors) for axis, to in positions_of(node).items()}
+        return at(node.args[0], moved | inner, tensors, whole)
     if node.op == ARGSORT and moved.keys() == {node.value.result}:
         rank = moved[node.value.result]
         if rank.op == ARANGE and rank.value not in node.axes:
-            return argsort(builder, node.args[0], node.value.axis, rank.value)
+            return argsort(node.args[0], node.value.axis, rank.value)
     is_read = node in whole and tensors.can_hold(moved)
-    if (
-        _is_large_reduction(node, tensors)
-        and not is_read
-        and moved.keys().isdisjoint(node.value.into)
-    ):
-        return _picked_terms(builder, node, moved, tensors)
-    return subscript(builder, node, moved)
+    if _is_large_reduction(node, tensors) and not is_read:
+        return _picked_terms(node, moved, tensors)
+    return subscript(node, moved)
 
 
-def _picked_terms(builder: Builder, node: Node, moved: dict[Axis, Node], tensors: Tensors) -> Node:
+def _picked_terms(node: Node, moved: dict[Axis, Node], tensors: Tensors) -> Node:
     gained = axes_of(moved.values())
-    if not gained.isdisjoint(node.value.into):
-        return subscript(builder, node, moved)
+    if not gained.union(moved).isdisjoint(node.value.into):
+        return subscript(node, moved)
     taken = gained | axes_of(node.args) | set(node.value.over)
     over = []
     for axis in node.value.over:
         over.append(unused_axis(axis, taken) if axis in gained else axis)
         taken |= {over[-1]}
-    moved = moved | dict(zip(node.value.over, map(builder.arange, over), strict=True))
-    term, mask, *sent = (at(builder, arg, moved, tensors) for arg in node.args)
+    moved = moved | dict(zip(node.value.over, map(node.builder.arange, over), strict=True))
+    term, mask, *sent = (at(arg, moved, tensors) for arg in node.args)
     into = dict(zip(node.value.into, sent, strict=True))
-    return reduce(builder, node.value.combine, term, over, mask, into)
+    return reduce(node.value.combine, term, over, mask, into)
 
 
 def _is_tie(node: Node, tensors: Tensors) -> bool:

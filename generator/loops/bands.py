@@ -8,11 +8,11 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import NamedTuple
 
-from ..ir.nodes import ARGSORT, REDUCE, SCAN, Axis
+from ..ir.nodes import ARGSORT, REDUCE, Axis
 from .kernel import Kernel
 from .masks import ragged_bounds
 from .stages import Stage, needed_whole
-from .values import Value, Values, dependencies
+from .values import Value, Values, dependencies, parts_of
 
 _ROWS, _VECTOR = 48, 256
 
@@ -30,12 +30,12 @@ def choose_bands(kernel: Kernel, values: Values, stage: Stage) -> dict[Value, Ba
 class _Chooser:
     def __init__(self, kernel: Kernel, values: Values, stage: Stage) -> None:
         self.kernel, self.values, self.stage = kernel, values, stage
-        self.parts = [part for member in stage.members for part in member.parts]
-        scans = [part for part in self.parts if part.node.op == SCAN]
+        self.parts = parts_of(stage.members)
+        scans = [part for part in self.parts if part.is_scan]
         # A count of steps that no tensor has does not make a value large.
         steps = (scan.node.value.axis for scan in scans)
         self.counts = {axis for axis in steps if not kernel.shapes.can_hold([axis])}
-        self.ragged = ragged_bounds(kernel.builder, (c for v in self.parts for c in v.mask))[0]
+        self.ragged = ragged_bounds(c for v in self.parts for c in v.mask)[0]
         inner = (part for part in self.parts if part.is_local and part not in scans)
         self.large = {value for value in inner if not self.fits(value, self.counts)}
 
@@ -67,9 +67,7 @@ class _Chooser:
     def allowed(self, value: Value, members: list[Value]) -> frozenset[Axis]:
         if value.tensor and value.tensor.is_ref:
             return frozenset()
-        whole = [
-            needed_whole(self.kernel, v, self.large, is_root=v is value) for v in (*members, value)
-        ]
+        whole = [needed_whole(v, self.large, is_root=v is value) for v in (*members, value)]
         return value.space.difference(self.cut(value), self.ragged, *whole)
 
     def band(self, members: list[Value], allowed: frozenset[Axis]) -> Band:

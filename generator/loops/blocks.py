@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from ..ir.affine import minus, plus, times
-from ..ir.arrays import axes_of
 from ..ir.dtypes import FLOAT32, INT64
-from ..ir.nodes import Axis, Node, reachable
+from ..ir.elementwise import apply, select
+from ..ir.nodes import Axis, Node, axes_of, reachable
 from ..ir.primitives import cost_of
 from .masks import Range, length_of, narrow
-from .memory import variable
-from .nest import LOAD, PEEK, ROUNDS, Assign, Body, Loop
+from .memory import piece
+from .nest import LOAD, PEEK, ROUNDS, Assign, Body
 from .statements import Loops
 
 WIDE, NARROW = 64, 16  # float32 lanes
@@ -30,11 +30,10 @@ def is_cheap(term: Node, vector: Axis) -> bool:
     return term.type is FLOAT32 and cost <= _CHEAP and not is_gathered
 
 
-def whole_blocks(loops: Loops, part: Range, width: int) -> Node:
+def whole_blocks(part: Range, width: int) -> Node:
     """Where the last block of `part` ends."""
-    builder = loops.builder
-    length = minus(builder, part.end, part.begin)
-    return minus(builder, part.end, builder.apply("mod", length, builder.const(width, INT64)))
+    length = minus(part.end, part.begin)
+    return minus(part.end, apply("mod", length, width))
 
 
 def interior(
@@ -49,37 +48,31 @@ def interior(
     searched = [axis for axis in reduced if axis in found_along]
     if any(loops.bounds[axis] for axis in searched):
         return None
-    one, two = builder.const(1, INT64), builder.const(2, INT64)
-    middle = plus(builder, lanes.begin, builder.apply("floordiv", length_of(builder, lanes), two))
-    found = Range(variable(builder, "inner"), variable(builder, "inner_end")) if searched else lanes
+    middle = plus(lanes.begin, apply("floordiv", length_of(lanes), 2))
+    found = piece(builder, "inner") if searched else lanes
     kept = found
     if cuts:
-        past = plus(builder, middle, one)
-        behind = loops.elements.run_length(
-            minus(builder, past, lanes.begin), middle, is_reversed=True
-        )
-        ahead = loops.elements.run_length(minus(builder, lanes.end, middle), middle)
-        begin = builder.apply("max", kept.begin, minus(builder, past, behind))
-        kept = Range(begin, builder.apply("min", kept.end, plus(builder, middle, ahead)))
+        past = plus(middle, 1)
+        behind = loops.elements.run_length(minus(past, lanes.begin), middle, is_reversed=True)
+        ahead = loops.elements.run_length(minus(lanes.end, middle), middle)
+        begin = apply("max", kept.begin, minus(past, behind))
+        kept = Range(begin, apply("min", kept.end, plus(middle, ahead)))
     for condition in moving:
-        kept = narrow(builder, kept, condition, vector)
+        kept = narrow(kept, condition, vector)
     search: Body = ()
     if searched:
         search = tuple(Assign(*pair, "replace") for pair in zip(found, kept, strict=True))
-        for axis in reversed(searched):
-            search = (Loop(builder.arange(axis), *loops.ranges[axis], search),)
-        search, kept = (*map(Assign, found, lanes), *search), found
-    is_long = builder.apply("ge", length_of(builder, kept), builder.const(NARROW, INT64))
-    fits = builder.apply("and", is_long, _has_few_terms(loops, reduced))
-    return search, Range(*(builder.select(fits, end, lanes.begin) for end in kept))
+        search, kept = (*map(Assign, found, lanes), *loops.tile.around(searched, search)), found
+    is_long = apply("ge", length_of(kept), NARROW)
+    fits = apply("and", is_long, _has_few_terms(loops, reduced))
+    return search, Range(*(select(fits, end, lanes.begin) for end in kept))
 
 
 def _has_few_terms(loops: Loops, reduced: Iterable[Axis]) -> Node:
     """Then a sum needs no more precision, and its rows of terms are few enough to follow at once."""
-    builder = loops.builder
-    rounds = builder.const(1, INT64)
+    rounds = loops.builder.const(1, INT64)
     for axis in reduced:
         is_known = axes_of(loops.bounds[axis]).intersection(reduced) <= {axis}
-        length = length_of(builder, loops.range(axis) if is_known else loops.ranges[axis])
-        rounds = times(builder, rounds, length)
-    return builder.apply("le", rounds, builder.const(ROUNDS, INT64))
+        length = length_of(loops.range(axis) if is_known else loops.ranges[axis])
+        rounds = times(rounds, length)
+    return apply("le", rounds, ROUNDS)

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ..ir.affine import minus, plus, times
-from ..ir.arrays import axes_of
 from ..ir.dtypes import INT64
-from ..ir.nodes import Axis, Node
+from ..ir.elementwise import apply
+from ..ir.nodes import Axis, Node, axes_of, in_order
 from .masks import Range, bounded_axes, length_of, ragged_axes
-from .memory import variable
+from .memory import piece, variable
 from .nest import Assign, Body, Loop, Pieces, Statement, When
 from .stages import Stage
 from .statements import Loops, Tile
@@ -24,7 +24,6 @@ def hull(tile: Tile, value: Value, conditions: Iterable[Node]) -> tuple[Body, Ti
 
     A causal mask then halves a contraction, and a sliding window leaves just its own width.
     """
-    builder = tile.memory.builder
     body: list[Statement] = []
     ranges: dict[Axis, Range] = {}
     for axis, bounds in _by_axis(tile, conditions).items():
@@ -35,9 +34,7 @@ def hull(tile: Tile, value: Value, conditions: Iterable[Node]) -> tuple[Body, Ti
             body += [*start, *loops.around(rows, widen)]
             if axis in ranges:
                 begin, end = ranges[axis]
-                box = Range(
-                    builder.apply("max", begin, box.begin), builder.apply("min", end, box.end)
-                )
+                box = Range(apply("max", begin, box.begin), apply("min", end, box.end))
             ranges[axis] = box
     return tuple(body), replace(tile, ranges={**tile.ranges, **ranges})
 
@@ -56,40 +53,39 @@ def overlapping_runs(
             sources = map(values.source, values.inlined(bounds))
             if set(sources).isdisjoint(stage.members):
                 found.setdefault((axis, frozenset(bounds)), value)
-    ragged = {a for _, bounds in found for each in bounds for a in ragged_axes(builder, each)}
+    ragged = {a for _, bounds in found for each in bounds for a in ragged_axes(each)}
     row = next((a for a in reversed(stage.tiled) if a in ragged and a != stage.in_order), None)
     if row is None:
         return lambda body: body, tile
-    run = Range(*(variable(builder, f"{row}_{end}") for end in ("run", "run_end")))
+    run = piece(builder, f"{row}_run")
     inside = replace(tile, ranges={**tile.ranges, row: run})
     cuts: list[Statement] = []
     for (axis, unordered), value in found.items():
-        bounds = sorted(unordered, key=lambda node: node.index)
+        bounds = in_order(unordered)
         if all(stage.in_order not in each.axes for each in bounds):
             cuts += _shortened(inside, value, row, axis, bounds)
     begin, end = tile.range(row)
-    left = minus(builder, end, run.begin)
+    left = minus(end, run.begin)
     return lambda body: (Pieces(*run, begin, end, left, (*cuts, *body)),), inside
 
 
 def _shortened(tile: Tile, value: Value, row: Axis, axis: Axis, bounds: list[Node]) -> Body:
     """Ends the run before the first row that would leave too much of its box empty."""
     builder, (first, stop) = tile.memory.builder, tile.range(row)
-    zero, one = builder.const(0, INT64), builder.const(1, INT64)
     others = tile.memory.kernel.in_order(axes_of(bounds) - {row, axis})
     loops = Loops(tile, value, [row, *others, axis], hints=bounds)
     kept = loops.range(axis)
     box, start, widen = _box(tile, axis, kept)
     rows, allowed = variable(builder, "rows"), variable(builder, "allowed")
-    length = length_of(builder, kept)
-    more = plus(builder, allowed, times(builder, builder.const(_WASTE, INT64), length))
-    counting = (Assign(rows, plus(builder, rows, one), "replace"), Assign(allowed, more, "replace"))
-    area = times(builder, rows, minus(builder, box.end, box.begin))
+    length = length_of(kept)
+    more = plus(allowed, times(builder.const(_WASTE, INT64), length))
+    counting = (Assign(rows, plus(rows, 1), "replace"), Assign(allowed, more, "replace"))
+    area = times(rows, minus(box.end, box.begin))
     counter = builder.arange(row)
-    last = builder.apply("max", counter, plus(builder, first, one))
-    cut = When(builder.apply("gt", area, allowed), (Assign(stop, last, "replace"),))
+    last = apply("max", counter, plus(first, 1))
+    cut = When(apply("gt", area, allowed), (Assign(stop, last, "replace"),))
     step = (*loops.around(others, (*widen, *counting)), cut)
-    counts = (Assign(rows, zero), Assign(allowed, builder.const(_FREE, INT64)))
+    counts = (Assign(rows, builder.const(0, INT64)), Assign(allowed, builder.const(_FREE, INT64)))
     return (*start, *counts, Loop(counter, first, stop, step))
 
 
@@ -98,7 +94,7 @@ def _by_axis(tile: Tile, conditions: Iterable[Node]) -> dict[Axis, list[Node]]:
     found: dict[Axis, list[Node]] = {}
     for condition in dict.fromkeys(conditions):
         whole = condition.axes - tile.ranges.keys() - tile.bound
-        if len(whole) == 1 and whole <= bounded_axes(tile.memory.builder, condition):
+        if len(whole) == 1 and whole <= bounded_axes(condition):
             found.setdefault(min(whole), []).append(condition)
     return found
 
@@ -108,7 +104,7 @@ def _box(tile: Tile, axis: Axis, kept: Range) -> tuple[Range, Body, Body]:
     builder, full = tile.memory.builder, tile.range(axis)
     low, high = variable(builder, f"{axis}_low"), variable(builder, f"{axis}_high")
     wider = (
-        Assign(low, builder.apply("min", low, kept.begin), "replace"),
-        Assign(high, builder.apply("max", high, kept.end), "replace"),
+        Assign(low, apply("min", low, kept.begin), "replace"),
+        Assign(high, apply("max", high, kept.end), "replace"),
     )
     return Range(low, high), (Assign(low, full.end), Assign(high, full.begin)), wider

@@ -8,8 +8,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..ir.arrays import rewrite, substitute
-from ..ir.builder import Builder
-from ..ir.nodes import SELECT, Axis, Node, reachable
+from ..ir.elementwise import apply, select
+from ..ir.nodes import SELECT, Axis, Node, operation, reachable
 from ..ir.primitives import cost_of
 from .nest import BLEND, Body, Loop, Store, When
 
@@ -18,23 +18,23 @@ _MOST_BRANCHES = 2  # each one doubles the loops
 _MOST_CONDITIONS = 8  # each one is weighed by rewriting the whole loop
 
 
-def vector_loops(builder: Builder, loop: Loop, origins: dict[Node, Node]) -> Body:
+def vector_loops(loop: Loop, origins: dict[Node, Node]) -> Body:
     """For `loop`, which has one `Store`."""
     (store,) = loop.body
     assert isinstance(store, Store)
-    return _Chooser(builder, loop, origins).loops(store, _MOST_BRANCHES)
+    return _Chooser(loop, origins).loops(store, _MOST_BRANCHES)
 
 
 class _Chooser:
-    def __init__(self, builder: Builder, loop: Loop, origins: dict[Node, Node]) -> None:
-        self.builder, self.loop, self.origins = builder, loop, origins
+    def __init__(self, loop: Loop, origins: dict[Node, Node]) -> None:
+        self.builder, self.loop, self.origins = loop.counter.builder, loop, origins
         self.axis: Axis = loop.counter.value
 
     def loops(self, store: Store, branches: int) -> Body:
         condition = self.costliest(store) if branches else None
         if condition is None:
             return (replace(self.loop, body=(self.rewritten(store, {}, blends=True),)),)
-        tests = {True: condition, False: self.builder.apply("not", condition)}
+        tests = {True: condition, False: apply("not", condition)}
         known = {holds: {condition: self.builder.const(holds)} for holds in tests}
         return tuple(
             When(test, self.loops(self.rewritten(store, known[holds], blends=False), branches - 1))
@@ -53,7 +53,7 @@ class _Chooser:
 
         def cost(condition: Node, holds: bool) -> int:
             known = {condition: self.builder.const(holds)}
-            return self.cost(substitute(self.builder, roots, known))
+            return self.cost(substitute(roots, known))
 
         if self.cost(roots) <= _WORTH_A_LOOP or len(steady) > _MOST_CONDITIONS:
             return None
@@ -66,7 +66,7 @@ class _Chooser:
 
     def rewritten(self, store: Store, known: dict[Node, Node], *, blends: bool) -> Store:
         roots = [value for _, value in store.values]
-        twins = rewrite(self.builder, roots, self.blended if blends else lambda node: node, known)
+        twins = rewrite(roots, self.blended if blends else lambda node: node, known)
         for node, twin in twins.items():
             if twin is not node and node in self.origins and node not in known:
                 self.origins.setdefault(twin, self.origins[node])
@@ -78,15 +78,11 @@ class _Chooser:
 
     def choice(self, condition: Node, if_true: Node, if_false: Node) -> Node:
         """A condition that mixes steady parts with others is taken apart."""
-        builder = self.builder
         if self.axis not in condition.axes:
-            args = (condition, if_true, if_false)
-            return builder.node(
-                BLEND, args, if_true.type, None, condition.axes | if_true.axes | if_false.axes
-            )
+            return operation(BLEND, (condition, if_true, if_false), if_true.type)
         parts = reachable([condition], lambda node: not self.is_logic(node))
         if not self.is_logic(condition) or all(self.axis in part.axes for part in parts):
-            return builder.select(condition, if_true, if_false)
+            return select(condition, if_true, if_false)
         if condition.op == "not":
             return self.choice(condition.args[0], if_false, if_true)
         first, second = condition.args

@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import cache
 
 from ..ir.affine import minus
-from ..ir.arrays import axes_of, identity
-from ..ir.dtypes import INT64
-from ..ir.nodes import ARGSORT, REDUCE, Node
+from ..ir.arrays import identity
+from ..ir.elementwise import apply
+from ..ir.nodes import ARGSORT, REDUCE, Node, axes_of
 from .bands import Band
 from .boxes import hull
 from .masks import Range
@@ -31,7 +31,7 @@ class ValueWriter:
         memory, builder, banded = buffers.memory, buffers.builder, buffers.banded
         self.memory, self.builder, self.buffers, self.bands = memory, builder, buffers, bands
         self.band_starts = cache(lambda axis: variable(builder, f"{axis}_band"))
-        self.needs = find_needs(builder, memory.values, stage)
+        self.needs = find_needs(memory.values, stage)
         self.factors = {r for m in stage.members if is_contraction(m.node) for r in m.reads}
         # A contraction in bands has other boxes than its factors.
         products = (value for value in (*bands, *banded) if is_contraction(value.node))
@@ -56,11 +56,11 @@ class ValueWriter:
         builder, (extents, members) = self.builder, self.bands[value]
         start: Body = ()
         if not is_total and not value.reduced.isdisjoint(extents):
-            nothing = identity(builder, value.node.value.combine, value.node.type)
+            nothing = identity(value.node.value.combine, value.node)
             start, is_total = (self.named(value, fill_loops(tile, value, target, nothing)),), True
         band = []
         for axis in (axis for axis in extents if axis not in tile.bound):
-            length = builder.apply("min", builder.const(extents[axis], INT64), size(builder, axis))
+            length = apply("min", extents[axis], size(builder, axis))
             band.append(Dimension(axis, self.band_starts(axis), length))
         ranges = {a: Range(first, variable(builder, f"{a}_band_end")) for a, first, _ in band}
         inside = replace(tile, ranges={**tile.ranges, **ranges})
@@ -70,7 +70,7 @@ class ValueWriter:
             body += (self._plain(inside, member, self.memory.views[member], is_total=False),)
         body += (self._plain(inside, value, target, is_total=is_total),)
         for axis, first, length in reversed(band):
-            left = builder.apply("min", length, minus(builder, size(builder, axis), first))
+            left = apply("min", length, minus(size(builder, axis), first))
             body = (Pieces(*ranges[axis], *tile.range(axis), left, body),)
         return (*start, *body)
 

@@ -15,7 +15,7 @@ from .nest import (
     Pieces,
     Statement,
     When,
-    mentioned,
+    nodes_in,
     variables_set,
     walk,
 )
@@ -49,9 +49,7 @@ def _cut(function: str, body: Body, variables: frozenset[Node], parts: list[Func
             result += [*run, statement]
             run, variables = (), inner if isinstance(statement, Assign) else variables
         elif _length(run := (*run, statement)) >= _PART:
-            named = (part for each in walk(run) for part in mentioned(each))
-            nodes = reachable(part for part in named if isinstance(part, Node))
-            taken = tuple(node for node in nodes if node in variables)
+            taken = tuple(node for node in reachable(nodes_in(walk(run))) if node in variables)
             parts.append(Function(f"{function}_part_{len(parts)}", taken, run))
             result.append(Call(parts[-1].name, taken))
             run = ()

@@ -24,7 +24,7 @@ class SharedLoop(NamedTuple):
     @property
     def scans(self) -> list[Value]:
         """Those that take a step at each of its positions."""
-        return [part for part in self.parts if isinstance(part, Value) and part.node.op == SCAN]
+        return [part for part in self.parts if isinstance(part, Value) and part.is_scan]
 
     @property
     def is_reversed(self) -> bool:
@@ -61,7 +61,7 @@ class Fuser(NamedTuple):
             if not (found := self._first_loop(pending, bound)):
                 return [*parts, *pending]
             axis, (before, inside, pending) = found
-            has_scan = any(value.node.op == SCAN for value in inside)
+            has_scan = any(value.is_scan for value in inside)
             inner = inside if has_scan else self.fused(inside, bound | {axis})
             parts += [*self.fused(before, bound), SharedLoop(axis, [*inner])]
         return parts
@@ -90,7 +90,7 @@ class Fuser(NamedTuple):
     def _first_loop(
         self, ordered: list[Value], bound: frozenset[Axis]
     ) -> tuple[Axis, _Split] | None:
-        if scan := next((value for value in ordered if value.node.op == SCAN), None):
+        if scan := next((value for value in ordered if value.is_scan), None):
             axis = scan.node.value.axis
             return axis, self._split(ordered, scan, axis, bound)
         for seed in ordered:
@@ -105,13 +105,13 @@ class Fuser(NamedTuple):
         self, ordered: list[Value], seed: Value, axis: Axis, bound: frozenset[Axis]
     ) -> _Split:
         """Around the loop that `seed` is in."""
-        is_scan = seed.node.op == SCAN
+        is_scan = seed.is_scan
         if is_scan and takes_rows_in_turn(seed):
             k = ordered.index(seed)
             return _Split(ordered[:k], [seed], ordered[k + 1 :])
 
         def fits(value: Value) -> bool:
-            if value.node.op == SCAN:
+            if value.is_scan:
                 return value.node.value[:2] == seed.node.value[:2] and not takes_rows_in_turn(value)
             outer = self._outer_axes(value, bound)
             return axis in (outer if is_scan else outer[:1]) and self._can_loop(value, axis, bound)
@@ -136,7 +136,7 @@ class Fuser(NamedTuple):
                 and (fits(value) or (near and self._is_one_number(value, axis, bound)))
             ):
                 inside.append(value)
-            elif near or value.node.op == SCAN or not reads.isdisjoint(after):
+            elif near or value.is_scan or not reads.isdisjoint(after):
                 after.append(value)
             else:
                 before.append(value)
@@ -156,7 +156,7 @@ class Fuser(NamedTuple):
 
     def _can_loop(self, value: Value, axis: Axis, bound: frozenset[Axis]) -> bool:
         """Whether its own loop along `axis` would have no bounds, stripes or prefetches."""
-        node, builder = value.node, self.kernel.builder
+        node = value.node
         if value in self.whole or node.op in (ARGSORT, SCAN) or is_contraction(node):
             return False
         if (node.op == REDUCE and node.value.into) or axis == value.crossing:
@@ -164,9 +164,9 @@ class Fuser(NamedTuple):
         conditions = [*value.mask, *self.needs.get(value, ())]
         picks = (positions_of(s).values() for s in value.sources if s.op == SUBSCRIPT)
         return (
-            axis not in ragged_bounds(builder, conditions)[0]
+            axis not in ragged_bounds(conditions)[0]
             and not any(each.axes <= bound | {axis} for each in conditions)
-            and all(axis not in to.axes or affine(builder, to, axis) for p in picks for to in p)
+            and all(axis not in to.axes or affine(to, axis) for p in picks for to in p)
         )
 
     def _is_one_number(self, value: Value, axis: Axis, bound: frozenset[Axis]) -> bool:
@@ -183,7 +183,7 @@ class Fuser(NamedTuple):
 
     def _can_wait(self, value: Value, split: _Split, axis: Axis, bound: frozenset[Axis]) -> bool:
         """Whether it gains nothing from the loop, and may from a later one."""
-        if value.node.op == SCAN or any(value in reads_of(each) for each in split.inside):
+        if value.is_scan or any(value in reads_of(each) for each in split.inside):
             return False
         if self._is_one_number(value, axis, bound):
             return True

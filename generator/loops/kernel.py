@@ -7,9 +7,20 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ..ir.arrays import positions_of
-from ..ir.builder import Builder
 from ..ir.dtypes import DType
-from ..ir.nodes import CARRY, CONST, LEADING, READ, REDUCE, SELECT, SUBSCRIPT, Axis, Node, reachable
+from ..ir.nodes import (
+    CARRY,
+    CONST,
+    LEADING,
+    READ,
+    REDUCE,
+    SELECT,
+    SUBSCRIPT,
+    Axis,
+    Builder,
+    Node,
+    reachable,
+)
 from ..ir.subscripts import Tensors, push_subscripts
 from ..lower.instances import dtype_of
 from ..lower.layout import tensors_of
@@ -94,15 +105,12 @@ def kernel_of(
         if shapes[arg.name] or arg.name in program.operands
     }
     held = tensors_of(signature, program.layout)
-    roots = [*results.values(), *checks]
-    twins = push_subscripts(builder, roots, held)
-    roots = [twins[root] for root in roots]
+    roots = push_subscripts([*results.values(), *checks], held)
     short, few = _short(program, reachable(roots))
-    twins = simplify_reductions(builder, roots, held, short)
-    roots = [twins[root] for root in roots]
+    roots = simplify_reductions(roots, held, short)
     results, checks = dict(zip(results, roots, strict=False)), tuple(roots[len(results) :])
     nodes = reachable(roots)
-    named = labelled(builder, instance.labels, nodes)
+    named = labelled(instance.labels, nodes)
     labels = _labels(nodes, named, results, checks)
     return Kernel(builder, tensors, held, results, checks, named, labels, short, few)
 

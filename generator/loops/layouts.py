@@ -17,15 +17,17 @@ from ..ir.nodes import (
     LEADING,
     REDUCE,
     SCAN,
+    STATES,
     SUBSCRIPT,
     Axis,
     Node,
+    operation,
     reachable,
 )
 from .kernel import Kernel
 from .masks import ragged_bounds
 from .rewrites import is_contraction
-from .values import COPY, STATES, Value, Values
+from .values import COPY, Value, Values
 
 # What speaks against a vector axis.
 _STRIDED = 10
@@ -57,7 +59,7 @@ def _sliding(kernel: Kernel, values: Iterable[Value]) -> set[Axis]:
 
     found = set()
     for node in reachable(value.node for value in values):
-        if node.op in ("add", "sub") and all(affine(kernel.builder, node, a) for a in node.axes):
+        if node.op in ("add", "sub") and all(affine(node, a) for a in node.axes):
             found |= {axis for axis in node.axes if rank(axis) < max(map(rank, node.axes))}
     return found
 
@@ -66,8 +68,8 @@ class _Layouts:
     def __init__(self, kernel: Kernel, values: Values) -> None:
         self.kernel, self.values, self.builder = kernel, values, kernel.builder
         self.all = list(values.by_node.values())
-        self.scanned = {v.node.value.axis for v in self.all if v.node.op == SCAN}
-        self.ragged = ragged_bounds(self.builder, (c for v in self.all for c in v.mask))[1]
+        self.scanned = {v.node.value.axis for v in self.all if v.is_scan}
+        self.ragged = ragged_bounds(c for v in self.all for c in v.mask)[1]
         self.sliding = values.sliding = _sliding(kernel, self.all)
 
     def run(self) -> None:
@@ -106,7 +108,7 @@ class _Layouts:
         loads = [self.access(load, value) for load in value.sources]
         is_reduction = value.node.op == REDUCE
         result = _Access(value.layout, positions_of(value.node) if is_reduction else {}, None)
-        ragged = ragged_bounds(self.builder, value.mask)[1]
+        ragged = ragged_bounds(value.mask)[1]
         strided_result = (
             _STRIDED_RESULT if is_reduction and not result.positions else _STRIDED_STORE
         )
@@ -192,7 +194,7 @@ class _Layouts:
         positions = [access.positions.get(a) or self.builder.arange(a) for a in access.layout]
         if any(axis in position.axes for position in positions[:-1]):
             return True
-        form = affine(self.builder, positions[-1], axis) if positions else None
+        form = affine(positions[-1], axis) if positions else None
         return bool(positions) and not (form and form.step.op == CONST and abs(form.step.value) < 2)
 
     def turned(self, access: _Access, axis: Axis) -> Axis | None:
@@ -206,7 +208,7 @@ class _Layouts:
     def transpose(self, value: Value, access: _Access, last: Axis) -> None:
         source = access.source
         assert source
-        node = self.builder.node(COPY, [source], source.type, last, source.axes)
+        node = operation(COPY, [source], source.type, last)
         if node not in self.values.by_node:
             held = self.values.source(source)
             order = (*(axis for axis in access.layout if axis != last), last)

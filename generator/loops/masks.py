@@ -7,10 +7,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ..ir.affine import Affine, affine, is_small, minus, plus
-from ..ir.builder import Builder
 from ..ir.dtypes import INT64
+from ..ir.elementwise import apply, select
 from ..ir.guards import OPPOSITES
-from ..ir.nodes import ARANGE, CONST, Axis, Node, reachable
+from ..ir.nodes import ARANGE, CONST, Axis, Node, operation, reachable
 from .nest import GAP
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -31,7 +31,7 @@ class Comparison(NamedTuple):
 
 
 @lru_cache(4096)  # each of many `elif`s has all the conditions before it
-def comparison(builder: Builder, condition: Node, axis: Axis) -> Comparison | None:
+def comparison(condition: Node, axis: Axis) -> Comparison | None:
     """None unless `condition` compares integers that are affine in `axis`."""
     op, test = condition.op, condition
     if op == "not":
@@ -39,7 +39,7 @@ def comparison(builder: Builder, condition: Node, axis: Axis) -> Comparison | No
         op = OPPOSITES.get(test.op, op)
     if op not in _MIRRORED or axis not in test.axes:
         return None
-    a, b = (affine(builder, side, axis) for side in test.args)
+    a, b = (affine(side, axis) for side in test.args)
     if a is None or b is None:
         return None
     steps = (a.step, b.step)
@@ -47,30 +47,30 @@ def comparison(builder: Builder, condition: Node, axis: Axis) -> Comparison | No
         return None  # both may wrap around, however little they differ
     if a.step.is_const(0):
         a, b, op = b, a, _MIRRORED[op]
-    step, limit = minus(builder, a.step, b.step), minus(builder, b.offset, a.offset)
+    step, limit = minus(a.step, b.step), minus(b.offset, a.offset)
     return Comparison(step, op, limit, (a, b))
 
 
-def bounded_axes(builder: Builder, condition: Node) -> set[Axis]:
+def bounded_axes(condition: Node) -> set[Axis]:
     """The axes for which `narrow` can stand in for `condition`."""
-    found = ((axis, comparison(builder, condition, axis)) for axis in sorted(condition.axes))
+    found = ((axis, comparison(condition, axis)) for axis in sorted(condition.axes))
     return {axis for axis, test in found if test and test.op != "ne" and _is_unit(test.step)}
 
 
-def ragged_axes(builder: Builder, condition: Node) -> set[Axis]:
+def ragged_axes(condition: Node) -> set[Axis]:
     """The axes along which the bounds that `condition` sets are data, as `bags` is in `start`."""
-    if not bounded_axes(builder, condition):
+    if not bounded_axes(condition):
         return set()
-    return {axis for axis in sorted(condition.axes) if not comparison(builder, condition, axis)}
+    return {axis for axis in sorted(condition.axes) if not comparison(condition, axis)}
 
 
-def ragged_bounds(builder: Builder, conditions: Iterable[Node]) -> tuple[set[Axis], set[Axis]]:
+def ragged_bounds(conditions: Iterable[Node]) -> tuple[set[Axis], set[Axis]]:
     """The axes whose bounds are data, and the axes of that data."""
     bounded: set[Axis] = set()
     bounding: set[Axis] = set()
     for condition in conditions:
-        if axes := ragged_axes(builder, condition):
-            bounded |= bounded_axes(builder, condition)
+        if axes := ragged_axes(condition):
+            bounded |= bounded_axes(condition)
             bounding |= axes
     return bounded, bounding
 
@@ -85,46 +85,46 @@ def is_rare(condition: Node) -> bool:
     )
 
 
-def narrow(builder: Builder, whole: Range, condition: Node, axis: Axis) -> Range:
+def narrow(whole: Range, condition: Node, axis: Axis) -> Range:
     """The part of `whole` where `condition` holds. It is empty if it ends before it begins."""
-    test = comparison(builder, condition, axis)
+    test = comparison(condition, axis)
     assert test
     op, (a, b) = test.op, test.sides
     if test.step.is_const(-1):
         op, a, b = _MIRRORED[op], b, a
-    limit, (begin, end) = _gap(builder, b.offset, a.offset), whole
-    one = builder.const(1, INT64)
+    limit, (begin, end) = _gap(b.offset, a.offset), whole
+    one = whole.begin.builder.const(1, INT64)
     # Clamped first, since data may hold the greatest integer, and an earlier bound the least.
-    last = (_gap if end.op == "min" else minus)(builder, end, one)
-    past = plus(builder, builder.apply("min", limit, last), one)
+    last = (_gap if end.op == "min" else minus)(end, one)
+    past = plus(apply("min", limit, last), one)
     if op in ("ge", "gt", "eq"):
-        begin = builder.apply("max", begin, past if op == "gt" else limit)
+        begin = apply("max", begin, past if op == "gt" else limit)
     if op in ("le", "lt", "eq"):
-        end = builder.apply("min", end, limit) if op == "lt" else past
+        end = apply("min", end, limit) if op == "lt" else past
     return Range(begin, end)
 
 
-def length_of(builder: Builder, kept: Range) -> Node:
+def length_of(kept: Range) -> Node:
     """0 if it ends before it begins."""
-    length = minus(builder, kept.end, kept.begin)
-    return builder.select(builder.apply("lt", *kept), length, builder.const(0, INT64))
+    length = minus(kept.end, kept.begin)
+    return select(apply("lt", *kept), length, kept.begin.builder.const(0, INT64))
 
 
-def _gap(builder: Builder, a: Node, b: Node) -> Node:
+def _gap(a: Node, b: Node) -> Node:
     """`a - b`, which does not wrap around even for a window of the greatest width."""
     is_near = all(
         abs(node.value) < 2**16 if node.op == CONST else node.op in (ARANGE, "add", "sub", "neg")
         for node in reachable([a, b])
     )
     if is_near or a is b or b.is_const(0):
-        return minus(builder, a, b)
-    return builder.node(GAP, (a, b), INT64, None, a.axes | b.axes)
+        return minus(a, b)
+    return operation(GAP, (a, b), INT64)
 
 
-def turning_points(builder: Builder, test: Comparison) -> list[Affine]:
+def turning_points(test: Comparison) -> list[Affine]:
     """Forms whose signs decide `test`: it changes only where one reaches 0, or drops below it."""
-    reached = builder.apply("neg", test.limit)
-    passed = minus(builder, reached, builder.const(1, INT64))
+    reached = apply("neg", test.limit)
+    passed = minus(reached, 1)
     offsets = {"lt": [reached], "ge": [reached], "le": [passed], "gt": [passed]}
     return [Affine(test.step, offset) for offset in offsets.get(test.op, [reached, passed])]
 

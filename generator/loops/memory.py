@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..ir.affine import minus, plus, times
-from ..ir.builder import Builder
 from ..ir.dtypes import BOOL, INT64, DType
-from ..ir.nodes import Axis, Node
+from ..ir.elementwise import apply, convert
+from ..ir.nodes import Axis, Builder, Node, operation
 from .kernel import Kernel, Tensor
+from .masks import Range
 from .nest import IS_GIVEN, LOAD, VARIABLE, Buffer, Dimension, Place
 from .values import Value, Values
 
@@ -35,6 +36,7 @@ class Memory:
     kernel: Kernel
     values: Values
     tensors: Mapping[str, Buffer]
+    origins: dict[Node, Node]  # the array that each node of the loops is an element of
     views: dict[Value, View] = field(default_factory=dict)
     states: dict[tuple[Value, str, int], View] = field(default_factory=dict)  # scan, op, number
     registers: dict[Node, Node] = field(default_factory=dict)  # a variable for some carries
@@ -61,13 +63,11 @@ class Memory:
         positions = {**(positions or {}), **dict([view.fixed] if view.fixed else [])}
         offset = zero = builder.const(0, INT64)
         for axis, first, length in view.dimensions:
-            position = minus(builder, positions.get(axis) or builder.arange(axis), first)
-            position = plus(builder, position, builder.const(int(axis == view.shifted), INT64))
+            position = minus(positions.get(axis) or builder.arange(axis), first)
+            position = plus(position, int(axis == view.shifted))
             if axis == view.ring:
-                position = (
-                    builder.apply("mod", position, length) if not length.is_const(1) else zero
-                )
-            offset = plus(builder, times(builder, offset, length), position)
+                position = apply("mod", position, length) if not length.is_const(1) else zero
+            offset = plus(times(offset, length), position)
         return Place(view.buffer, offset)
 
     def stride(self, view: View, axis: Axis) -> Node:
@@ -75,20 +75,25 @@ class Memory:
         for each in view.dimensions:
             is_it = each.axis == axis and not (view.fixed and view.fixed[0] == axis)
             one = self.builder.const(1, INT64)
-            stride = one if is_it else times(self.builder, stride, each.length)
+            stride = one if is_it else times(stride, each.length)
         return stride
 
 
-def load(builder: Builder, place: Place) -> Node:
-    return builder.node(LOAD, [place.offset], place.buffer.type, place.buffer, place.offset.axes)
+def load(place: Place) -> Node:
+    return operation(LOAD, [place.offset], place.buffer.type, place.buffer)
 
 
 def variable(builder: Builder, name: str, dtype: DType = INT64) -> Node:
     return builder.node(VARIABLE, (), dtype, (name, builder.count), ())
 
 
+def piece(builder: Builder, name: str) -> Range:
+    """Variables for its ends."""
+    return Range(variable(builder, name), variable(builder, f"{name}_end"))
+
+
 def size(builder: Builder, axis: Axis) -> Node:
-    return builder.convert(builder.size(axis), INT64)
+    return convert(builder.size(axis), INT64)
 
 
 def whole(builder: Builder, axes: tuple[Axis, ...]) -> tuple[Dimension, ...]:

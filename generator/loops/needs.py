@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 
 from ..ir.arrays import conjuncts
-from ..ir.builder import Builder
 from ..ir.guards import negated
-from ..ir.nodes import ARGSORT, REDUCE, SCAN, SELECT, SUBSCRIPT, Node
+from ..ir.nodes import ARGSORT, REDUCE, SCAN, SELECT, STATES, SUBSCRIPT, Node, in_order
 from .masks import bounded_axes
 from .stages import Stage
-from .values import STATES, Value, Values, reads_of
+from .values import Value, Values, reads_of
 
 
-def find_needs(builder: Builder, values: Values, stage: Stage) -> dict[Value, list[Node]]:
+def find_needs(values: Values, stage: Stage) -> dict[Value, list[Node]]:
     """For each member, conditions on its positions. Where one fails, nothing uses the value.
 
     One may also have a tiled axis that the value lacks, and then has to fail all along the tile.
@@ -22,16 +21,16 @@ def find_needs(builder: Builder, values: Values, stage: Stage) -> dict[Value, li
     needs: dict[Value, list[Node]] = {}
     unready = set(stage.members)  # a value may be computed before any other that it does not read
     for value in reversed(stage.members):
-        given = common.get(value, ()) if value.is_local and value.node.op != SCAN else ()
+        given = common.get(value, ()) if value.is_local and not value.is_scan else ()
         axes = _own_axes(value) | stage.tiled.keys() - value.space - {stage.in_order}
         needs[value] = [
             condition
-            for condition in sorted(given, key=lambda node: node.index)
+            for condition in in_order(given)
             if condition.axes <= axes
-            and bounded_axes(builder, condition)
+            and bounded_axes(condition)
             and unready.isdisjoint(map(values.source, values.inlined([condition])))
         ]
-        for read, conditions in _conditions(builder, values, value, needs[value]):
+        for read, conditions in _conditions(values, value, needs[value]):
             common[read] = common.get(read, conditions) & conditions
     return needs
 
@@ -44,7 +43,7 @@ def _own_axes(value: Value) -> frozenset[str]:
 
 
 def _conditions(
-    builder: Builder, values: Values, value: Value, needed: Collection[Node]
+    values: Values, value: Value, needed: Collection[Node]
 ) -> Iterable[tuple[Value, frozenset[Node]]]:
     """What holds wherever `value` uses each value that it reads."""
     root = value.node
@@ -60,10 +59,10 @@ def _conditions(
             more: Iterable[Node] = ()
             if node.op == SELECT and k > 0:
                 test = node.args[0]
-                more = conjuncts(test) if k == 1 else negated(builder, test)
+                more = conjuncts(test) if k == 1 else negated(test)
             elif node.op == REDUCE:
                 # A condition may be computed from what the other conditions leave out.
-                more = [each for each in value.mask if k != 1 or bounded_axes(builder, each)]
+                more = [each for each in value.mask if k != 1 or bounded_axes(each)]
             here = frozenset() if node.op == SUBSCRIPT and k == 0 else holds[node].union(more)
             holds[arg] = holds.get(arg, here) & here
     return found

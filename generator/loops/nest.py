@@ -9,7 +9,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
+from ..ir.affine import minus
 from ..ir.dtypes import DType
+from ..ir.elementwise import apply
 from ..ir.nodes import CONST, Axis, Combine, Node
 from ..lower.statements import Label
 
@@ -86,6 +88,13 @@ class Pieces:
     end: Node
     length: Node
     body: Body
+
+    @classmethod
+    def of(
+        cls, most: int, piece: tuple[Node, Node], whole: tuple[Node, Node], body: Body
+    ) -> Pieces:
+        """Each but the last has `most` positions."""
+        return cls(*piece, *whole, apply("min", minus(whole[1], piece[0]), most), body)
 
 
 @dataclass(frozen=True)
@@ -299,6 +308,10 @@ def mentioned(thing: object) -> Iterator[Node | Buffer]:
             yield from mentioned(item)
     elif isinstance(thing, Statement) and not isinstance(thing, Compute):
         yield from mentioned(tuple(v for key, v in vars(thing).items() if key != "body"))
+
+
+def nodes_in(things: Iterable[object]) -> list[Node]:
+    return [part for thing in things for part in mentioned(thing) if isinstance(part, Node)]
 
 
 def variables_set(statement: Statement) -> tuple[Node, ...]:

@@ -13,9 +13,8 @@ from typing import NamedTuple
 
 from ..ir.affine import affine, minus, plus, times
 from ..ir.arrays import all_of, positions_of
-from ..ir.builder import Builder
-from ..ir.dtypes import INT64
-from ..ir.nodes import LEADING, SUBSCRIPT, Axis, Node, reachable
+from ..ir.elementwise import apply, select
+from ..ir.nodes import LEADING, SUBSCRIPT, Axis, Node, in_order, reachable
 from .masks import Range
 from .memory import Memory, View
 from .nest import Dimension
@@ -40,13 +39,13 @@ def overlapped(tile: Tile, value: Value, view: View) -> tuple[Tile, View]:
     slides = list(_slides(tile, value, View(view.buffer)))
     for slide in slides:
         outer, inner = dimensions[slide.outer], dimensions[slide.inner]
-        length, step = _lengths(builder, slide, outer.length, inner.length)
+        length, step = _lengths(slide, outer.length, inner.length)
         dimensions[outer.axis] = outer._replace(length=length)
         dimensions[inner.axis] = inner._replace(length=step)
         begin, end = tile.range(inner.axis)
-        is_first = builder.apply("eq", builder.arange(outer.axis), tile.range(outer.axis).begin)
-        fresh = builder.apply("max", begin, minus(builder, end, step))
-        ranges[inner.axis] = Range(builder.select(is_first, begin, fresh), end)
+        is_first = apply("eq", builder.arange(outer.axis), tile.range(outer.axis).begin)
+        fresh = apply("max", begin, minus(end, step))
+        ranges[inner.axis] = Range(select(is_first, begin, fresh), end)
     order: list[Dimension] = list(dimensions.values())
     for slide in slides:
         order.remove(dimensions[slide.inner])
@@ -54,18 +53,17 @@ def overlapped(tile: Tile, value: Value, view: View) -> tuple[Tile, View]:
     return replace(tile, ranges=ranges), view._replace(overlapped=tuple(order) if slides else ())
 
 
-def _lengths(builder: Builder, slide: _Slide, outer: Node, inner: Node) -> tuple[Node, Node]:
+def _lengths(slide: _Slide, outer: Node, inner: Node) -> tuple[Node, Node]:
     """Those that the two dimensions count as. They stay as they are unless that saves memory."""
-    one = builder.const(1, INT64)
-    step = builder.apply("max", builder.apply("min", slide.stride, inner), one)
-    longer = plus(builder, outer, builder.apply("floordiv", minus(builder, inner, one), step))
+    step = apply("max", apply("min", slide.stride, inner), 1)
+    longer = plus(outer, apply("floordiv", minus(inner, 1), step))
     tests = [
-        builder.apply("lt", times(builder, longer, step), times(builder, outer, inner)),
-        builder.apply("eq", slide.stride, step),
-        builder.apply("eq", slide.dilation, one),
+        apply("lt", times(longer, step), times(outer, inner)),
+        apply("eq", slide.stride, step),
+        apply("eq", slide.dilation, 1),
     ]
-    overlaps = all_of(builder, tests)
-    return builder.select(overlaps, longer, outer), builder.select(overlaps, step, inner)
+    overlaps = all_of(outer.builder, tests)
+    return select(overlaps, longer, outer), select(overlaps, step, inner)
 
 
 def _slides(tile: Tile, value: Value, view: View) -> Iterator[_Slide]:
@@ -84,11 +82,11 @@ def _slides(tile: Tile, value: Value, view: View) -> Iterator[_Slide]:
 
 
 def _slide(memory: Memory, root: Node, outer: Axis, inner: Axis) -> _Slide | None:
-    builder, found = memory.builder, set()
+    found = set()
     pending, seen = [root], {root}
     while pending:
         node = pending.pop()
-        along_outer, along_inner = (affine(builder, node, axis) for axis in (outer, inner))
+        along_outer, along_inner = (affine(node, axis) for axis in (outer, inner))
         if along_outer and along_inner:
             found.add(_Slide(outer, inner, along_outer.step, along_inner.step))
             continue
@@ -99,7 +97,7 @@ def _slide(memory: Memory, root: Node, outer: Axis, inner: Axis) -> _Slide | Non
             return None
         args = node.args[node.op == SUBSCRIPT :]
         fresh = {arg for arg in args if arg.axes & {outer, inner}} - seen
-        pending += sorted(fresh, key=lambda arg: arg.index)
+        pending += in_order(fresh)
         seen |= fresh
     if len(found) != 1:
         return None

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from functools import reduce
 
-from ..ir.arrays import compares_floats
+from ..ir.arrays import any_of, compares_floats
+from ..ir.elementwise import apply
 from ..ir.nodes import Node, reachable
 from ..lower.program import Instance, Program
 from .bands import choose_bands
@@ -16,14 +16,13 @@ from .memory import Memory, View, is_given, tensor_buffer, whole
 from .nest import Buffer, LoopNest, labels_for
 from .stages import Stage, choose_stages
 from .tiles import TileWriter
-from .values import Value, Values, choose_values, dependencies, reads_of
+from .values import Value, Values, choose_values, dependencies, parts_of, reads_of
 
 
 def plan_nest(program: Program, instance: Instance) -> LoopNest:
     """If there are faults, its one check says whether any may happen."""
-    builder, checks = instance.context.builder, []
-    if suspicions := [fault.may_happen for fault in instance.faults]:
-        checks.append(reduce(lambda a, b: builder.apply("or", a, b), suspicions))
+    suspicions = [fault.may_happen for fault in instance.faults]
+    checks = [any_of(instance.context.builder, suspicions)] if suspicions else []
     return _planned(kernel_of(program, instance, instance.results, checks))
 
 
@@ -39,19 +38,16 @@ def _planned(kernel: Kernel) -> LoopNest:
     choose_layouts(kernel, values)
     stages = choose_stages(kernel, values)
     bands = [choose_bands(kernel, values, stage) for stage in stages]
-    computed = [part for stage in stages for member in stage.members for part in member.parts]
+    computed = parts_of(member for stage in stages for member in stage.members)
     computed += [member for each in bands for band in each.values() for member in band.members]
     _mark_repeated(values, computed)
 
     tensors = {name: tensor_buffer(kernel.builder, each) for name, each in kernel.tensors.items()}
     views = _lasting(kernel, values, stages, tensors)
     wanted = _wanted(kernel, values, tensors)
-    tiled = tuple(
-        TileWriter(
-            Memory(kernel, values, tensors, dict(views)), stage, own, wanted, origins
-        ).tiled_stage()
-        for stage, own in zip(stages, bands, strict=True)
-    )
+    memories = (Memory(kernel, values, tensors, origins, dict(views)) for _ in stages)
+    writers = (TileWriter(*each, wanted) for each in zip(memories, stages, bands, strict=True))
+    tiled = tuple(writer.tiled_stage() for writer in writers)
     checking = (k + 1 for k, stage in enumerate(stages) if set(stage.roots) & set(values.checks))
     return LoopNest(
         tuple(view.buffer for view in views.values() if view.buffer.place == "stored"),
@@ -96,6 +92,6 @@ def _wanted(kernel: Kernel, values: Values, tensors: Mapping[str, Buffer]) -> di
         is_optional = root.tensor and root.tensor.is_optional
         own = is_given(builder, tensors[root.name]) if is_optional else builder.const(True)
         for value in dependencies([root]):
-            wanted[value] = builder.apply("or", wanted.get(value, own), own)
+            wanted[value] = apply("or", wanted.get(value, own), own)
             wanted.update(dict.fromkeys(value.parts[1:], builder.const(True)))
     return wanted

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 
 from ..ir.affine import minus
-from ..ir.arrays import axes_of
 from ..ir.dtypes import INT64
-from ..ir.nodes import Axis, Node
+from ..ir.nodes import Axis, Node, axes_of
 from .boxes import hull
-from .masks import Range
 from .memory import View, size
 from .nest import Body, Buffer, Contract, Order, Place
 from .rewrites import group_axis, group_ranges
@@ -28,7 +26,7 @@ def contraction(
     box, tile = hull(tile, value, [*value.mask, *hints])
     if not ranges:
         return (*box, *_product(tile, value, target, is_total=is_total))
-    axis = group_axis(builder, ranges)
+    axis = group_axis(ranges)
     assert axis
     groups = tile.memory.kernel.in_order(axes_of(ranges) - {axis} - tile.bound)
     free = {axis} - tile.bound
@@ -40,14 +38,15 @@ def contraction(
 
 
 def _product(tile: Tile, value: Value, target: View, *, is_total: bool) -> Body:
-    memory, builder, product = tile.memory, tile.memory.builder, value.node.args[0]
+    memory, product = tile.memory, value.node.args[0]
     views = [*(_view(tile, value, factor) for factor in product.args), target]
     ranges = {axis: tile.range(axis) for axis in memory.kernel.in_order(value.space - tile.bound)}
-    a, b, result = (memory.place(view, _begins(ranges)) for view in views)
+    begins = {axis: each.begin for axis, each in ranges.items()}
+    a, b, result = (memory.place(view, begins) for view in views)
     axes = {}
     for axis, (begin, end) in ranges.items():
         along_a, along_b, along_result = (memory.stride(view, axis) for view in views)
-        axes[axis] = (minus(builder, end, begin), along_a, along_b, along_result)
+        axes[axis] = (minus(end, begin), along_a, along_b, along_result)
     return (Contract(a, b, result, axes, is_total, product.value, value.is_repeated),)
 
 
@@ -69,7 +68,3 @@ def _view(tile: Tile, value: Value, node: Node) -> View:
     view = tile.memory.view(node, value)
     assert view
     return view
-
-
-def _begins(ranges: Mapping[Axis, Range]) -> dict[Axis, Node]:
-    return {axis: each.begin for axis, each in ranges.items()}

@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 
 from ..ir.arrays import rewrite
 from ..ir.dtypes import BOOL, DTYPES, FLOAT32, INT64
-from ..ir.nodes import ARANGE, READ, Node, reachable
+from ..ir.elementwise import apply, select
+from ..ir.nodes import ARANGE, READ, Node, in_order, reachable
 from ..ir.primitives import cost_of
 from ..lower.instances import dtype_of
 from ..lower.program import Instance, Program
@@ -26,7 +27,7 @@ from .nest import (
     Store,
     Terms,
 )
-from .schedule import Pass, per_element, row_operands, schedule
+from .schedule import Pass, passes_for, per_element, row_operands
 
 _CHEAP = 4
 
@@ -51,9 +52,8 @@ def plan_row(
     unrolls: bool,
 ) -> Row:
     """It stores `results`, and looks for `faults`, which are given by their bits."""
-    return _Planner(program, instance, [*results.values(), *faults.values()], unrolls).run(
-        results, faults
-    )
+    roots = [*results.values(), *faults.values()]
+    return _Planner(program, instance, roots, unrolls).run(results, faults)
 
 
 class _Planner:
@@ -78,23 +78,24 @@ class _Planner:
             if node.is_per_call or node.op == ARANGE:
                 self.known[node] = node if node.is_per_call else self.counter
             elif node.op == READ:
-                self.known[node] = load(builder, self.place(node.value, self.axis in node.axes))
+                self.known[node] = load(self.place(node.value, self.axis in node.axes))
 
     def run(self, results: Mapping[str, Node], faults: Mapping[int, Node]) -> Row:
         builder, by_row = self.builder, row_operands(self.program)
         per_row = {name: node for name, node in results.items() if name in by_row}
         stores = [(self.place(k, True), node) for k, node in results.items() if k not in per_row]
-        planned = schedule(
+        passes = passes_for(
             [*(node for _, node in stores), *faults.values()], [*per_row.values()], self.axis
         )
-        self.kept = {node: Buffer("kept", node.type, "tile") for node in planned.scratch}
-        *reducing, last = planned.passes
+        kept = in_order(node for each in passes for node in each.kept)
+        self.kept = {node: Buffer("kept", node.type, "tile") for node in kept}
+        *reducing, last = passes
         body: list[Statement] = [self.fold(each) for each in reducing]
 
         int32 = DTYPES["int32"]
         found = variable(builder, "faults", int32)
         bits = [
-            builder.select(happens, builder.const(bit, int32), builder.const(0, int32))
+            select(happens, builder.const(bit, int32), builder.const(0, int32))
             for bit, happens in zip(faults, self.elements(last, [*faults.values()]), strict=True)
         ]
         if bits:
@@ -115,11 +116,9 @@ class _Planner:
 
     def elements(self, this: Pass, nodes: Sequence[Node]) -> list[Node]:
         reloaded = {
-            n: load(self.builder, Place(self.kept[n], self.counter))
-            for n in self.kept
-            if n in this.reloaded
+            n: load(Place(self.kept[n], self.counter)) for n in self.kept if n in this.reloaded
         }
-        twins = rewrite(self.builder, nodes, lambda node: node, self.known | reloaded)
+        twins = rewrite(nodes, lambda node: node, self.known | reloaded)
         self.origins |= {twin: node for node, twin in twins.items() if twin is not node}
         return [twins[node] for node in nodes]
 
@@ -150,14 +149,13 @@ class _Planner:
             else:
                 strip = Buffer("terms", term.type, "strip")
                 first = Place(strip, self.zero)
-                stores.append((Place(strip, builder.apply("sub", self.counter, start)), term))
+                stores.append((Place(strip, apply("sub", self.counter, start)), term))
             result = variable(builder, label.name if label else node.value.combine, node.type)
             accumulators.append(Accumulator(result, node.value.combine, strip))
-            terms.append(Terms(accumulators[-1], first, builder.apply("sub", stop, start)))
+            terms.append(Terms(accumulators[-1], first, apply("sub", stop, start)))
         body = (*self.loop(this, stores, start, stop), *terms)
         self.known |= {
             n: each.result for n, each in zip(this.reductions, accumulators, strict=True)
         }
-        left = builder.apply("sub", self.length, start)
-        length = builder.apply("min", left, builder.const(STRIP, INT64))
-        return Fold((*accumulators,), (Pieces(start, stop, self.zero, self.length, length, body),))
+        pieces = Pieces.of(STRIP, (start, stop), (self.zero, self.length), body)
+        return Fold((*accumulators,), (pieces,))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
-from ..ir.nodes import ARANGE, CONST, REDUCE, SELECT, Axis, Node, reachable
+from ..ir.nodes import ARANGE, CONST, REDUCE, SELECT, Axis, Node, in_order, reachable
 from ..ir.primitives import cost_of
 from ..lower.program import Program
 
@@ -19,13 +19,7 @@ class Pass:
 
     reductions: tuple[Node, ...]  # empty in the last pass, which stores the results
     reloaded: frozenset[Node]
-    kept: tuple[Node, ...]
-
-
-@dataclass(frozen=True)
-class Schedule:
-    passes: tuple[Pass, ...]
-    scratch: tuple[Node, ...]  # the values kept from one pass for another
+    kept: tuple[Node, ...]  # for a later pass
 
 
 def row_operands(program: Program) -> list[str]:
@@ -56,12 +50,12 @@ def branches(roots: Sequence[Node], axis: Axis | None) -> list[Node]:
             stake = sum(cost_of(differing.op) for differing in one ^ other)
             stakes[node.args[0]] = stakes.get(node.args[0], 0) + stake
     chosen = sorted(stakes, key=lambda condition: -stakes[condition])[:MAX_BRANCHES]
-    return sorted(chosen, key=lambda condition: condition.index)
+    return in_order(chosen)
 
 
-def schedule(
+def passes_for(
     element_results: Sequence[Node], row_results: Sequence[Node], axis: Axis | None
-) -> Schedule:
+) -> list[Pass]:
     """The passes that compute the given results, for rows along `axis`."""
     nodes = reachable([*element_results, *row_results])
     passes_before: dict[Node, int] = {}
@@ -86,16 +80,8 @@ def schedule(
         for node in body:
             first_computed.setdefault(node, k)
 
-    kept = sorted(scratch, key=lambda node: node.index)
-    passes = (
-        Pass(
-            reductions[k],
-            reloads[k],
-            tuple(node for node in kept if first_computed[node] == k),
-        )
-        for k in range(count)
-    )
-    return Schedule(tuple(passes), tuple(kept))
+    kept = [tuple(n for n in in_order(scratch) if first_computed[n] == k) for k in range(count)]
+    return list(map(Pass, reductions, reloads, kept))
 
 
 def per_element(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..ir.affine import plus
 from ..ir.dtypes import FLOAT32, FLOAT64, INT64
-from ..ir.nodes import AFTER, ARGSORT, BEFORE, CARRY, CONST, LAST, SCAN, Axis, Node
+from ..ir.nodes import AFTER, ARGSORT, BEFORE, CARRY, CONST, LAST, Axis, Node
 from .memory import Memory, View, size, whole
 from .nest import Amount, Buffer, Dimension, Footprint, Repeat, Scratch, TiledAxis, Total
 from .rewrites import is_contraction
@@ -52,7 +52,7 @@ class Buffers:
 
     def add(self, value: Value, bound: frozenset[Axis], band: Sequence[Dimension] = ()) -> None:
         """From now on, this is where it lies. It has one position along the axes in `bound`."""
-        if value.node.op == SCAN:
+        if value.is_scan:
             self._add_scan(value, bound)
             return
         if value.node.op == ARGSORT and value not in self.sorts:
@@ -99,7 +99,7 @@ class Buffers:
         if not is_read:
             return self._ring(state, state.name, layout, axis, 2)
         _, first, length = self._dimension(axis)
-        around = Dimension(axis, first, self._one_more(length))
+        around = Dimension(axis, first, plus(length, 1))
         repeat: Repeat = "around_steps" if axis in self.tiled else "once"
         return self._view(state, state.name, layout, around, repeat)
 
@@ -107,7 +107,7 @@ class Buffers:
         name = f"{state.name}_marks"
         if scan not in self.resumed:
             return self._ring(state, name, layout, axis, 1)
-        around = Dimension(axis, self.builder.const(0, INT64), self._one_more(self.chunks.total))
+        around = Dimension(axis, self.builder.const(0, INT64), plus(self.chunks.total, 1))
         order = sorted(layout, key=lambda each: each != axis)
         return self._view(state, name, order, around, "around_chunks")
 
@@ -115,9 +115,6 @@ class Buffers:
         around = Dimension(axis, *(self.builder.const(each, INT64) for each in (0, length)))
         order = sorted(layout, key=lambda each: each != axis)
         return self._view(state, name, order, around)._replace(ring=axis)
-
-    def _one_more(self, length: Node) -> Node:
-        return plus(self.builder, length, self.builder.const(1, INT64))
 
     def _view(
         self,

@@ -9,12 +9,22 @@ from __future__ import annotations
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 
-from ..ir.arrays import axes_of
-from ..ir.nodes import ARGSORT, LEADING, READ, REDUCE, SCAN, SUBSCRIPT, Axis, Node
+from ..ir.nodes import (
+    ARGSORT,
+    LEADING,
+    LOOPING,
+    READ,
+    REDUCE,
+    STATES,
+    SUBSCRIPT,
+    Axis,
+    Node,
+    axes_of,
+)
 from .kernel import Kernel
 from .masks import ragged_bounds
 from .rewrites import is_contraction
-from .values import STATES, Value, Values, dependencies, reads_of
+from .values import Value, Values, dependencies, parts_of, reads_of
 
 MAX_TILED = 8  # OW_MAX_TILED
 
@@ -65,9 +75,7 @@ def choose_stages(kernel: Kernel, values: Values) -> list[Stage]:
     return grouper.stages
 
 
-def needed_whole(
-    kernel: Kernel, value: Value, within: Container[Value], *, is_root: bool = False
-) -> set[Axis]:
+def needed_whole(value: Value, within: Container[Value], *, is_root: bool = False) -> set[Axis]:
     """The axes that cannot be cut, if the values `within` exist only in the piece."""
     node = value.node
     axes = {axis for read, moved in value.reads.items() if read in within for axis in moved}
@@ -77,7 +85,7 @@ def needed_whole(
         sent = set(node.value.into)
         axes |= sent - value.reduced if is_root else sent | value.reduced
         # Each piece along such an axis would look at every range.
-        axes |= ragged_bounds(kernel.builder, value.mask)[0]
+        axes |= ragged_bounds(value.mask)[0]
     return axes
 
 
@@ -123,15 +131,14 @@ class _Grouper:
     def allowed_axes(self, root: Value, members: list[Value]) -> frozenset[Axis]:
         scanned = _scanned(members)
         allowed = set((root.space - self.kernel.few) | scanned)
-        for part in (part for member in members for part in member.parts):
-            allowed -= needed_whole(self.kernel, part, self.locals, is_root=part is root)
-            allowed -= (
-                {part.node.value.axis} if part.node.op == SCAN and part.node.carries else set()
-            )
+        for part in parts_of(members):
+            allowed -= needed_whole(part, self.locals, is_root=part is root)
+            if part.is_scan and part.node.carries:
+                allowed.discard(part.node.value.axis)
         possible = self.with_one_scan(allowed, members)
         # A reduction that lacks an axis would be repeated for each tile along it.
         for member in members[:-1]:
-            if member.node.op in (REDUCE, ARGSORT, SCAN):
+            if member.node.op in LOOPING:
                 allowed &= member.node.axes | scanned
         for member in members:
             for axis in self.kernel.in_order(possible & member.node.axes):
@@ -142,7 +149,7 @@ class _Grouper:
     def with_one_scan(self, axes: Iterable[Axis], members: list[Value]) -> frozenset[Axis]:
         """Only one axis can be walked in order: that of the largest states."""
         axes = frozenset(axes)
-        scans = [m.node for m in members if m.node.op == SCAN and m.node.value.axis in axes]
+        scans = [m.node for m in members if m.is_scan and m.node.value.axis in axes]
         chosen = sorted(scans, key=lambda scan: len(scan.axes))[-1:]
         return axes - _scanned(members) | {scan.value.axis for scan in chosen}
 
@@ -161,7 +168,7 @@ class _Grouper:
                     allowed -= moved | read.reduced | (read.node.axes - read.space)
         joined = Stage(roots, members, self.with_one_scan(allowed, members))
         shares_work = any(
-            self.is_heavy(member) or member.node.op == SCAN
+            member in self.heavy or member.is_scan
             for member in set(later.members).intersection(stage.members)
         )
         # The tiles of the earlier stage are as large already, and have what the later one reads.
@@ -170,15 +177,15 @@ class _Grouper:
             and all(any(m.space <= other.space for other in stage.members) for m in later.members)
             and (is_related or not _streamed(stage).isdisjoint(_streamed(later)))
         )
-        is_light = not any(map(self.is_heavy, later.members))
+        is_light = self.heavy.isdisjoint(later.members)
         spaces = frozenset().union(*(member.space for member in later.members))
         for before in (stage, later):
             lost = before.allowed - joined.allowed
-            if not lost.isdisjoint(_scanned(filter(self.is_heavy, before.members))):
+            if not lost.isdisjoint(_scanned(self.heavy.intersection(before.members))):
                 return None
             if not lost or shares_work or (before is later and rides_along):
                 continue
-            is_heavy = any(map(self.is_heavy, before.members))
+            is_heavy = not self.heavy.isdisjoint(before.members)
             has_rows = bool(self.spreading(joined) - {LEADING})
             spare = _vectors(before.members) if has_rows else ()
             is_spare = all(before.is_summed(axis) or axis in spare for axis in lost)
@@ -197,9 +204,6 @@ class _Grouper:
             if self.excess(own.members, joined.allowed) > self.excess(own.members, own.allowed):
                 return None
         return joined if joined.allowed or not (stage.allowed or later.allowed) else None
-
-    def is_heavy(self, value: Value) -> bool:
-        return value in self.heavy
 
     def excess(self, members: list[Value], tiled: Iterable[Axis]) -> int:
         """How many of them would be, even in one tile, larger than any tensor."""
@@ -241,7 +245,7 @@ class _Grouper:
             return True
         large = [m for m in members if m.is_local and not can_hold(m.node.axes)]
         factors = {read for m in members if is_contraction(m.node) for read in m.reads}
-        if any(axis == m.layout[-1] and m not in factors for m in large if m.node.op != SCAN):
+        if any(axis == m.layout[-1] and m not in factors for m in large if not m.is_scan):
             return True
         # Such an axis may be of any length.
         shapes = self.kernel.shapes.shapes
@@ -258,7 +262,7 @@ class _Grouper:
         members = stage.members
         if axis == stage.in_order:
             return _VECTOR_OF_STEPS if axis in _vectors(members) else _STEPS
-        is_heavy = any(map(self.is_heavy, members)) and not stage.in_order
+        is_heavy = not self.heavy.isdisjoint(members) and not stage.in_order
         if axis in _vectors(members):
             return _LONG_VECTOR if is_heavy else _VECTOR
         copies = [r for m in members if is_contraction(m.node) for r in m.reads if r.is_local]
@@ -289,12 +293,12 @@ def _streamed(stage: Stage) -> set[Node]:
 
 
 def _scanned(members: Iterable[Value]) -> frozenset[Axis]:
-    return frozenset(member.node.value.axis for member in members if member.node.op == SCAN)
+    return frozenset(member.node.value.axis for member in members if member.is_scan)
 
 
 def _vectors(members: Iterable[Value]) -> frozenset[Axis]:
     """Of the values that take most of the time: those with the most axes."""
-    parts = [part for member in members for part in member.parts if part.node.op != SCAN]
+    parts = [part for part in parts_of(members) if not part.is_scan]
     spaces = {part.space for part in parts}
     largest = (part for part in parts if not any(part.space < space for space in spaces))
     return frozenset(axis for part in largest for axis in part.vectors[:1] or part.layout[-1:])

@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ..ir.affine import minus, plus
-from ..ir.arrays import all_of, axes_of, identity, substitute
+from ..ir.arrays import all_of, identity, substitute
 from ..ir.dtypes import DTYPES, INT64
-from ..ir.nodes import Axis, Combine, Node, reachable
+from ..ir.elementwise import apply, select
+from ..ir.nodes import Axis, Combine, Node, axes_of, reachable
 from .choices import vector_loops
 from .elements import Elements
 from .masks import Range, bounded_axes, is_rare, narrow
-from .memory import Memory, View, load, size, variable
+from .memory import Memory, View, load, piece, size, variable
 from .nest import LOAD, STRIP, Assign, Body, Loop, Pieces, Place, Prefetch, Store, When
 from .values import Value
 
@@ -26,13 +27,18 @@ class Tile:
     """The positions that loops cover."""
 
     memory: Memory
-    origins: dict[Node, Node]
     ranges: Mapping[Axis, Range]  # of the axes that are cut
     bound: frozenset[Axis] = frozenset()  # the axes that enclosing loops run along
 
     def range(self, axis: Axis) -> Range:
         builder = self.memory.builder
         return self.ranges.get(axis) or Range(builder.const(0, INT64), size(builder, axis))
+
+    def around(self, axes: Sequence[Axis], body: Body) -> Body:
+        """Plain loops, the first outermost."""
+        for axis in reversed(axes):
+            body = (Loop(self.memory.builder.arange(axis), *self.range(axis), body),)
+        return body
 
 
 class Loops:
@@ -52,8 +58,8 @@ class Loops:
     ) -> None:
         self.tile, self.axes, self.builder = tile, list(axes), tile.memory.builder
         self.vector, self.preferred = axes[-1] if axes else None, value.vectors[:1]
-        self.elements = Elements(tile.memory, value, self.vector, tile.origins)
-        self.outer = Elements(tile.memory, value, None, tile.origins)
+        self.elements = Elements(tile.memory, value, self.vector)
+        self.outer = Elements(tile.memory, value, None)
         self.ranges = {axis: tile.range(axis) for axis in axes}
         self.tests: dict[Axis | None, list[Node]] = {axis: [] for axis in (None, *axes)}
         self.bounds: dict[Axis, list[Node]] = {axis: [] for axis in axes}
@@ -61,7 +67,7 @@ class Loops:
         for condition in dict.fromkeys([*conditions, *hints]):
             axis = next((axis for axis in reversed(axes) if axis in condition.axes), None)
             (element,) = self.outer.of(condition)
-            if axis is not None and axis in bounded_axes(self.builder, element):
+            if axis is not None and axis in bounded_axes(element):
                 self.bounds[axis].append(element)
             elif condition in conditions:
                 self.tests[axis].append(condition)
@@ -69,7 +75,7 @@ class Loops:
     def range(self, axis: Axis, within: Range | None = None) -> Range:
         found = within or self.ranges[axis]
         for condition in self.bounds[axis]:
-            found = narrow(self.builder, found, condition, axis)
+            found = narrow(found, condition, axis)
         return found
 
     def around(self, axes: Sequence[Axis], body: Body) -> Body:
@@ -84,32 +90,29 @@ class Loops:
     def screened(self, loop: Loop, rare: Sequence[Node]) -> Pieces:
         """Looks in vectors for the pieces of `loop` in which `rare` holds anywhere."""
         builder, int32 = self.builder, DTYPES["int32"]
-        start, stop = variable(builder, "screened"), variable(builder, "screened_end")
+        start, stop = piece(builder, "screened")
         found, zero = variable(builder, "found", int32), builder.const(0, int32)
-        bit = builder.select(all_of(builder, self.outer.of(*rare)), builder.const(1, int32), zero)
+        bit = select(all_of(builder, self.outer.of(*rare)), builder.const(1, int32), zero)
         body = (
             Assign(found, zero),
             Loop(loop.counter, start, stop, (Assign(found, bit, "add_bits"),), "any"),
-            When(builder.apply("ne", found, zero), (replace(loop, begin=start, end=stop),)),
+            When(apply("ne", found, zero), (replace(loop, begin=start, end=stop),)),
         )
-        left = minus(builder, loop.end, start)
-        length = builder.apply("min", left, builder.const(_SCREENED, INT64))
-        return Pieces(start, stop, loop.begin, loop.end, length, body)
+        return Pieces.of(_SCREENED, (start, stop), (loop.begin, loop.end), body)
 
     def prefetches(self, axis: Axis) -> Iterator[Prefetch]:
         """For the rows that data along `axis` picks, which the processor cannot foresee."""
         builder, inner = self.builder, self.axes[self.axes.index(axis) + 1 :]
-        counter, one = builder.arange(axis), builder.const(1, INT64)
+        counter = builder.arange(axis)
         for view, positions in self.elements.rows:
             picks = [node for node in reachable(positions.values()) if node.op == LOAD]
             if axis in axes_of(picks) and inner and axes_of(positions.values()).isdisjoint(inner):
-                later = plus(builder, counter, builder.const(_AHEAD, INT64))
-                later = builder.apply("min", later, minus(builder, self.ranges[axis].end, one))
+                later = apply("min", plus(counter, _AHEAD), minus(self.ranges[axis].end, 1))
                 firsts = {each: self.ranges[each].begin for each in inner}
                 place = self.tile.memory.place(view, {**firsts, **positions})
-                (offset,) = substitute(builder, [place.offset], {counter: later})
+                (offset,) = substitute([place.offset], {counter: later})
                 begin, end = self.ranges[inner[-1]]
-                yield Prefetch(Place(view.buffer, offset), minus(builder, end, begin))
+                yield Prefetch(Place(view.buffer, offset), minus(end, begin))
 
     def tested(self, axis: Axis | None, body: Body) -> Body:
         tests = self.outer.of(*self.tests[axis])
@@ -118,8 +121,8 @@ class Loops:
     def masked(self, term: Node, combine: Combine) -> Node:
         """The element of `term`, or what changes nothing where the innermost tests fail."""
         element, *tests = self.elements.of(term, *self.tests[self.vector])
-        nothing = identity(self.builder, combine, term.type)
-        return self.builder.select(all_of(self.builder, tests), element, nothing)
+        nothing = identity(combine, term)
+        return select(all_of(self.builder, tests), element, nothing)
 
     def innermost(
         self, body: Callable[[Range], Body], within: Range | None = None, *, is_short: bool = False
@@ -133,8 +136,8 @@ class Loops:
             first = [Assign(elements.start, begin)] if elements.has_windows else []
             return (*first, *body(Range(begin, end)))
         start, stop = elements.start, variable(builder, "stop")
-        most = minus(builder, end, start)
-        most = builder.apply("min", most, builder.const(STRIP, INT64)) if is_limited else most
+        most = minus(end, start)
+        most = apply("min", most, STRIP) if is_limited else most
         length = elements.run_length(most, start)
         return (Pieces(start, stop, begin, end, length, body(Range(start, stop))),)
 
@@ -146,7 +149,7 @@ class Loops:
     def along(self, part: Range, store: Store) -> Body:
         """The vector loop itself."""
         loop = Loop(self.builder.arange(self.axes[-1]), *part, (store,), "any")
-        return vector_loops(self.builder, loop, self.tile.origins)
+        return vector_loops(loop, self.tile.memory.origins)
 
 
 def map_loops(tile: Tile, targets: Mapping[Value, View], hints: Sequence[Node] = ()) -> Body:
@@ -165,19 +168,16 @@ def map_loops(tile: Tile, targets: Mapping[Value, View], hints: Sequence[Node] =
     if first.crossing not in axes[:-1] or first.crossing in tile.memory.kernel.short:
         return within(tile)
     # A transpose goes in stripes, so that each cache line is used whole before it is evicted.
-    builder, whole = tile.memory.builder, tile.range(axes[-1])
-    stripe = Range(variable(builder, "stripe"), variable(builder, "stripe_end"))
-    left = minus(builder, whole.end, stripe.begin)
-    length = builder.apply("min", left, builder.const(_STRIPE, INT64))
+    stripe = piece(tile.memory.builder, "stripe")
     body = within(replace(tile, ranges={**tile.ranges, axes[-1]: stripe}))
-    return (Pieces(*stripe, *whole, length, body),)
+    return (Pieces.of(_STRIPE, stripe, tile.range(axes[-1]), body),)
 
 
 def fill_loops(tile: Tile, value: Value, target: View, source: View | Node) -> Body:
     """Fills the place of `value` with a constant, or from another buffer."""
     loops = Loops(tile, value, [axis for axis in value.layout if axis not in tile.bound])
     place = loops.elements.place
-    element = source if isinstance(source, Node) else load(loops.builder, place(source))
+    element = source if isinstance(source, Node) else load(place(source))
     return loops.around(loops.axes[:-1], loops.vectorised(Store(((place(target), element),))))
 
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
 from itertools import chain
-from typing import Literal
+from typing import Final, Literal
 
 from ..ir.affine import minus, plus, times
+from ..ir.arrays import any_of
 from ..ir.dtypes import INT64
-from ..ir.nodes import SCAN, Axis, Node
+from ..ir.elementwise import apply
+from ..ir.nodes import Axis, Node
 from .bands import Band
 from .boxes import overlapping_runs
 from .compute import ValueWriter
@@ -22,7 +23,7 @@ from .nest import Assign, Body, Compute, Loop, Statement, TiledAxis, TiledStage,
 from .scratch import Buffers, Chunks
 from .stages import Stage
 from .statements import Tile, fill_loops, map_loops
-from .values import Value
+from .values import Value, parts_of
 from .walks import Walk, order_of
 from .work import work_of
 
@@ -34,14 +35,13 @@ class TileWriter:
         stage: Stage,
         bands: Mapping[Value, Band],
         wanted: Mapping[Value, Node],
-        origins: dict[Node, Node],
     ) -> None:
         """`memory` has the roots that outlast the stage. `wanted` says when a value is needed."""
         self.memory, self.stage, self.wanted = memory, stage, wanted
         builder = self.builder = memory.builder
         self.axes = {axis: self._tiled(axis, least) for axis, least in stage.tiled.items()}
         ranges = {axis: Range(each.begin, each.end) for axis, each in self.axes.items()}
-        self.tile = Tile(memory, origins, ranges)
+        self.tile = Tile(memory, ranges)
         self.chunks = Chunks(variable(builder, "chunk"), variable(builder, "chunks"))
         self.refs = [root for root in stage.roots if root.tensor and root.tensor.is_ref]
         self.order = order_of(
@@ -60,14 +60,13 @@ class TileWriter:
         self.fuser = Fuser(memory.kernel, memory.values, self.writer.needs, stage.totals, whole)
 
     def tiled_stage(self) -> TiledStage:
-        builder, stage = self.builder, self.stage
+        stage = self.stage
         runs, self.tile = overlapping_runs(self.tile, self.writer.boxed(), stage)
         body: list[Statement] = []
         if stage.in_order:
-            cut, one = self.axes[stage.in_order], builder.const(1, INT64)
-            last = builder.apply("max", minus(builder, cut.size, one), self._zero)
-            count = plus(builder, builder.apply("floordiv", last, cut.extent), one)
-            body.append(Assign(self.chunks.total, count))
+            cut = self.axes[stage.in_order]
+            last = apply("max", minus(cut.size, 1), 0)
+            body.append(Assign(self.chunks.total, plus(apply("floordiv", last, cut.extent), 1)))
         for part in self.order:
             body += (
                 self._walk(part) if isinstance(part, Walk) else self._together(part, stage.members)
@@ -75,19 +74,15 @@ class TileWriter:
         if self.refs:
             loops = map_loops(self.tile, {ref: self.memory.views[ref] for ref in self.refs})
             body.append(Compute(", ".join(ref.name for ref in self.refs), "", loops))
-        parts = [part for member in stage.members for part in member.parts]
+        parts = (part for part in parts_of(stage.members) if not part.is_scan)
+        work = (work_of(self.memory, part, self.writer.needs.get(part, ())) for part in parts)
         return TiledStage(
             self._any_wanted(stage.roots),
             tuple(self.axes.values()),
             tuple(self.buffers.scratch),
             (*self.buffers.footprints, *reloaded(self.memory, stage)),
             tuple(self.buffers.totals.values()),
-            tuple(
-                each
-                for part in parts
-                if part.node.op != SCAN
-                for each in work_of(self.memory, part, self.writer.needs.get(part, ()))
-            ),
+            tuple(chain(*work)),
             runs(tuple(body)),
         )
 
@@ -96,28 +91,24 @@ class TileWriter:
         begin, end, extent = (
             variable(self.builder, f"{axis}_{k}") for k in ("begin", "end", "tile")
         )
-        is_vector = axis in stage.vectors
-        tiled = TiledAxis(
-            axis, size(self.builder, axis), least, "apart", is_vector, begin, end, extent
-        )
-        if axis == stage.in_order:
-            return tiled._replace(tiling="in_order")
-        return tiled._replace(tiling="summed") if stage.is_summed(axis) else tiled
+        kind: Literal["apart", "summed"] = "summed" if stage.is_summed(axis) else "apart"
+        tiling: Final = "in_order" if axis == stage.in_order else kind
+        whole = size(self.builder, axis)
+        return TiledAxis(axis, whole, least, tiling, axis in stage.vectors, begin, end, extent)
 
     def _walk(self, walk: Walk) -> Body:
-        builder, number = self.builder, self.chunks.number
+        number = self.chunks.number
         assert self.stage.in_order
         cut = self.axes[self.stage.in_order]
-        end = builder.apply("min", plus(builder, cut.begin, cut.extent), cut.size)
-        body: Body = (Assign(cut.begin, times(builder, number, cut.extent)), Assign(cut.end, end))
+        end = apply("min", plus(cut.begin, cut.extent), cut.size)
+        body: Body = (Assign(cut.begin, times(number, cut.extent)), Assign(cut.end, end))
         body += self._together(walk.values, walk.values)
         starts = (self._when([scan], self._start(self.tile, scan)) for scan in walk.started)
         loop = Loop(number, self._zero, self.chunks.total, body)
         return (*chain(*starts), replace(loop, order="backward") if walk.is_reversed else loop)
 
     def _any_wanted(self, values: Iterable[Value]) -> Node:
-        conditions = dict.fromkeys(self.wanted[value] for value in values)
-        return reduce(lambda a, b: self.builder.apply("or", a, b), conditions)
+        return any_of(self.builder, dict.fromkeys(self.wanted[value] for value in values))
 
     def _when(self, values: Iterable[Value], body: Body) -> Body:
         condition = self._any_wanted(values)
@@ -137,7 +128,7 @@ class TileWriter:
     def _part(self, tile: Tile, part: Part) -> Body:
         if isinstance(part, SharedLoop):
             return self._when(part.values, self._loop(tile, part))
-        if part.node.op == SCAN:
+        if part.is_scan:
             return self._when([part], self._step(tile, part))
         if part in self.buffers.banded:
             return ()
@@ -156,8 +147,7 @@ class TileWriter:
         step = (*(prefetches(inside, shared) if scans else ()), *self._parts(inside, shared.parts))
         order: Literal["forward", "backward"] = "backward" if shared.is_reversed else "forward"
         body: Body = (*loads, Loop(builder.arange(axis), *tile.range(axis), step, order))
-        for row in reversed(rows):
-            body = (Loop(builder.arange(row), *tile.range(row), body),)
+        body = tile.around(rows, body)
         for scan in reversed(scans):
             enter, leave = (self._when([scan], each) for each in self._borders(tile, scan))
             body = (*enter, *body, *leave)
@@ -174,12 +164,9 @@ class TileWriter:
 
     def _borders(self, tile: Tile, scan: Value) -> tuple[Body, Body]:
         """What comes before its steps in a chunk, and after them."""
-        builder, (axis, is_reversed, _) = self.builder, scan.node.value
+        axis, is_reversed, _ = scan.node.value
         steps, number = tile.range(axis), self.chunks.number
-        borders = [
-            (steps.begin, number),
-            (steps.end, plus(builder, number, builder.const(1, INT64))),
-        ]
+        borders = [(steps.begin, number), (steps.end, plus(number, 1))]
         enter, leave = [], []
         for start, (kept, marks) in zip(scan.starts, self.buffers.states[scan], strict=True):
             if marks:
@@ -201,11 +188,11 @@ class TileWriter:
             if carry.axes <= tile.bound and any(carry in part.sources for part in scan.parts):
                 first = memory.place(kept, {axis: steps.end if is_reversed else steps.begin})
                 memory.registers[carry] = variable(builder, f"{state.name}_before", carry.type)
-                yield Assign(memory.registers[carry], load(builder, first))
+                yield Assign(memory.registers[carry], load(first))
 
     def _step(self, tile: Tile, scan: Value) -> Body:
         builder, memory, (axis, is_reversed, carries) = self.builder, self.memory, scan.node.value
-        inner = (SharedLoop(v.node.value.axis, [v]) if v.node.op == SCAN else v for v in scan.body)
+        inner = (SharedLoop(v.node.value.axis, [v]) if v.is_scan else v for v in scan.body)
         body, handed_on = [*self._parts(tile, inner)], []
         for carry, state, (kept, _) in zip(
             carries, scan.nexts, self.buffers.states[scan], strict=True
@@ -214,7 +201,7 @@ class TileWriter:
             body += self.writer.loops(tile, state, after)
             if carry in memory.registers:
                 new = variable(builder, f"{state.name}_after", carry.type)
-                body.append(Assign(new, load(builder, memory.place(after))))
+                body.append(Assign(new, load(memory.place(after))))
                 handed_on.append(Assign(memory.registers[carry], new, "replace"))
         return (*body, *handed_on)
 

@@ -7,21 +7,22 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ..ir.arrays import axes_of, conjuncts
+from ..ir.arrays import conjuncts
 from ..ir.dtypes import INT64
 from ..ir.nodes import (
-    AFTER,
     ARGSORT,
-    BEFORE,
     CARRY,
     CONVERT,
     LAST,
+    LOOPING,
     READ,
     REDUCE,
     SCAN,
+    STATES,
     SUBSCRIPT,
     Axis,
     Node,
+    axes_of,
     reachable,
 )
 from ..ir.primitives import cost_of
@@ -31,7 +32,6 @@ from .nest import GAP
 from .rewrites import PRODUCT
 
 COPY = "copy"  # its argument, spread along its own axes and stored; `value` tells copies apart
-STATES = (BEFORE, AFTER, LAST)
 
 _WORTH_HOISTING = 4  # out of loops along axes that it lacks
 _WORTH_SHARING = 10
@@ -76,13 +76,17 @@ class Value:
         return frozenset(self.node.value.over if self.node.op == REDUCE else ())
 
     @property
+    def is_scan(self) -> bool:
+        return self.node.op == SCAN
+
+    @property
     def mask(self) -> list[Node]:
         return conjuncts(self.node.args[1]) if self.node.op == REDUCE else []
 
     @property
     def parts(self) -> list[Value]:
         """Itself, and all that it holds if it is a scan."""
-        return [self, *(part for v in self.starts + self.body + self.nexts for part in v.parts)]
+        return [self, *parts_of(self.starts + self.body + self.nexts)]
 
 
 @dataclass
@@ -148,6 +152,10 @@ def dependencies(roots: Iterable[Value], through: Iterable[Value] | None = None)
             reads = (read for read in reads_of(value) if allowed is None or read in allowed)
             pending += [(read, False) for read in reversed(list(reads))]
     return list(ordered)
+
+
+def parts_of(values: Iterable[Value]) -> list[Value]:
+    return [part for value in values for part in value.parts]
 
 
 def reads_of(value: Value) -> dict[Value, set[Axis]]:
@@ -216,7 +224,7 @@ class _Chooser:
         if scan.carries or not all(self.kernel.shapes.can_hold(s.axes) for s in scan.value.carries):
             return False
         steps = [node for node in reachable(scan.args, lambda n: not n.carries) if node.carries]
-        is_looping = any(node.op in (REDUCE, ARGSORT, SCAN) for node in steps)
+        is_looping = any(node.op in LOOPING for node in steps)
         return is_looping or sum(cost_of(node.op) for node in steps) >= _WORTH_KEEPING
 
     def _is_kept_state(self, node: Node) -> bool:
@@ -323,7 +331,7 @@ class _Chooser:
         return any(is_small or not self._is_ragged_along(owner, node) for owner in spreads)
 
     def _is_ragged_along(self, owner: Value, node: Node) -> bool:
-        return not node.axes.issuperset(ragged_bounds(self.builder, owner.mask)[1])
+        return not node.axes.issuperset(ragged_bounds(owner.mask)[1])
 
     def _is_shared(self, node: Node) -> bool:
         owners = self.owners[node]

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ..ir.nodes import SCAN
 from .stages import Stage
 from .values import Value, Values, dependencies, reads_of
 
@@ -63,7 +62,7 @@ class _Order:
                     self.walk([read])
 
     def is_only_end(self, value: Value) -> bool:
-        is_walked = value.node.op == SCAN and value.node.value.axis == self.stage.in_order
+        is_walked = value.is_scan and value.node.value.axis == self.stage.in_order
         return is_walked and not value.sequences
 
     def walk(self, roots: Sequence[Value]) -> None:
@@ -71,9 +70,7 @@ class _Order:
         along = (m for m in self.stage.members if self.is_stepped(m) and not self.is_only_end(m))
         stepped = dependencies(roots, along)
         self.prepare(stepped)
-        scans = [
-            v for v in stepped if v.node.op == SCAN and v.node.value.axis == self.stage.in_order
-        ]
+        scans = [v for v in stepped if v.is_scan and v.node.value.axis == self.stage.in_order]
         fresh = [scan for scan in scans if scan not in self.done]
         is_reversed = bool(fresh) and fresh[-1].node.value.is_reversed
         for scan in fresh:

@@ -25,9 +25,9 @@ def work_of(memory: Memory, value: Value, needs: Iterable[Node]) -> Iterator[Amo
     axes = value.space - ({node.value.result} - {node.value.axis} if node.op == ARGSORT else set())
     # Ragged ranges are taken to cover their axis once between them, and none to be empty.
     conditions = {*value.mask, *needs}
-    ragged = [each for each in conditions if ragged_axes(memory.builder, each)]
+    ragged = [each for each in conditions if ragged_axes(each)]
     is_prefix = len(ragged) == 1 and ragged[0].op != "eq"
-    bounded, bounding = ragged_bounds(memory.builder, [] if is_prefix else ragged)
+    bounded, bounding = ragged_bounds([] if is_prefix else ragged)
     for counted in dict.fromkeys([axes - (bounding - {LEADING}), axes - bounded]):
         ordered = memory.kernel.in_order(counted)
         yield Amount(cost, tuple(size(memory.builder, axis) for axis in ordered))

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 from ..diagnostics import unknown
 from ..ir import arrays
-from ..ir.builder import Builder, Invalid
 from ..ir.dtypes import STRING
+from ..ir.elementwise import apply, select
 from ..ir.guards import OPPOSITES
-from ..ir.nodes import CONST, LEADING, READ, REDUCE, SUBSCRIPT, Axis, Node, reachable
+from ..ir.nodes import CONST, LEADING, READ, REDUCE, SUBSCRIPT, Axis, Invalid, Node, reachable
 from ..ir.reductions import REDUCTIONS, Terms
 from .expressions import Expressions, is_leading
 from .language import check_arguments
@@ -56,15 +56,9 @@ class AxisExpressions(Expressions):
                 message = "no tensor of this op has the leading axes '...'; a bare T has only the "
                 raise self.mistake(expr, f"{message}axes that others declare, so write T[...]")
             is_sum_of_sizes = node.is_per_call and node.type.kind == "int" and text[0] != "-"
-            raise self.mistake(
-                expr,
-                f"'{text}' is not an axis; axes go by name, and this op has {listed(context.axes)}"
-                + (
-                    f". For one of that size, write dims: {{name: {text}}}"
-                    if is_sum_of_sizes
-                    else ""
-                ),
-            )
+            message = f"'{text}' is not an axis; axes go by name, and this op has"
+            hint = f". For one of that size, write dims: {{name: {text}}}" * is_sum_of_sizes
+            raise self.mistake(expr, f"{message} {listed(context.axes)}{hint}")
         self._mix(axis, expr)
         return axis
 
@@ -92,13 +86,10 @@ class AxisExpressions(Expressions):
         if not over:
             if self.context.row_axis is None:
                 example = ", ".join(sorted(term.axes)[-1:]) or "n"
+                hint = ". That covers every axis; for rows, declare T[..., n]"
                 raise Invalid(
                     f"this op has no declared last axis, so '{name}' must name one, "
-                    f"as in {name}(e, {example})"
-                    + (
-                        ". That covers every axis; for rows, declare T[..., n]"
-                        * (example == LEADING)
-                    )
+                    f"as in {name}(e, {example}){hint * (example == LEADING)}"
                 )
             over = [self.context.row_axis]
             self._mix(over[0], call)
@@ -172,8 +163,7 @@ class AxisExpressions(Expressions):
                 f"'into' names '{axis}', which the term keeps; reduce '{axis}' too, "
                 "or send the terms into another axis"
             )
-        builder = self.context.builder
-        terms = Terms(builder, over, mask.node, _nodes(into))
+        terms = Terms(over, mask.node, _nodes(into))
         node = REDUCTIONS[name](terms, term.node)
         if into:
             own = {term.node, mask.node, *terms.into.values()}
@@ -193,7 +183,7 @@ class AxisExpressions(Expressions):
                     f"this value follows from the state of the loop along '{axis}', so only its "
                     "present position is known; keep an earlier one in a further state"
                 )
-        node = arrays.subscript(self.context.builder, source.node, _nodes(positions))
+        node = arrays.subscript(source.node, _nodes(positions))
         self._place(expr, [node])
         return joined(node, [Shaped(node, source.axes.difference(positions)), *positions.values()])
 
@@ -207,30 +197,29 @@ class AxisExpressions(Expressions):
             raise Invalid("'argsort' takes only the keyword 'descending'")
         keys, (axis,) = self._term("argsort", call)
         self._require(call, keys.axes, [axis], "argsort")
-        builder = self.context.builder
         for keyword in call.keywords:
             descending = self.condition(keyword.value)
             if axis in descending.axes:
                 raise self.mistake(keyword, f"'descending' cannot change along '{axis}'")
-            keys = joined(_directed(builder, keys.node, descending.node), [keys, descending])
-        return Shaped(arrays.argsort(builder, keys.node, axis), keys.axes | {axis})
+            keys = joined(_directed(keys.node, descending.node), [keys, descending])
+        return Shaped(arrays.argsort(keys.node, axis), keys.axes | {axis})
 
     def _uniform(self, call: ast.Call) -> Shaped:
         if call.keywords or not call.args:
             raise Invalid("'uniform' takes a seed and axes, as in uniform(seed, ..., n)")
         seed, axes = self.lower(call.args[0]), self._distinct(call.args[1:])
         self._require_integer(call.args[0], seed, "a seed")
-        return Shaped(arrays.uniform(self.context.builder, seed.node, axes), seed.axes.union(axes))
+        return Shaped(arrays.uniform(seed.node, axes), seed.axes.union(axes))
 
 
-def _directed(builder: Builder, keys: Node, descending: Node) -> Node:
+def _directed(keys: Node, descending: Node) -> Node:
     """Negating would leave NaN at the end, and the least integer at the start."""
     if keys.type.kind == "bool":
-        return builder.apply("ne", keys, descending)
+        return apply("ne", keys, descending)
     if keys.type.kind == "float":
-        keys = builder.apply("sort_key", keys)
-    mirrored = builder.apply("sub", builder.const(sum(keys.type.limits), keys.type), keys)
-    return builder.select(descending, mirrored, keys)
+        keys = apply("sort_key", keys)
+    mirrored = apply("sub", keys.builder.const(sum(keys.type.limits), keys.type), keys)
+    return select(descending, mirrored, keys)
 
 
 def _nodes(positions: dict[Axis, Shaped]) -> dict[Axis, Node]:

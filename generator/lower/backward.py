@@ -4,20 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
-from ..ir.arrays import identity, reduce, rewrite
-from ..ir.builder import Builder, Invalid
+from ..ir.arrays import identity, reduce, substitute
 from ..ir.derive import Differentiator
 from ..ir.dtypes import BOOL
+from ..ir.elementwise import apply, select
 from ..ir.guards import Term, nonzero, summed
-from ..ir.nodes import CONST, LEADING, READ, REDUCE, SELECT, Axis, Node, names_read, reachable
+from ..ir.nodes import (
+    CONST,
+    LEADING,
+    READ,
+    REDUCE,
+    SELECT,
+    Axis,
+    Invalid,
+    Node,
+    names_read,
+    reachable,
+)
 from ..names import avoiding
 from ..spec.model import Arg, Attr, Signature
 from .composite import Step
 from .instances import dtype_of
 from .layout import Layout, shape_of, tensors_of
-from .program import Instance, Program, assemble, labelled
+from .program import Instance, Program, assemble
 from .reuse import reusing
 from .statements import Label
 
@@ -133,13 +143,13 @@ class _Lowering:
         for name in (name for name in inputs if name in instance.written):
             given = instance.written[name].gradient
             extra = given.axes - inputs[name].axes - self.unsummed
-            gradients[name] = summed(builder, Term(given, given.axes), extra).value
+            gradients[name] = summed(Term(given, given.axes), extra).value
         if not forward.is_nest:
-            twins = rewrite(builder, gradients.values(), partial(_unmasked, builder))
-            gradients = {name: twins[gradient] for name, gradient in gradients.items()}
+            unmasked = substitute(gradients.values(), {}, _unmasked)
+            gradients = dict(zip(gradients, unmasked, strict=True))
         if len(self.seeds) == 1 and not forward.is_nest:
             seed = seeds[0][1].value
-            gradients = {k: self.zero_where_unused(builder, g, seed) for k, g in gradients.items()}
+            gradients = {k: self.zero_where_unused(g, seed) for k, g in gradients.items()}
 
         stored = {
             instance.results[arg.name]: self.read(arg, instance)
@@ -147,7 +157,7 @@ class _Lowering:
             if arg.name in self.seeds and self.holds_result(arg, instance)
         }
         written = [gradients[name] for name in inputs if name not in own]
-        results = reusing(builder, [gradients[name] for name in inputs], stored, written)
+        results = reusing([gradients[name] for name in inputs], stored, written)
         labels = {
             gradient: Label(f"grad_{label.name}", f"the gradient of {label.name}")
             for gradient, node in differentiator.gradient_of.items()
@@ -165,16 +175,16 @@ class _Lowering:
 
     def seeded(self, output: Arg, instance: Instance) -> Term:
         """One of several outputs may be unused. It gets zeros, and must not leak NaN to the others."""
-        builder, seed = instance.context.builder, self.read(self.seeds[output.name], instance)
+        seed = self.read(self.seeds[output.name], instance)
         term = Term(seed, frozenset(self.forward.layout.shapes[output.name]))
         if len(self.seeds) == 1:
             return term
         if self.forward.is_nest:  # a test for each element would slow its contractions down
-            size = Term(builder.apply("abs", seed), seed.axes)
-            seed = summed(builder, size, seed.axes - {LEADING}).value
-        return term.where(nonzero(builder, seed))
+            size = Term(apply("abs", seed), seed.axes)
+            seed = summed(size, seed.axes - {LEADING}).value
+        return term.where(nonzero(seed))
 
-    def zero_where_unused(self, builder: Builder, gradient: Node, seed: Node) -> Node:
+    def zero_where_unused(self, gradient: Node, seed: Node) -> Node:
         """`select` sends zeros into the op that it did not choose, whose slope there may be NaN."""
         nodes = reachable([gradient])
         is_scaled = any(
@@ -184,14 +194,13 @@ class _Lowering:
         is_coarser = self.forward.layout.last_axis in seed.axes - gradient.axes
         if not is_scaled or is_coarser or any(node.op == REDUCE for node in nodes):
             return gradient
-        return builder.select(nonzero(builder, seed), gradient, builder.const(0))
+        return select(nonzero(seed), gradient, 0)
 
     def holds_result(self, output: Arg, instance: Instance) -> bool:
         """Whether the tensor is the result as it stands: there for sure, not spread and not summed."""
         spread = set(self.shapes[output.name]) - instance.results[output.name].axes
-        if self.forward.is_nest or self.forward.layout.last_axis in spread:
-            return not spread and not output.wanted_by and not output.shape_of
-        return not output.wanted_by and not output.shape_of
+        is_spread = spread if self.forward.is_nest else self.forward.layout.last_axis in spread
+        return not (is_spread or output.wanted_by or output.shape_of)
 
     def passed(self, target: Arg, instances: Sequence[Instance]) -> Step | None:
         """The seed that is the gradient of `target`, but for a sum over axes in front."""
@@ -231,17 +240,10 @@ class _Lowering:
         entries = forward.signature.dim_entries
         read.update(*(entry.size.names for entry in entries), instances[0].context.types)
         read.update(forward.mixed_axes, *(self.shapes[arg.name] for arg in self.available))
-        attrs = [
-            *(
-                replace(attr, role="required", default=None)
-                for attr in forward.signature.attrs
-                if attr.name in read
-            ),
-            *(
-                Attr(a.wanted_by, "bool", "required", a.span)
-                for a in results.values()
-                if a.wanted_by
-            ),
+        attrs = [attr for attr in forward.signature.attrs if attr.name in read]
+        attrs = [replace(attr, role="required", default=None) for attr in attrs]
+        attrs += [
+            Attr(a.wanted_by, "bool", "required", a.span) for a in results.values() if a.wanted_by
         ]
         signature = Signature(inputs, tuple(results.values()), tuple(attrs), entries)
         shapes = {arg.name: self.shapes[arg.name] for arg in inputs}
@@ -276,12 +278,11 @@ class _Lowering:
             node = instance.results[name]
             labels.setdefault(node, Label(output.name, f"the gradient of {name}"))
             if node.op != CONST and not self.forward.is_nest:
-                node = builder.select(wanted, node, builder.const(0))
+                node = select(wanted, node, 0)
             results[output.name] = node
             for fault in instance.written[name].faults if name in instance.written else ():
-                faults.append(fault._replace(happens=builder.apply("and", wanted, fault.happens)))
-        labels = labelled(builder, labels, reachable(results.values()))
-        return Instance(instance.context, results, labels, tuple(faults))
+                faults.append(fault._replace(happens=apply("and", wanted, fault.happens)))
+        return replace(instance, labels=labels).giving(results, faults)
 
     def inputs(self, read: set[str]) -> tuple[Arg, ...]:
         """The tensors that are read, and enough others to give every axis its size."""
@@ -306,13 +307,13 @@ def may_broadcast(program: Program, arg: Arg) -> bool:
     return program.layout.axes != shape or not all(each.is_scalar for each in others)
 
 
-def _unmasked(builder: Builder, node: Node) -> Node:
+def _unmasked(node: Node) -> Node:
     """A row kernel's reductions take no mask."""
     if node.op != REDUCE:
         return node
     (term, mask), (combine, over, _) = node.args, node.value
-    kept = builder.select(mask, term, identity(builder, combine, term.type))
-    return reduce(builder, combine, kept, over)
+    kept = select(mask, term, identity(combine, term))
+    return reduce(combine, kept, over)
 
 
 def _is_float(arg: Arg, instance: Instance) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from ..abi import MAX_SCALARS
 from ..diagnostics import Report, SpecError, mistake
 from ..ir.dtypes import DType
+from ..ir.elementwise import apply
 from ..ir.nodes import LEADING, READ, Node, reachable
 from ..spec.code import Code
 from ..spec.model import Function, Op
@@ -97,7 +98,7 @@ def _lower_instance(
                 raise mistake(code.origin.span, "this condition can never hold")
             # A condition that divides by zero does not hold.
             for fault in faults_of(builder, {"": test}, {"": list(test.axes)}, {}, is_nest=False):
-                test = builder.apply("and", test, builder.apply("not", fault.happens))
+                test = apply("and", test, apply("not", fault.happens))
             tests.append(test)
     if len(tests) < len(op.requires):
         raise SpecError()

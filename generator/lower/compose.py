@@ -6,9 +6,9 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..ir.builder import Builder
 from ..ir.dtypes import DType
-from ..ir.nodes import CONST, LEADING, READ, SELECT, Node, reachable
+from ..ir.elementwise import cast
+from ..ir.nodes import CONST, LEADING, READ, SELECT, Builder, Node, reachable
 from ..spec.model import Arg, Signature
 from .instances import dtype_of
 from .layout import Layout
@@ -48,8 +48,8 @@ def compose(members: Sequence[Member]) -> Program:
         given |= {name: builder.const(value) for name, value in member.flags.items()}
         twins = _copied(builder, instance, given, prefix=f"m{number}_")
         for name, node in instance.results.items():
-            value = _opaque(builder, twins[node])
-            held[places[name]] = builder.cast(value, dtypes[name])
+            value = _opaque(twins[node])
+            held[places[name]] = cast(value, dtypes[name])
             if isinstance(places[name], int):
                 results[f"x{places[name]}"] = value
 
@@ -90,6 +90,7 @@ def _copied(
     return twins
 
 
-def _opaque(builder: Builder, node: Node) -> Node:
+def _opaque(node: Node) -> Node:
     """A value for each element. Given a constant, `pow` would become a product, with other bits."""
+    builder = node.builder
     return node if node.axes else builder.node("stop_gradient", [node], node.type, None, _ELEMENTS)

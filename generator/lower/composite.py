@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ..diagnostics import mistake, unknown
-from ..ir.builder import Builder, Invalid
 from ..ir.dtypes import DTYPES
+from ..ir.nodes import Builder, Invalid
 from ..ir.primitives import PRIMITIVES
 from ..names import python_name
 from ..spec.code import Code
@@ -45,15 +45,8 @@ class Step:
 
 def calls_ops(code: Code, rule: Rule) -> bool:
     """Whether `code`, or a function that it could call, has a capitalised call."""
-    functions = {function.name: function.body for function in rule.functions}
-    pending = [code]
-    seen: set[str] = set()
-    while pending:
-        calls = (node for node in ast.walk(pending.pop().tree) if isinstance(node, ast.Call))
-        for name in {call.func.id for call in calls if isinstance(call.func, ast.Name)} - seen:
-            seen.add(name)
-            pending += [functions[name]] if name in functions else []
-    return any(name[0].isupper() for name in seen - functions.keys())
+    called = rule.calls(code.tree).difference(function.name for function in rule.functions)
+    return any(name[0].isupper() for name in called)
 
 
 def lower_composite(code: Code, rule: Rule, op_types: Callable[[str], Collection[str]]) -> Step:

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..diagnostics import Report, unknown
-from ..ir.builder import Invalid, require_bool
 from ..ir.dtypes import DTYPE_SETS, DTYPES, STRING
+from ..ir.elementwise import apply, cast, require_bool, select
 from ..ir.formulas import Literal, formula
-from ..ir.nodes import CONST, LEADING, READ, Axis, Node
+from ..ir.nodes import CONST, LEADING, READ, Axis, Invalid, Node
 from ..ir.primitives import PRIMITIVES
 from .language import ARITIES, Language
 from .values import COMPUTE, WIDE, Shaped, joined
@@ -35,17 +35,17 @@ class Expressions(Language[Shaped]):
         return Shaped(self.context.builder.const(value))
 
     def select(self, test: Shaped, if_true: Shaped, if_false: Shaped) -> Shaped:
-        node = self.context.builder.select(test.node, if_true.node, if_false.node)
+        node = select(test.node, if_true.node, if_false.node)
         return joined(node, (test, if_true, if_false))
 
     def apply(self, name: str, *args: Shaped) -> Shaped:
-        builder, nodes = self.context.builder, [arg.node for arg in args]
+        nodes = [arg.node for arg in args]
         if name in ("eq", "ne"):
             self._check_choice(*nodes)
             self._check_choice(*reversed(nodes))
-        node = builder.apply(name, *nodes)
+        node = apply(name, *nodes)
         if (fault := PRIMITIVES[name].integer_fault) and node.type.kind == "int":
-            happens = formula(builder, fault[0], dict(zip("ab", nodes, strict=True)))
+            happens = formula(fault[0], dict(zip("ab", nodes, strict=True)))
             # A state that is an integer so far may yet turn out to be a float.
             if happens.is_const(True) and not (node.type.weak and node.carries):
                 raise Invalid(fault[1])
@@ -88,7 +88,7 @@ class Expressions(Language[Shaped]):
         if dtype.id not in types:
             raise Invalid(unknown("type", dtype.id, types))
         value = self.lower(expr)
-        return Shaped(self.context.builder.cast(value.node, types[dtype.id]), value.axes)
+        return Shaped(cast(value.node, types[dtype.id]), value.axes)
 
 
 def is_leading(expr: ast.expr) -> bool:

@@ -12,12 +12,23 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import permutations, product
 
 from ..ir.affine import CLEARANCE_BITS, LINEAR
-from ..ir.arrays import axes_of, conjuncts, reduce
-from ..ir.builder import Builder
+from ..ir.arrays import conjuncts, reduce
 from ..ir.dim import MAX_POSITIONS
 from ..ir.dtypes import BOOL, FLOAT64
+from ..ir.elementwise import apply, convert
 from ..ir.guards import OPPOSITES
-from ..ir.nodes import ARANGE, CONST, CONVERT, READ, SELECT, SUBSCRIPT, Axis, Node, reachable
+from ..ir.nodes import (
+    ARANGE,
+    CONST,
+    CONVERT,
+    READ,
+    SELECT,
+    SUBSCRIPT,
+    Axis,
+    Node,
+    axes_of,
+    reachable,
+)
 
 EXTREME = (
     "a sum with 'arange' that is compared comes within 2**60 of the limits of int64; clip its terms"
@@ -33,8 +44,7 @@ _MONOTONIC |= {name: getattr(operator, name) for name in ("add", "sub", "mul", "
 class Extremes:
     """`sides` has the comparisons that `roots` need checked, each with those of its arguments."""
 
-    def __init__(self, builder: Builder, roots: Collection[Node], axes: Iterable[Axis]) -> None:
-        self.builder = builder
+    def __init__(self, roots: Collection[Node], axes: Iterable[Axis]) -> None:
         nodes = reachable(roots)
         self._sizes = axes_of(nodes).union(axes)
         self._ranges: dict[Node, tuple[int, int]] = {}  # the least and greatest in any call
@@ -51,13 +61,12 @@ class Extremes:
 
     def test(self, side: Node) -> Node:
         """Where `side` is extreme. It is no comparison of positions itself."""
-        builder, apply = self.builder, self.builder.apply
-        top, most = apply("rshift", side, builder.const(CLEARANCE_BITS)), 2 ** (63 - CLEARANCE_BITS)
-        return apply("or", *(apply("eq", top, builder.const(end)) for end in (-most, most - 1)))
+        top, most = apply("rshift", side, CLEARANCE_BITS), 2 ** (63 - CLEARANCE_BITS)
+        return apply("or", *(apply("eq", top, end) for end in (-most, most - 1)))
 
     def suspicion(self, side: Node) -> Node:
         """Whether it may be anywhere, from the sizes and the greatest of each of its terms."""
-        builder, apply = self.builder, self.builder.apply
+        builder = side.builder
         moving: set[Node] = set()
         for node in reachable([side]):
             is_carried = _terms(node) and not moving.isdisjoint(node.args)
@@ -69,19 +78,19 @@ class Extremes:
         bounds: dict[Node, Node] = {}
         for node in reachable([side], is_leaf):
             if node.op == ARANGE:
-                bound = builder.convert(builder.size(node.value), FLOAT64)
+                bound = convert(builder.size(node.value), FLOAT64)
             elif node.axes and is_leaf(node) and self._most(node) <= _NARROW:
                 bound = builder.const(self._most(node), FLOAT64)
             elif is_leaf(node):
-                size = apply("abs", builder.convert(node, FLOAT64))
-                bound = reduce(builder, "amax", size, node.axes) if node.axes else size
+                size = apply("abs", convert(node, FLOAT64))
+                bound = reduce("amax", size, node.axes) if node.axes else size
             else:
                 bound, *other = (bounds[term] for term in _terms(node))
                 bound = (
                     apply("mul" if node.op == "mul" else "add", bound, *other) if other else bound
                 )
             bounds[node] = bound
-        return apply("ge", bounds[side], builder.const(_CLEAR))
+        return apply("ge", bounds[side], _CLEAR)
 
     def _most(self, integer: Node) -> int:
         """Its greatest magnitude in any call."""

@@ -6,19 +6,20 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ..ir import arrays
 from ..ir.arrays import all_of, positions_of
-from ..ir.builder import Builder
 from ..ir.dtypes import INT64, WEAK_INT
+from ..ir.elementwise import apply, convert, select
 from ..ir.formulas import formula
-from ..ir.liveness import Demand, Use, linked, projected, uses
+from ..ir.liveness import Demand, Use, anywhere, linked, uses
 from ..ir.nodes import (
     ARANGE,
     ARGSORT,
     CONST,
     CONVERT,
+    LOOPING,
     REDUCE,
-    SCAN,
     SUBSCRIPT,
     Axis,
+    Builder,
     Fault,
     Node,
     reachable,
@@ -26,7 +27,6 @@ from ..ir.nodes import (
 from ..ir.primitives import PRIMITIVES
 from .extremes import EXTREME, Extremes
 
-_LOOPING = (REDUCE, ARGSORT, SCAN)
 _EXCLUSIVE = {("eq", "ne"), ("eq", "gt"), ("eq", "lt"), ("lt", "ge"), ("lt", "gt")}
 
 
@@ -48,35 +48,35 @@ def faults_of(
     def add(message: str, may_happen: Node, happens: Node, *values: Node) -> None:
         if earlier := faults.get(message):
             pairs = zip(earlier.values, values, strict=True)
-            values = tuple(builder.select(earlier.happens, *pair) for pair in pairs)
-            happens = builder.apply("or", earlier.happens, happens)
-            may_happen = builder.apply("or", earlier.may_happen, may_happen)
+            values = tuple(select(earlier.happens, *pair) for pair in pairs)
+            happens = apply("or", earlier.happens, happens)
+            may_happen = apply("or", earlier.may_happen, may_happen)
         if not happens.is_const(False):
             faults[message] = Fault(message, happens, may_happen, values)
 
-    for message, happens in _overflows(builder, results.values()):
+    for message, happens in _overflows(results.values()):
         add(message, happens, happens)
     # A row kernel computes each element, so its comparisons may wrap around.
     compared = list(results.values()) if is_nest else []
-    extremes = Extremes(builder, compared, (axis for each in shapes.values() for axis in each))
+    extremes = Extremes(compared, (axis for each in shapes.values() for axis in each))
     wholes = ((node, shapes[name]) for name, node in results.items())
     for use in uses(builder, wholes, lambda node: extremes.sides.get(node) or _checked(node)):
         place = f"line {lines[use.node]}: " if use.node in lines else ""
         if use.node in extremes.sides:
             demand = Demand(use.demand.conditions | {extremes.test(use.value)}, use.demand.axes)
-            add(place + EXTREME, extremes.suspicion(use.value), _ever(builder, demand))
+            add(place + EXTREME, extremes.suspicion(use.value), anywhere(builder, [demand]))
         elif fault := _integer_fault(use.node):
-            message, test = fault[1], formula(builder, fault[0], {"b": use.value})
+            message, test = fault[1], formula(fault[0], {"b": use.value})
             if not _rules_out(use.demand, test):
                 demand = Demand(use.demand.conditions | {test}, use.demand.axes)
-                happens = _ever(builder, demand) if is_nest else _by_element(builder, demand)
-                add(message, _suspected(builder, use, test) if is_nest else happens, happens)
+                happens = anywhere(builder, [demand]) if is_nest else _by_element(builder, demand)
+                add(message, _suspected(use, test) if is_nest else happens, happens)
         else:
             axis = list(positions_of(use.node))[use.place - _checked(use.node).start]
-            if not _is_in_range(builder, use, axis):
+            if not _is_in_range(use, axis):
                 message = f"{place}position {{}} is out of range for axis '{axis}', of size {{}}"
-                outside = builder.apply("not", arrays.in_range(builder, use.value, axis))
-                add(message, _suspected(builder, use, outside), *_out_of_range(builder, use, axis))
+                outside = apply("not", arrays.in_range(use.value, axis))
+                add(message, _suspected(use, outside), *_out_of_range(use, axis))
     return tuple(faults.values())
 
 
@@ -94,7 +94,7 @@ def _integer_fault(node: Node) -> tuple[str, str] | None:
     return PRIMITIVES[node.op].integer_fault if is_integer else None
 
 
-def _overflows(builder: Builder, results: Iterable[Node]) -> Iterable[tuple[str, Node]]:
+def _overflows(results: Iterable[Node]) -> Iterable[tuple[str, Node]]:
     """An int option or a dimension adapts to the integers that it meets, but must not wrap."""
     for node in reachable(results):
         if node.op == CONVERT and node.is_per_call and node.type.kind == "int":
@@ -102,8 +102,8 @@ def _overflows(builder: Builder, results: Iterable[Node]) -> Iterable[tuple[str,
             if plain.type is WEAK_INT and node.type is not INT64:
                 low, high = node.type.limits
                 message = f"an option or a dimension does not fit {node.type.name}"
-                yield message, builder.apply("lt", plain, builder.const(low))
-                yield message, builder.apply("gt", plain, builder.const(min(high, INT64.limits[1])))
+                yield message, apply("lt", plain, low)
+                yield message, apply("gt", plain, min(high, INT64.limits[1]))
 
 
 def _rules_out(demand: Demand, test: Node) -> bool:
@@ -114,20 +114,16 @@ def _rules_out(demand: Demand, test: Node) -> bool:
     )
 
 
-def _ever(builder: Builder, demand: Demand) -> Node:
-    return all_of(builder, projected(builder, demand, demand.axes).conditions)
-
-
-def _suspected(builder: Builder, use: Use, test: Node) -> Node:
+def _suspected(use: Use, test: Node) -> Node:
     """Whether `test` holds anywhere, under those conditions that take no further loops."""
     own = set(reachable([use.value]))
 
     def is_at_hand(condition: Node) -> bool:
         further = (node for node in reachable([condition]) if node not in own)
-        return condition.axes <= test.axes and all(n.op not in _LOOPING for n in further)
+        return condition.axes <= test.axes and all(n.op not in LOOPING for n in further)
 
     conditions = frozenset([test, *filter(is_at_hand, use.demand.conditions)])
-    return _ever(builder, Demand(conditions, test.axes))
+    return anywhere(test.builder, [Demand(conditions, test.axes)])
 
 
 def _by_element(builder: Builder, demand: Demand) -> Node:
@@ -136,13 +132,12 @@ def _by_element(builder: Builder, demand: Demand) -> Node:
     def unmasked(node: Node) -> Node:
         if node.op != REDUCE or node.args[1].is_const(True):
             return node
-        return arrays.reduce(builder, "amax", node.args[1], node.value.over)
+        return arrays.reduce("amax", node.args[1], node.value.over)
 
-    happens = all_of(builder, demand.conditions)
-    return arrays.rewrite(builder, [happens], unmasked)[happens]
+    return arrays.substitute([all_of(builder, demand.conditions)], {}, unmasked)[0]
 
 
-def _is_in_range(builder: Builder, use: Use, axis: Axis) -> bool:
+def _is_in_range(use: Use, axis: Axis) -> bool:
     """Whether that is plain to see, so that it needs no check."""
     source = use.value
     while source.op == SUBSCRIPT:
@@ -152,21 +147,22 @@ def _is_in_range(builder: Builder, use: Use, axis: Axis) -> bool:
     if source.op == ARGSORT and source.value.axis == axis:
         return True
 
-    def holds(order: str, mirrored: str, bound: Node) -> bool:
-        forms = (builder.apply(order, use.value, bound), builder.apply(mirrored, bound, use.value))
+    def holds(order: str, mirrored: str, bound: Node | int) -> bool:
+        forms = (apply(order, use.value, bound), apply(mirrored, bound, use.value))
         return any(form.is_const(True) or form in use.demand.conditions for form in forms)
 
-    return holds("ge", "le", builder.const(0)) and holds("lt", "gt", builder.size(axis))
+    return holds("ge", "le", 0) and holds("lt", "gt", source.builder.size(axis))
 
 
-def _out_of_range(builder: Builder, use: Use, axis: Axis) -> tuple[Node, Node, Node]:
+def _out_of_range(use: Use, axis: Axis) -> tuple[Node, Node, Node]:
     """Whether a position is, one that is, and the size. Only the axes that matter are searched."""
     near = linked(use.demand, use.value.axes, use.demand.axes)
     far = Demand(use.demand.conditions - near.conditions, use.demand.axes - near.axes)
-    mask, size = all_of(builder, near.conditions), builder.convert(builder.size(axis), INT64)
-    least = arrays.reduce(builder, "amin", use.value, near.axes, mask)
-    greatest = arrays.reduce(builder, "amax", use.value, near.axes, mask)
-    is_below = builder.apply("lt", least, builder.const(0))
-    is_outside = builder.apply("or", is_below, builder.apply("ge", greatest, size))
-    happens = builder.apply("and", _ever(builder, far), is_outside)
-    return happens, builder.select(is_below, least, greatest), size
+    builder = use.value.builder
+    mask, size = all_of(builder, near.conditions), convert(builder.size(axis), INT64)
+    least = arrays.reduce("amin", use.value, near.axes, mask)
+    greatest = arrays.reduce("amax", use.value, near.axes, mask)
+    is_below = apply("lt", least, 0)
+    is_outside = apply("or", is_below, apply("ge", greatest, size))
+    happens = apply("and", anywhere(builder, [far]), is_outside)
+    return happens, select(is_below, least, greatest), size

@@ -7,9 +7,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import product
 
 from ..diagnostics import mistake
-from ..ir.builder import Builder
 from ..ir.dtypes import BOOL, DTYPES, STRING, WEAK_FLOAT, WEAK_INT, DType
-from ..ir.nodes import Axis
+from ..ir.nodes import Axis, Builder
 from ..spec.model import Arg, Function, Signature
 from .values import COMPUTE, WIDE, Context, Names, Shaped, Unusable
 

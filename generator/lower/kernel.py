@@ -8,6 +8,7 @@ from dataclasses import replace
 from ..diagnostics import Report, SpecError, mistake
 from ..ir.dtypes import FLOAT32, DType
 from ..ir.edges import split_edges
+from ..ir.elementwise import convert
 from ..ir.nodes import ACROSS_POSITIONS, READ, SCAN, Fault, Node, reachable
 from ..ir.primitives import ROUNDINGS
 from ..ir.subscripts import Tensors, push_subscripts
@@ -130,7 +131,7 @@ def _written_gradients(
                 value = AxisExpressions(context, code, names, report).lower(code.expression)
                 if value.node.type.kind == "string":
                     raise mistake(code.origin.span, "a gradient is a number, and not text")
-                gradients[name] = Written(builder.convert(value.node, target.node.type))
+                gradients[name] = Written(convert(value.node, target.node.type))
     return gradients
 
 
@@ -157,7 +158,7 @@ def _with_faults(
 ) -> Instance:
     """Faults are found on the graph as written. Only then may subscripts move."""
     context, builder = instance.context, instance.context.builder
-    written_at = labelled(builder, context.lines, reachable(_roots(instance)))
+    written_at = labelled(context.lines, reachable(_roots(instance)))
     lines = {node: " or ".join(map(str, sorted(each))) for node, each in written_at.items()}
     faults = faults_of(builder, instance.results, layout.shapes, lines, is_nest=is_nest)
     written = {}
@@ -170,9 +171,7 @@ def _with_faults(
 
     every = [*faults, *(fault for each in written.values() for fault in each.faults)]
     roots = [*_roots(instance), *(node for f in every for node in f.nodes)]
-    pushed = push_subscripts(builder, roots, tensors)
-    split = split_edges(builder, (pushed[root] for root in roots), tensors)
-    twins = {root: split[pushed[root]] for root in roots}
+    twins = dict(zip(roots, split_edges(push_subscripts(roots, tensors), tensors), strict=True))
 
     def moved(faults: tuple[Fault, ...]) -> tuple[Fault, ...]:
         return tuple(
@@ -183,7 +182,7 @@ def _with_faults(
     return Instance(
         context,
         {name: twins[node] for name, node in instance.results.items()},
-        labelled(builder, instance.labels, reachable(twins[root] for root in roots)),
+        labelled(instance.labels, reachable(twins.values())),
         moved(faults),
         {name: Written(twins[each.gradient], moved(each.faults)) for name, each in written.items()},
     )

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from typing import ClassVar, TypeVar
 
 from ..diagnostics import SpecError, mistake, unknown
-from ..ir.builder import Invalid
 from ..ir.formulas import Operators
+from ..ir.nodes import Invalid
 from ..ir.primitives import CONSTANTS, PRIMITIVES
 from ..ir.reductions import REDUCTIONS
 from ..spec.code import Code

@@ -34,11 +34,8 @@ class Layout:
 def layout_of(signature: Signature) -> Layout:
     for arg in signature.args:
         if arg.length_attr or arg.shape_function or "string" in signature.dtypes_of(arg):
-            what = (
-                "lists"
-                if arg.length_attr
-                else "shape functions" if arg.shape_function else "strings"
-            )
+            what = "shape functions" if arg.shape_function else "strings"
+            what = "lists" if arg.length_attr else what
             raise mistake(arg.span, f"{what} are outside 'kernel'; write a 'c' or 'python' body")
         if arg.shape and len(set(arg.shape)) < len(arg.shape):
             message = "in a kernel op, each axis of a tensor has its own name"
@@ -46,7 +43,10 @@ def layout_of(signature: Signature) -> Layout:
         for dim in (dim for dim in arg.shape or () if dim in signature.free_dims):
             message = f"no input has the dimension '{dim}', so its size is unknown"
             raise mistake(arg.span, f"{message}; give it in 'dims'")
-    axes = _bare_axes(signature)
+    for arg in (arg for arg in signature.args if arg.shape is None and not signature.widest):
+        message = f"a bare '{arg.type}' has the axes of the tensor that has them all"
+        raise mistake(arg.span, f"{message}, and here none does; declare those of '{arg.name}'")
+    axes = signature.bare_axes
     return Layout(axes, {arg.name: shape_of(arg, axes) for arg in signature.args})
 
 
@@ -94,10 +94,3 @@ def fits_rows(signature: Signature, layout: Layout, nodes: Iterable[Node]) -> bo
         return node.op not in ACROSS_POSITIONS and (node.op, node.value) != (READ, LEADING)
 
     return all(map(is_walked, signature.args)) and all(map(is_of_row, nodes))
-
-
-def _bare_axes(signature: Signature) -> tuple[Extent, ...]:
-    for arg in (arg for arg in signature.args if arg.shape is None and not signature.widest):
-        message = f"a bare '{arg.type}' has the axes of the tensor that has them all"
-        raise mistake(arg.span, f"{message}, and here none does; declare those of '{arg.name}'")
-    return signature.bare_axes

@@ -6,18 +6,20 @@ touched: for its gradient, on shards, in parts, or in 16 bits.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..ir.arrays import all_of, in_range, positions_of, reduce, rewrite, subscript
-from ..ir.liveness import projected, uses
+from ..ir.arrays import in_range, positions_of, reduce, subscript, substitute
+from ..ir.elementwise import apply, select
+from ..ir.liveness import anywhere, uses
 from ..ir.nodes import READ, SUBSCRIPT, Axis, Node, names_read, reachable
 from ..ir.subscripts import push_subscripts
 from ..names import avoiding
 from ..spec.model import Arg, Attr
 from .layout import Layout, shape_of, tensors_of
-from .program import Instance, Program, assemble, labelled
+from .program import Instance, Program, assemble
 
 
 class Split(NamedTuple):
@@ -67,18 +69,14 @@ def _lookups(program: Program, instance: Instance, tables: Sequence[Arg]) -> Ite
             others, source = positions_of(node), node.args[0]
             position = others.pop(own[0], None)
             # A row for each element that is picked could be far more than the table.
-            takes_rows = not any(map(_is_data, others.values()))
+            takes_rows = not any(each.has_data for each in others.values())
             if (source.op, source.value) == (READ, table.name) and position and takes_rows:
                 found.setdefault(position, []).append(node)
-        for position, nodes in found.items() if any(map(_is_data, found)) else ():
+        for position, nodes in found.items() if any(each.has_data for each in found) else ():
             axes = tensors.laid_out(position.axes)
             is_apart = not any(axis in own or axis.endswith("'") for axis in position.axes)
             if axes is not None and is_apart and not position.carries:
                 yield _Lookup(table, position, axes, nodes)
-
-
-def _is_data(position: Node) -> bool:
-    return any(node.op == READ and node.axes for node in reachable([position]))
 
 
 def _agreed(found: list[list[_Lookup]]) -> list[list[_Lookup]]:
@@ -129,28 +127,21 @@ def _finding(
     """An id that is left out repeats another, so that its zero gradient touches no further row."""
     builder, shapes = instance.context.builder, program.layout.shapes
     wholes = [(node, shapes[name]) for name, node in instance.results.items()]
-    results = {}
-    for (table, position, axes, nodes), output in zip(lookups, outputs, strict=True):
-
-        def source_of(node: Node, nodes: Collection[Node] = nodes) -> list[int]:
-            return [1] if node in nodes else []
-
-        is_used = builder.const(False)
-        for use in uses(builder, wholes, source_of):
-            demand = projected(builder, use.demand, use.demand.axes - position.axes)
-            is_used = builder.apply("or", is_used, all_of(builder, demand.conditions))
+    ids = []
+    for table, position, axes, nodes in lookups:
+        picks = defaultdict(list, {node: [1] for node in nodes})  # any of their positions
+        demands = (use.demand for use in uses(builder, wholes, picks.__getitem__))
+        is_used = anywhere(builder, demands, position.axes)
         if not is_used.is_const(True):
-            is_valid = in_range(builder, position, shapes[table.name][0])
-            is_used = builder.apply("and", is_used, is_valid)
-            highest = reduce(
-                builder, "amax", builder.select(is_used, position, builder.const(0)), axes
-            )
-            position = builder.select(is_used, position, highest)
-        results[output.name] = position
-    twins = push_subscripts(
-        builder, results.values(), tensors_of(program.signature, program.layout)
+            is_valid = in_range(position, shapes[table.name][0])
+            is_used = apply("and", is_used, is_valid)
+            highest = reduce("amax", select(is_used, position, 0), axes)
+            position = select(is_used, position, highest)
+        ids.append(position)
+    ids = push_subscripts(ids, tensors_of(program.signature, program.layout))
+    return instance.giving(
+        {arg.name: node for arg, node in zip(outputs, ids, strict=True)}, instance.faults
     )
-    return _with_results(instance, {name: twins[node] for name, node in results.items()})
 
 
 def _on_rows(instance: Instance, lookups: Sequence[_Lookup], inputs: Sequence[Arg]) -> Instance:
@@ -160,12 +151,6 @@ def _on_rows(instance: Instance, lookups: Sequence[_Lookup], inputs: Sequence[Ar
         for node in lookup.subscripts:
             rows = builder.read(arg.name, node.type, shape_of(arg, ()))
             within = {a: to for a, to in positions_of(node).items() if a in row}
-            known[node] = subscript(builder, rows, within) if within else rows
-    twins = rewrite(builder, instance.results.values(), lambda node: node, known)
-    results = {name: twins[node] for name, node in instance.results.items()}
-    return _with_results(replace(instance, faults=()), results)
-
-
-def _with_results(instance: Instance, results: dict[str, Node]) -> Instance:
-    labels = labelled(instance.context.builder, instance.labels, reachable(results.values()))
-    return replace(instance, results=results, labels=labels)
+            known[node] = subscript(rows, within) if within else rows
+    results = substitute(instance.results.values(), known)
+    return instance.giving(dict(zip(instance.results, results, strict=True)))

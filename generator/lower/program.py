@@ -8,7 +8,6 @@ from typing import NamedTuple, TypeVar
 
 from ..abi import BACKWARD_ROOM, MAX_OPERANDS, MAX_SCALARS
 from ..diagnostics import Span, mistake
-from ..ir.builder import Builder
 from ..ir.dtypes import DType
 from ..ir.nodes import CONST, LEADING, READ, REDUCE, Axis, Fault, Node, names_read, reachable
 from ..ir.primitives import cost_of
@@ -41,6 +40,11 @@ class Instance:
         raising = (node for fault in self.faults for node in fault.nodes)
         return reachable([*self.results.values(), *raising])
 
+    def giving(self, results: Mapping[str, Node], faults: Iterable[Fault] = ()) -> Instance:
+        """Another kernel of the same graph."""
+        labels = labelled(self.labels, reachable(results.values()))
+        return Instance(self.context, results, labels, tuple(faults))
+
 
 @dataclass(frozen=True)
 class Program:
@@ -72,15 +76,13 @@ class Program:
         return self.instances[best_fit([each.context.types for each in self.instances], types)]
 
 
-def labelled(
-    builder: Builder, labels: Mapping[Node, _Note], nodes: Iterable[Node]
-) -> dict[Node, _Note]:
+def labelled(labels: Mapping[Node, _Note], nodes: Iterable[Node]) -> dict[Node, _Note]:
     """Each of `nodes` has its own label, or else that of the node that it was rewritten from."""
     found = {}
     for node in nodes:
         source = node
-        while source not in labels and source in builder.origin:
-            source = builder.origin[source]
+        while source not in labels and source in node.builder.origin:
+            source = node.builder.origin[source]
         if source in labels and node.op not in (CONST, READ):
             found[node] = labels[source]
     return found

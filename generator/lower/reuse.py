@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import permutations
+from itertools import compress, permutations
 
 from ..ir.affine import minus, plus
-from ..ir.arrays import conjuncts, in_range, reduce, rewrite, state, subscript
-from ..ir.builder import Builder
+from ..ir.arrays import conjuncts, in_range, reduce, state, subscript, substitute
 from ..ir.dtypes import BOOL
+from ..ir.elementwise import apply, select
 from ..ir.nodes import AFTER, BEFORE, CONST, REDUCE, SCAN, Node, reachable
 from ..ir.primitives import cost_of
 
@@ -16,7 +16,7 @@ _WORTH_READING = 4  # an output that costs less is computed again, not read from
 
 
 def reusing(
-    builder: Builder, roots: Sequence[Node], outputs: Mapping[Node, Node], written: Collection[Node]
+    roots: Sequence[Node], outputs: Mapping[Node, Node], written: Collection[Node]
 ) -> list[Node]:
     """`outputs` has the read of each result that is stored whole.
 
@@ -27,11 +27,11 @@ def reusing(
     def shortened(node: Node) -> Node:
         if node in forward:
             return node
-        return _share(builder, node, forward) or _through_sum(builder, node, outputs) or node
+        return _share(node, forward) or _through_sum(node, outputs) or node
 
-    twins = rewrite(builder, roots, shortened)
-    derived = set(reachable(twins[root] for root in roots if root not in written))
-    roots = [twins[root] for root in roots]
+    own = [root not in written for root in roots]
+    roots = substitute(roots, {}, shortened)
+    derived = set(reachable(compress(roots, own)))
     nodes = reachable(roots)
     delicate = (n for n in nodes if (n in derived or n.op in ("eq", "ne")) and _magnifies(n))
     exact = set(reachable(arg for node in delicate for arg in node.args))
@@ -41,10 +41,9 @@ def reusing(
         if (result not in exact or result.type.kind != "float") and _cost(result) >= _WORTH_READING
     }
     for scan in (node for node in nodes if node.op == SCAN):
-        earlier = _earlier_states(builder, scan, saved)
+        earlier = _earlier_states(scan, saved)
         saved |= earlier if exact.isdisjoint(earlier) else {}
-    twins = rewrite(builder, roots, lambda node: node, saved)
-    return [twins[root] for root in roots]
+    return substitute(roots, saved)
 
 
 def _magnifies(node: Node) -> bool:
@@ -64,44 +63,44 @@ def _cost(node: Node) -> int:
     return sum(cost_of(each.op) if each.is_elementwise else _WORTH_READING for each in nodes)
 
 
-def _earlier_states(builder: Builder, scan: Node, saved: Mapping[Node, Node]) -> dict[Node, Node]:
+def _earlier_states(scan: Node, saved: Mapping[Node, Node]) -> dict[Node, Node]:
     """A scan need not run again if its outputs hold all its states, one step later."""
     axis, is_reversed, carries = scan.value
-    afters = [state(builder, AFTER, scan, k) for k in range(len(carries))]
+    afters = [state(AFTER, scan, k) for k in range(len(carries))]
     if not all(after in saved for after in afters):
         return {}
-    earlier = (plus if is_reversed else minus)(builder, builder.arange(axis), builder.const(1))
-    exists = in_range(builder, earlier, axis)
+    earlier = (plus if is_reversed else minus)(scan.builder.arange(axis), 1)
+    exists = in_range(earlier, axis)
     return {
-        state(builder, BEFORE, scan, k): builder.select(
-            exists, subscript(builder, saved[after], {axis: earlier}), scan.args[k]
+        state(BEFORE, scan, k): select(
+            exists, subscript(saved[after], {axis: earlier}), scan.args[k]
         )
         for k, after in enumerate(afters)
     }
 
 
-def _share(builder: Builder, node: Node, forward: Collection[Node]) -> Node | None:
+def _share(node: Node, forward: Collection[Node]) -> Node | None:
     """`g / total * exp(e - shift)` is `g * exp(e - logsumexp(e))`, if the forward has that."""
     if node.op != "mul" or [arg.op for arg in node.args] != ["div", "exp"]:
         return None
     (gradient, total), (power,) = (arg.args for arg in node.args)
     if power.op != "sub":
         return None
-    logarithm = builder.apply("add", builder.apply("log", total), power.args[1])
-    share = builder.apply("exp", builder.apply("sub", power.args[0], logarithm))
-    return builder.apply("mul", gradient, share) if share in forward else None
+    logarithm = apply("add", apply("log", total), power.args[1])
+    share = apply("exp", apply("sub", power.args[0], logarithm))
+    return apply("mul", gradient, share) if share in forward else None
 
 
-def _through_sum(builder: Builder, node: Node, outputs: Collection[Node]) -> Node | None:
+def _through_sum(node: Node, outputs: Collection[Node]) -> Node | None:
     """`sum(sum(g * v, e) * p, n)` is `sum(g * y, e)`, if `y = sum(p * v, n)` is an output."""
     if not _is_plain_sum(node):
         return None
-    term, divisor = node.args[0], builder.const(1)
+    term, divisor = node.args[0], node.builder.const(1)
     if term.op == "div" and term.args[1].axes.isdisjoint(node.value.over):
         term, divisor = term.args
     for inner, p in _factors(term):
         if inner.op == "neg":
-            inner, scale = inner.args[0], builder.apply("neg", divisor)
+            inner, scale = inner.args[0], apply("neg", divisor)
         else:
             scale = divisor
         if not _is_plain_sum(inner) or not inner.args[1].is_const(True):
@@ -111,8 +110,8 @@ def _through_sum(builder: Builder, node: Node, outputs: Collection[Node]) -> Nod
             for y in filter(_is_plain_sum, outputs if is_apart else ()):
                 same_mask = conjuncts(y.args[1]) == conjuncts(node.args[1])
                 if y.value == node.value and same_mask and (p, v) in _factors(y.args[0]):
-                    dot = reduce(builder, "sum", builder.apply("mul", g, y), inner.value.over)
-                    return builder.apply("div", dot, scale)
+                    dot = reduce("sum", apply("mul", g, y), inner.value.over)
+                    return apply("div", dot, scale)
     return None
 
 

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..ir import arrays
-from ..ir.builder import Builder, Invalid, common_type
 from ..ir.dtypes import BOOL, WEAK_INT, DType
-from ..ir.nodes import ARANGE, LAST, Axis, Node, Scan
+from ..ir.elementwise import common_type
+from ..ir.nodes import ARANGE, LAST, Axis, Invalid, Node, Scan
 from .axes import AxisExpressions
 from .values import Names, Shaped, Unusable
 
@@ -24,11 +24,11 @@ class StateType(NamedTuple):
         return StateType(common_type(self.dtype, value.node.type), self.axes | value.axes - {axis})
 
 
-def narrowest(builder: Builder, value: Shaped) -> Shaped:
+def narrowest(value: Shaped) -> Shaped:
     """A plain 0 or 1 may stand for a bool, which any number that it meets widens again."""
     node = value.node
     is_bit = node.type is WEAK_INT and (node.is_const(0) or node.is_const(1))
-    return Shaped(builder.const(node.value, BOOL), value.axes) if is_bit else value
+    return Shaped(value.node.builder.const(node.value, BOOL), value.axes) if is_bit else value
 
 
 def direction(loop: ast.For, here: AxisExpressions) -> tuple[Axis, bool]:
@@ -55,19 +55,15 @@ class Loop:
     """`types` has what the states are known to hold from earlier attempts, and may grow."""
 
     def __init__(
-        self,
-        builder: Builder,
-        axis: Axis,
-        is_reversed: bool,
-        starts: dict[str, Shaped],
-        types: dict[str, StateType],
+        self, axis: Axis, is_reversed: bool, starts: dict[str, Shaped], types: dict[str, StateType]
     ) -> None:
-        self.builder, self.axis, self.starts, self.types = builder, axis, starts, types
+        self.axis, self.starts, self.types = axis, starts, types
         self.carries: dict[str, Shaped] = {}
         for name, start in starts.items():
             known = types.get(name) or StateType(start.node.type, start.axes)
             types[name] = dtype, axes = known.holding(start, axis)
-            self.carries[name] = Shaped(arrays.carry(builder, dtype, axes | {axis}), axes | {axis})
+            carry = arrays.carry(start.node.builder, dtype, axes | {axis})
+            self.carries[name] = Shaped(carry, carry.axes)
         self.scan = Scan(axis, is_reversed, tuple(each.node for each in self.carries.values()))
 
     def grow(self, ends: Names) -> bool:
@@ -80,7 +76,7 @@ class Loop:
 
     def results(self, ends: Names, assigned: Iterable[str]) -> Names:
         """The names after the loop, given their values at the end of its body."""
-        builder, after = self.builder, {name: ends[name] for name in assigned}
+        after = {name: ends[name] for name in assigned}
         values = {name: end for name, end in after.items() if isinstance(end, Shaped)}
         if not values.keys() >= self.starts.keys():
             lost = next(after[name] for name in self.starts if name not in values)
@@ -88,12 +84,10 @@ class Loop:
         nexts = [values.pop(name).node for name in self.starts]
         nodes: list[Node] = [value.node for value in values.values()]
         if self.starts:
-            scan = arrays.scan(builder, self.scan, [s.node for s in self.starts.values()], nexts)
-            nodes = arrays.sequences(builder, scan, nodes)
+            scan = arrays.scan(self.scan, [s.node for s in self.starts.values()], nexts)
+            nodes = arrays.sequences(scan, nodes)
             for number, name in enumerate(self.starts):
-                after[name] = Shaped(
-                    arrays.state(builder, LAST, scan, number), self.types[name].axes
-                )
+                after[name] = Shaped(arrays.state(LAST, scan, number), self.types[name].axes)
         for (name, value), node in zip(values.items(), nodes, strict=True):
             after[name] = Shaped(node, value.axes | {self.axis})
         return after

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from ..diagnostics import Report, Span, SpecError, mistake
-from ..ir.builder import Invalid
 from ..ir.dtypes import BOOL, DType
-from ..ir.nodes import CONST, READ, Axis, Node
+from ..ir.elementwise import convert
+from ..ir.nodes import CONST, READ, Axis, Invalid, Node
 from ..spec.code import Code
 from . import scans
 from .axes import AxisExpressions
@@ -154,12 +154,12 @@ class Statements:
     def _assign(self, target: ast.expr, value: Shaped, names: Names, statement: ast.stmt) -> None:
         name = self._name(target)
         if declared := self.targets.get(name):
-            dtype = scans.narrowest(self.context.builder, value).node.type
+            dtype = scans.narrowest(value).node.type
             truncates = dtype.kind == "float" and declared.type.kind == "int"
             if truncates or (declared.type is BOOL and dtype is not BOOL):
                 message = f"'{name}' is {declared.type.name}, but gets a {dtype.kind}; use cast"
                 raise mistake(self.code.span(target), message)
-            value = Shaped(self.context.builder.convert(value.node, declared.type), value.axes)
+            value = Shaped(convert(value.node, declared.type), value.axes)
         names[name] = value
         self._spread.update(((name, axis), target) for axis in value.axes)
         self._label(value, name, ast.unparse(statement))
@@ -199,12 +199,10 @@ class Statements:
             if not isinstance(start, Shaped):
                 inside[name] = start if start == Unusable() else scans.unassigned(name)
             elif axis not in start.axes:
-                starts[name] = scans.narrowest(builder, start)
+                starts[name] = scans.narrowest(start)
             elif name not in self._refs and (name, start) not in self._sequences:
                 inside[name] = unclear[name] = scans.unclear(name, axis)
-        loop = scans.Loop(
-            builder, axis, is_reversed, starts, self._state_types.setdefault(statement, {})
-        )
+        loop = scans.Loop(axis, is_reversed, starts, self._state_types.setdefault(statement, {}))
         header = f"for {counter} in {ast.unparse(statement.iter)}"
         for name, carry in loop.carries.items():
             self._label(carry, name, header)

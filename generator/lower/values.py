@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from ..diagnostics import Span
-from ..ir.builder import Builder
 from ..ir.dtypes import DType
-from ..ir.nodes import Axis, Node
+from ..ir.nodes import Axis, Builder, Node
 from ..spec.model import Function
 
 COMPUTE = "_compute"  # after a type variable: the type that its arithmetic uses

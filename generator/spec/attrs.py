@@ -7,14 +7,9 @@ from typing import Any, Literal
 
 from ..diagnostics import Report, mistake, unknown
 from ..ir.dtypes import DTYPE_SETS, DTYPES, INT64
-from . import fields
+from . import fields, schema
 from .model import Attr, item_kind
 from .tree import Mapping, Node, Scalar, Sequence
-
-_ITEM_KINDS = ("bool", "int", "float", "string", "type", "shape", "tensor", "function")
-KINDS = (*_ITEM_KINDS, *(f"list({kind})" for kind in _ITEM_KINDS))
-ATTR_KEYS = ("type", "doc", "choices", "minimum")
-OPTION_KEYS = ("type", "default", "doc", "choices", "minimum")
 
 _EXPECTED = {
     "bool": "true or false",
@@ -34,9 +29,9 @@ def read_attr(key: Scalar, node: Node, role: Literal["required", "option"], repo
         if role == "option":
             raise mistake(node.span, "an option is written {type: ..., default: ..., doc: ...}")
         return Attr(name, "type", role, key.span, choices=_dtype_choices(node))
-    keys = OPTION_KEYS if role == "option" else ATTR_KEYS
+    keys = schema.OPTION if role == "option" else schema.ATTR
     given = fields.record(node, f"'{name}'", keys, report)
-    kind = fields.word(fields.required(given, "type", f"'{name}'", key.span), "type", KINDS)
+    kind = fields.word(fields.required(given, "type", f"'{name}'", key.span), "type", schema.KINDS)
     choices: tuple[Any, ...] | None = DTYPE_SETS["any"] if item_kind(kind) == "type" else None
     if "choices" in given:
         choices = _choices(given["choices"], item_kind(kind))

@@ -62,6 +62,11 @@ class Code:
         return self if unchanged else replace(self, text=ast.unparse(tree), tree=tree)
 
 
+def called_names(tree: ast.AST) -> set[str]:
+    callees = (node.func for node in ast.walk(tree) if isinstance(node, ast.Call))
+    return {callee.id for callee in callees if isinstance(callee, ast.Name)}
+
+
 def copied(node: Any) -> Any:
     """`copy.deepcopy` would run out of stack in a long chain of `elif`s."""
     if isinstance(node, list):

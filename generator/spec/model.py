@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any, Literal, TypeAlias
@@ -10,11 +11,12 @@ from ..diagnostics import Span
 from ..ir.dim import Dim
 from ..ir.dtypes import DTYPE_SETS, DTYPES
 from ..ir.facts import NO_FACTS, Facts
+from ..ir.nodes import LEADING as LEADING
+from ..ir.nodes import closure
 from ..names import accessor_name
-from .code import Code, Rename
+from .code import Code, Rename, called_names
 
 Extent: TypeAlias = int | str
-LEADING = "..."  # as an Extent: any number of leading axes
 # What the executor expects of each: the numbers of inputs and outputs, and the attributes.
 INTRINSICS = {
     "constant": (0, 1, ("value", "dtype")),
@@ -283,6 +285,11 @@ class Rule:
     @property
     def surrogates(self) -> set[str]:
         return {given.input for given in self.gradients if given.is_surrogate}
+
+    def calls(self, tree: ast.AST) -> set[str]:
+        """The names that `tree` calls, itself or through the rule's functions."""
+        inner = {function.name: called_names(function.body.tree) for function in self.functions}
+        return closure(called_names(tree), lambda name: inner.get(name, ()))
 
 
 class Form(Enum):

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from ..diagnostics import Report, mistake, unknown
 from ..ir.facts import NO_FACTS, Facts
 from ..names import accessor_name
-from . import fields, model, tree
+from . import fields, model, schema, tree
 from .attrs import attr_value, shape_of_literal
 from .code import Code, parse_expression, parse_statements, refuse_folded_comments
 from .facts import read_facts
@@ -19,23 +19,12 @@ from .signature import SignatureReader
 from .variants import expand
 from .yaml_mistakes import NEEDS_BAR
 
-BODY_KEYS = ("kernel", "c", "python", "intrinsic")
-RECORD_KEYS = (
-    *("op", "class", "group", "summary", "description", "attrs", "inputs", "outputs", "options"),
-    *("dims", "requires", "broadcast", "variants", "functions", *BODY_KEYS, "gradient", "facts"),
-    "examples",
-)
-C_KEYS = ("main", "parallel", "helpers", "as_bits")
-BROADCASTS = ("numpy", "to_largest")
-GRADIENT_KEYS = ("surrogate",)
-EXAMPLE_KEYS = ("inputs", "options", "outputs")
-
 _Result = TypeVar("_Result")
 
 
 def read_record(node: tree.Node, report: Report) -> list[Op]:
     """The ops of a record. Whatever can be checked despite a mistake still is."""
-    given = fields.record(node, "an op", RECORD_KEYS, report)
+    given = fields.record(node, "an op", schema.RECORD, report)
     name_node = fields.required(given, "op", "a record", node.span)
     before = report.count
     reader = SignatureReader(report)
@@ -68,7 +57,7 @@ def read_record(node: tree.Node, report: Report) -> list[Op]:
     gradients = record.each_pair(given.get("gradient"), "'input: expression'", record.gradient)
     facts = record.attempt(lambda: record.facts(given)) or NO_FACTS
     examples = record.each(fields.items(given.get("examples")), record.example)
-    if body is None and any(key in given for key in BODY_KEYS):
+    if body is None and any(key in given for key in schema.BODIES):
         return []
     base = Op(
         name=name,
@@ -88,7 +77,7 @@ def read_record(node: tree.Node, report: Report) -> list[Op]:
 
 def _op_type(node: tree.Node, given: Mapping[str, tree.Node]) -> str:
     if isinstance(node, tree.Scalar) and fields.PREFIXED.fullmatch(node.text):
-        if any(key in given for key in (*BODY_KEYS, "variants")):
+        if any(key in given for key in (*schema.BODIES, "variants")):
             raise mistake(node.span, "only a binding of a TensorFlow op has a package prefix")
         fields.name(replace(node, text=node.text.replace(">", "")), "an op")
         return node.text
@@ -131,7 +120,7 @@ class _Record:
         return self.each(pairs, lambda pair: read(*pair))
 
     def body(self, given: dict[str, tree.Node]) -> model.Body | None:
-        keys = [key for key in given if key in BODY_KEYS]
+        keys = [key for key in given if key in schema.BODIES]
         if len(keys) > 1:
             raise mistake(given[keys[1]].span, f"an op has '{keys[0]}' or '{keys[1]}', not both")
         if "kernel" in given:
@@ -154,7 +143,7 @@ class _Record:
             raise mistake(
                 given["broadcast"].span, "only a 'kernel' without 'ref' inputs broadcasts"
             )
-        return fields.word(given["broadcast"], "way to broadcast", BROADCASTS)
+        return fields.word(given["broadcast"], "way to broadcast", schema.BROADCASTS)
 
     def facts(self, given: dict[str, tree.Node]) -> Facts | None:
         if (node := given.get("facts")) is None:
@@ -178,7 +167,7 @@ class _Record:
     def c_body(self, node: tree.Node) -> model.CBody:
         parts: dict[str, tree.Node] = {"main": node}
         if isinstance(node, tree.Mapping):
-            parts = fields.record(node, "'c'", C_KEYS, self.report)
+            parts = fields.record(node, "'c'", schema.C, self.report)
             fields.required(parts, "main", "'c'", node.span)
         listed, variables = fields.items(parts.pop("as_bits", None)), self.signature.type_attrs
         as_bits = tuple(fields.word(item, "type variable", variables) for item in listed)
@@ -205,7 +194,7 @@ class _Record:
     def gradient(self, key: tree.Scalar, node: tree.Node) -> Gradient:
         if not isinstance(node, tree.Mapping):
             return self.plain_gradient(key, node)
-        given = fields.record(node, "a gradient", GRADIENT_KEYS, self.report)
+        given = fields.record(node, "a gradient", schema.GRADIENT, self.report)
         value = fields.required(given, "surrogate", "a gradient's long form", node.span)
         return replace(self.plain_gradient(key, value), is_surrogate=True)
 
@@ -232,7 +221,7 @@ class _Record:
         return Gradient(name, key.span, code)
 
     def example(self, node: tree.Node) -> Example:
-        given = fields.record(node, "an example", EXAMPLE_KEYS, self.report)
+        given = fields.record(node, "an example", schema.EXAMPLE, self.report)
         signature = self.signature
         inputs = self.tensors(given.get("inputs"), "input", signature.inputs)
         outputs = self.tensors(given.get("outputs"), "output", signature.refs or signature.outputs)

@@ -9,15 +9,12 @@ from typing import Literal
 from ..diagnostics import Report, Span, mistake, unknown
 from ..ir.dtypes import DTYPES
 from ..names import PYTHON, avoiding, camel_case, python_name, snake_case
-from . import fields
+from . import fields, schema
 from .attrs import attr_value, read_attr
 from .code import same_name
 from .dims import read_dims
 from .model import LEADING, Arg, Attr, DimEntry, Extent, Signature
 from .tree import Mapping, Node, Scalar
-
-INPUT_KEYS = ("type", "doc", "length", "default")
-OUTPUT_KEYS = ("type", "doc", "length", "shape", "value")
 
 _TYPE = re.compile(
     r"(?P<ref>ref\s+)?(?P<list>list\(\s*)?"
@@ -100,7 +97,7 @@ class SignatureReader:
     def _read_arg(self, name: str, span: Span, node: Node, what: str) -> Arg:
         given: dict[str, Node] = {"type": node}
         if isinstance(node, Mapping):
-            keys = INPUT_KEYS if what == "input" else OUTPUT_KEYS
+            keys = schema.INPUT if what == "input" else schema.OUTPUT
             given = fields.record(node, f"'{name}'", keys, self.report)
         text = fields.scalar(fields.required(given, "type", f"'{name}'", span), "a type")
         match = _TYPE.fullmatch(text.text)

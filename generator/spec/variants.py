@@ -11,14 +11,12 @@ from ..diagnostics import Report, Span, mistake, unknown
 from ..ir.dim import Dim
 from ..ir.dtypes import DTYPE_SETS, DTYPES
 from ..names import pascal_case, python_name
-from . import fields, tree
+from . import fields, schema, tree
 from .attrs import attr_value
 from .bind import Bind
 from .code import Rename, copied, parse_expression
 from .model import Arg, Attr, DimEntry, Example, Form, KernelBody, Op, Rule, Signature
 
-VARIANT_KEYS = ("form", "class", "summary", "bind", "rename", "order", "requires")
-FORMS = {form.value: form for form in Form}
 INDICES = "indices"
 INDEX_TYPE = "Tindices"
 
@@ -39,7 +37,7 @@ def expand(
     ops.append(_in_form(base, Form.PLAIN))
     for item in fields.items(variants):
         with report.recover():
-            form = FORMS[fields.word(item, "variant", [name for name in FORMS if name != "plain"])]
+            form = Form(fields.word(item, "variant", schema.ADDED_FORMS))
             prefix = pascal_case(form.value)
             named = replace(
                 base, name=prefix + base.name, class_name=prefix + base.class_name, span=item.span
@@ -57,7 +55,7 @@ def _named_variant(
     report: Report,
 ) -> Op:
     name = fields.capitalised_name(key, "an op")
-    given = fields.record(node, f"variant '{name}'", VARIANT_KEYS, report)
+    given = fields.record(node, f"variant '{name}'", schema.VARIANT, report)
     added = tuple(
         parse_expression(fields.scalar(item, "a condition"), spellings)
         for item in fields.items(given.get("requires"))
@@ -73,7 +71,7 @@ def _named_variant(
     if values := _bound_values(given.get("bind"), base, spellings):
         op = bound(op, values)
         op = replace(op, rule=rules.setdefault(repr(values), op.rule))
-    form = FORMS[fields.word(given["form"], "form", FORMS)] if "form" in given else Form.PLAIN
+    form = Form(fields.word(given["form"], "form", schema.FORMS)) if "form" in given else Form.PLAIN
     op = _renamed(_in_form(op, form), given.get("rename"), spellings)
     return _reordered(op, given["order"]) if "order" in given else op
 

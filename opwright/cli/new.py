@@ -10,8 +10,8 @@ from pathlib import Path
 
 from ..generator.emit.page import Page
 from ..generator.emit.render import render
-from ..generator.emit.schema import schema_text
 from ..generator.errors import OpwrightError
+from ..generator.spec.schema import schema_text
 
 # By template. A dot-file would be left out of our own wheel.
 _FILES = {

@@ -89,7 +89,7 @@ def import_ops(file: Path, output: Path) -> bool:
 
 
 def schema() -> bool:
-    from ..generator.emit.schema import schema_text
+    from ..generator.spec.schema import schema_text
 
     print(schema_text(), end="")
     return True

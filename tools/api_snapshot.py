@@ -33,7 +33,7 @@ def lines() -> Iterator[str]:
         "output": schema.OUTPUT,
         "variant": schema.VARIANT,
     }.items():
-        yield f"spec {part}: {', '.join(keys)}"
+        yield f"spec {part}: {', '.join(sorted(keys))}"
 
 
 def _module(path: str, module: ModuleType) -> Iterator[str]:

@@ -95,7 +95,7 @@ def _lines(scope: Scope, statement: Statement, hoists: bool) -> Iterator[Line]:
                 yield f"ow_end_round(&spill, {lanes}, {scope.texts(statement.count)[0]});"
         case nest.Contract():
             yield from _contract(scope, statement)
-        case nest.Call():
+        case nest.Invoke():
             listed = ", ".join(["frame", "stored", "tile", *scope.texts(*statement.arguments)])
             yield f"{statement.function}({listed});"
         case nest.Prefetch():

@@ -9,8 +9,8 @@ from ..ir.nodes import Node, reachable
 from .nest import (
     Assign,
     Body,
-    Call,
     Compute,
+    Invoke,
     Loop,
     Pieces,
     Statement,
@@ -51,7 +51,7 @@ def _cut(function: str, body: Body, variables: frozenset[Node], parts: list[Func
         elif _length(run := (*run, statement)) >= _PART:
             taken = tuple(node for node in reachable(nodes_in(walk(run))) if node in variables)
             parts.append(Function(f"{function}_part_{len(parts)}", taken, run))
-            result.append(Call(parts[-1].name, taken))
+            result.append(Invoke(parts[-1].name, taken))
             run = ()
     return (*result, *run)
 

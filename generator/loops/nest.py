@@ -203,7 +203,7 @@ class Compute:
 
 
 @dataclass(frozen=True)
-class Call:
+class Invoke:
     """Runs statements of the same tile that have become a function."""
 
     function: str
@@ -211,7 +211,7 @@ class Call:
 
 
 Statement: TypeAlias = (
-    Call
+    Invoke
     | Loop
     | Pieces
     | When

@@ -118,9 +118,8 @@ _VARIANTS = {
     "then": _mapping(_record(VARIANT), _CAPITALISED),
     "else": _one_or_list({"enum": ADDED_FORMS}),
 }
-RECORD: Keys = {
+RECORD: Keys = _OF_EACH_OP | {
     "op": ({"type": "string", "pattern": "^[A-Z][A-Za-z0-9_>]*$"}, "The op type."),
-    **_OF_EACH_OP,
     "group": ({**_NAME, "type": ["string", "null"]}, "The sub-package and `Ops` attribute."),
     "description": (_TEXT, "Further prose."),
     "attrs": (_mapping(_short_or_long(_DTYPES, ATTR, "type")), "Type variables and attributes."),

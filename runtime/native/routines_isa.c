@@ -57,6 +57,7 @@ static inline int64_t narrow_float16_run(ow_float16 *to, const float *from, int6
         const Staged value = convert(*(const Stored *)from);                                    \
         for (int64_t i = 0; i < n; i++) to[i] = value;                                          \
       } else {                                                                                  \
+        OW_UNROLLED /* or its speed follows where so short a loop happens to lie */             \
         for (int64_t i = 0; i < n; i++) to[i] = convert(*(const Stored *)(from + i * stride));  \
       }                                                                                         \
     }                                                                                           \

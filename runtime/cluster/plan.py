@@ -35,6 +35,7 @@ class ClusterPlan:
         cutting = Cutting(Timetable(fleet.placement, nodes, feeds, rewrites or {}), fetches)
         self.key = next(fleet.keys)
         self.itinerary = cutting.itinerary(self.key)
+        self.nodes = nodes
         self._fleet = fleet
         self._feeds = tuple(feeds)
         self._initializers = [node for node in nodes if node.env.is_initializer(node)]

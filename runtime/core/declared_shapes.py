@@ -29,6 +29,8 @@ def as_declared_shape(value: Any, where: str) -> Any:
 
 
 def _size(size: Any, where: str) -> Any:
+    if size is None or (type(size) is int and size >= 0):
+        return size
     if not isinstance(size, str):
         return size if isinstance(size, Dim) and size.names else (as_shape([size]) or ())[0]
     if not re.fullmatch("[A-Za-z][A-Za-z0-9_]{0,63}", size) or iskeyword(size):

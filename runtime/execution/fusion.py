@@ -35,7 +35,8 @@ def _iteration_of(task: Task) -> Hashable | None:
     if kernel.whole_rows or kernel.row_operands or kernel.scratch_rows or record.reads_length:
         return None
     # These must see every element before anything is written.
-    if kernel.faults or (op_def.requires and any(c.each for c in op_def.requires.conditions)):
+    conditions = op_def.requires.conditions if op_def.requires else ()
+    if library().lib.ow_can_fault(record.call) or any(c.each for c in conditions):
         return None
     if prod(record.shape) <= 1 or record.call.slot_count > library().lib.OW_MAX_FUSED_OPERANDS:
         return None
@@ -54,28 +55,23 @@ class _Group:
         self.shapes: dict[int, object] = {}  # of the members' results, by location
         self.operands: set[Hashable] = set()  # at most: some of the results will be temporaries
 
-    def operands_of(self, task: Task) -> set[Hashable]:
-        """One that the group has already, laid out in the same way, takes no further room."""
-        strides = dict(_record(task).operands)
-        return {
+    def admit(self, task: Task) -> bool:
+        """Add it if it fits. An operand that is here already, laid out alike, takes no more room."""
+        strides, shapes, lib = dict(_record(task).operands), self.shapes, library().lib
+        operands = self.operands | {
             (tensor.location, tensor.shape, strides.get(number))
             for number, tensor in enumerate(task.inputs + task.outputs)
-            if tensor.location not in self.shapes
+            if tensor.location not in shapes
             and (number < len(task.inputs) or self.uses[tensor.location])
         }
-
-    def admits(self, task: Task) -> bool:
-        lib = library().lib
-        return (
-            len(self.members) < lib.OW_MAX_MEMBERS
-            and len(self.operands | self.operands_of(task)) <= lib.OW_MAX_FUSED_OPERANDS
-            and all(self.shapes.get(t.location, t.shape) == t.shape for t in task.inputs)
-        )
-
-    def add(self, task: Task) -> None:
-        self.operands |= self.operands_of(task)
+        if len(self.members) == lib.OW_MAX_MEMBERS or len(operands) > lib.OW_MAX_FUSED_OPERANDS:
+            return False
+        if any(shapes.get(t.location, t.shape) != t.shape for t in task.inputs):
+            return False
+        self.operands = operands
         self.members.append(task)
-        self.shapes |= {tensor.location: tensor.shape for tensor in task.outputs}
+        shapes |= {tensor.location: tensor.shape for tensor in task.outputs}
+        return True
 
 
 def _groups(tasks: Sequence[Task], uses: Counter[int]) -> Iterator[list[Task]]:
@@ -89,20 +85,26 @@ def _groups(tasks: Sequence[Task], uses: Counter[int]) -> Iterator[list[Task]]:
             del makers[location]
         return group.members
 
+    iterations: dict[Record | None, Hashable] = {}  # like tasks share a record
     for task in tasks:
-        iteration = _iteration_of(task)
+        if (record := task.prepared.record) not in iterations:
+            iterations[record] = _iteration_of(task)
+        iteration = iterations[record]
         if not task.instruction.op.is_pure:
             yield from map(finish, list(waiting))
-        if iteration in waiting and not waiting[iteration].admits(task):
-            yield finish(iteration)
         for tensor in task.inputs:
             if makers.get(tensor.location, iteration) != iteration:
                 yield finish(makers[tensor.location])
         if iteration is None:
             yield [task]
-        else:
-            waiting.setdefault(iteration, _Group(uses)).add(task)
-            makers |= {tensor.location: iteration for tensor in task.outputs}
+            continue
+        if iteration in waiting and not waiting[iteration].admit(task):
+            yield finish(iteration)
+        if iteration not in waiting:
+            waiting[iteration] = _Group(uses)
+            waiting[iteration].admit(task)
+        for tensor in task.outputs:
+            makers[tensor.location] = iteration
     yield from map(finish, list(waiting))
 
 
@@ -161,7 +163,8 @@ class Fused:
             rounds_to = record.call.slots[number].dtype if rounds else -1
             ports.append((*self._place(tensor, strides, size), size, rounds_to))
         # Only now, so that no result shares memory with an operand of its own kernel.
-        self._reads_left.subtract(tensor.location for tensor in task.inputs)
+        for tensor in task.inputs:
+            self._reads_left[tensor.location] -= 1
         for tensor in tensors:
             if tensor.location in self._temporaries and not self._reads_left[tensor.location]:
                 size = compute_dtype(tensor.dtype).itemsize

@@ -16,7 +16,7 @@ from ..core.operand import Operation, Output
 from ..core.shape_rules import Dims
 from .compiling import Compile
 from .prepare import Preparer
-from .program import Program
+from .program import PlanProgram
 from .report import Profile, describe
 from .run import Run
 from .specialize import Specialization
@@ -43,7 +43,8 @@ class Plan:
         compile: Compile | None = None,
         finished: Container[Operation] = (),
     ) -> None:
-        self._program = program = Program(fetches, targets, feeds, finished)
+        self._program = program = PlanProgram(fetches, targets, feeds, finished)
+        self.nodes = program.nodes
         self._compile = compile
         self._native = library()
         self._preparer = Preparer()

@@ -7,7 +7,7 @@ The shape rule then runs on that symbol, and C checks what it took for granted.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from copy import copy
 from typing import Any, NamedTuple
 
@@ -18,11 +18,11 @@ from ..core.calls.signature import Signature
 from ..core.dtypes import Array, DType
 from ..core.errors import OpwrightError
 from ..core.op_def import CBody, Nest, OpDef, RowKernel
-from ..core.shape_rules import Dims, TensorInfo, is_fixed, names_in
+from ..core.shape_rules import Dims, Shapes, TensorInfo, is_fixed, names_in
+from .lengths import TYPICAL_LENGTH, as_dim, as_length
 from .program import ConfiguredOp
 
 _CAPACITY = 2048
-_TYPICAL_LENGTH = 2**20  # what a record holds where C will put a length
 
 
 class Tensor(NamedTuple):
@@ -55,6 +55,8 @@ class Prepared(NamedTuple):
     record: Record | None = None  # None: Python must run it
     guards: frozenset[Guard] = frozenset()  # for lengths that fail one, Python must run it too
     length: Dim | None = None  # of a kernel's iteration, if that is resizable
+    # The slot and the length of outputs, where only this step may rely on that: it needs `guards`.
+    formulas: Sequence[tuple[int, Dim]] = ()
 
 
 class Preparer:
@@ -100,20 +102,40 @@ def _prepare(
     try:
         with collecting_guards() as guards:
             signature = Signature(op_def, op.grouped(infos), op.attrs)
-        prepared = Prepared(signature.shapes.outputs, signature.value_slots)
+            prepared = Prepared(signature.shapes.outputs, signature.value_slots)
+            if _has_own_rule(op_def) and _is_resizable_body(signature):
+                signature = _with_lengths_shown(op, infos)
+                slots = [*enumerate(slot.shape or (0,) for slot in signature.slots)][len(infos) :]
+                formulas = [(slot, shape[0]) for slot, shape in slots if type(shape[0]) is Dim]
+                prepared = prepared._replace(value_slots=signature.value_slots, formulas=formulas)
         record = _record(signature, infos) if shown.keys() >= {*signature.value_slots} else None
     except (errors, MemoryError):
-        return prepared
+        record = None
     if record is None or not record.has_body:
-        return prepared
+        return Prepared(*prepared[:2])
     first = (signature.shapes.iteration or (None,))[0]
     length = first if isinstance(op_def.body, RowKernel) and type(first) is Dim else None
-    return Prepared(*prepared[:2], _unread_slots(signature), record, frozenset(guards), length)
+    unread = _unread_slots(signature)
+    return Prepared(*prepared[:2], unread, record, frozenset(guards), length, prepared.formulas)
 
 
 def _has_own_rule(op_def: OpDef) -> bool:
-    """A pack's shape function may raise anything, and is shown no symbol."""
+    """A pack's shape function may raise anything, and is shown None in place of a `Dim`."""
     return not op_def.pack.is_builtin and any(arg.shape_function for arg in op_def.outputs)
+
+
+def _is_resizable_body(signature: Signature) -> bool:
+    """Whether it is a `c` body that has resizable inputs, and leaves no other size unknown."""
+    shapes = [slot.shape for slot in signature.slots]
+    is_known = all(shape is not None and is_fixed(shape[1:]) for shape in shapes)
+    return is_known and isinstance(signature.op_def.body, CBody) and bool(names_in(shapes))
+
+
+def _with_lengths_shown(op: ConfiguredOp, infos: Sequence[TensorInfo]) -> Signature:
+    shown = [copy(info) for info in infos]
+    for info in shown:
+        info.shape = _changed(info.shape, as_length)
+    return _with_sizes(Signature(op.op_def, op.grouped(shown), op.attrs), as_dim)
 
 
 def _record(signature: Signature, infos: Sequence[TensorInfo]) -> Record | None:
@@ -128,7 +150,7 @@ def _record(signature: Signature, infos: Sequence[TensorInfo]) -> Record | None:
     if not given and not names_in(slots):
         return Record(signature)
     # A value that reaches no shape may be an axis, which the rule could not check.
-    if _has_own_rule(op_def) or not given <= names_in(shapes.outputs):
+    if (given and _has_own_rule(op_def)) or not given <= names_in(shapes.outputs):
         return None
     if isinstance(op_def.body, RowKernel) and not is_fixed((shapes.iteration or ())[1:]):
         return None
@@ -136,18 +158,24 @@ def _record(signature: Signature, infos: Sequence[TensorInfo]) -> Record | None:
     dims = {name: size for name, size in shapes.dims.items() if type(size) is Dim}
     if any(name not in shapes.dims for name, _ in op_def.dims) or {*dims.values()} - {*holders}:
         return None
-    typical = copy(signature)
-    typical.slots = [slot._replace(shape=_typical(slot.shape)) for slot in signature.slots]
-    typical.shapes = shapes._replace(
-        dims=shapes.dims | dict.fromkeys(dims, _TYPICAL_LENGTH),
-        iteration=_typical(shapes.iteration),
-        leading=_typical(shapes.leading),
-    )
+    typical = _with_sizes(signature, lambda size: TYPICAL_LENGTH if type(size) is Dim else size)
     return Record(typical, lengths={name: holders[size] for name, size in dims.items()})
 
 
-def _typical(shape: Dims | None) -> Any:
-    return shape and tuple([_TYPICAL_LENGTH if type(size) is Dim else size for size in shape])
+def _with_sizes(signature: Signature, change: Callable[[Any], Any]) -> Signature:
+    shapes, changed = signature.shapes, copy(signature)
+    changed.slots = [slot._replace(shape=_changed(slot.shape, change)) for slot in signature.slots]
+    changed.shapes = Shapes(
+        tuple(_changed(shape, change) for shape in shapes.outputs),
+        {name: change(size) for name, size in shapes.dims.items()},
+        _changed(shapes.iteration, change),
+        _changed(shapes.leading, change),
+    )
+    return changed
+
+
+def _changed(shape: Dims | None, change: Callable[[Any], Any]) -> Any:
+    return shape and tuple(map(change, shape))
 
 
 def _unread_slots(signature: Signature) -> list[int]:

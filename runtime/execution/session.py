@@ -20,7 +20,6 @@ from ..core.operation import intrinsic_kind
 from ..core.steps import LOCKED_STEPS, StepGate
 from ..core.variable import Variable
 from .plan import Plan
-from .program import needed_nodes
 from .report import Profile
 from .request import Feeds as Feeds
 from .request import Request, Targets, is_leaf, items_of, split
@@ -34,6 +33,8 @@ _Guard = Callable[[StepGate], AbstractContextManager[object]]
 class Runnable(Protocol):
     """A compiled request: a `Plan`, or one that spans processes."""
 
+    @property
+    def nodes(self) -> Sequence[Operation]: ...
     def check_shapes(self, feeds: Sequence[Array]) -> None: ...
     def describe(self, state: State, feeds: list[Array]) -> str: ...
     def run(self, state: State, feeds: list[Array], profile: Profile | None) -> list[Array]: ...
@@ -57,9 +58,8 @@ class Session:
         self._state = State()
         self._initialized_count = 0  # all of the graph's first so many have
         self._init_lock = new_lock()
-        self._plan = lru_cache(_CACHED_PLANS)(self._compiler(fuse))
+        self._plan = lru_cache(_CACHED_PLANS)(partial(_with_guard, graph, self._compiler(fuse)))
         self._gate = StepGate()
-        self._guard = lru_cache(_CACHED_PLANS)(partial(_guard_of, graph))
         self._requests: dict[Hashable, tuple[RunRequest, object]] = {}
 
     @property
@@ -208,8 +208,8 @@ class RunRequest(Request):
 
     def plan(self) -> Runnable:
         if self._plan is None:
-            self._guard = self._session._guard(self.fetches, self.targets, self.feeds)
-            self._plan = self._session._plan(self.fetches, self.targets, self.feeds)
+            plan, self._guard = self._session._plan(self.fetches, self.targets, self.feeds)
+            self._plan = plan  # last, for other threads
         return self._plan
 
     def run(self, values: Sequence[Any], profile: Profile | None = None) -> list[Array]:
@@ -233,17 +233,14 @@ class RunRequest(Request):
         return self.results(self.run(values))
 
 
-def _guard_of(
-    graph: Graph,
-    fetches: Sequence[Output[Any]],
-    targets: Sequence[Operation],
-    feeds: Sequence[Output[Any]],
-) -> _Guard | None:
+def _with_guard(
+    graph: Graph, compile: Callable[..., Runnable], *request: object
+) -> tuple[Runnable, _Guard | None]:
     """A run that updates anything is one step, from its first read to its last write."""
-    nodes = needed_nodes(fetches, targets, set(feeds))
-    if not set(ledger_of(graph).collections.get(LOCKED_STEPS)).isdisjoint(nodes):
-        return StepGate.locked_step
-    return StepGate.step if any(node.op_def.is_update for node in nodes) else None
+    plan = compile(*request)
+    if not set(ledger_of(graph).collections.get(LOCKED_STEPS)).isdisjoint(plan.nodes):
+        return plan, StepGate.locked_step
+    return plan, StepGate.step if any(node.op_def.is_update for node in plan.nodes) else None
 
 
 def _is_placeholder(node: Operation) -> bool:

@@ -18,7 +18,7 @@ from ..core.inference import with_sizes
 from ..core.intrinsics import variable_shape
 from ..core.shape_rules import Dims, TensorInfo, is_fixed, names_in, plain
 from .prepare import Prepared, Preparer, Tensor
-from .program import SMALL_BYTES, ConfiguredOp, Instruction, Program
+from .program import SMALL_BYTES, ConfiguredOp, Instruction, PlanProgram
 
 _MOST_SPLIT_TERMS = 8
 
@@ -72,7 +72,7 @@ class Specialization:
 
     def __init__(
         self,
-        program: Program,
+        program: PlanProgram,
         shapes: Sequence[Dims | None],
         strided: Container[int],
         preparer: Preparer | None,
@@ -86,9 +86,7 @@ class Specialization:
         self._fetched = set(program.results)
         self._tensors: dict[int, Tensor] = {}
         self._dtypes = list(program.dtypes)  # by location
-        self._blank_location = self._new_location(
-            as_dtype("bool")
-        )  # for inputs that are never read
+        self._blank_location = self._new_location(as_dtype("bool"))  # of inputs that are never read
 
         stored = [variable_shape(handle.attrs) for handle in program.variables]
         for value, shape in enumerate([*shapes, *stored]):
@@ -141,7 +139,7 @@ class Specialization:
 
     def _has_sources(self, prepared: Prepared) -> bool:
         """A formula that grew too long has become a new symbol, which no location gives."""
-        guarded = [dim for dim, _ in prepared.guards]
+        guarded = [dim for dim, _ in prepared.guards] + [dim for _, dim in prepared.formulas]
         return self.sources.keys() >= names_in([*prepared.shapes, guarded])
 
     def _add_in_pairs(self, instruction: Instruction, preparer: Preparer) -> None:
@@ -208,7 +206,11 @@ class Specialization:
         self, instruction: Instruction, inputs: tuple[Tensor, ...], prepared: Prepared
     ) -> None:
         outputs = tuple(map(self._result, instruction.outputs, prepared.shapes))
-        if prepared.record and any(x.length is not None or x.sizes is not None for x in inputs):
+        if (
+            self.sources
+            and prepared.record
+            and any(x.length is not None or x.sizes is not None for x in inputs)
+        ):
             outputs = _with_sizes(instruction.op, inputs, outputs)
         self._tensors.update(zip(instruction.outputs, outputs, strict=True))
         self.tasks.append(Task(instruction, inputs, outputs, prepared))

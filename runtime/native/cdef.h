@@ -114,6 +114,8 @@ typedef struct {
 ow_walk *ow_plan_walk(const ow_slot *slots, const ow_iteration *iteration);
 bool ow_walk_is_brief(const ow_walk *walk);
 bool ow_walk_sums(const ow_walk *walk);
+/* Whether a kernel checks every element first, as some do for integers alone. */
+bool ow_can_fault(const ow_call *call);
 void free(void *);
 
 /* ---- Running ---- */

@@ -144,3 +144,5 @@ const void *ow_get_exports(void) {
   };
   return &exports;
 }
+
+bool ow_can_fault(const ow_call *call) { return ((const ow_entry *)call->body.entry)->precheck; }

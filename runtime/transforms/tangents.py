@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from reprlib import repr as brief
 from typing import Any, TypeVar
 
@@ -39,33 +39,45 @@ def jvp(f: Callable[..., _Value], primals: Any, tangents: Any) -> tuple[_Value, 
             f"jvp: primals is a tuple of the function's arguments, but is {brief(primals)};"
             " for one argument, pass (x,)"
         )
-    pairs = list(_paired(primals, tangents, ""))
-    scope = scope_of(*(each for _, *pair in pairs for each in pair))
+    leaves: list[object] = []
+    map_leaves(leaves.append, (primals, tangents))
+    scope = scope_of(*leaves)
     with scope.env.record(), scope:
         moving: dict[Output[Any], Any] = {}
-        arguments = iter([_argument(scope, *pair, moving) for pair in pairs])
-        value = f(*map_leaves(lambda _: next(arguments), primals))
+        value = f(*_arguments(scope, "", primals, tangents, moving))
         ys: list[Output[Any]] = []
         _map_floats(ys.append, value)
         found = iter(_tangents(scope, ys, moving))
     return value, _map_floats(lambda _: next(found), value)
 
 
-def _paired(primal: Any, tangent: Any, path: str) -> Iterator[tuple[str, Any, Any]]:
-    """Each leaf of `primal`, with its place and its tangent."""
+def _arguments(
+    scope: Scope, path: str, primal: Any, tangent: Any, moving: dict[Output[Any], Any]
+) -> Any:
+    """`primal`, with a new operand for each tensor that moves. `moving` gets their tangents."""
+    if isinstance(primal, IndexedSlices):
+        raise InvalidDataTypeError(f"jvp: primals{path} is sparse; pass its to_dense()")
+    if tangent is None:
+        return primal
     keys = _keys(primal)
-    if keys is None:
-        if isinstance(primal, IndexedSlices):
-            raise InvalidDataTypeError(f"jvp: primals{path} is sparse; pass its to_dense()")
-        yield path, primal, tangent
-        return
-    if tangent is not None and _keys(tangent) != keys:
+    is_whole = _keys(tangent) is None or _is_numbers(tangent)
+    if keys is None or (path and _is_numbers(primal) and is_whole):
+        return _moving(scope, path, primal, tangent, moving)
+    if _keys(tangent) != keys:
         raise InvalidArgumentError(
             f"jvp: tangents{path} must be laid out as primals{path}, which is {brief(primal)},"
             f" but is {brief(tangent)}"
         )
-    for key in keys:
-        yield from _paired(primal[key], tangent and tangent[key], f"{path}[{key!r}]")
+    parts = {k: _arguments(scope, f"{path}[{k!r}]", primal[k], tangent[k], moving) for k in keys}
+    if isinstance(primal, dict):
+        return primal | parts
+    return getattr(primal, "_make", type(primal))(parts.values())  # a named tuple has _make
+
+
+def _is_numbers(value: Any) -> bool:
+    """Whether it is a list that ops take as one tensor."""
+    is_list = isinstance(value, list) and len(value) > 0
+    return is_list and all(isinstance(x, int | float) or _is_numbers(x) for x in value)
 
 
 def _keys(nest: object) -> Any:
@@ -74,11 +86,9 @@ def _keys(nest: object) -> Any:
     return range(len(nest)) if isinstance(nest, tuple | list) else None
 
 
-def _argument(
+def _moving(
     scope: Scope, path: str, primal: Any, tangent: Any, moving: dict[Output[Any], Any]
 ) -> Any:
-    if tangent is None:
-        return primal
     # A copy, so that a primal which the function also reads elsewhere moves only as its argument.
     x = build_operand(scope, "Identity", primal).as_output()
     if not is_float(x):

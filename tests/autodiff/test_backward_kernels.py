@@ -7,7 +7,7 @@ import pytest
 from autodiff_helpers import assert_close
 
 import opwright as ow
-from opwright.runtime.execution.program import Program
+from opwright.runtime.execution.program import PlanProgram
 
 RANDOM = np.random.default_rng(0)
 X, W, BIAS = (RANDOM.normal(size=shape) for shape in [(2, 5, 3), (3, 4), (4,)])
@@ -40,7 +40,7 @@ def test_only_the_inputs_on_a_path_are_wanted(graph):
 def test_a_run_computes_only_the_gradients_that_it_uses(graph):
     inputs, y = affine(graph)
     slopes = ow.gradients(y, inputs)
-    op = Program([slopes[2]], [], [x.as_output() for x in inputs]).instructions[-1].op
+    op = PlanProgram([slopes[2]], [], [x.as_output() for x in inputs]).instructions[-1].op
     assert y.op.op_def.backward.wanted(op.attrs) == ["shift"]
     assert_close(graph.run(slopes[2]), 12 * X[..., 0])
 

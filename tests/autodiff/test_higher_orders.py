@@ -115,6 +115,12 @@ def test_an_op_with_several_outputs_has_a_tangent_for_each(pack):
     assert_close(of_total.numpy(), (2 * y.numpy() * of_y.numpy()).sum())
 
 
+def test_a_list_of_numbers_is_one_tensor():
+    _, tangent = ow.jvp(lambda x: x * x, [[[1.0, 2.0]]], [[[1, 10]]])
+    assert tangent.numpy().tolist() == [[2, 40]]
+    assert float(ow.jvp(lambda pair: pair[0] * pair[1], ([2.0, 3.0],), ([1, None],))[1]) == 3
+
+
 def test_a_primal_moves_only_as_an_argument():
     x = ow.Ops.create().constant(np.float64(3))
     assert float(ow.jvp(lambda given: given * x, (x,), (1,))[1]) == 3

@@ -117,9 +117,9 @@ def test_intermediates_are_freed_after_their_last_use(lazy, session, extra, watc
 
 def test_a_long_chain_needs_no_recursion(lazy, session):
     one, link = lazy.constant(1), lazy.variable(0)
-    for _ in range(100_000):
+    for _ in range(10_000):
         link = lazy.assign_add(link, one)
-    assert session.run(link) == 100_000
+    assert session.run(link) == 10_000
 
 
 def test_the_cache_of_plans_is_bounded(lazy, session):

@@ -20,6 +20,19 @@ def note_shape(x):
     return x.shape
 
 
+COUNTS = [
+    lambda n: -(-n // 2),
+    lambda n: min(n, 5),
+    lambda n: n - 1 if n % 3 == 1 else n,
+    lambda n: {7: 1}.get(n, n),  # which only an int can do
+]
+
+
+def head_shape(x, rule):
+    (n,) = x.shape
+    return (None if n is None else COUNTS[rule](n),)
+
+
 def normal(*shape, dtype="float32", seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(dtype)
 

@@ -54,3 +54,12 @@
   outputs:
     y: {type: float32, doc: Threes.}
   kernel: y = 3
+
+- op: Head
+  summary: Take the first elements of a vector.
+  attrs: {rule: {type: int}}
+  inputs:
+    x: {type: "float32[n]", doc: Any vector.}
+  outputs:
+    y: {type: float32, doc: As many as the rule gives., shape: "plan_helpers:head_shape"}
+  c: for (int64_t i = 0; i < y_size; i++) y[i] = x[i];

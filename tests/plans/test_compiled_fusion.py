@@ -10,6 +10,11 @@ from opwright.runtime.core.calls import fused
 from opwright.runtime.execution import compiling
 
 
+@pytest.fixture(autouse=True)
+def no_flags(monkeypatch):
+    monkeypatch.delenv("OPWRIGHT_CFLAGS", raising=False)
+
+
 @pytest.fixture
 def at_once(monkeypatch):
     """Groups are compiled for their second run."""
@@ -90,6 +95,15 @@ def test_a_group_of_any_length_is_compiled_too(at_once, tf, session):
 def test_without_a_compiler_the_ops_own_loops_go_on(at_once, monkeypatch, compiler):
     monkeypatch.setenv("CC", compiler)
     assert compiled_as_eager(lambda tf, x: [abs(x * 3) * x - 7 * x], normal(999)) == 0
+
+
+def test_a_users_flags_never_reach_a_group(at_once, monkeypatch):
+    monkeypatch.setenv("OPWRIGHT_CFLAGS", "-ffp-contract=fast")
+    assert compiled_as_eager(lambda tf, x: [abs(x * 1.01 - 0.3)], normal(999)) == 0
+
+
+def test_a_kernel_that_checks_only_integers_joins_for_floats(at_once):
+    assert compiled_as_eager(lambda tf, x: [-(x * 9 // 2) * x + x - x], normal(999)) == 1
 
 
 def test_a_wheel_of_another_version_keeps_its_own_loops(at_once, monkeypatch, mine):

@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from plan_helpers import assert_same_bits, explained, normal, noted_shapes
+from plan_helpers import COUNTS, assert_same_bits, explained, normal, noted_shapes
 
 import opwright as ow
 
@@ -167,6 +167,18 @@ def test_a_kernel_may_compute_with_the_length(tf, session, mine, python_work):
         assert python_work == [] or not 2 < size < 8
     with pytest.raises(ow.ShapeMismatchError, match="must be at least 0"):
         run(normal(0))
+
+
+@pytest.mark.parametrize("rule", range(len(COUNTS)))
+def test_a_packs_shape_function_may_compute_with_the_length(tf, session, mine, python_work, rule):
+    x = tf.placeholder("float32", [None])
+    head = mine.head(tf.unique(x).y, rule)
+    run = session.make_callable(tf.fill(tf.shape(head), 0.0) - head, [x])
+    for count in range(1, 14):
+        python_work.clear()
+        found = run(np.arange(20, dtype="float32") % count)
+        assert found.tolist() == [-k for k in range(COUNTS[rule](count))]
+    assert ("Head" in python_work) == (rule == 3) and "Sub" not in python_work
 
 
 def test_a_packs_shape_function_is_shown_no_symbol(tf, session, mine):

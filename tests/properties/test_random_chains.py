@@ -16,7 +16,7 @@ def is_map_of_floats(op_def):
     kernel, args = op_def.body, (*op_def.inputs, *op_def.outputs)
     return (
         isinstance(kernel, RowKernel)
-        and not (kernel.whole_rows or kernel.faults or op_def.is_update or op_def.requires)
+        and not (kernel.whole_rows or op_def.is_update or op_def.requires)
         and all((arg.type, arg.shape) == ("T", None) for arg in args)
         and all(attr.role != "required" for attr in op_def.attrs)
         and "bfloat16" in (op_def.attrs[0].choices or ["bfloat16"])
@@ -38,6 +38,7 @@ def chain(tf, inputs, seed):
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "float16", ml_dtypes.bfloat16])
 def test_a_compiled_chain_gives_the_bits_of_its_ops(monkeypatch, seed, examples, dtype):
+    monkeypatch.delenv("OPWRIGHT_CFLAGS", raising=False)
     monkeypatch.setattr(compiling, "WORK_BEFORE_COMPILING", 1)
     monkeypatch.setattr(compiling, "_MOST_COST_PER_OP", 1000)
     monkeypatch.setattr(compiling, "_SECONDS_PER_RUN", 1000)

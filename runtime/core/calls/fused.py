@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Hashable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -26,6 +27,8 @@ class FusedOp(NamedTuple):
 
 def compile_fused(ops: tuple[FusedOp, ...]) -> Any:
     """The `ow_entry` that does the work of `ops` with the same bits, or None if none can be had."""
+    if os.environ.get("OPWRIGHT_CFLAGS"):  # they may round otherwise, or be meant for a debugger
+        return None
     return _entry(ops, library().isa)
 
 

@@ -43,7 +43,7 @@ def _iteration_of(task: Task) -> Hashable | None:
     made = [tensor for tensor in task.outputs if tensor.shape != (0,)]  # all but the unwanted
     if not made or library().lib.ow_walk_sums(record.call.walk):
         return None
-    return (record.shape, task.prepared.length)
+    return (record.shape, task.prepared.formulas)
 
 
 class _Group:

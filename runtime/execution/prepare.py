@@ -54,9 +54,8 @@ class Prepared(NamedTuple):
     unread_slots: Sequence[int] = ()  # the inputs of which only the shape matters
     record: Record | None = None  # None: Python must run it
     guards: frozenset[Guard] = frozenset()  # for lengths that fail one, Python must run it too
-    length: Dim | None = None  # of a kernel's iteration, if that is resizable
-    # The slot and the length of outputs, where only this step may rely on that: it needs `guards`.
-    formulas: Sequence[tuple[int, Dim]] = ()
+    # Lengths that only this step may rely on: by slot those of a pack's rule, at -1 the iteration's.
+    formulas: tuple[tuple[int, Dim], ...] = ()
 
 
 class Preparer:
@@ -97,26 +96,24 @@ def _prepare(
     """An error is left for Python to meet, if a run gets as far as this op."""
     op_def = op.op_def
     infos = [TensorInfo(x.dtype, x.shape, shown.get(slot)) for slot, x in enumerate(inputs)]
-    prepared = Prepared((None,) * output_count)
+    shapes: tuple[Dims | None, ...] = (None,) * output_count
     errors = Exception if _has_own_rule(op_def) else OpwrightError
     try:
         with collecting_guards() as guards:
             signature = Signature(op_def, op.grouped(infos), op.attrs)
-            prepared = Prepared(signature.shapes.outputs, signature.value_slots)
+            shapes = signature.shapes.outputs
+            sized = {-1: signature.shapes.iteration} if isinstance(op_def.body, RowKernel) else {}
             if _has_own_rule(op_def) and _is_resizable_body(signature):
                 signature = _with_lengths_shown(op, infos)
-                slots = [*enumerate(slot.shape or (0,) for slot in signature.slots)][len(infos) :]
-                formulas = [(slot, shape[0]) for slot, shape in slots if type(shape[0]) is Dim]
-                prepared = prepared._replace(value_slots=signature.value_slots, formulas=formulas)
+                sized = dict(enumerate(signature.shapes.outputs, len(infos)))
         record = _record(signature, infos) if shown.keys() >= {*signature.value_slots} else None
     except (errors, MemoryError):
-        record = None
+        return Prepared(shapes, [slot for slot, x in enumerate(infos) if x.value_was_read])
     if record is None or not record.has_body:
-        return Prepared(*prepared[:2])
-    first = (signature.shapes.iteration or (None,))[0]
-    length = first if isinstance(op_def.body, RowKernel) and type(first) is Dim else None
+        return Prepared(shapes, signature.value_slots)
+    formulas = tuple((k, shape[0]) for k, shape in sized.items() if shape and type(shape[0]) is Dim)
     unread = _unread_slots(signature)
-    return Prepared(*prepared[:2], unread, record, frozenset(guards), length, prepared.formulas)
+    return Prepared(shapes, signature.value_slots, unread, record, frozenset(guards), formulas)
 
 
 def _has_own_rule(op_def: OpDef) -> bool:

@@ -29,7 +29,6 @@ def resizing_code(step: PlanStep, sources: Mapping[str, int]) -> list[tuple[int,
         if tensor.length is not None and sources.get(tensor.length.names[0]) != tensor.location:
             uses.append((tensor.length, "SLOT", slot))  # unless the body decides it
     uses += [(dim, "SLOT", slot) for slot, dim in step.tasks[0].prepared.formulas]
-    uses.append((step.tasks[0].prepared.length, "SLOT", -1))
     code = [
         each
         for dim, use, slot in uses

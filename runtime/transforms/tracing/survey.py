@@ -44,7 +44,7 @@ from .values import (
     result_of,
     settings_of,
 )
-from .watch import Read, Watch, elements_test, items_test
+from .watch import Read, Watch, elements_of, items_test
 
 _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
 # These read attributes whose names no code spells out.
@@ -216,10 +216,10 @@ class Survey:
         if not owner.flags.writeable and (owner.base is None or is_mapped):
             self._watch.require_same(number, self._values[number])
             return
-        test = elements_test(array)
+        elements = elements_of(array)
         self.arrays.append(array)
         self.size += array.nbytes
-        self._watch.require(number, lambda tensor: test(_array_of(tensor)))
+        self._watch.require(number, lambda tensor: elements_of(_array_of(tensor)) == elements)
 
     def _owner(self, method: int) -> int:
         return self._read(method, getattr, "__self__")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from operator import is_
 from typing import Any
 
@@ -94,19 +93,13 @@ class Watch:
 
 def items_test(items: Callable[[Any], Sequence[object]], container: object) -> Test:
     """Whether `items` gives of a container the numbers and strings that it gives of this one."""
-    return partial(_has_items, items, items(container))
+    old = items(container)
 
+    def test(container: object) -> bool:
+        new = items(container)
+        return len(old) == len(new) and (all(map(is_, old, new)) or all(map(_equals, old, new)))
 
-def elements_test(array: Array) -> Test:
-    """Whether an array has the elements that this one has now."""
-    return partial(_has_elements, _elements(array))
-
-
-def _has_items(
-    items: Callable[[Any], Sequence[object]], old: Sequence[object], container: object
-) -> bool:
-    new = items(container)
-    return len(old) == len(new) and (all(map(is_, old, new)) or all(map(_equals, old, new)))
+    return test
 
 
 def _equals(old: object, new: object) -> bool:
@@ -117,9 +110,6 @@ def _equals(old: object, new: object) -> bool:
     return old is new or bool(old == new)
 
 
-def _elements(array: Array) -> object:
+def elements_of(array: Array) -> object:
+    """A copy that is equal only for the same elements."""
     return array.shape, array.dtype, array.tolist() if array.dtype.kind in "OT" else array.tobytes()
-
-
-def _has_elements(old: object, array: Array) -> bool:
-    return old == _elements(array)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from reprlib import repr as brief
 from typing import Any, Self, TypeVar
 from weakref import WeakValueDictionary
@@ -41,7 +41,7 @@ from .operation import intrinsic_kind, map_tensors, spans
 from .raw_op import OpOptions, RawOp
 from .shape_rules import Shape, TensorInfo
 from .variable import Variable
-from .versions import Version, lent, lent_version
+from .versions import Version, lent_version
 
 _Wrapper = TypeVar("_Wrapper", bound=RawOp)
 
@@ -98,17 +98,10 @@ class EagerSession(ExecutionEnvironment):
     def _apply(
         self, scope: Scope, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
     ) -> Operation:
-        if self._ledger.is_closed or self in recording.get():
-            return self._apply_recorded(scope, op_def, inputs, attrs)
-        if op_def.is_update:
-            return self._update(scope, op_def, inputs, attrs)
-        return run_known(scope, op_def, inputs, attrs, False) or self._run(
-            scope, op_def, inputs, attrs
-        )
-
-    def _apply_recorded(
-        self, scope: Scope, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
-    ) -> Operation:
+        if not self._ledger.is_closed and self not in recording.get():
+            return run_known(scope, op_def, inputs, attrs, False) or self._run(
+                scope, op_def, inputs, attrs
+            )
         self._ledger.check_open()
         if (tracer := active_tracer.get()) is not None:
             return tracer.apply(scope, op_def, inputs, attrs)
@@ -122,7 +115,9 @@ class EagerSession(ExecutionEnvironment):
             self._record_input(tensor, takes_reference(op_def, arg))
             for arg, tensor in bind(self, op_def, inputs, attrs).tensors(op_def)
         )
-        operation = (self._update if op_def.is_update else self._run)(scope, op_def, inputs, attrs)
+        operation = run_known(scope, op_def, inputs, attrs, False) or self._run(
+            scope, op_def, inputs, attrs
+        )
         operation._inputs = recorded
         return operation
 
@@ -137,24 +132,6 @@ class EagerSession(ExecutionEnvironment):
         value = frozen(tensor.copy())  # the caller may refill the array before it is used
         return Output(EagerOperation(scope, *constant_of(value), (value,)), 0)
 
-    def _update(
-        self, scope: Scope, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
-    ) -> EagerOperation:
-        with self._ledger.gate.step():
-            operation: EagerOperation = run_known(scope, op_def, inputs, attrs, False) or self._run(
-                scope, op_def, inputs, attrs
-            )
-        for position in op_def.state_inputs[::-1]:  # its `out` is the first state
-            state = inputs[position]
-            if type(state) is Variable:
-                version = state._handle._operation._version  # type: ignore[attr-defined]
-            else:
-                version = _version_of(state)
-            if version is not None:
-                version.count += 1
-            operation._version = version
-        return operation
-
     def _run(
         self, scope: Scope, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
     ) -> EagerOperation:
@@ -167,13 +144,17 @@ class EagerSession(ExecutionEnvironment):
             values = _run_intrinsic(kind, arrays, binding.attrs)
         else:
             raw = RawCall(inputs, attrs, self, tuple(sources))
-            values = run_op(op_def, arrays, binding.attrs, raw)
+            with self._ledger.gate.step() if op_def.is_update else nullcontext():
+                values = run_op(op_def, arrays, binding.attrs, raw)
             for arg, span in spans(op_def.outputs, binding.attrs):
                 if not arg.is_ref:
                     for value in values[span.start : span.stop]:
                         value.flags.writeable = False
         lineages = tuple(map(lineage_of, sources.values()))
-        return EagerOperation(scope, op_def, binding.attrs, values, lineages)
+        operation = EagerOperation(scope, op_def, binding.attrs, values, lineages)
+        for position in op_def.state_inputs[::-1]:  # its `out` is the first state
+            operation._version = _count_change(binding.inputs[position])
+        return operation
 
     def _add_variable(
         self, scope: Scope, base_name: str, initial: Tensor, shape: Shape, *, copy: bool
@@ -199,11 +180,12 @@ class EagerSession(ExecutionEnvironment):
 _DEFAULT = EagerSession()
 _pickled: WeakValueDictionary[bytes, EagerSession] = WeakValueDictionary()
 bind_objects(
-    (Scope, Operand, Output, RawOp, Variable, EagerSession, EagerOperation, OpDef, Ledger),
+    (Scope, Operand, Output, RawOp, Variable, EagerSession, EagerOperation, Ledger, Version),
     _DEFAULT.base_scope,
     entered_scopes.get,
     recording.get,
     next_sequence,
+    lent_version,
 )
 
 
@@ -283,11 +265,10 @@ def _sources(op_def: OpDef, binding: Binding) -> dict[int, Operation]:
     }
 
 
-def _version_of(state: object) -> Version | None:
-    """None for memory that no variable or recorded read stands on."""
-    if not isinstance(state, np.ndarray) and isinstance(state, Operand):
-        operation = state.op
-        if isinstance(operation, EagerOperation) and operation._version is not None:
-            return operation._version
-        state = live_array(state)
-    return lent_version(state) if lent and isinstance(state, np.ndarray) else None
+def _count_change(state: Any) -> Version | None:
+    """The version of `state`. None for memory that no variable or recorded read stands on."""
+    own: Version | None = state._operation._version if isinstance(state, Output) else None
+    version = own or lent_version(_array_of(state))
+    if version is not None:
+        version.count += 1
+    return version

@@ -21,7 +21,7 @@ _Ledger = TypeVar("_Ledger", bound="Ledger", covariant=True)
 class Ledger:
     """That of an eager session. A graph's has more."""
 
-    __slots__ = ("is_closed", "__dict__")  # C reads the first
+    __slots__ = ("is_closed", "gate", "__dict__")  # C reads the first two
 
     def __init__(self, owner: str) -> None:
         self.owner = owner  # for messages

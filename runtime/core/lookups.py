@@ -56,8 +56,10 @@ def apply_lookup(
     scope: Scope, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
 ) -> Operation:
     """As `scope.apply`, but in parts where the kernel would first have to copy a whole table."""
-    call = split_call(op_def, inputs, attrs)
-    if call is None or not any(map(_is_copied, call.tables)):
+    assert op_def.lookups
+    given = zip(op_def.inputs, inputs, strict=True)
+    is_copied = any(_is_copied(each) for arg, each in given if arg.name in op_def.lookups.tables)
+    if not is_copied or not (call := split_call(op_def, inputs, attrs)):
         return scope.apply(op_def, inputs, attrs)
     with replace(scope, op_name=None) as inner:
         gather = partial(build_operand, inner, "GatherV2")
@@ -78,5 +80,6 @@ def _is_in_blocks(table: Any) -> bool:
 
 
 def _is_copied(table: Any) -> bool:
-    is_large_half = table.dtype.itemsize == 2 and prod(_shape_of(table)) > _MOST_CONVERTED
-    return is_large_half or _is_in_blocks(table)
+    is_half = isinstance(table, Operand | np.ndarray) and table.dtype.itemsize == 2
+    size = prod(n for n in _shape_of(table) if isinstance(n, int)) if is_half else 0
+    return size > _MOST_CONVERTED or _is_in_blocks(table)

@@ -205,8 +205,6 @@ Gradient: TypeAlias = BackwardKernel | Callable[[Backward], object] | str | None
 class OpDef:
     """One op of one pack. Equal by identity: two packs may use the same name."""
 
-    __slots__ = ("is_update", "__dict__", "__weakref__")  # C reads the first
-
     def __init__(
         self,
         pack: Pack,

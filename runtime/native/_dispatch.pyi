@@ -26,6 +26,7 @@ def bind_objects(
     get_entered_scopes: Callable[[], tuple[object, ...]],
     get_recording: Callable[[], tuple[object, ...]],
     next_sequence: Callable[[], int],
+    lent_version: Callable[[Any], object],
     /,
 ) -> None:
     """Show it the eager objects. dispatch_objects.c lists the classes, and the slots that it uses."""
@@ -61,14 +62,14 @@ def run_known(
 ) -> Any:
     """Run a remembered call on raw arguments. None if it is unknown or fails its checks.
 
-    Otherwise this gives its `EagerOperation`, whose kept inputs are operands and arrays.
+    Otherwise this gives its `EagerOperation`, whose kept inputs are operands and arrays. An update
+    is a step of its session, and counts the change of its state.
     """
 
 def accelerated(create: _Create, /) -> _Create:
     """Run in C the remembered calls of `create(cls, scope, inputs, attrs[, options])`.
 
-    Those that are recorded or have options are left to `create`, and an update goes to its
-    session's `_update`.
+    Those that are recorded or have options are left to `create`, as are all others.
     """
 
 def as_operator(create: Callable[..., Any], op_class: Callable[[str], type], /) -> Callable[..., Any]:

@@ -14,7 +14,7 @@ enum {
 
 const ow_exports *ow_native;
 static PyObject *calls; /* the cache, which runtime/core/calls/cache.py fills */
-static PyObject *definition_name, *update_name;
+static PyObject *definition_name;
 
 static PyArrayObject *as_array(PyObject *object) { return (PyArrayObject *)object; }
 
@@ -195,8 +195,8 @@ static void *run_call(const ow_call *call, void *context) {
 }
 
 /* Runs the shortcut's call, or a copy of it that has the signature's sizes. */
-static PyObject *run_shortcut(PyObject *shortcut, ow_signature *signature, bool keeps_inputs) {
-  const ow_call *call = PyLong_AsVoidPtr(PyTuple_GetItem(shortcut, SHORTCUT_ADDRESS));
+static PyObject *run_shortcut(PyObject *shortcut, const ow_call *call, ow_signature *signature,
+                              bool keeps_inputs) {
   PyObject *sizes = PyTuple_GetItem(shortcut, SHORTCUT_SIZES);
   const int64_t *own = sizes == Py_None ? NULL : (const int64_t *)PyArray_DATA(as_array(sizes));
   request asked = {shortcut, signature, keeps_inputs};
@@ -220,7 +220,11 @@ static PyObject *list_sources(PyObject *slots, const ow_input *inputs) {
 /* The `EagerOperation` of a call. NULL, with no exception, leaves the call to Python. */
 static PyObject *take_shortcut(PyObject *shortcut, ow_signature *signature, PyObject *scope,
                                PyObject *op_def, bool keeps_inputs) {
-  PyObject *values = run_shortcut(shortcut, signature, keeps_inputs);
+  const ow_call *call = PyLong_AsVoidPtr(PyTuple_GetItem(shortcut, SHORTCUT_ADDRESS));
+  PyObject *step = call->has_state ? ow_new_step(scope) : NULL;
+  if (call->has_state && !step) return NULL;
+  PyObject *values = run_shortcut(shortcut, call, signature, keeps_inputs);
+  if (step) ow_end_step(step);
   if (!values) return NULL;
   PyObject *attrs = PyTuple_GetItem(shortcut, SHORTCUT_ATTRS);
   PyObject *sources = list_sources(PyTuple_GetItem(shortcut, SHORTCUT_SOURCES), signature->inputs);
@@ -230,6 +234,10 @@ static PyObject *take_shortcut(PyObject *shortcut, ow_signature *signature, PyOb
   Py_DECREF(values);
   Py_XDECREF(sources);
   Py_XDECREF(inputs);
+  /* Backwards, since an update's `out` is its first state. */
+  for (int i = call->input_count - 1; call->has_state && operation && i >= 0; i--)
+    if (call->slots[i].role == OW_STATE && !ow_count_change(operation, &signature->inputs[i]))
+      Py_CLEAR(operation);
   return operation;
 }
 
@@ -277,11 +285,7 @@ static PyObject *run_plain(PyObject *given, PyObject *op_def, PyObject *inputs, 
   if (ow_sign(&signature, op_def, inputs, attrs, env))
     scope = env ? Py_NewRef(given) : ow_new_current_scope(signature.env);
   if (scope && (env || ow_simply_runs(ow_env_of(scope)))) shortcut = look_up(&signature);
-  if (shortcut && ow_is_update(op_def))
-    result = PyObject_CallMethodObjArgs(ow_env_of(scope), update_name, scope, op_def, inputs, attrs,
-                                        NULL);
-  else if (shortcut)
-    result = take_shortcut(shortcut, &signature, scope, op_def, false);
+  if (shortcut) result = take_shortcut(shortcut, &signature, scope, op_def, false);
   Py_XDECREF(shortcut);
   Py_XDECREF(scope);
   ow_clear_signature(&signature);
@@ -389,9 +393,8 @@ static PyModuleDef definition = {
 PyMODINIT_FUNC PyInit__dispatch(void) {
   import_array();
   definition_name = PyUnicode_InternFromString("DEFINITION");
-  update_name = PyUnicode_InternFromString("_update");
   calls = PyDict_New();
-  if (!definition_name || !update_name || !calls) return NULL;
+  if (!definition_name || !calls) return NULL;
   PyObject *module = ow_init_lineages() && ow_init_outputs() ? PyModule_Create(&definition) : NULL;
   if (module && (PyModule_AddFunctions(module, ow_plan_methods) < 0 ||
                  PyModule_AddObjectRef(module, "calls", calls) < 0))

@@ -64,7 +64,6 @@ PyObject *ow_bind_objects(PyObject *module, PyObject *arguments);
 PyObject *ow_array_of(PyObject *operand, PyObject **env);
 PyObject *ow_operation_of(PyObject *operand);
 PyObject *ow_env_of(PyObject *scope);
-bool ow_is_update(PyObject *op_def);
 
 /* Whether this thread's calls in `env` simply run: it is eager and open, and nothing records. */
 bool ow_simply_runs(PyObject *env);
@@ -75,6 +74,13 @@ PyObject *ow_new_operation(PyObject *scope, PyObject *op_def, PyObject *attrs, P
                            PyObject *sources, PyObject *inputs);
 PyObject *ow_new_wrapper(PyObject *cls, PyObject *operation);
 PyObject *ow_lineage_of(PyObject *operation);
+
+/* As `with gate.step():` in the session of `scope`. The end frees the step, and keeps an exception. */
+PyObject *ow_new_step(PyObject *scope);
+void ow_end_step(PyObject *step);
+
+/* Counts a change of `state`, whose version becomes that of the update `operation`. */
+bool ow_count_change(PyObject *operation, const ow_input *state);
 
 bool ow_init_lineages(void);
 PyObject *ow_new_lineage(PyObject *array, PyObject *sources);

@@ -3,20 +3,21 @@
 
 #include <structmember.h>
 
-enum { SCOPE, OPERAND, OUTPUT, RAW_OP, VARIABLE, SESSION, OPERATION, DEFINITION, LEDGER, CLASSES };
+enum { SCOPE, OPERAND, OUTPUT, RAW_OP, VARIABLE, SESSION, OPERATION, LEDGER, VERSION, CLASSES };
 static PyTypeObject *classes[CLASSES];
-static PyObject *default_scope, *get_entered, *get_recording, *sequence, *stale_name;
+static PyObject *default_scope, *get_entered, *get_recording, *sequence, *lent_version;
+static PyObject *stale_name, *step_name, *acquire_name, *release_name;
 
-enum { IS_UPDATE, ITS_LEDGER, IS_CLOSED, BASE_SCOPE, SCOPE_ENV, OUTPUT_OPERATION, OUTPUT_INDEX,
-       WRAPPED, HANDLE, ITS_SCOPE, OP_DEF, ATTRS, SEQUENCE, VALUES, SOURCES, INPUTS, LINEAGE,
-       VERSION, FIELD_COUNT };
+enum { ITS_LEDGER, IS_CLOSED, GATE, BASE_SCOPE, SCOPE_ENV, OUTPUT_OPERATION, OUTPUT_INDEX, WRAPPED,
+       HANDLE, ITS_SCOPE, OP_DEF, ATTRS, SEQUENCE, VALUES, SOURCES, INPUTS, LINEAGE, ITS_VERSION,
+       COUNT, FIELD_COUNT };
 
 static struct {
   int owner;
   const char *name;
   Py_ssize_t offset;
 } fields[FIELD_COUNT] = {
-    [IS_UPDATE] = {DEFINITION, "is_update", 0},
+    [GATE] = {LEDGER, "gate", 0},
     [IS_CLOSED] = {LEDGER, "is_closed", 0},
     [ITS_LEDGER] = {SESSION, "_ledger", 0},
     [BASE_SCOPE] = {SESSION, "_base_scope", 0},
@@ -33,7 +34,8 @@ static struct {
     [SOURCES] = {OPERATION, "_sources", 0},
     [INPUTS] = {OPERATION, "_inputs", 0},
     [LINEAGE] = {OPERATION, "_lineage", 0},
-    [VERSION] = {OPERATION, "_version", 0},
+    [ITS_VERSION] = {OPERATION, "_version", 0},
+    [COUNT] = {VERSION, "count", 0},
 };
 
 #define FIELD(object, field) (*(PyObject **)((char *)(object) + fields[field].offset))
@@ -51,8 +53,8 @@ static Py_ssize_t offset_of(PyTypeObject *type, const char *name) {
 
 PyObject *ow_bind_objects(PyObject *Py_UNUSED(module), PyObject *arguments) {
   PyObject *given;
-  if (!PyArg_ParseTuple(arguments, "OOOOO", &given, &default_scope, &get_entered, &get_recording,
-                        &sequence))
+  if (!PyArg_ParseTuple(arguments, "OOOOOO", &given, &default_scope, &get_entered, &get_recording,
+                        &sequence, &lent_version))
     return NULL;
   for (int i = 0; i < CLASSES; i++)
     if (!(classes[i] = (PyTypeObject *)PyTuple_GetItem(given, i))) return NULL;
@@ -61,7 +63,11 @@ PyObject *ow_bind_objects(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (!(fields[i].offset = offset_of(classes[fields[i].owner], fields[i].name)))
       return PyErr_Format(PyExc_TypeError, "%R has no slot %s", classes[fields[i].owner],
                           fields[i].name);
-  return (stale_name = PyUnicode_InternFromString("is_stale")) ? Py_NewRef(Py_None) : NULL;
+  const bool succeeded = (stale_name = PyUnicode_InternFromString("is_stale")) &&
+                         (step_name = PyUnicode_InternFromString("step")) &&
+                         (acquire_name = PyUnicode_InternFromString("acquire")) &&
+                         (release_name = PyUnicode_InternFromString("release"));
+  return succeeded ? Py_NewRef(Py_None) : NULL;
 }
 
 static bool is_fresh(PyObject *operation) {
@@ -96,10 +102,6 @@ PyObject *ow_array_of(PyObject *operand, PyObject **env) {
 
 PyObject *ow_env_of(PyObject *scope) { return is_a(scope, SCOPE) ? FIELD(scope, SCOPE_ENV) : NULL; }
 
-bool ow_is_update(PyObject *op_def) {
-  return !is_a(op_def, DEFINITION) || FIELD(op_def, IS_UPDATE) != Py_False;
-}
-
 bool ow_simply_runs(PyObject *env) {
   if (!is_a(env, SESSION) || FIELD(FIELD(env, ITS_LEDGER), IS_CLOSED) != Py_False) return false;
   PyObject *sessions = PyObject_CallNoArgs(get_recording);
@@ -130,7 +132,7 @@ PyObject *ow_new_operation(PyObject *scope, PyObject *op_def, PyObject *attrs, P
   FIELD(operation, SOURCES) = Py_NewRef(sources);
   FIELD(operation, INPUTS) = Py_NewRef(inputs);
   FIELD(operation, LINEAGE) = Py_NewRef(Py_None);
-  FIELD(operation, VERSION) = Py_NewRef(Py_None);
+  FIELD(operation, ITS_VERSION) = Py_NewRef(Py_None);
   if (!(FIELD(operation, SEQUENCE) = PyObject_CallNoArgs(sequence))) Py_CLEAR(operation);
   return operation;
 }
@@ -155,4 +157,40 @@ PyObject *ow_lineage_of(PyObject *operation) {
   }
   Py_DECREF(Py_None);
   return FIELD(operation, LINEAGE) = made;
+}
+
+PyObject *ow_new_step(PyObject *scope) {
+  PyObject *gate = FIELD(FIELD(FIELD(scope, SCOPE_ENV), ITS_LEDGER), GATE);
+  PyObject *step = PyObject_CallMethodObjArgs(gate, step_name, NULL);
+  PyObject *is_held = step ? PyObject_CallMethodObjArgs(step, acquire_name, NULL) : NULL;
+  if (!is_held) Py_CLEAR(step);
+  Py_XDECREF(is_held);
+  return step;
+}
+
+void ow_end_step(PyObject *step) {
+  PyObject *type, *value, *traceback;
+  PyErr_Fetch(&type, &value, &traceback);
+  Py_XDECREF(PyObject_CallMethodObjArgs(step, release_name, NULL));
+  PyErr_Restore(type, value, traceback);
+  Py_DECREF(step);
+}
+
+static void replace(PyObject **field, PyObject *value) {
+  PyObject *old = *field;
+  *field = value;
+  Py_DECREF(old);
+}
+
+bool ow_count_change(PyObject *operation, const ow_input *state) {
+  PyObject *own = state->operand ? FIELD(ow_operation_of(state->operand), ITS_VERSION) : Py_None;
+  PyObject *version = own == Py_None
+                          ? PyObject_CallFunctionObjArgs(lent_version, state->value, NULL)
+                          : Py_NewRef(own);
+  if (!version) return false;
+  replace(&FIELD(operation, ITS_VERSION), version);
+  if (version == Py_None) return true;
+  PyObject *count = PyLong_FromLongLong(PyLong_AsLongLong(FIELD(version, COUNT)) + 1);
+  if (count) replace(&FIELD(version, COUNT), count);
+  return count != NULL;
 }

@@ -10,7 +10,7 @@ from native_helpers import FLOATS, HALVES, host_behaviours
 
 import opwright as ow
 from opwright import ops
-from opwright.runtime.core import RowKernel, calls
+from opwright.runtime.core import RowKernel, calls, ledger_of
 from opwright.runtime.core.calls import cache
 from opwright.runtime.native._dispatch import calls as cached
 
@@ -214,6 +214,31 @@ def test_an_interrupt_while_the_arguments_are_read_is_not_lost(monkeypatch):
         tf.math.neg(read)
 
 
+@pytest.mark.parametrize("through", ["variable", "out", "view"])
+def test_a_remembered_update_makes_recorded_reads_stale(through, slow_calls):
+    tf = ow.Ops.create()
+    w, ones = tf.variable(np.ones(2)), np.ones(2)
+    state = {"variable": w, "out": tf.assign(w, ones), "view": np.asarray(w)}[through]
+    for _ in range(2):
+        with tf.scope.env.record():
+            (read,) = (-w).op.inputs
+        assert not read.op.is_stale
+        slow_calls.clear()
+        state = tf.assign(state, ones)  # the same bytes, so that only the count tells
+        assert read.op.is_stale
+    assert not slow_calls
+
+
+def test_a_remembered_update_that_fails_ends_its_step():
+    tf = ow.Ops.create(ow.EagerSession())
+    w = tf.variable(np.ones(2))
+    w.assign_scatter_add([1], [1.0])
+    with pytest.raises(ow.InvalidArgumentError):
+        w.assign_scatter_add([2], [1.0])
+    with ledger_of(w.env).gate.paused("a save"):  # which refuses within a step
+        assert w.numpy().tolist() == [1, 2]
+
+
 def test_an_output_may_be_chosen_by_a_numpy_integer():
     ids = ops.unique([5, 5, 7]).op.output(np.int64(1))
     assert "value=[0, 0, 1]" in repr(ids)
@@ -303,8 +328,7 @@ def test_a_warm_call_crosses_few_files_and_comes_back_to_none(pack):
     assert files_entered_by(lambda: ops.math.Add.create(tf.scope, x, x)) == ["_add.py"]
     assert files_entered_by(lambda: pack.scale(x, by=2.0)) == ["_scale.py"]
     assert files_entered_by(lambda: -(x + x)) == ["operators.py"]
-    update = files_entered_by(lambda: tf.assign(w, x))
-    assert update == ["_ops.py", "eager.py", "steps.py"]
+    assert files_entered_by(lambda: tf.assign(w, x)) == ["_ops.py", "steps.py"]
 
 
 def test_a_recorded_call_takes_it_and_keeps_the_same_inputs(slow_calls):

@@ -224,3 +224,14 @@ def test_explain_says_which_gradients_are_sparse(capsys):
     text = capsys.readouterr().out
     assert "# table: derived from the formula\n" in text
     assert "# scale: derived from the formula, and sparse" in text
+
+
+def test_a_traced_gradient_stays_sparse_as_the_table_grows(pack):
+    @ow.function
+    def gradient(table, ids):
+        with ow.EagerSession.default().record():
+            rows = pack.plain(table, ids)
+        return ow.gradients(rows, table)
+
+    for count in range(2, 8):
+        assert isinstance(gradient(TABLE[:count], np.array([[1]])), ow.IndexedSlices)

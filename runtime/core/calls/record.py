@@ -11,6 +11,7 @@ from typing import Any, cast
 from ..dtypes import Array, DType, compute_dtype, dtype_name
 from ..op_def import CBody, Extent, Nest, Requires, RowKernel
 from ..registry import Constants
+from ..shape_rules import is_fixed
 from .constants import constants_of
 from .layouts import Sizes, extent, period, spread
 from .library import find_entry, library
@@ -22,8 +23,7 @@ _DTYPES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("float16", "bfloat16", "float32", "float64"),
 )  # in the order of ow_dtype
-_BRIEF_CHECK_SIZE = 4096
-_BRIEF_NEST_SIZE = 1024  # the product of all its axes
+_BRIEF_SIZE = 1024  # of each tensor, or the product of all the axes of a nest
 
 
 class Record:
@@ -75,6 +75,7 @@ class Record:
             call.body = self._with_scalars(entry, [(self._lib.OW_SCALAR_INT, n) for n in integers])
         if isinstance(body, RowKernel):
             call.walk = self._walk(body)
+        if not isinstance(body, Nest):
             call.is_brief = not call.use_locking and self._is_brief()
         self.address = native.address(call)
 
@@ -244,16 +245,19 @@ class Record:
         self.call.nest = self._new("ow_nest *", description)
         fixed = {axis for each in layout.operands for axis in each.axes if isinstance(axis, int)}
         size = positions * prod(filter(None, [*fixed, *signature.shapes.dims.values()]))
-        self.call.is_brief = size <= _BRIEF_NEST_SIZE and not self.call.use_locking
+        self.call.is_brief = size <= _BRIEF_SIZE and not self.call.use_locking
 
     def _size(self, axis: Extent) -> tuple[Any, ...]:
         return self._constant(axis) if isinstance(axis, str) else (self._lib.OW_SCALAR_INT, axis)
 
     def _is_brief(self) -> bool:
-        inputs = self.call.slots[0 : self.call.input_count]
-        if self.call.check.entry and any(slot.size > _BRIEF_CHECK_SIZE for slot in inputs):
-            return False
-        return bool(self._lib.ow_walk_is_brief(self.call.walk))
+        if self.call.walk:
+            return bool(self._lib.ow_walk_is_brief(self.call.walk))
+        # A pack's own C may wait for anything.
+        return self._signature.op_def.pack.is_builtin and all(
+            is_fixed(slot.shape) and prod(filter(None, slot.shape)) <= _BRIEF_SIZE
+            for slot in self._signature.slots
+        )
 
 
 def plan_walk(slots: Any, iteration: Any) -> Any:

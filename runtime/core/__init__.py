@@ -48,7 +48,6 @@ from .operand import Operation as Operation
 from .operand import OperationBuilder as OperationBuilder
 from .operand import Output as Output
 from .operand import Scope as Scope
-from .operand import Shaped as Shaped
 from .ops_base import OpGroup as OpGroup
 from .ops_base import OpsBase as OpsBase
 from .partition_info import PartitionInfo as PartitionInfo
@@ -65,4 +64,5 @@ from .raw_op import op_class as op_class
 from .registry import Pack as Pack
 from .shape_rules import Shape as Shape
 from .shape_rules import TensorInfo as TensorInfo
+from .shaped import Shaped as Shaped
 from .variable import Variable as Variable

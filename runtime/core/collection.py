@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any
 
 from .journal import Journal
-
-Element = TypeVar("Element")
-Given = TypeVar("Given", contravariant=True)
 
 
 class Collections:

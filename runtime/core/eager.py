@@ -13,7 +13,6 @@ import numpy as np
 
 from .binding import Binding, Tensor, bind, dtype_of, takes_reference
 from .calls import RawCall, run_op
-from .collection import Element
 from .conversion import frozen, new_storage
 from .diversion import active_tracer, recording
 from .dtypes import Array
@@ -22,10 +21,10 @@ from .errors import FailedPreconditionError, InvalidArgumentError, InvalidDataTy
 from .fast_path import accelerated, bind_objects, run_known
 from .intrinsics import constant_of, handle_of, variable_shape
 from .ledger import Ledger
+from .ledger_owner import CollectionKey, Element
 from .lookups import apply_lookup
 from .op_def import OpDef
 from .operand import (
-    CollectionKey,
     ExecutionEnvironment,
     Operand,
     Operation,

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .composite import Composite
 from .op_def import OpDef, definition_of
-from .operand import Composite, Operand, Operation, Output, Scope, build_operand
+from .operand import Operand, Operation, Output, Scope, build_operand
 
 _MOST_CONVERTED = 2**16  # elements of a 16-bit table, which cost about as much as two more calls
 

@@ -13,16 +13,15 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
-from math import prod
 from numbers import Number
 from reprlib import repr as brief
 from types import MappingProxyType
-from typing import Any, ClassVar, Generic, Self, SupportsIndex, TypeVar, cast
+from typing import Any, ClassVar, Self, SupportsIndex, TypeVar, cast
 
 import numpy as np
 
 from ...generator.ir.dim import Dim
-from .collection import Element, Given
+from .composite import Composite
 from .dtypes import STRING, Array, DType, DTypeLike, as_dtype, dtype_name
 from .dtypes import T as T
 from .errors import (
@@ -32,7 +31,7 @@ from .errors import (
     NotFoundError,
 )
 from .fast_path import accelerated, as_operator, held
-from .ledger import Ledger
+from .ledger_owner import LedgerOwner
 from .names import NameTable, check_name, is_valid_op_name
 from .op_def import ArgDef, OpDef, definition_of
 from .operation import intrinsic_kind, spans
@@ -54,34 +53,6 @@ def _create(cls: Any, scope: Scope | None, inputs: tuple[Any, ...], attrs: dict[
     return cls(scope.env._apply(scope, cls.DEFINITION, inputs, attrs))
 
 
-class Shaped:
-    """Something with a shape. Whatever is not known yet is `None`."""
-
-    __slots__ = ()
-
-    @property
-    @abstractmethod
-    def shape(self) -> Shape:
-        raise NotImplementedError
-
-    @property
-    def symbolic_shape(self) -> tuple[Any, ...] | None:
-        """As `shape`, with a `Dim` for each size that only a run tells."""
-        return self.shape
-
-    @property
-    def rank(self) -> int | None:
-        """The number of axes."""
-        shape = self.symbolic_shape
-        return None if shape is None else len(shape)
-
-    @property
-    def size(self) -> int | None:
-        """The number of elements."""
-        shape = self.shape
-        return None if shape is None or None in shape else prod(cast("tuple[int, ...]", shape))
-
-
 class Op:
     """Something that stands for an operation: a control dependency or a run target."""
 
@@ -97,22 +68,7 @@ class Op:
         return self.op.env
 
 
-class Composite(ABC):
-    """A value made of several operands, which `Session.run` fetches together."""
-
-    @abstractmethod
-    def _map_operands(self, function: Callable[[Any], Any]) -> object:
-        """This value with `function(operand)` in place of each operand."""
-
-    def __eq__(self, other: object) -> bool:
-        if isinstance(other, Number | np.ndarray):
-            raise InvalidDataTypeError(f"compare the operands of {type(self).__name__}, not itself")
-        return other is self
-
-    __hash__ = object.__hash__
-
-
-class Operand(Op, Shaped, Operators[T, "Operand[T]", "Operand[np.bool_]"], ABC):
+class Operand(Op, Operators[T, "Operand[T]", "Operand[np.bool_]"], ABC):
     """Something that stands for one tensor. It is hashed by identity, and so can be a key."""
 
     __slots__ = ()
@@ -163,29 +119,6 @@ class Operand(Op, Shaped, Operators[T, "Operand[T]", "Operand[np.bool_]"], ABC):
             output.op._lend(output.index)
         return array
 
-    def __dlpack__(self, **options: Any) -> Any:
-        array = self.__array__(copy=options.get("copy") or None)
-        # PyTorch ignores the mark of read-only memory, and aborts on a negative stride. NumPy is
-        # known by naming no device where the others leave the keyword out.
-        is_numpy = options.get("dl_device", ()) is None
-        if not is_numpy and (not array.flags.writeable or min(array.strides, default=0) < 0):
-            if options.get("copy") is False:
-                raise BufferError(f"{self!r} is read-only or reversed, so DLPack must copy it")
-            array = array.copy()
-        return array.__dlpack__(**{**options, "copy": None})
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return live_array(self).__dlpack_device__()
-
-    def __float__(self) -> float:
-        return float(self._only_element())
-
-    def __int__(self) -> int:
-        return int(self._only_element())
-
-    def __bool__(self) -> bool:
-        return bool(self._only_element())
-
     def _only_element(self) -> Any:
         array = self._readable_array()
         if array.size != 1:
@@ -194,34 +127,6 @@ class Operand(Op, Shaped, Operators[T, "Operand[T]", "Operand[np.bool_]"], ABC):
                 f" has shape {array.shape}"
             )
         return array.item()
-
-    def __index__(self) -> int:
-        if self.shape != () or self.dtype.kind not in "iu":
-            raise InvalidDataTypeError(f"only an integer scalar is an index, but got {self!r}")
-        return int(self)
-
-    def __round__(self, digits: int | None = None) -> Any:
-        return round(self._only_element(), digits)
-
-    def __len__(self) -> int:
-        shape = self.shape
-        if not shape or shape[0] is None:
-            raise InvalidDataTypeError(f"{self!r} has no first axis of a known size")
-        return shape[0]
-
-    def __getitem__(self, rows: SupportsIndex | slice) -> Operand[T]:
-        """One row or a slice of rows. Python iterates with this too."""
-        is_scalar = getattr(rows, "shape", ()) == () and not isinstance(rows, bool)
-        if not is_scalar or not (hasattr(rows, "__index__") or isinstance(rows, slice)):
-            raise InvalidDataTypeError(
-                f"a subscript must be an integer or a slice, but is {brief(rows)}; use gather or slice"
-            )
-        try:
-            ids = range(len(self))[rows]
-        except IndexError:
-            raise IndexError(f"there is no row {rows} among {len(self)}") from None
-        indices = np.arange(ids.start, ids.stop, ids.step) if isinstance(ids, range) else ids
-        return self._apply("GatherV2", self, indices, 0)
 
     def __eq__(self, other: object) -> Any:
         # A dict compares an equal key, but never the very same object, for which NaN matters.
@@ -303,10 +208,6 @@ def readable(operand: Operand[T]) -> Output[T]:
     if output.is_reference:
         output.env._check_read(output)
     return output
-
-
-def map_operands(composite: Composite, function: Callable[[Any], Any]) -> object:
-    return composite._map_operands(function)
 
 
 class _Comparison(Operand[np.bool_]):
@@ -764,27 +665,15 @@ class OperationBuilder:
             )
 
 
-@dataclass(frozen=True)
-class CollectionKey(ABC, Generic[Element, Given]):
-    """Names a collection, which holds each `Given` that is added as an `Element`."""
-
-    name: str
-
-    @abstractmethod
-    def _element(self, value: Given, env: ExecutionEnvironment) -> Element:
-        """What `env` holds for `value`. Refuses another kind of value, or another environment's."""
-
-
-class ExecutionEnvironment(ABC):
+class ExecutionEnvironment(LedgerOwner):
     """Where operations live. Tensors never cross from one environment to another."""
 
-    __slots__ = ("_ledger", "_base_scope", "__dict__", "__weakref__")  # C reads the first two
+    __slots__ = ("_base_scope",)  # which C reads
 
     is_eager: ClassVar[bool]
-    _LEDGER: ClassVar[type[Ledger]] = Ledger
 
     def __init__(self) -> None:
-        self._ledger = self._LEDGER(repr(self))
+        super().__init__()
         self._base_scope = Scope(self, self._ledger.names)
 
     @property
@@ -834,44 +723,6 @@ class ExecutionEnvironment(ABC):
                 f"{op if isinstance(op, Composite) else op.op} is of {op.env!r}, not of {self!r}"
             )
 
-    def add_to_collection(self, key: CollectionKey[Any, Given], value: Given) -> None:
-        """Append `value` to the collection, unless it is there already."""
-        self._ledger.check_writable(f"a change to the collection {_name_of(key)!r}")
-        self._ledger.collections.add(key.name, key._element(value, self))
-
-    def get_collection(self, key: CollectionKey[Element, Any]) -> list[Element]:
-        """A copy of the collection, in the order added."""
-        self._ledger.check_open()
-        return self._ledger.collections.get(_name_of(key))
-
-    def clear_collection(self, key: CollectionKey[Any, Any]) -> None:
-        self._ledger.check_writable(f"a change to the collection {_name_of(key)!r}")
-        self._ledger.collections.clear(key.name)
-
-    @property
-    def collection_names(self) -> list[str]:
-        """Those of the collections that are not empty. `Keys.from_name` gives their keys."""
-        return self._ledger.collections.names()
-
-    def close(self) -> None:
-        """Refuse further use. Values that were computed stay readable."""
-        self._ledger.is_closed = True
-
-    def __enter__(self) -> Self:
-        self._ledger.check_open()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        raise InvalidDataTypeError(
-            f"{self!r} cannot be pickled or copied; keep its variables with a Saver"
-        )
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__} at {id(self):#x}>"
-
     @abstractmethod
     def _apply(
         self, scope: Scope, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
@@ -893,7 +744,7 @@ class ExecutionEnvironment(ABC):
         The scope's full name, if it has one, is used in place of a numbered `base_name`.
         """
 
-    def _check_read(self, reference: Output[Any]) -> None:  # noqa: B027
+    def _check_read(self, reference: Output[Any]) -> None:
         """Raise, unless Python may read this variable now."""
 
     def _is_recording(self) -> bool:
@@ -914,9 +765,3 @@ class ExecutionEnvironment(ABC):
         for op in listed:
             self.check_input(op)
         return [op.op for op in listed]
-
-
-def _name_of(key: object) -> str:
-    if not isinstance(key, CollectionKey):
-        raise InvalidDataTypeError(f"expected a collection key, as in Keys, but got {brief(key)}")
-    return key.name

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, Protocol, TypeAlias, TypeVar
+from reprlib import repr as brief
+from typing import Any, Generic, Protocol, SupportsIndex, TypeAlias, TypeVar
 
 import numpy as np
 
-from .dtypes import Array, T
+from .convertible import Convertible
+from .dtypes import T
 from .errors import InvalidDataTypeError
 from .fast_path import held
 
@@ -54,7 +56,7 @@ _REFLECTED: dict[np.ufunc, str] = {
 }
 
 
-class Operators(Generic[T, _Same, _Mask]):
+class Operators(Convertible, Generic[T, _Same, _Mask]):
     """The part of `Operand` in which each operator builds an op.
 
     `_Same` is an operand of the same dtype, and `_Mask` one of bools.
@@ -66,15 +68,6 @@ class Operators(Generic[T, _Same, _Mask]):
     _apply_test: Callable[..., _Mask]
 
     __pandas_priority__ = 5000  # above a DataFrame's, so that `series * operand` calls __rmul__
-
-    @property
-    @abstractmethod
-    def rank(self) -> int | None:
-        """The number of axes."""
-
-    @abstractmethod
-    def _readable_array(self) -> Array:
-        """The value, for Python to read."""
 
     @abstractmethod
     def _is_recording(self) -> bool:
@@ -165,6 +158,20 @@ class Operators(Generic[T, _Same, _Mask]):
 
     def __invert__(self) -> _Mask:
         return self._apply_test("LogicalNot", self)
+
+    def __getitem__(self, rows: SupportsIndex | slice) -> _Same:
+        """One row or a slice of rows. Python iterates with this too."""
+        is_scalar = getattr(rows, "shape", ()) == () and not isinstance(rows, bool)
+        if not is_scalar or not (hasattr(rows, "__index__") or isinstance(rows, slice)):
+            raise InvalidDataTypeError(
+                f"a subscript must be an integer or a slice, but is {brief(rows)}; use gather or slice"
+            )
+        try:
+            ids = range(len(self))[rows]
+        except IndexError:
+            raise IndexError(f"there is no row {rows} among {len(self)}") from None
+        indices = np.arange(ids.start, ids.stop, ids.step) if isinstance(ids, range) else ids
+        return self._apply("GatherV2", self, indices, 0)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         """`array * operand` builds an op. Any other call is NumPy's own, on the values."""

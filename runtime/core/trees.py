@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .operand import Composite, Operand
+from .composite import Composite
+from .operand import Operand
 
 
 def map_leaves(function: Callable[[Any], object], tree: Any) -> Any:

@@ -34,18 +34,18 @@ class Version:
         """Hear that code which is not an op can write the buffer, in which `array` lies."""
         if self._owner is None:
             self._owner = owner_of(array)
-            _lent[id(self._owner)] = self
+            lent[id(self._owner)] = self
             if self._is_read:
                 self._bytes = _watched_bytes(self._owner)
 
 
 # By the id of the array that owns it, the memory that an update can reach without its variable.
-_lent: WeakValueDictionary[int, Version] = WeakValueDictionary()
+lent: WeakValueDictionary[int, Version] = WeakValueDictionary()
 
 
 def lent_version(array: Array) -> Version | None:
     """The version of the buffer that `array` lies in, if that is lent."""
-    return _lent.get(id(owner_of(array))) if _lent else None
+    return lent.get(id(owner_of(array))) if lent else None
 
 
 def owner_of(array: Array) -> Array:

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from ..core import InvalidArgumentError, Op, Operand, Operation, Output
+from ..core.composite import Composite, map_operands
 from ..core.conversion import to_array
 from ..core.dtypes import STRING, Array
 from ..core.graph import Graph
-from ..core.operand import Composite, map_operands
 from ..core.trees import map_leaves
 
 Feeds = Mapping[Any, object]  # the keys are operands or their names

@@ -21,8 +21,7 @@ from ..core import (
     Variable,
     ledger_of,
 )
-from ..core.collection import Element, Given
-from ..core.operand import CollectionKey
+from ..core.ledger_owner import CollectionKey, Element, Given
 from .integers import as_int64
 from .records import (
     VariableRecord,

@@ -18,8 +18,9 @@ from ...core import (
     Variable,
 )
 from ...core.aliases import IndexLike
+from ...core.composite import Composite
 from ...core.dtypes import dtype_name
-from ...core.operand import Composite, T, build, build_operand
+from ...core.operand import T, build, build_operand
 from ...core.variable import refuse_augmented
 
 

@@ -9,7 +9,8 @@ from typing import Any, Generic
 import numpy as np
 
 from ...core import Backward, Operand, Scope, Shape, Shaped, scope_of
-from ...core.operand import Composite, T, build_operand
+from ...core.composite import Composite
+from ...core.operand import T, build_operand
 from ...core.shape_rules import Dims, SymbolicShape, is_fixed, plain
 
 

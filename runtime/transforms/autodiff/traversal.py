@@ -20,9 +20,10 @@ from ...core import (
     SeveralOutputs,
     definition_of,
 )
+from ...core.composite import Composite
 from ...core.conversion import to_array
 from ...core.dtypes import dtype_name
-from ...core.operand import Composite, T, build_operand
+from ...core.operand import T, build_operand
 from ...core.operation import intrinsic_kind
 from .backward import BackwardView, check_shape, checked
 from .casts import cast

@@ -19,11 +19,12 @@ from ...core import (
     Shape,
 )
 from ...core.attributes import check_type
+from ...core.composite import Composite, map_operands
 from ...core.conversion import check_dtype, to_array
 from ...core.declared_shapes import as_declared_shape, check_declared
 from ...core.dtypes import Array, DType
 from ...core.fast_path import held
-from ...core.operand import Composite, live_array, map_operands
+from ...core.operand import live_array
 from ...core.shape_rules import plain
 from .values import ATOMS
 

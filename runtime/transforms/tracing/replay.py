@@ -7,11 +7,12 @@ from functools import partial
 from typing import Any
 
 from ...core import Op, Operand, Operation, Output, RawOp, definition_of, ledger_of
+from ...core.composite import Composite
 from ...core.conversion import frozen
 from ...core.dtypes import Array
 from ...core.eager_operation import EagerOperation, lineage_of, version_of
 from ...core.graph import Node, variable_of
-from ...core.operand import Composite, exactly_named
+from ...core.operand import exactly_named
 from ...core.operation import spans
 from ...core.trees import map_leaves
 from ...execution.session import RunRequest

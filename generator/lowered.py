@@ -37,7 +37,8 @@ def lower(origin: Origin) -> Lowered | None:
     """None if the specs do not hold the op."""
     if origin.order:
         family = family_of(origin._replace(order=origin.order - 1))
-        return family and family.backward and Lowered(family.backward.program, {}, None)
+        backward = family.backward if family else None
+        return Lowered(backward.program, {}, None) if backward else None
     if (family := family_of(origin)) is None:
         return None
     (op,) = (op for op in family.ops if op.name == origin.op_type)

@@ -34,7 +34,7 @@ def gradients_of(
             raise _missing(origin, "its pack does not have its spec")
         if not family.program or _names(family.program) != names:
             raise _missing(origin, "this backward kernel was made by another version of opwright")
-        unit = _unit(family.backward and family.backward.program)
+        unit = _unit(family.backward.program if family.backward else None)
     except SpecError as error:
         raise _missing(origin, error.diagnostics[0].message) from None
     code = render(Page("", "python/gradients.py.j2", gradients_view(family, unit)))

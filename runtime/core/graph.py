@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from operator import attrgetter
@@ -11,7 +11,7 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from ...generator.ir.dim import Dim
-from .binding import Binding, Tensor, bind, takes_reference
+from .binding import Tensor, bind, takes_reference
 from .conversion import read_only
 from .dot import to_dot
 from .dtypes import Array, DType
@@ -19,7 +19,7 @@ from .errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
 from .inference import infer_outputs
 from .intrinsics import constant_of, handle_of, read_of, variable_shape
 from .ledger import Ledger
-from .op_def import Nest, OpDef, RowKernel, definition_of
+from .op_def import ArgDef, Nest, OpDef, RowKernel, definition_of
 from .operand import (
     Composite,
     ExecutionEnvironment,
@@ -31,10 +31,12 @@ from .operand import (
     next_sequence,
 )
 from .operation import intrinsic_kind, map_tensors, spans
-from .shape_rules import Shape, TensorInfo, plain
+from .shape_rules import MAX_RANK, Shape, TensorInfo, plain
 
-_PLAIN_ATTRS = (type(None), bool, int, str, np.dtype)  # equal values of these act alike
-_Checked = tuple[dict[str, Any], tuple[TensorInfo, ...], set[Dim]]  # attributes, outputs, symbols
+_PLAIN_ATTRS = (type(None), bool, int, str, type, np.dtype)  # equal values of these act alike
+_KERNELS = RowKernel, Nest
+# A call's attributes, its outputs unless they have new symbols, and the symbols of its inputs.
+_Checked = tuple[dict[str, Any], tuple[TensorInfo, ...] | None, set[Dim]]
 
 # The node and the index of an output: a key that is far quicker than the output itself.
 place_of: Callable[[Output[Any]], tuple[Node, int]] = attrgetter("_operation", "_index")
@@ -63,7 +65,7 @@ class Node(Operation):
         self._sequence = next_sequence()
         self._references: Sequence[int] = ()  # among the outputs
         self._variable = None  # the handle that those lead back to, unless it is this node
-        if op_def.is_update or not inputs:
+        if op_def.is_update or intrinsic_kind(op_def) == "variable":
             self._references = [*filter(super()._is_reference, range(len(infos)))]
             self._variable = next(map(variable_of, self.state_inputs()), None)
 
@@ -199,7 +201,7 @@ class Graph(ExecutionEnvironment):
     ) -> Operation:
         ledger = self._ledger
         ledger.check_writable(f"a new {op_def.name}")
-        binding, infos = self._check_call(op_def, inputs, attrs)
+        tensors, attrs, infos = self._check_call(op_def, inputs, attrs)
         with ledger.lock:
             if (name := scope._full_name) is None:
                 name = ledger.names.reserve(scope._base_name(op_def.class_name))
@@ -209,48 +211,54 @@ class Graph(ExecutionEnvironment):
                 ledger.names.claim(name)
             # Nothing fails from here on, so a failed build has left no trace.
             outputs = []
-            for arg, tensor in binding.tensors(op_def):
+            for arg, tensor in tensors:
                 if not isinstance(tensor, Output):
                     tensor = self._add_constant(scope, f"{name}/{arg.name}", tensor.copy())
                 elif tensor.is_reference and not takes_reference(op_def, arg):
                     read = read_of(tensor.dtype)
                     tensor = self._add_intrinsic(scope, f"{name}/{arg.name}", *read, tensor)
                 outputs.append(tensor)
-            return self._add(Node(scope, name, op_def, binding.attrs, tuple(outputs), infos))
+            return self._add(Node(scope, name, op_def, attrs, tuple(outputs), infos))
 
     def _check_call(
         self, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
-    ) -> tuple[Binding, tuple[TensorInfo, ...]]:
+    ) -> tuple[Iterable[tuple[ArgDef, Tensor]], dict[str, Any], tuple[TensorInfo, ...]]:
         """Most of a large graph repeats a few kinds of call, which need checking only once."""
-        outputs, key, symbols = self._kind_of_call(op_def, inputs, attrs) or ((), None, set())
+        outputs, key, symbols = self._kind_of_call(op_def, inputs, attrs) or ([], None, set())
         if known := self._checked_calls.get(key):
             complete, infos, own = known
-            if own != symbols:
+            if infos is None:
+                infos = infer_outputs(op_def, [*map(info_of, outputs)], complete)
+            elif own != symbols:
                 infos = tuple([_with_symbol(info, *symbols) for info in infos])
-            return Binding(outputs, complete), infos
+            return zip(op_def.inputs, outputs, strict=True), complete, infos
         binding = bind(self, op_def, inputs, attrs)
         infos = infer_outputs(op_def, map_tensors(info_of, binding.inputs), binding.attrs)
-        if key and _symbols(infos) <= symbols:  # each call is to have a new one of its own
-            self._checked_calls[key] = binding.attrs, infos, symbols
-        return binding, infos
+        if key:
+            is_repeatable = _symbols(infos) <= symbols
+            self._checked_calls[key] = binding.attrs, infos if is_repeatable else None, symbols
+        return binding.tensors(op_def), binding.attrs, infos
 
     def _kind_of_call(
         self, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
-    ) -> tuple[tuple[Output[Any], ...], Hashable, set[Dim]] | None:
+    ) -> tuple[list[Output[Any]], Hashable, set[Dim]] | None:
         """The inputs, a key for all that their checks depend on, and their symbols.
 
         None unless each input is one tensor of this graph, and each attribute is plain.
         """
-        is_kernel = isinstance(op_def.body, RowKernel | Nest)
-        if not inputs or not (is_kernel or op_def.pack.is_builtin):  # a pack's rule is any code
+        is_kernel = isinstance(op_def.body, _KERNELS)
+        if not (is_kernel or op_def.pack.is_builtin):  # a pack's rule is any code
             return None
         outputs, infos = [], []
         key: list[object] = [op_def]
         computes_sizes = bool(op_def.dims) or not is_kernel
         for name, value in attrs.items():
-            if not isinstance(value, _PLAIN_ATTRS):
-                return None
-            key += (name, type(value), value)
+            is_short_list = type(value) in (list, tuple) and len(value) <= MAX_RANK
+            key += (name, is_short_list)
+            for item in value if is_short_list else (value,):
+                if not isinstance(item, _PLAIN_ATTRS):
+                    return None
+                key += (type(item), item)
         for given in inputs:
             if not isinstance(given, Operand) or isinstance(given, Composite):
                 return None
@@ -265,7 +273,7 @@ class Graph(ExecutionEnvironment):
         # An op that computes no size treats one symbol without a name as it does any other.
         is_any = len(symbols) == 1 and not computes_sizes and not next(iter(symbols)).is_named
         key += [plain(info.shape) if is_any else info.shape for info in infos]
-        return tuple(outputs), tuple(key), symbols
+        return outputs, tuple(key), symbols
 
     def _add_constant(self, scope: Scope, name: str, value: Array) -> Output[Any]:
         unordered = replace(scope, control_inputs=()) if scope.control_inputs else scope

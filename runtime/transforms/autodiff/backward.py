@@ -54,6 +54,11 @@ class BackwardView:
         self._scope = scope
         self._operation = operation
         self._op_def, self._attrs = operation.op_def, operation.attrs
+        # The same objects throughout, since a dict finds those far sooner than equal ones.
+        given = {output.index: output for output in incoming}
+        self._outputs = tuple(
+            [given[k] if k in given else Output(operation, k) for k in range(operation.num_outputs)]
+        )
         self._incoming = dict(incoming)
         names = (arg.name for arg in operation.op_def.inputs)
         self._inputs: dict[str, Any] = dict(zip(names, grouped_inputs(operation), strict=True))
@@ -185,11 +190,13 @@ class BackwardView:
         if arg.name not in kernel.seeds:
             given = self._inputs[arg.name] if arg.name in self._inputs else self._output(arg.name)
             return given if is_read else self._same_shaped(kernel, arg, given)
-        name = kernel.seeds[arg.name]
-        is_given = self._output(name) in self._incoming
+        output: Any = self._output(kernel.seeds[arg.name])
+        is_given = output in self._incoming
         if not is_given and arg.default is not None:
             return None
-        return self.grad(name) if is_given or is_read else self._output(name)
+        return (
+            cast(self._scope, self._dense(output), output.dtype) if is_given or is_read else output
+        )
 
     def _same_shaped(self, kernel: BackwardKernel, arg: ArgDef, like: Any) -> Any:
         """A seed in place of an input that only gives its shape, so that nothing need keep that."""
@@ -240,10 +247,12 @@ class BackwardView:
     def _output(self, name: str) -> Output[Any] | tuple[Output[Any], ...]:
         operation = self._operation
         for arg, span in spans(operation.op_def.outputs, operation.attrs):
-            if arg.name == name and arg.length_attr:
-                return operation.output_list(span.start, len(span))
             if arg.name == name:
-                return Output(operation, span.start)
+                return (
+                    self._outputs[span.start : span.stop]
+                    if arg.length_attr
+                    else self._outputs[span.start]
+                )
         raise NotFoundError(f"{operation} has no input, output or attribute {name!r} to give")
 
     def _dense(self, output: Output[Any]) -> Operand[Any]:

@@ -94,6 +94,7 @@ def _arg(arg: Arg, shape_of: str | None = None, value_function: str | None = Non
         shape_of=shape_of or arg.shape_of,
         default=None if arg.default is None else always(arg.default),
         wanted_by=arg.wanted_by,
+        mask=arg.mask,
     )
 
 

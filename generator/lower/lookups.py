@@ -11,8 +11,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..ir.arrays import in_range, positions_of, reduce, subscript, substitute
-from ..ir.elementwise import apply, select
+from ..ir.arrays import in_range, positions_of, subscript, substitute
+from ..ir.dtypes import DTYPES
+from ..ir.elementwise import apply, convert, select
 from ..ir.liveness import anywhere, uses
 from ..ir.nodes import READ, SUBSCRIPT, Axis, Node, names_read, reachable
 from ..ir.subscripts import push_subscripts
@@ -26,7 +27,7 @@ class Split(NamedTuple):
     """Both kernels take the other inputs, and the tables' dtypes and sizes as attributes."""
 
     tables: tuple[str, ...]  # that of each lookup
-    ids: Program  # it has an output for each lookup, and all the faults
+    ids: Program  # it has all the faults, an output for each lookup, and then their masks
     on_rows: Program  # it starts with an input for each
 
 
@@ -114,33 +115,49 @@ def _split(program: Program, found: Sequence[Sequence[_Lookup]]) -> Split:
         return assemble(program.name + suffix, program.span, own, layout, instances, is_nest=True)
 
     pairs = list(zip(program.instances, found, strict=True))
+    used = [[_is_used(program, instance, each) for each in own] for instance, own in pairs]
+    masked = [k for k in range(len(ids)) if not all(own[k].is_const(True) for own in used)]
+    masks = []
+    for k in masked:
+        masks.append(replace(ids[k], name=avoiding(taken, f"{ids[k].name}_used"), type="int32"))
+        ids[k] = replace(ids[k], mask=masks[-1].name)
+    findings = (
+        _finding(program, *pair, own, masked, [*ids, *masks])
+        for pair, own in zip(pairs, used, strict=True)
+    )
     return Split(
         tuple(arg.name for arg in tables),
-        half("Ids", others, ids, (_finding(program, *pair, ids) for pair in pairs)),
+        half("Ids", others, (*ids, *masks), findings),
         half("OnRows", (*rows, *others), signature.outputs, (_on_rows(*p, rows) for p in pairs)),
     )
 
 
-def _finding(
-    program: Program, instance: Instance, lookups: Sequence[_Lookup], outputs: Sequence[Arg]
-) -> Instance:
-    """An id that is left out repeats another, so that its zero gradient touches no further row."""
+def _is_used(program: Program, instance: Instance, lookup: _Lookup) -> Node:
+    """For each id, whether its row reaches a result."""
     builder, shapes = instance.context.builder, program.layout.shapes
     wholes = [(node, shapes[name]) for name, node in instance.results.items()]
-    ids = []
-    for table, position, axes, nodes in lookups:
-        picks = defaultdict(list, {node: [1] for node in nodes})  # any of their positions
-        demands = (use.demand for use in uses(builder, wholes, picks.__getitem__))
-        is_used = anywhere(builder, demands, position.axes)
-        if not is_used.is_const(True):
-            is_valid = in_range(position, shapes[table.name][0])
-            is_used = apply("and", is_used, is_valid)
-            highest = reduce("amax", select(is_used, position, 0), axes)
-            position = select(is_used, position, highest)
-        ids.append(position)
-    ids = push_subscripts(ids, tensors_of(program.signature, program.layout))
+    picks = defaultdict(list, {node: [1] for node in lookup.subscripts})  # any of their positions
+    demands = (use.demand for use in uses(builder, wholes, picks.__getitem__))
+    is_used = anywhere(builder, demands, lookup.position.axes)
+    if is_used.is_const(True):
+        return is_used
+    return apply("and", is_used, in_range(lookup.position, shapes[lookup.table.name][0]))
+
+
+def _finding(
+    program: Program,
+    instance: Instance,
+    lookups: Sequence[_Lookup],
+    used: Sequence[Node],
+    masked: Sequence[int],
+    outputs: Sequence[Arg],
+) -> Instance:
+    """An id that is left out may be any number, so 0 takes its place."""
+    ids = [select(is_used, each.position, 0) for each, is_used in zip(lookups, used, strict=True)]
+    masks = [convert(used[k], DTYPES["int32"]) for k in masked]
+    results = push_subscripts([*ids, *masks], tensors_of(program.signature, program.layout))
     return instance.giving(
-        {arg.name: node for arg, node in zip(outputs, ids, strict=True)}, instance.faults
+        {arg.name: node for arg, node in zip(outputs, results, strict=True)}, instance.faults
     )
 
 

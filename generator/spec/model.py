@@ -44,6 +44,7 @@ class Arg:
     default: bool | int | float | None = None  # of an input that may be left out
     shape_of: str | None = None  # of a gradient: the input whose shape it has,
     wanted_by: str | None = None  # and the bool attribute that asks for it
+    mask: str | None = None  # of ids that are found: the output that is 1 for those that are used
 
     @property
     def named_axes(self) -> tuple[Extent, ...]:

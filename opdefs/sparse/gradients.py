@@ -7,7 +7,7 @@ from typing import Any
 from ...runtime.core import Backward, Operand
 from ...runtime.core.operation import intrinsic_kind
 from ...runtime.transforms.autodiff import IndexedSlices
-from ...runtime.transforms.autodiff.slices import dense_shape_of, gathered
+from ...runtime.transforms.autodiff.slices import dense_shape_of, gathered, used_only
 
 
 def gather(op: Backward) -> object:
@@ -22,8 +22,8 @@ def partitioned_gather(op: Backward) -> object:
     parts = op["parts"]
     lengths = [_length_of(op, part) for part in parts]
     is_known = all(type(length) is int for length in lengths)
-    routes = op.call("RouteIds", op["ids"], lengths if is_known else op.call("Pack", lengths))
-    grad = op.grad("output", rounded=False)
+    ids, grad = used_only(op, op["ids"], op.grad("output", rounded=False))
+    routes = op.call("RouteIds", ids, lengths if is_known else op.call("Pack", lengths))
     values = op.call("DynamicPartition", grad, routes.partitions, len(parts))
     rows = op.call("DynamicPartition", routes.rows, routes.partitions, len(parts))
     shapes = (dense_shape_of(op, part) for part in parts)

@@ -27,7 +27,7 @@ class SplitCall(NamedTuple):
     attrs: dict[str, Any]
 
     def ids(self, scope: Scope) -> tuple[Output[Any], ...]:
-        return scope.apply(self.ids_op, self.others, self.attrs).outputs
+        return scope.apply(self.ids_op, self.others, self.attrs).outputs[: len(self.tables)]
 
     def on_rows(self, scope: Scope, rows: Sequence[Any]) -> Operation:
         return scope.apply(self.rows_op, [*rows, *self.others], self.attrs)

@@ -31,6 +31,7 @@ class ArgDef(NamedTuple):
     shape_of: str | None = None  # outputs: the input whose shape it has
     default: float | None = None  # inputs: the scalar that None stands for. A scalar repeats
     wanted_by: str | None = None  # outputs: a bool attribute; if it is false, the shape is (0,)
+    mask: str | None = None  # outputs that are ids: the output that is 1 for those that are used
 
     def length(self, attrs: Mapping[str, Any]) -> int:
         """How many tensors this stands for."""

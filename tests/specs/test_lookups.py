@@ -104,14 +104,36 @@ def test_shards_send_only_rows_and_train_as_one_process_does(pack, name, make):
             np.testing.assert_allclose(found, wanted, rtol=1e-12)
 
 
+@pytest.mark.parametrize("make", [None, in_parts])
+@pytest.mark.parametrize("ids", [[-1, 7, -1], [-1, -1], []])
+def test_padding_touches_no_row(pack, make, ids):
+    with ow.Ops.create(ow.Graph()) as tf:
+        table = (make or tf.variable)(TABLE)
+        gradient = ow.gradients(pack.padded(table, np.int32(ids)), table)
+    found = ow.Session(tf.scope.env).run(gradient if make else [gradient])
+    assert [k for part in found for k in part.indices] == [k for k in ids if k >= 0]
+
+
 @pytest.mark.parametrize("is_in_parts", [False, True])
 def test_several_workers_take_the_step_of_one_process(pack, is_in_parts):
     def bags(table, ids):
         return pack.weighted(table if is_in_parts else next(iter(table)), ids, pad=7)
 
-    one, many = (Recommender(parts=3 if is_in_parts else 1, bags=bags) for _ in range(2))
-    _, expected = trained_on(one, one.batches([5, 9, 2, 7], joined=2))
-    _, state = trained_on(many, many.batches([5, 9, 2, 7]), cluster=InProcessCluster(2, 2))
+    def batches(model, joined):
+        """In the second step one worker has only padding, and no example has row 0."""
+        found = model.batches([5, 9, 2, 7], joined)
+        found[0][model.ids][0] = 0
+        for batch in found[2 // joined :]:
+            batch[model.ids][batch[model.ids] == 0] = 1
+        found[2 // joined][model.ids][:2] = 7
+        return found
+
+    one, many = (
+        Recommender(ow.optimizers.Momentum(0.1, 0.9), parts=3 if is_in_parts else 1, bags=bags)
+        for _ in range(2)
+    )
+    _, expected = trained_on(one, batches(one, 2))
+    _, state = trained_on(many, batches(many, 1), cluster=InProcessCluster(2, 2))
     assert_same_state(state, expected, 1e-11)
 
 

@@ -69,6 +69,7 @@ class IndexedSlices(Composite, Shaped, Generic[T]):
 
 def gathered(op: Backward, table: Operand[Any], ids: Any, grad: Any) -> IndexedSlices[Any]:
     """The gradient of `table`, given that of its rows at `ids`, which have any rank."""
+    ids, grad = used_only(op, ids, grad)
     if ids.rank != 1:
         ids, row = op.builtin("Reshape", ids, [-1]), (plain(table.symbolic_shape) or (0, 0))[1:]
         sizes: Any = [-1, *row]
@@ -77,6 +78,17 @@ def gathered(op: Backward, table: Operand[Any], ids: Any, grad: Any) -> IndexedS
             sizes = op.builtin("ConcatV2", [count, op.builtin("Slice", whole, [1], [-1])], 0)
         grad = op.builtin("Reshape", grad, sizes)
     return IndexedSlices(grad, ids, dense_shape_of(op, table))
+
+
+def used_only(op: Backward, ids: Any, grad: Any) -> tuple[Any, Any]:
+    """Without the ids that a kernel's lookup leaves out: even zeros would move a row's momentum."""
+    found = ids.as_output()
+    args = found.op.op_def.outputs
+    if not any(arg.mask for arg in args) or args[found.index].mask is None:
+        return ids, grad
+    mask = found.op.output([arg.name for arg in args].index(args[found.index].mask))
+    ids, grad = (op.builtin("DynamicPartition", each, mask, 2)[1] for each in (ids, grad))
+    return ids, grad
 
 
 def dense_shape_of(op: Backward, tensor: Operand[Any]) -> Any:

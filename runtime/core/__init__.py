@@ -1,5 +1,7 @@
 """Operands, scopes and the two environments: all that generated code stands on."""
 
+from typing import TYPE_CHECKING
+
 from ...generator.ir.dim import Dim as Dim
 from ...generator.ir.facts import Facts as Facts
 from . import forking  # noqa: F401 (registers a hook)
@@ -22,7 +24,6 @@ from .errors import InvalidDataTypeError as InvalidDataTypeError
 from .errors import NotFoundError as NotFoundError
 from .errors import OpwrightError as OpwrightError
 from .errors import ShapeMismatchError as ShapeMismatchError
-from .graph import Graph as Graph
 from .lazy import lazy_exports as lazy_exports
 from .ledger import ledger_of as ledger_of
 from .locks import cached_property as cached_property
@@ -50,7 +51,6 @@ from .operand import Output as Output
 from .operand import Scope as Scope
 from .ops_base import OpGroup as OpGroup
 from .ops_base import OpsBase as OpsBase
-from .partition_info import PartitionInfo as PartitionInfo
 from .raw_op import REQUIRED as REQUIRED
 from .raw_op import Field as Field
 from .raw_op import OneOutput as OneOutput
@@ -66,3 +66,10 @@ from .shape_rules import Shape as Shape
 from .shape_rules import TensorInfo as TensorInfo
 from .shaped import Shaped as Shaped
 from .variable import Variable as Variable
+
+if TYPE_CHECKING:
+    from .graph import Graph as Graph
+    from .partition_info import PartitionInfo as PartitionInfo
+else:  # a first eager call need not wait for these
+    _LATER = {"Graph": ".graph", "PartitionInfo": ".partition_info"}
+    __getattr__, __dir__ = lazy_exports(__name__, _LATER)

@@ -1,7 +1,5 @@
 """Binds a call's arguments to an op's definition: every check that needs no shape or element."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from reprlib import repr as brief

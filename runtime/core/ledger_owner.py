@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from reprlib import repr as brief
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -14,7 +13,6 @@ Element = TypeVar("Element")
 Given = TypeVar("Given", contravariant=True)
 
 
-@dataclass(frozen=True)
 class CollectionKey(ABC, Generic[Element, Given]):
     """Names a collection, which holds each `Given` that is added as an `Element`."""
 

@@ -1,7 +1,5 @@
 """Runs a kernel that looks up rows in its two parts, so that it needs only those rows."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial

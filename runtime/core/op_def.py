@@ -1,16 +1,15 @@
 """What the runtime knows about an op. Generated modules build these records."""
 
-from __future__ import annotations
-
+# Annotations are not postponed here: NamedTuple would compile each, which slows the start by 2 ms.
 from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
 
+from ...generator.ir.dim import Dim
 from ...generator.ir.facts import NO_FACTS, Facts
 from .locks import cached_property
 from .registry import Pack, builtin_class
 
 if TYPE_CHECKING:
-    from ...generator.ir.dim import Dim
     from ...generator.lowered import Lowered, Origin
 
 # A size, the name of one, or "..." (first only) for any number of leading axes. A name that is
@@ -181,7 +180,7 @@ class BackwardKernel(NamedTuple):
     It takes the forward op's inputs, outputs and attributes by their names, and the `seeds`.
     """
 
-    op_def: OpDef
+    op_def: "OpDef"
     seeds: Mapping[str, str]  # its inputs that are gradients, each with the forward op's output
     results: Mapping[str, str]  # by forward input: the output that is its gradient
     reads: Mapping[str, tuple[str, ...]]  # likewise: the inputs whose elements that depends on
@@ -273,7 +272,7 @@ class OpDef:
         return gradients
 
     @property
-    def root(self) -> OpDef:
+    def root(self) -> "OpDef":
         """The op of a spec that this is, or is a backward kernel of."""
         return self.forward.root if self.forward else self
 
@@ -283,14 +282,14 @@ class OpDef:
         return self.forward.order + 1 if self.forward else 0
 
     @property
-    def origin(self) -> Origin:
+    def origin(self) -> "Origin":
         from ...generator.lowered import Origin
 
         pack, root = self.pack, self.root
         return Origin(pack.specs, pack.callable_ops, root.name, root.math, self.order)
 
     @cached_property
-    def lowered(self) -> Lowered | None:
+    def lowered(self) -> "Lowered | None":
         """Its kernel and conditions as IR. None if its pack does not have its spec."""
         from ...generator.lowered import lower
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, NoReturn, SupportsIndex
+from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
 
 import numpy as np
 
@@ -28,8 +28,10 @@ from .operand import (
     live_array,
     readable,
 )
-from .partition_info import PartitionInfo
 from .shape_rules import Shape
+
+if TYPE_CHECKING:
+    from .partition_info import PartitionInfo
 
 # The names of the collections that a variable joins unasked.
 GLOBAL, LOCAL, TRAINABLE = "variables", "local_variables", "trainable_variables"

@@ -69,6 +69,8 @@ class Resource:
 class Key(CollectionKey[Element, Given]):
     """Names a collection. That is exported as `{"kind": list type, "values": [...]}`."""
 
+    name: str
+
     _LIST_TYPE: ClassVar[str]
     _ITEMS: ClassVar[type[list[Any]]]
 

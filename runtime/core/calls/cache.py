@@ -6,8 +6,6 @@ needs no more. For any other call it leads to a list of the inputs whose values 
 with the sizes and those values appended leads on from there.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """What the nest driver must know of a call: its leading axes, and how each tensor lies on them."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Mapping
 from math import prod

@@ -1,7 +1,5 @@
 """What one signature of an op implies: its flattened tensors, their shapes, and their layouts."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 

@@ -151,8 +151,9 @@ class EagerSession(ExecutionEnvironment):
                         value.flags.writeable = False
         lineages = tuple(map(lineage_of, sources.values()))
         operation = EagerOperation(scope, op_def, binding.attrs, values, lineages)
-        for position in op_def.state_inputs[::-1]:  # its `out` is the first state
-            operation._version = _count_change(binding.inputs[position])
+        states = [tensor for arg, tensor in binding.tensors(op_def) if arg.is_ref]
+        for state in reversed(states):  # its `out` is the first
+            operation._version = _count_change(state)
         return operation
 
     def _add_variable(
@@ -264,9 +265,10 @@ def _sources(op_def: OpDef, binding: Binding) -> dict[int, Operation]:
     }
 
 
-def _count_change(state: Any) -> Version | None:
+def _count_change(state: Tensor) -> Version | None:
     """The version of `state`. None for memory that no variable or recorded read stands on."""
-    own: Version | None = state._operation._version if isinstance(state, Output) else None
+    operation = state.op if isinstance(state, Output) else None
+    own = operation._version if isinstance(operation, EagerOperation) else None
     version = own or lent_version(_array_of(state))
     if version is not None:
         version.count += 1

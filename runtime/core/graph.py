@@ -12,6 +12,7 @@ import numpy as np
 
 from ...generator.ir.dim import Dim
 from .binding import Tensor, bind, takes_reference
+from .composite import Composite
 from .conversion import read_only
 from .dot import to_dot
 from .dtypes import Array, DType
@@ -21,7 +22,6 @@ from .intrinsics import constant_of, handle_of, read_of, variable_shape
 from .ledger import Ledger
 from .op_def import ArgDef, Nest, OpDef, RowKernel, definition_of
 from .operand import (
-    Composite,
     ExecutionEnvironment,
     Operand,
     Operation,

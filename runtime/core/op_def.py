@@ -244,7 +244,6 @@ class OpDef:
         self.other_form = other_form
         self.math = math  # a digest of the spec's body, the same in every release
         self.is_update = any(arg.is_ref for arg in inputs)
-        self.state_inputs = tuple(i for i, arg in enumerate(inputs) if arg.is_ref)  # positions
 
     @cached_property
     def gradients(self) -> Mapping[str, Gradient]:

@@ -57,8 +57,7 @@ def _member(op: FusedOp) -> Member | None:
     kernel, lowered = op.op_def.body, op.op_def.lowered
     if not isinstance(kernel, RowKernel) or not lowered or not lowered.program:
         return None
-    program, renames, _ = lowered
-    ours = {own: name for name, own in renames.items()}
+    program, ours = lowered.program, {own: name for name, own in lowered.renames.items()}
     built = [[ours.get(name, name) for name in each] for each in (kernel.operands, kernel.scalars)]
     if built != [list(program.operands), list(program.scalars)]:
         return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ...generator.ir.facts import ONE
@@ -31,7 +31,7 @@ class GradientTerm(NamedTuple):
 
 
 class BatchGradients:
-    def __init__(self, graph: Graph, flow: ExampleFlow, fed: Container[Output[Any]]) -> None:
+    def __init__(self, graph: Graph, flow: ExampleFlow, fed: Collection[Output[Any]]) -> None:
         self._flow = flow
         self._fed = fed
         self._terms: dict[Differentiation, LossTerms] = {}

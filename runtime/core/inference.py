@@ -43,8 +43,8 @@ def _spelled_alike(inputs: InputInfos) -> InputInfos:
     """Beside `[batch, 16]`, an error is to say `[3]` and not `(3,)`."""
 
     def spelled(info: TensorInfo) -> TensorInfo:
-        if type(info.shape) is tuple:
-            info, shape = TensorInfo(info.dtype, None, info._value), info.shape
+        if (shape := info.shape) is not None and type(shape) is tuple:
+            info = TensorInfo(info.dtype, None, info._value)
             info.shape = SymbolicShape(shape)
         return info
 

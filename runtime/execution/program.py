@@ -134,7 +134,7 @@ class _Translation:
     def __init__(self, program: PlanProgram) -> None:
         self.program = program
         # By `place_of`. All the references to a variable have the number of its handle.
-        self.values = {place_of(feed): value for value, feed in enumerate(program.feeds)}
+        self.values: dict[object, int] = {place_of(x): k for k, x in enumerate(program.feeds)}
         self.used: Container[object] = ()
         self.equal_constants: dict[Hashable, int] = {}
         self.expressions: dict[Hashable, Instruction] = {}
@@ -181,9 +181,9 @@ class _Translation:
             unused = [
                 a.wanted_by for k, a in enumerate(op_def.outputs) if (node, k) not in self.used
             ]
-            attrs = attrs | dict.fromkeys(filter(None, unused), False)
+            attrs = {**attrs, **dict.fromkeys(filter(None, unused), False)}
         inputs = tuple([self.values[place_of(tensor)] for tensor in node.inputs])
-        outputs = [Output(node, index) for index in range(node.num_outputs)]
+        outputs: list[Output[Any]] = [Output(node, index) for index in range(node.num_outputs)]
         instruction = self.emit(node, self.program.configured(op_def, attrs), inputs, outputs)
         if instruction.node is not node and kind is None:
             self.program.shared.append((node, instruction.node))

@@ -20,12 +20,11 @@ from ...core import (
     Operand,
     OpwrightError,
     Output,
-    ShapeMismatchError,
     ledger_of,
 )
 from ...core.conversion import check_dtype
 from ...core.dtypes import dtype_name
-from ...core.shape_rules import is_compatible
+from ...core.shape_rules import is_compatible, wrong_shape
 from ..collections import Keys
 from ..records import prefixed
 from .attr_values import decode_attr
@@ -180,4 +179,4 @@ def _check_replacement(own: Output[Any], given: Any, where: str) -> None:
         raise InvalidArgumentError(f"{where} is a variable, which only an unbound input may be")
     check_dtype(given.dtype, own.dtype, where)
     if not is_compatible(given.shape, own.shape):
-        raise ShapeMismatchError(f"{where} has shape {given.shape}, but needs {own.shape}")
+        raise wrong_shape(where, given.symbolic_shape, own.symbolic_shape)

@@ -27,7 +27,7 @@ from ...core.dtypes import DType
 from ...core.intrinsics import variable_shape
 from ...core.names import check_name
 from ...core.operand import T, live_array, scope_under
-from ...core.shape_rules import as_shape, is_compatible
+from ...core.shape_rules import as_shape, is_compatible, wrong_shape
 from ...core.variable import add_variable, enlist
 from ..kinds import VariableCollectionKey
 from .initializers import Initializer
@@ -127,5 +127,6 @@ def _initial_value(value: object, shape: tuple[int, ...], dtype: DType, where: s
     else:
         tensor = to_array(value, dtype, where, copy=False)
     if not is_compatible(tensor.shape, shape):
-        raise ShapeMismatchError(f"{where} has shape {tensor.shape}, but must have shape {shape}")
+        given = tensor.symbolic_shape if isinstance(tensor, Operand) else tensor.shape
+        raise wrong_shape(where, given, shape)
     return tensor

@@ -253,7 +253,9 @@ def _penalty(variable: _Stored, regularizer: Regularizer) -> Output[Any] | None:
         raise InvalidDataTypeError(f"{where} must give an operand or None, but gave {brief(loss)}")
     variable.env.check_input(loss)
     if not is_compatible(loss.shape, ()):
-        raise ShapeMismatchError(f"{where} must give a scalar, but gave shape {loss.shape}")
+        raise ShapeMismatchError(
+            f"{where} must give a scalar, but gave shape {loss.symbolic_shape}"
+        )
     return loss.as_output()
 
 

@@ -80,7 +80,8 @@ def checked_scalar(value: object, where: str, bounds: str | None = None) -> Scal
     """A hyper-parameter as a Python number within `bounds`, or as a scalar operand."""
     if isinstance(value, Operand | np.ndarray):
         if value.shape not in ((), None):
-            raise ShapeMismatchError(f"{where} must be a scalar, but has shape {value.shape}")
+            shape = value.symbolic_shape if isinstance(value, Operand) else value.shape
+            raise ShapeMismatchError(f"{where} must be a scalar, but has shape {shape}")
         if isinstance(value, Operand):
             return value
         value = value.item()

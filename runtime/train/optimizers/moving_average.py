@@ -202,7 +202,9 @@ class ExponentialMovingAverage:
                     f"{where} must be a float, not {dtype_name(source.dtype)}"
                 )
             if source.size is None:
-                raise InvalidArgumentError(f"{where} needs a known shape, but has {source.shape}")
+                raise InvalidArgumentError(
+                    f"{where} needs a known shape, but has {source.symbolic_shape}"
+                )
             shadow = self._shadows.get(key)
             if key in seen or (shadow and scope.env.is_graph):
                 raise InvalidArgumentError(f"{where} has an average already")

@@ -164,7 +164,7 @@ class Arguments:
 
     def _add_tensor(self, tensor: Any, declared: Declared | None = None) -> Array | None:
         """One that is declared is traced with the declared shape."""
-        array = tensor
+        array: Array = tensor
         if type(tensor) is not np.ndarray and isinstance(tensor, Operand):
             self._add_env(tensor.env)
             if tensor.env.is_graph:

@@ -1,4 +1,4 @@
-"""Runs a graph whose variables live in other processes. docs/architecture.md gives the overview.
+"""Runs a graph whose variables live in other processes. docs/internals.md gives the overview.
 
 Nothing here knows Ray: processes are reached through a `Transport`.
 """

@@ -18,13 +18,13 @@ from ..ir.liveness import anywhere, uses
 from ..ir.nodes import READ, SUBSCRIPT, Axis, Node, names_read, reachable
 from ..ir.subscripts import push_subscripts
 from ..names import avoiding
-from ..spec.model import Arg, Attr
+from ..spec.model import Arg
 from .layout import Layout, shape_of, tensors_of
 from .program import Instance, Program, assemble
 
 
 class Split(NamedTuple):
-    """Both kernels take the other inputs, and the tables' dtypes and sizes as attributes."""
+    """Both kernels take the other inputs, then the tables' sizes, and their dtypes as attributes."""
 
     tables: tuple[str, ...]  # that of each lookup
     ids: Program  # it has all the faults, an output for each lookup, and then their masks
@@ -101,10 +101,8 @@ def _split(program: Program, found: Sequence[Sequence[_Lookup]]) -> Split:
     others = tuple(arg for arg in signature.inputs if arg not in tables)
     types, sizes = {arg.type for arg in tables}, {d for arg in tables for d in arg.named_axes}
     sizes -= {entry.name for entry in signature.dim_entries}
-    attrs = (
-        *(replace(a, role="required") if a.name in types else a for a in signature.attrs),
-        *(Attr(dim, "int", "required", program.span) for dim in signature.dims if dim in sizes),
-    )
+    others += tuple(Arg(dim, "int64", program.span, ()) for dim in signature.dims if dim in sizes)
+    attrs = tuple(replace(a, role="required") if a.name in types else a for a in signature.attrs)
 
     def half(
         suffix: str, inputs: Iterable[Arg], outputs: Iterable[Arg], instances: Iterable[Instance]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...generator.ir.dim import Dim
 from .composite import Composite
 from .op_def import OpDef, definition_of
 from .operand import Operand, Operation, Output, Scope, build_operand
@@ -22,33 +23,49 @@ class SplitCall(NamedTuple):
     rows_op: OpDef
     tables: list[Any]  # one for each lookup
     others: list[Any]  # the other inputs
+    sizes: dict[str, Any]  # further inputs: an int, or else the table and the axis that tell it
     attrs: dict[str, Any]
 
     def ids(self, scope: Scope) -> tuple[Output[Any], ...]:
-        return scope.apply(self.ids_op, self.others, self.attrs).outputs[: len(self.tables)]
+        inputs = [*self.others, *self.measured(scope).values()]
+        return scope.apply(self.ids_op, inputs, self.attrs).outputs[: len(self.tables)]
 
     def on_rows(self, scope: Scope, rows: Sequence[Any]) -> Operation:
-        return scope.apply(self.rows_op, [*rows, *self.others], self.attrs)
+        inputs = [*rows, *self.others, *self.measured(scope).values()]
+        return scope.apply(self.rows_op, inputs, self.attrs)
+
+    def measured(self, scope: Scope) -> dict[str, Any]:
+        def size(table: Any, axis: int) -> Operand[Any]:
+            shape = build_operand(scope, "Shape", table, out_type="int64")
+            return build_operand(scope, "GatherV2", shape, axis, 0)
+
+        return {name: n if isinstance(n, int) else size(*n) for name, n in self.sizes.items()}
 
 
 def split_call(op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> SplitCall | None:
-    """None unless the op has lookups, in tables whose sizes are known, agree, and are not 0."""
+    """None unless the op has lookups, in tables whose sizes agree and are not known to be 0."""
     if (lookups := op_def.lookups) is None:
         return None
     ids_op, rows_op = (definition_of(name, op_def.pack) for name in lookups[1:])
     given = {arg.name: each for arg, each in zip(op_def.inputs, inputs, strict=True)}
     found: dict[object, Any] = {a.name: a.default for a in op_def.attrs if a.role == "option"}
     found |= {name: value for name, value in attrs.items() if value is not None}
+    unknown = {}
     for arg in (arg for arg in op_def.inputs if arg.name in lookups.tables):
-        axes, shape = arg.shape or (), _shape_of(given[arg.name])
-        if len(shape) != len(axes) or not all(isinstance(size, int) and size for size in shape):
+        table, axes = given[arg.name], arg.shape or ()
+        if len(shape := _shape_of(table)) != len(axes) or 0 in shape:
             return None
-        for name, value in ((arg.type, given[arg.name].dtype), *zip(axes, shape, strict=True)):
-            if found.setdefault(name, value) != value:
+        known = {arg.type: table.dtype} | dict(zip(axes, shape, strict=True))
+        for name, value in known.items():
+            if isinstance(value, Dim):
+                unknown[name] = table, axes.index(name)
+            elif found.setdefault(name, value) != value:
                 return None
-    others = [given[arg.name] for arg in ids_op.inputs]
+    others = [given[arg.name] for arg in ids_op.inputs if arg.name in given]
+    sizes = {a.name: (unknown | found)[a.name] for a in ids_op.inputs if a.name not in given}
     complete = {attr.name: found.get(attr.name) for attr in ids_op.attrs}
-    return SplitCall(ids_op, rows_op, [given[name] for name in lookups.tables], others, complete)
+    tables = [given[name] for name in lookups.tables]
+    return SplitCall(ids_op, rows_op, tables, others, sizes, complete)
 
 
 def apply_lookup(

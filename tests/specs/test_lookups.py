@@ -215,8 +215,18 @@ def test_a_table_that_was_updated_since_is_needed_only_if_the_gradient_reads_it(
         ow.gradients(y, weights)
 
 
-@pytest.mark.parametrize("shape, fed", [([None, WIDTH], TABLE), ([0, WIDTH], TABLE[:0])])
-def test_an_empty_table_and_one_of_unknown_length_stay_dense(pack, shape, fed):
+@pytest.mark.parametrize("shape", [[None, WIDTH], ["rows", None]])
+def test_a_table_of_unknown_size_has_a_sparse_gradient(pack, shape):
+    table = ow.Ops.create(graph := ow.Graph()).placeholder("float64", shape)
+    gradient, session = ow.gradients(pack.padded(table, [3, -1]), table), ow.Session(graph)
+    found = session.run(gradient, {table: TABLE})
+    assert (found.indices.tolist(), found.values.sum(), found.shape) == ([3], WIDTH, TABLE.shape)
+    with pytest.raises(ow.InvalidArgumentError, match="3"):
+        session.run(gradient, {table: TABLE[:3]})
+
+
+@pytest.mark.parametrize("shape, fed", [(None, TABLE), ([0, WIDTH], TABLE[:0])])
+def test_an_empty_table_and_one_of_unknown_rank_stay_dense(pack, shape, fed):
     table = ow.Ops.create(graph := ow.Graph()).placeholder("float64", shape)
     gradient = ow.gradients(pack.padded(table, [-1, -1]), table)
     np.testing.assert_array_equal(ow.Session(graph).run(gradient, {table: fed}), 0 * fed)

@@ -153,6 +153,7 @@ class BackwardView:
         shaped = {(arg.type, arg.shape): arg.name for arg in call.rows_op.outputs}
         part = copy(self)
         part._op_def, part._attrs, part._inputs = call.rows_op, call.attrs, dict(self._inputs)
+        part._inputs |= call.measured(self._scope)
         for table, own, rows in lookups:
             if rows.name not in read and (rows.type, rows.shape) in shaped:
                 part._inputs[rows.name] = self[shaped[rows.type, rows.shape]]

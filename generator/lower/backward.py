@@ -268,7 +268,10 @@ class _Lowering:
         )
 
     def finished(self, instance: Instance, outputs: Mapping[str, Arg]) -> Instance:
-        """A nest skips the work for an unwanted output by itself, and a row kernel by a branch."""
+        """A nest skips the work for an unwanted output by itself, and a row kernel by a branch.
+
+        A higher order computes all: its user waits for the compiler, and each branch doubles that.
+        """
         builder, results, faults = instance.context.builder, {}, []
         labels = dict(instance.labels)
         for name, output in outputs.items():
@@ -277,7 +280,7 @@ class _Lowering:
             )
             node = instance.results[name]
             labels.setdefault(node, Label(output.name, f"the gradient of {name}"))
-            if node.op != CONST and not self.forward.is_nest:
+            if node.op != CONST and not self.forward.is_nest and not self.forward.is_backward:
                 node = select(wanted, node, 0)
             results[output.name] = node
             for fault in instance.written[name].faults if name in instance.written else ():

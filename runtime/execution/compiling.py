@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from time import monotonic
 from typing import Any
 
@@ -12,12 +12,12 @@ from ..core.locks import new_lock
 from ..core.op_def import RowKernel
 from .specialize import PlanStep
 
-Compile = Callable[[tuple[FusedOp, ...]], Any]
+Compile = Callable[[tuple[FusedOp, ...]], Generator[None, None, Any]]
 
 WORK_BEFORE_COMPILING = 2**29  # additions: a few milliseconds
 # One loop saves each op's loads and stores. Beside dearer ops that is nothing, and compiles slowly.
 _MOST_COST_PER_OP = 16
-_SECONDS_PER_RUN = 0.05  # after which no further group is begun, so that a run compiles just one
+_SECONDS_PER_RUN = 0.05  # after which the rest of the work is left for the next run
 
 
 class Compiling:
@@ -28,6 +28,7 @@ class Compiling:
         self._compile = compile
         self._lock = new_lock()
         self._runs, self._next_look = 0, 2
+        self._work: Iterator[None] | None = None
 
     def before_run(self) -> None:
         self._runs += 1
@@ -39,14 +40,21 @@ class Compiling:
 
     def _look(self) -> None:
         deadline = monotonic() + _SECONDS_PER_RUN
-        for step in list(self._waiting):
-            if step.native.group.work >= WORK_BEFORE_COMPILING:
-                if monotonic() > deadline:
-                    return
-                if self._compile and (entry := self._compile(tuple(_ops_of(step)))):
+        # Held only here while it runs, so that a forked child starts afresh.
+        work, self._work = self._work or self._compile_ready(), None
+        for _ in work:
+            if monotonic() > deadline:
+                self._work = work
+                return
+        self._next_look = 2 * self._runs
+
+    def _compile_ready(self) -> Iterator[None]:
+        for step in self._waiting:
+            if self._compile and step.native.group.work >= WORK_BEFORE_COMPILING:
+                yield
+                if entry := (yield from self._compile(tuple(_ops_of(step)))):
                     step.native.group.entry = entry
                 self._waiting = [each for each in self._waiting if each is not step]
-        self._next_look = 2 * self._runs
 
 
 def _is_cheap(step: PlanStep) -> bool:

@@ -68,8 +68,7 @@ class Plan:
 
     def describe(self, state: State, feeds: list[Array]) -> str:
         """What a run would execute once the variables are initialised."""
-        stand_in = np.empty(0)
-        stored = [state.variables.get(handle, stand_in) for handle in self._program.variables]
+        stored = [state.variables.get(handle, np.empty(0)) for handle in self._program.variables]
         return describe(self._table(feeds, feeds + stored))
 
     def check_shapes(self, feeds: Sequence[Array]) -> None:

@@ -19,6 +19,7 @@ def no_flags(monkeypatch):
 def at_once(monkeypatch):
     """Groups are compiled for their second run."""
     monkeypatch.setattr(compiling, "WORK_BEFORE_COMPILING", 1)
+    monkeypatch.setattr(compiling, "_SECONDS_PER_RUN", 1000)
 
 
 def compiled_as_eager(build, *arrays):
@@ -116,7 +117,7 @@ def test_only_a_group_that_has_worked_long_enough_is_compiled(tf, session):
     y = x * x - x
     for size, is_compiled in [(100, False), (2**21, True)]:
         feeds = {x: np.ones(size, "float32")}
-        for _ in range(33):
+        for _ in range(50):
             session.run(y, feeds)
         assert ("C, compiled" in explained(session, y, feeds)) == is_compiled
 
@@ -124,10 +125,13 @@ def test_only_a_group_that_has_worked_long_enough_is_compiled(tf, session):
 def test_a_run_waits_for_one_compilation_at_most(at_once, monkeypatch, tf):
     clock = []
     monkeypatch.setattr(compiling, "monotonic", lambda: len(clock))
-    monkeypatch.setattr(fused, "_entry", lambda ops, isa: clock.append(ops))  # takes a second
-    xs = [tf.placeholder("float32", [size]) for size in (2, 3, 4)]
-    session, ys, counts = ow.Session(tf.scope.env), [x * x - x for x in xs], []
+    monkeypatch.setattr(compiling, "_SECONDS_PER_RUN", 0.5)
+    monkeypatch.setattr(fused, "_compiled", lambda *given: clock.append(given))  # takes a second
+    monkeypatch.setattr(fused, "_entries", {})
+    maps = {tf.placeholder("float32", [size]): size for size in (2, 3, 4)}
+    ys = [x - sum([x] * size, x) for x, size in maps.items()]
+    session, counts = ow.Session(tf.scope.env), []
     for _ in range(5):
-        session.run(ys, {x: np.ones(x.shape, "float32") for x in xs})
+        session.run(ys, {x: np.ones(size, "float32") for x, size in maps.items()})
         counts.append(len(clock))
     assert counts == [0, 1, 2, 3, 3]

@@ -72,7 +72,9 @@ def accelerated(create: _Create, /) -> _Create:
     Those that are recorded or have options are left to `create`, as are all others.
     """
 
-def as_operator(create: Callable[..., Any], op_class: Callable[[str], type], /) -> Callable[..., Any]:
+def as_operator(
+    create: Callable[..., Any], op_class: Callable[[str], type], /
+) -> Callable[..., Any]:
     """`lambda op_type, *inputs: create(op_class(op_type), None, inputs, {})`, which binds no self."""
 
 def set_allocator(function: object, /) -> None:

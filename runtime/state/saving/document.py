@@ -61,7 +61,9 @@ class Document:
                 f" to version {cls.VERSION}; upgrade opwright"
             )
         if data[:_OPENING_SIZE] != _opening(data[_OPENING_SIZE:]):
-            raise damaged(path, "its checksum, which covers spaces and line ends too, does not match")
+            raise damaged(
+                path, "its checksum, which covers spaces and line ends too, does not match"
+            )
         if type(version) is not int or version < 1:
             raise damaged(path, f"its version is {brief(version)}")
         found = typed(document, cls, f"{str(path)!r} is damaged")

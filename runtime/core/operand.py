@@ -182,7 +182,9 @@ class Operand(Op, Operators[T, "Operand[T]", "Operand[np.bool_]"], ABC):
         return repr(self)
 
     def __repr__(self) -> str:
-        return self._describe(self.op.type, self.op.name)
+        sizes = self.symbolic_shape or ()
+        says_more = held(self.as_output()) or any(isinstance(n, Dim) and n.is_named for n in sizes)
+        return self._describe(self.op.type, self.op.name) if says_more else repr(self.op)
 
     def _describe(self, kind: str, name: str) -> str:
         text = f"<{kind} {name!r} shape={self.symbolic_shape} dtype={dtype_name(self.dtype)}"

@@ -99,7 +99,7 @@ def test_a_traced_function_gives_the_eager_gradients(eager, nests):
 
 def test_a_run_of_the_gradient_alone_still_finds_a_position_out_of_range(graph, nests):
     table, ids = graph.tf.placeholder("float64", [None]), graph.tf.placeholder("int64", [2])
-    slope = ow.gradients(nests.taken(table, ids), table, output_gradients=np.ones(2))
+    slope = ow.gradients(nests.taken(table, ids), table, output_gradients=np.ones(2)).to_dense()
     assert_close(graph.session.run(slope, {table: W[:, 0], ids: [2, 2]}), [0, 0, 2])
     with pytest.raises(ow.InvalidArgumentError, match="out of range"):
         graph.session.run(slope, {table: W[:, 0], ids: [0, 3]})

@@ -117,7 +117,7 @@ def test_an_order_that_is_missing_is_an_error_only_where_it_is_used(orders):
     (x,) = tracked((3,))
     (slope,) = torch.autograd.grad(op(orders.log_gamma)(x).sum(), x, create_graph=True)
     assert_close(slope, x.digamma())
-    with pytest.raises(ow.NotFoundError, match="trigamma.*LogGammaGrad"):
+    with pytest.raises(ow.NotFoundError, match=r"trigamma.*LogGammaGrad"):
         slope.sum().backward()
 
 

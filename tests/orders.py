@@ -5,6 +5,10 @@ import numpy as np
 import opwright as ow
 
 
+def dense(gradient):
+    return gradient.to_dense() if isinstance(gradient, ow.IndexedSlices) else gradient
+
+
 def along(function, xs, ways, order):
     """The derivative of this order of a scalar that depends on all the function's float outputs."""
     tf = ow.Ops.create(xs[0].env)
@@ -14,10 +18,8 @@ def along(function, xs, ways, order):
     terms = [tf.reshape(y * y * y + y, [-1]) for y in outputs]
     for _ in range(order):
         gradients = ow.gradients(terms, xs)
-        dense = [g.to_dense() if isinstance(g, ow.IndexedSlices) else g for g in gradients]
-        terms = [
-            tf.reshape(g * way, [-1]) for g, way in zip(dense, ways, strict=True) if g is not None
-        ]
+        pairs = zip(map(dense, gradients), ways, strict=True)
+        terms = [tf.reshape(g * way, [-1]) for g, way in pairs if g is not None]
     return tf.sum(tf.concat(terms, 0) if len(terms) > 1 else terms[0], 0)
 
 

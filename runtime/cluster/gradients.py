@@ -119,7 +119,8 @@ class BatchGradients:
         """Its terms, as far as some do not depend on the batch, or are as large as the variable."""
         node = gradient.op
         is_linear = any(ONE not in x and not factors(node, x) for x in node.op_def.facts.linear)
-        is_map = node.op_def.can_split("...") and all(x.shape is None for x in node.op_def.inputs)
+        is_whole = all(x.shape in (None, ("...",)) for x in node.op_def.inputs)
+        is_map = is_whole and node.op_def.can_split("...")
         if is_linear and is_map and self._flow.is_batched(gradient):
             terms = [term for each in node.inputs for term in self._addends(each)]
             is_apart = (_densified(t) or not self._flow.is_batched(t) for t in terms)

@@ -253,7 +253,7 @@ def _sources(op_def: OpDef, binding: Binding) -> dict[int, Operation]:
     if all(
         arg.is_ref or dtype_of(arg, attrs, position).kind in "biuO"
         for arg in op_def.outputs
-        for position in range(arg.length(attrs))
+        for position in range(arg.length(attrs) if arg.length_attr == arg.type else 1)
     ):
         return {}
     return {

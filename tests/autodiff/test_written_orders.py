@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from orders import dense
 
 import opwright as ow
 from opwright import ops
@@ -28,10 +29,6 @@ def calls_of_examples():
                 types, choices = widest_types(subject, example), op.signature.type_choices
                 floats = {name: "float64" for name in types if "float64" in choices[name]}
                 yield pytest.param(example_call(subject, example, types | floats), id=op.name)
-
-
-def dense(gradient):
-    return gradient.to_dense() if isinstance(gradient, ow.IndexedSlices) else gradient
 
 
 def orders(tf, call, tensors, new_seed):

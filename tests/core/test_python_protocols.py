@@ -87,7 +87,7 @@ def test_values_are_printed(eager, lazy):
     assert "[1.5, 2. ]" in repr(ow.IndexedSlices(w.read(), eager.constant([0, 1]), (5,)))
     assert len(repr(eager.constant(np.zeros(10**5)))) < 200
     assert f"{eager.variable(7)} {eager.constant(0.25):.1%}" == "7 25.0%"
-    assert f"{lazy.constant(1)}" == "<Const 'Constant' shape=() dtype=int32>"
+    assert f"{lazy.constant(1)}" == "<Const 'Constant'>"
 
 
 def test_builtins(eager):

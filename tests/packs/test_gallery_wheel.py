@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from gallery_calls import GALLERY, UPDATES, calls
+from orders import dense
 
 import opwright as ow
 from opwright.cli import main
@@ -25,7 +26,8 @@ def results(pack, name, dtype):
     xs = [tf.constant(x) for x in inputs]
     ys = list(getattr(pack, name)(*xs, **attrs).op.outputs)
     with ow.Session(graph) as session:
-        return session.run([*ys, *ow.gradients(ys[-1], [x for x in xs if x.dtype == dtype])])
+        gradients = ow.gradients(ys[-1], [x for x in xs if x.dtype == dtype])
+        return session.run([*ys, *map(dense, gradients)])
 
 
 def all_results(pack):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from orders import dense
 from properties.nest_trials import write_nests
 
 import opwright as ow
@@ -33,10 +34,6 @@ def slopes(call, ways, step, *, twice):
             pairs = zip(ow.gradients(found, xs), ways.values(), strict=True) if found else ()
             found = [tf.math.mul(dense(g), way) for g, way in pairs if g is not None]
         return sum(each.numpy().sum() for each in found)
-
-
-def dense(gradient):
-    return gradient.to_dense() if isinstance(gradient, ow.IndexedSlices) else gradient
 
 
 def count_compared(family, package):

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gallery_calls import GALLERY, calls
+from orders import dense
 
 import opwright as ow
 from opwright.generator.loops import functions
@@ -66,7 +67,7 @@ def test_a_stage_in_parts_gives_the_same_bits(name, tmp_path, monkeypatch):
         y = getattr(pack, name)(*xs)
         code = "".join(file.read_text() for file in Path(pack.__path__[0]).glob("deferred/*"))
         with ow.Session(graph) as session:
-            return "noinline" in code, session.run([y, ow.gradients(y, xs[0])])
+            return "noinline" in code, session.run([y, dense(ow.gradients(y, xs[0]))])
 
     specs = re.split(r"(?m)^(?=- op:)", GALLERY.read_text())[1:]
     spec = next(text for text in specs if snake_case(text.split()[2]) == name)

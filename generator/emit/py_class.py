@@ -37,7 +37,7 @@ class Option:
 
 
 @dataclass(frozen=True)
-class Call:
+class CallView:
     """The signature of `create`, which the function and the `Ops` method repeat."""
 
     function: str
@@ -63,7 +63,7 @@ class ClassView:
     definition: str
     bases: tuple[str, ...]
     doc: str
-    call: Call
+    call: CallView
     has_function: bool
     options: tuple[Option, ...]
     outputs: tuple[Member, ...]
@@ -211,7 +211,7 @@ def _passed(arg: Arg) -> Source:
     return Source(f"{literal(arg.default)} if {arg.name} is None else {arg.name}")
 
 
-def _call(op: Op, types: Annotations) -> Call:
+def _call(op: Op, types: Annotations) -> CallView:
     signature = op.signature
     given = [(arg.name, types.given_input(arg), prose.arg_doc(arg)) for arg in signature.inputs]
     given += [
@@ -237,7 +237,7 @@ def _call(op: Op, types: Annotations) -> Call:
     for attr in signature.options:
         parameters.append(f"{attr.name}: {types.given_attr(attr)} | None = None")
         docs.append((attr.name, prose.attr_doc(attr)))
-    return Call(
+    return CallView(
         op.function_name,
         tuple(parameters),
         _applied("{cls}", types.parameters(signature.outputs)),

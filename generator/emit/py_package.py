@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from .. import abi
 from ..names import pascal_case
 from .page import Page, notice
-from .py_class import Call, ClassView
+from .py_class import CallView, ClassView
 from .py_types import NAMED_DTYPES, TypeVariable
 
 # Ops without a group get a sub-package too, through which `Ops` can reach them lazily.
@@ -31,7 +31,7 @@ class PackageView:
 
 @dataclass(frozen=True)
 class Method:
-    call: Call
+    call: CallView
     cls: str
 
 

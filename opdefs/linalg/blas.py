@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from ...runtime.core.calls.library import library
-from ...runtime.core.calls.signature import Signature
+from ...runtime.core.calls.signature import CallSignature
 from ...runtime.core.shape_rules import Shape
 
 # OpenBLAS in NumPy's wheels, OpenBLAS elsewhere, and Accelerate. These names all promise 64-bit
@@ -38,7 +38,7 @@ def is_one_matrix(shape: Shape) -> bool:
     return shape is not None and all(size == 1 for size in shape[:-2])
 
 
-def find_entry(signature: Signature) -> tuple[Any, list[int]] | None:
+def find_entry(signature: CallSignature) -> tuple[Any, list[int]] | None:
     """The entry of blas.c and its scalars, for a product that is one call."""
     attrs = signature.attrs
     transposes = [attrs[option.name] for option in signature.op_def.explicit_attrs]

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from ...generator.ir.dim import Dim, Guard, collecting_guards
 from ..core.calls.library import library
 from ..core.calls.record import Record
-from ..core.calls.signature import Signature
+from ..core.calls.signature import CallSignature
 from ..core.dtypes import Array, DType
 from ..core.errors import OpwrightError
 from ..core.op_def import CBody, Nest, OpDef, RowKernel
@@ -100,7 +100,7 @@ def _prepare(
     errors = Exception if _has_own_rule(op_def) else OpwrightError
     try:
         with collecting_guards() as guards:
-            signature = Signature(op_def, op.grouped(infos), op.attrs)
+            signature = CallSignature(op_def, op.grouped(infos), op.attrs)
             shapes = signature.shapes.outputs
             sized = {-1: signature.shapes.iteration} if isinstance(op_def.body, RowKernel) else {}
             if _has_own_rule(op_def) and _is_resizable_body(signature):
@@ -121,21 +121,21 @@ def _has_own_rule(op_def: OpDef) -> bool:
     return not op_def.pack.is_builtin and any(arg.shape_function for arg in op_def.outputs)
 
 
-def _is_resizable_body(signature: Signature) -> bool:
+def _is_resizable_body(signature: CallSignature) -> bool:
     """Whether it is a `c` body that has resizable inputs, and leaves no other size unknown."""
     shapes = [slot.shape for slot in signature.slots]
     is_known = all(shape is not None and is_fixed(shape[1:]) for shape in shapes)
     return is_known and isinstance(signature.op_def.body, CBody) and bool(names_in(shapes))
 
 
-def _with_lengths_shown(op: ConfiguredOp, infos: Sequence[TensorInfo]) -> Signature:
+def _with_lengths_shown(op: ConfiguredOp, infos: Sequence[TensorInfo]) -> CallSignature:
     shown = [copy(info) for info in infos]
     for info in shown:
         info.shape = _changed(info.shape, as_length)
-    return _with_sizes(Signature(op.op_def, op.grouped(shown), op.attrs), as_dim)
+    return _with_sizes(CallSignature(op.op_def, op.grouped(shown), op.attrs), as_dim)
 
 
-def _record(signature: Signature, infos: Sequence[TensorInfo]) -> Record | None:
+def _record(signature: CallSignature, infos: Sequence[TensorInfo]) -> Record | None:
     """One that serves any lengths, if C can find each size that depends on them."""
     op_def, shapes = signature.op_def, signature.shapes
     slots: list[Any] = [slot.shape for slot in signature.slots]
@@ -159,7 +159,7 @@ def _record(signature: Signature, infos: Sequence[TensorInfo]) -> Record | None:
     return Record(typical, lengths={name: holders[size] for name, size in dims.items()})
 
 
-def _with_sizes(signature: Signature, change: Callable[[Any], Any]) -> Signature:
+def _with_sizes(signature: CallSignature, change: Callable[[Any], Any]) -> CallSignature:
     shapes, changed = signature.shapes, copy(signature)
     changed.slots = [slot._replace(shape=_changed(slot.shape, change)) for slot in signature.slots]
     changed.shapes = Shapes(
@@ -175,7 +175,7 @@ def _changed(shape: Dims | None, change: Callable[[Any], Any]) -> Any:
     return shape and tuple(map(change, shape))
 
 
-def _unread_slots(signature: Signature) -> list[int]:
+def _unread_slots(signature: CallSignature) -> list[int]:
     op_def, body = signature.op_def, signature.op_def.body
     if op_def.is_update or not isinstance(body, RowKernel | Nest | CBody):
         return []

@@ -7,14 +7,14 @@ from functools import cache
 from math import prod
 
 from ..registry import Constants, Pack
-from .signature import Signature
+from .signature import CallSignature
 
 _SMALL = 64
 _MOST_VARIANTS = 4  # of one nest, since each takes a second or two to compile
 _LARGE_TENSOR, _LARGE_CALL = 2**12, 2**20
 
 
-def constants_of(signature: Signature, entry: str, integers: Mapping[int, int]) -> Constants:
+def constants_of(signature: CallSignature, entry: str, integers: Mapping[int, int]) -> Constants:
     """`integers` are the sizes, and the int and bool attributes, by position."""
     shapes, pack = signature.shapes, signature.op_def.pack
     if entry not in pack.deferred:

@@ -8,10 +8,10 @@ import numpy as np
 
 from ..op_def import Nest, Requires, RowKernel
 from .library import library
-from .signature import Arrays, Signature
+from .signature import Arrays, CallSignature
 
 
-def explain(error: Any, signature: Signature, arrays: Arrays) -> Exception:
+def explain(error: Any, signature: CallSignature, arrays: Arrays) -> Exception:
     """The exception for `error`, with which a call on `arrays` has failed."""
     ffi, lib = library().ffi, library().lib
     match error.status:
@@ -34,7 +34,7 @@ def explain(error: Any, signature: Signature, arrays: Arrays) -> Exception:
     return signature.invalid(problem)
 
 
-def _false_condition(signature: Signature, arrays: Arrays, index: int, position: int) -> str:
+def _false_condition(signature: CallSignature, arrays: Arrays, index: int, position: int) -> str:
     condition = cast(Requires, signature.op_def.requires).conditions[index]
     facts = []
     if condition.each is not None:
@@ -52,7 +52,7 @@ def _false_condition(signature: Signature, arrays: Arrays, index: int, position:
     return f"requires {condition.text}, but {' and '.join(facts) or 'that is false'}"
 
 
-def _bad_id(signature: Signature, arrays: Arrays, position: int) -> str:
+def _bad_id(signature: CallSignature, arrays: Arrays, position: int) -> str:
     name = cast(str, cast(RowKernel | Nest, signature.op_def.body).indices)
     bad_id = arrays[signature.first_slots[name]][position]
     state = signature.state_slots[0]

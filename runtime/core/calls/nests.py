@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 from ..dtypes import Array
 from ..op_def import Extent, Nest, OpDef
 from .layouts import Sizes, aligned, own_strides
-from .signature import Signature
+from .signature import CallSignature
 
 
 class NestOperand(NamedTuple):
@@ -24,7 +24,7 @@ class NestOperand(NamedTuple):
 class NestLayout:
     """A sparse update whose rows are a named axis has that as its one leading axis."""
 
-    def __init__(self, signature: Signature, nest: Nest, strided: Mapping[int, Array]) -> None:
+    def __init__(self, signature: CallSignature, nest: Nest, strided: Mapping[int, Array]) -> None:
         self._signature, self._nest = signature, nest
         self.leading_axis = "..." if nest.indices is None else signature.op_def.indexed_axis
         shapes = signature.shapes

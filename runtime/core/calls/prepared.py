@@ -17,7 +17,7 @@ from .failures import explain
 from .library import library
 from .python_body import PythonCall
 from .record import Record
-from .signature import Arrays, Inputs, Signature, flatten
+from .signature import Arrays, CallSignature, Inputs, flatten
 
 # The exact test can take exponential time. `Any`, since NumPy's stubs allow only 0 and -1.
 _OVERLAP_EFFORT: Any = 1_000_000
@@ -33,7 +33,7 @@ class PreparedCall:
                 f"{op_def.name} has no kernel: it is bindings only. To run it here, copy its spec "
                 "into a pack of your own and add a `kernel`, `c` or `python` body"
             )
-        self.signature = Signature(op_def, map_tensors(_info, inputs), attrs)
+        self.signature = CallSignature(op_def, map_tensors(_info, inputs), attrs)
         arrays = flatten(inputs)
         self.signature.check_state(arrays)
         self._copied = self.signature.slots_to_copy(arrays)

@@ -16,13 +16,13 @@ from ..dtypes import STRING, Array
 from ..errors import InvalidDataTypeError, ShapeMismatchError
 from ..op_def import OpDef, PythonBody
 from ..shape_rules import is_compatible
-from .signature import Arrays, Signature, Slot
+from .signature import Arrays, CallSignature, Slot
 
 # NumPy refuses a larger array even if it is empty, and a body may work in a wider dtype.
 _MAX_ELEMENTS = sys.maxsize // 16
 
 
-def entry_finder(op_def: OpDef) -> Callable[[Signature], tuple[Any, list[int]] | None] | None:
+def entry_finder(op_def: OpDef) -> Callable[[CallSignature], tuple[Any, list[int]] | None] | None:
     """The `find_entry` of a built-in `python` body that has no effects, and that C can often do.
 
     For contiguous inputs, it gives an `ow_entry` that is called as a `c` body is, and its scalars.
@@ -40,7 +40,7 @@ class PythonCall:
     An entry for a list is itself a sequence. A `ref` output is not among them.
     """
 
-    def __init__(self, signature: Signature, body: PythonBody) -> None:
+    def __init__(self, signature: CallSignature, body: PythonBody) -> None:
         op_def = signature.op_def
         for arg, _, shape in signature.slots:
             if prod(filter(None, shape or ())) > _MAX_ELEMENTS:

@@ -17,7 +17,7 @@ from .layouts import Sizes, extent, period, spread
 from .library import find_entry, library
 from .nests import NestLayout, needs_all_positions
 from .python_body import entry_finder
-from .signature import Arrays, Signature, Slot
+from .signature import Arrays, CallSignature, Slot
 
 _DTYPES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
@@ -34,7 +34,10 @@ class Record:
     """
 
     def __init__(
-        self, signature: Signature, arrays: Arrays = (), lengths: Mapping[str, int] | None = None
+        self,
+        signature: CallSignature,
+        arrays: Arrays = (),
+        lengths: Mapping[str, int] | None = None,
     ) -> None:
         native = library()
         self._signature = signature

@@ -31,7 +31,7 @@ def flatten(inputs: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(flat)
 
 
-class Signature:
+class CallSignature:
     """Checks the shapes. It keeps none of the inputs' values."""
 
     def __init__(self, op_def: OpDef, infos: InputInfos, attrs: Mapping[str, Any]) -> None:

@@ -136,7 +136,10 @@ def _is_used(program: Program, instance: Instance, lookup: _Lookup) -> Node:
     wholes = [(node, shapes[name]) for name, node in instance.results.items()]
     picks = defaultdict(list, {node: [1] for node in lookup.subscripts})  # any of their positions
     demands = (use.demand for use in uses(builder, wholes, picks.__getitem__))
-    is_used = anywhere(builder, demands, lookup.position.axes)
+    # An empty row has nothing to move, so its id may as well count as used.
+    not_empty = (apply("gt", builder.size(axis), 0) for axis in shapes[lookup.table.name][1:])
+    known = {test: builder.const(True) for test in not_empty if test.args}
+    [is_used] = substitute([anywhere(builder, demands, lookup.position.axes)], known)
     if is_used.is_const(True):
         return is_used
     return apply("and", is_used, in_range(lookup.position, shapes[lookup.table.name][0]))

@@ -114,6 +114,12 @@ def test_padding_touches_no_row(pack, make, ids):
     assert [k for part in found for k in part.indices] == [k for k in ids if k >= 0]
 
 
+def test_a_lookup_that_leaves_nothing_out_filters_nothing(pack):
+    table = ow.Ops.create(graph := ow.Graph()).placeholder("float64", TABLE.shape)
+    ow.gradients(pack.plain(table, [1, 2]), table)
+    assert "DynamicPartition" not in {node.type for node in graph.operations}
+
+
 @pytest.mark.parametrize("is_in_parts", [False, True])
 def test_several_workers_take_the_step_of_one_process(pack, is_in_parts):
     def bags(table, ids):

@@ -12,7 +12,7 @@ from ..core import InvalidArgumentError, Op, Operand, Operation, Output
 from ..core.composite import Composite, map_operands
 from ..core.conversion import to_array
 from ..core.dtypes import STRING, Array
-from ..core.graph import Graph
+from ..core.graph import Graph, info_of
 from ..core.trees import map_leaves
 
 Feeds = Mapping[Any, object]  # the keys are operands or their names
@@ -43,6 +43,7 @@ class Request:
         )
         self.feeds = _resolve_feeds(graph, feeds)
         self._dtypes = [feed.dtype for feed in self.feeds]
+        self._sizes = {at: x.value for at, x in enumerate(map(info_of, self.feeds)) if x.has_sizes}
 
     def arrays(self, values: Sequence[Any]) -> list[Array]:
         """The fed values as arrays of the right dtypes. The plan checks their shapes."""
@@ -56,6 +57,8 @@ class Request:
             if type(value) is not np.ndarray or value.dtype is not dtype or dtype is STRING:
                 where = f"the feed for {self.feeds[at].name!r}"
                 arrays[at] = to_array(value, dtype, where, copy=False)
+        for at, known in self._sizes.items():
+            _check_sizes(self.feeds[at], arrays[at], known)
         return arrays
 
     def results(self, arrays: list[Array]) -> Any:
@@ -67,6 +70,16 @@ class Request:
         fetched = iter(arrays)
         results = iter([next(fetched) if is_value else None for is_value in self._is_value])
         return _map_fetches(lambda _: next(results), self._tree)
+
+
+def _check_sizes(feed: Output[Any], given: Array, known: Any) -> None:
+    """Later shapes, and the gradients built for those, rely on the numbers among `known`."""
+    pairs = zip(known.flat, given.flat, strict=False)
+    if any(type(size) is int and size != fed for size, fed in pairs):
+        raise InvalidArgumentError(
+            f"the feed for {feed.name!r} is {given.tolist()}, but the graph was built for the sizes"
+            f" {known.tolist()}; to feed others, take them from a placeholder"
+        )
 
 
 def is_leaf(fetch: object) -> bool:

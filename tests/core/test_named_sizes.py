@@ -175,3 +175,13 @@ def test_a_signature_takes_names():
         scale([[1, 2]] * 2, [[3]])
     with pytest.raises(ow.InvalidArgumentError, match=r"argument 0: .* a size's name is"):
         ow.function(abs, signature=[("float32", ["2x"])])
+
+
+def test_a_feed_cannot_contradict_the_sizes_that_a_gradient_was_built_for(tf):
+    x = fed(tf, None, 3)
+    ones = tf.fill(sizes := tf.shape(x), 1.0)
+    gradient, session = ow.gradients(ones + x, ones), ow.Session(tf.scope.env)
+    rows = np.ones((2, 3), "float32")
+    assert session.run(gradient, {x: rows, sizes: [1, 3]}).tolist() == [[2, 2, 2]]
+    with pytest.raises(ow.InvalidArgumentError, match=r"is \[2, 1\].*built for the sizes"):
+        session.run(gradient, {x: rows, sizes: [2, 1]})

@@ -12,7 +12,7 @@ from math import prod
 from typing import Any, TypeAlias
 
 from ..runtime.core import Dim, InvalidArgumentError, ShapeMismatchError, TensorInfo
-from ..runtime.core.shape_rules import (
+from ..runtime.core.shapes import (
     MAX_RANK,
     Dims,
     differ,

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...runtime.core import Dim, InvalidArgumentError, ShapeMismatchError, TensorInfo
 from ...runtime.core.dtypes import DType, compute_dtype
-from ...runtime.core.shape_rules import Dims, differ
+from ...runtime.core.shapes import Dims, differ
 from ..shapes import (
     Shape,
     at_least,

@@ -15,7 +15,7 @@ import numpy as np
 from ...generator.ir import dim
 from ...runtime.core import TensorInfo
 from ...runtime.core.dtypes import Array
-from ...runtime.core.shape_rules import is_fixed
+from ...runtime.core.shapes import is_fixed
 
 
 def _elements(tensor: TensorInfo) -> Array:

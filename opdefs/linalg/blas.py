@@ -9,7 +9,7 @@ from typing import Any
 
 from ...runtime.core.calls.library import library
 from ...runtime.core.calls.signature import CallSignature
-from ...runtime.core.shape_rules import Shape
+from ...runtime.core.shapes import Shape
 
 # OpenBLAS in NumPy's wheels, OpenBLAS elsewhere, and Accelerate. These names all promise 64-bit
 # integers, where a plain cblas_sgemm could take either width.

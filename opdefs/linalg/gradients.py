@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...runtime.core import Backward
-from ...runtime.core.shape_rules import plain
+from ...runtime.core.shapes import plain
 from . import blas
 from .mat_mul import is_worth_copying
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...runtime.core import Shape, ShapeMismatchError, TensorInfo
 from ...runtime.core.dtypes import FLOAT32, Array
-from ...runtime.core.shape_rules import Dims, broadcast, differ
+from ...runtime.core.shapes import Dims, broadcast, differ
 from . import blas
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...runtime.core import ShapeMismatchError, TensorInfo
-from ...runtime.core.shape_rules import Dims, is_compatible
+from ...runtime.core.shapes import Dims, is_compatible
 from ..shapes import Shape, axis_of, check_shape, common_shape, integer, replaced, sizes
 
 Tensors = Sequence[TensorInfo]

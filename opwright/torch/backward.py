@@ -27,7 +27,7 @@ from ..runtime.core.dtypes import DType
 from ..runtime.core.graph import info_of
 from ..runtime.core.operand import build_operand
 from ..runtime.core.operation import spans
-from ..runtime.core.shape_rules import InputInfos
+from ..runtime.core.shapes import InputInfos
 from ..runtime.transforms.autodiff import IndexedSlices
 from ..runtime.transforms.autodiff.backward import BackwardView, shape_only_inputs
 from ..runtime.transforms.autodiff.casts import cast

@@ -13,7 +13,8 @@ import torch
 from ..runtime.core import Dim, EagerSession, InvalidArgumentError, TensorInfo
 from ..runtime.core.binding import bind, dtype_of
 from ..runtime.core.operation import spans
-from ..runtime.core.shape_rules import InputInfos, infer_shapes
+from ..runtime.core.shape_rules import infer_shapes
+from ..runtime.core.shapes import InputInfos
 from .outputs import order_at_rank
 from .schema import Schema, leaves
 from .tensors import check_tensor, torch_dtype

@@ -12,7 +12,7 @@ from ..core.dtypes import dtype_name
 from ..core.names import NameTable
 from ..core.operand import grouped_inputs
 from ..core.operation import intrinsic_kind, map_tensors
-from ..core.shape_rules import describe_tensor
+from ..core.shapes import describe_tensor
 from ..execution.program import is_pure
 from ..state.saving.nodes import NodeRecord
 from ..state.saving.op_records import describe

@@ -18,7 +18,7 @@ from ..core.graph import info_of
 from ..core.inference import infer_outputs
 from ..core.operand import grouped_inputs
 from ..core.operation import map_tensors, spans
-from ..core.shape_rules import MAX_RANK, Dims, names_in, with_symbols
+from ..core.shapes import MAX_RANK, Dims, names_in, with_symbols
 from ..transforms.autodiff.backward import shape_only_inputs
 from ..transforms.autodiff.paths import is_float
 from .batches import BatchSizes, MixingError

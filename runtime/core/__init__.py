@@ -62,9 +62,9 @@ from .raw_op import Unpackable as Unpackable
 from .raw_op import class_in as class_in
 from .raw_op import op_class as op_class
 from .registry import Pack as Pack
-from .shape_rules import Shape as Shape
-from .shape_rules import TensorInfo as TensorInfo
 from .shaped import Shaped as Shaped
+from .shapes import Shape as Shape
+from .shapes import TensorInfo as TensorInfo
 from .variable import Variable as Variable
 
 if TYPE_CHECKING:

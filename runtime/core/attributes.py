@@ -15,7 +15,7 @@ from .dtypes import DType, as_any_dtype, dtype_name
 from .errors import InvalidArgumentError, InvalidDataTypeError
 from .op_def import AttrDef, OpDef
 from .operation import intrinsic_kind
-from .shape_rules import as_shape
+from .shapes import as_shape
 
 
 def check_attrs(op_def: OpDef, given: Mapping[str, Any]) -> dict[str, Any]:

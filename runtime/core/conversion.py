@@ -18,7 +18,7 @@ from . import foreign
 from .dtypes import FLOAT32, FOREIGN, STRING, Array, DType, as_dtype, dtype_name
 from .errors import InvalidArgumentError, InvalidDataTypeError, ShapeMismatchError
 from .operand import Operand, live_array
-from .shape_rules import MAX_RANK
+from .shapes import MAX_RANK
 
 _SEQUENCES = (list, tuple, range)
 CACHE_LINE = 64

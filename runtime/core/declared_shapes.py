@@ -10,7 +10,7 @@ from typing import Any
 
 from ...generator.ir.dim import Dim
 from .errors import InvalidArgumentError
-from .shape_rules import Dims, as_shape, symbolic, wrong_shape
+from .shapes import Dims, as_shape, symbolic, wrong_shape
 
 
 def as_declared_shape(value: Any, where: str) -> Any:

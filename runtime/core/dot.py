@@ -8,7 +8,7 @@ from typing import Any
 
 from .operand import Operation, Output
 from .operation import intrinsic_kind
-from .shape_rules import describe_tensor
+from .shapes import describe_tensor
 
 _STYLES = {
     "constant": 'fillcolor="#f2f2f2" color="#b0b0b0"',

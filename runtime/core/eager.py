@@ -38,7 +38,7 @@ from .operand import (
 )
 from .operation import intrinsic_kind, map_tensors, spans
 from .raw_op import OpOptions, RawOp
-from .shape_rules import Shape, TensorInfo
+from .shapes import Shape, TensorInfo
 from .variable import Variable
 from .versions import Version, lent_version
 

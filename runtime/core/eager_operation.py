@@ -13,7 +13,7 @@ from .intrinsics import read_of
 from .op_def import OpDef
 from .operand import Operation, Output, Scope, live_array, next_sequence
 from .raw_op import RawOp, class_in
-from .shape_rules import Shape
+from .shapes import Shape
 from .versions import Version, lent_version
 
 if TYPE_CHECKING:

@@ -31,7 +31,7 @@ from .operand import (
     next_sequence,
 )
 from .operation import intrinsic_kind, map_tensors, spans
-from .shape_rules import MAX_RANK, Shape, TensorInfo, plain
+from .shapes import MAX_RANK, Shape, TensorInfo, plain
 
 _PLAIN_ATTRS = (type(None), bool, int, str, type, np.dtype)  # equal values of these act alike
 _KERNELS = RowKernel, Nest

@@ -13,15 +13,8 @@ from .dtypes import Array
 from .intrinsics import intrinsic_outputs
 from .op_def import CBody, OpDef
 from .operation import intrinsic_kind, map_tensors, spans
-from .shape_rules import (
-    MAX_RANK,
-    InputInfos,
-    SymbolicShape,
-    TensorInfo,
-    infer_shapes,
-    is_fixed,
-    with_symbols,
-)
+from .shape_rules import infer_shapes
+from .shapes import MAX_RANK, InputInfos, SymbolicShape, TensorInfo, is_fixed, with_symbols
 
 
 def infer_outputs(

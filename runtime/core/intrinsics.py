@@ -8,7 +8,7 @@ from typing import Any
 from .dtypes import STRING, Array, as_dtype
 from .errors import InvalidArgumentError, InvalidDataTypeError
 from .op_def import OpDef, definition_of
-from .shape_rules import Shape, TensorInfo, is_fixed, with_symbols
+from .shapes import Shape, TensorInfo, is_fixed, with_symbols
 
 
 def intrinsic_outputs(

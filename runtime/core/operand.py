@@ -37,7 +37,7 @@ from .op_def import ArgDef, OpDef, definition_of
 from .operation import intrinsic_kind, spans
 from .operators import Operators
 from .registry import builtin_class
-from .shape_rules import Shape, SymbolicShape, plain
+from .shapes import Shape, SymbolicShape, plain
 
 U = TypeVar("U", bound=np.generic)
 

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from math import prod
 from typing import Any, cast
 
-from .shape_rules import Shape
+from .shapes import Shape
 
 
 class Shaped:

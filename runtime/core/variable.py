@@ -28,7 +28,7 @@ from .operand import (
     live_array,
     readable,
 )
-from .shape_rules import Shape
+from .shapes import Shape
 
 if TYPE_CHECKING:
     from .partition_info import PartitionInfo

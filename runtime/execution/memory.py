@@ -9,7 +9,7 @@ from math import prod
 
 from ..core.conversion import CACHE_LINE
 from ..core.op_def import CBody
-from ..core.shape_rules import is_fixed
+from ..core.shapes import is_fixed
 from .prepare import Tensor
 from .specialize import PlanStep
 

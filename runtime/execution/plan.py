@@ -13,7 +13,7 @@ from ..core.declared_shapes import check_declared
 from ..core.dtypes import Array
 from ..core.locks import cached_property, new_lock
 from ..core.operand import Operation, Output
-from ..core.shape_rules import Dims
+from ..core.shapes import Dims
 from .compiling import Compile
 from .prepare import Preparer
 from .program import PlanProgram

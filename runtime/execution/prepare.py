@@ -18,7 +18,8 @@ from ..core.calls.signature import CallSignature
 from ..core.dtypes import Array, DType
 from ..core.errors import OpwrightError
 from ..core.op_def import CBody, Nest, OpDef, RowKernel
-from ..core.shape_rules import Dims, Shapes, TensorInfo, is_fixed, names_in
+from ..core.shape_rules import Shapes
+from ..core.shapes import Dims, TensorInfo, is_fixed, names_in
 from .lengths import TYPICAL_LENGTH, as_dim, as_length
 from .program import ConfiguredOp
 

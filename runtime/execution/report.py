@@ -11,7 +11,7 @@ import numpy as np
 
 from ...generator.ir.dim import Dim
 from ..core.dtypes import Array
-from ..core.shape_rules import Dims, describe_tensor
+from ..core.shapes import Dims, describe_tensor
 from .prepare import Tensor
 from .specialize import PlanStep, Task
 from .table import Table

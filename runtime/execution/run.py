@@ -16,7 +16,7 @@ from ..core.errors import OpwrightError
 from ..core.intrinsics import variable_shape
 from ..core.op_def import RowKernel
 from ..core.operand import Operation
-from ..core.shape_rules import is_fixed, plain
+from ..core.shapes import is_fixed, plain
 from .prepare import Tensor
 from .report import Profile
 from .specialize import Task

@@ -16,7 +16,7 @@ from ..core.errors import OpwrightError
 from ..core.graph import Node
 from ..core.inference import with_sizes
 from ..core.intrinsics import variable_shape
-from ..core.shape_rules import Dims, TensorInfo, is_fixed, names_in, plain
+from ..core.shapes import Dims, TensorInfo, is_fixed, names_in, plain
 from .prepare import Prepared, Preparer, Tensor
 from .program import SMALL_BYTES, ConfiguredOp, Instruction, PlanProgram
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..core.calls.library import library
 from ..core.dtypes import DType
-from ..core.shape_rules import plain
+from ..core.shapes import plain
 from .compiling import Compile, Compiling
 from .fusion import Fused, fuse
 from .memory import Memory

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...generator.ir.evaluate import Array
 from .. import core
-from ..core.shape_rules import is_compatible
+from ..core.shapes import is_compatible
 from ..execution.session import Session
 from .calls import Accessor, Call, Subject, Tensors, is_same
 from .examples import example_call, widest_types

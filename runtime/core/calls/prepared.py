@@ -12,7 +12,7 @@ from ..dtypes import Array
 from ..errors import FailedPreconditionError
 from ..op_def import Intrinsic, OpDef, PythonBody
 from ..operation import map_tensors
-from ..shape_rules import TensorInfo
+from ..shapes import TensorInfo
 from .failures import explain
 from .library import library
 from .python_body import PythonCall

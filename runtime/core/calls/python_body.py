@@ -15,7 +15,7 @@ from ..conversion import read_only, supported
 from ..dtypes import STRING, Array
 from ..errors import InvalidDataTypeError, ShapeMismatchError
 from ..op_def import OpDef, PythonBody
-from ..shape_rules import is_compatible
+from ..shapes import is_compatible
 from .signature import Arrays, CallSignature, Slot
 
 # NumPy refuses a larger array even if it is empty, and a body may work in a wider dtype.

@@ -11,7 +11,7 @@ from typing import Any, cast
 from ..dtypes import Array, DType, compute_dtype, dtype_name
 from ..op_def import CBody, Extent, Nest, Requires, RowKernel
 from ..registry import Constants
-from ..shape_rules import is_fixed
+from ..shapes import is_fixed
 from .constants import constants_of
 from .layouts import Sizes, extent, period, spread
 from .library import find_entry, library

@@ -7,7 +7,8 @@ from ..binding import dtype_of
 from ..dtypes import Array, DType
 from ..errors import InvalidArgumentError
 from ..op_def import ArgDef, CBody, Nest, OpDef, RowKernel
-from ..shape_rules import InputInfos, Shape, infer_shapes
+from ..shape_rules import infer_shapes
+from ..shapes import InputInfos, Shape
 
 Inputs: TypeAlias = Sequence[Array | tuple[Array, ...]]
 Arrays: TypeAlias = tuple[Array, ...]

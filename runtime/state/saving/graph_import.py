@@ -24,7 +24,7 @@ from ...core import (
 )
 from ...core.conversion import check_dtype
 from ...core.dtypes import dtype_name
-from ...core.shape_rules import is_compatible, wrong_shape
+from ...core.shapes import is_compatible, wrong_shape
 from ..collections import Keys
 from ..records import prefixed
 from .attr_values import decode_attr

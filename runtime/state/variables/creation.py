@@ -27,7 +27,7 @@ from ...core.dtypes import DType
 from ...core.intrinsics import variable_shape
 from ...core.names import check_name
 from ...core.operand import T, live_array, scope_under
-from ...core.shape_rules import as_shape, is_compatible, wrong_shape
+from ...core.shapes import as_shape, is_compatible, wrong_shape
 from ...core.variable import add_variable, enlist
 from ..kinds import VariableCollectionKey
 from .initializers import Initializer

@@ -23,7 +23,7 @@ from ...core import (
 from ...core.conversion import check_dtype, interpret, to_array
 from ...core.dtypes import DType, as_dtype, dtype_name
 from ...core.operand import build_operand
-from ...core.shape_rules import is_compatible
+from ...core.shapes import is_compatible
 from .draws import draw
 from .seeds import op_seed
 

@@ -24,7 +24,7 @@ from ...core import (
 from ...core.attributes import check_type
 from ...core.dtypes import STRING, DType, dtype_name
 from ...core.operand import build_operand, scope_under
-from ...core.shape_rules import as_shape, is_compatible, is_fixed
+from ...core.shapes import as_shape, is_compatible, is_fixed
 from ..keys import BaseKeys
 from .creation import checked_shape, create_variable
 from .initializers import Constant, GlorotUniform, Initializer, Zeros

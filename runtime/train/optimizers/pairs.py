@@ -19,7 +19,7 @@ from ...core import (
 )
 from ...core.dtypes import dtype_name
 from ...core.operand import build, build_operand
-from ...core.shape_rules import is_compatible
+from ...core.shapes import is_compatible
 from ...state.variables import PartitionedVariable
 from ...state.variables.partitioned import parts_of, split_axis
 from ...transforms.autodiff import IndexedSlices

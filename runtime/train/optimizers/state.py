@@ -23,7 +23,7 @@ from ...core import (
 from ...core.conversion import to_array
 from ...core.dtypes import compute_dtype
 from ...core.names import NameTable, check_name
-from ...core.shape_rules import as_shape
+from ...core.shapes import as_shape
 from ...state.collections import Keys
 from ...state.remainders import waiting_names
 from ...state.variables import create_variable

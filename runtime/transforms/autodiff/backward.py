@@ -37,7 +37,7 @@ from ...core.dtypes import compute_dtype
 from ...core.lookups import SplitCall, split_call
 from ...core.operand import build_operand, grouped_inputs
 from ...core.operation import spans
-from ...core.shape_rules import Dims, is_compatible, plain, wrong_shape
+from ...core.shapes import Dims, is_compatible, plain, wrong_shape
 from .casts import cast
 from .slices import IndexedSlices, gathered
 from .sums import Gradient, concatenated

@@ -11,7 +11,7 @@ import numpy as np
 from ...core import Backward, Operand, Scope, Shape, Shaped, scope_of
 from ...core.composite import Composite
 from ...core.operand import T, build_operand
-from ...core.shape_rules import Dims, SymbolicShape, is_fixed, plain
+from ...core.shapes import Dims, SymbolicShape, is_fixed, plain
 
 
 @dataclass(frozen=True, eq=False)

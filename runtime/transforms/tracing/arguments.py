@@ -25,7 +25,7 @@ from ...core.declared_shapes import as_declared_shape, check_declared
 from ...core.dtypes import Array, DType
 from ...core.fast_path import held
 from ...core.operand import live_array
-from ...core.shape_rules import plain
+from ...core.shapes import plain
 from .values import ATOMS
 
 

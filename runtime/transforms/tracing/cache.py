@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Sequence
 from ...core import Shape, ledger_of
 from ...core.diversion import innermost_variable_scope, variable_scopes
 from ...core.locks import new_lock
-from ...core.shape_rules import is_compatible
+from ...core.shapes import is_compatible
 from .replay import Replay
 from .trace import Trace
 

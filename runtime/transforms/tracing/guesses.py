@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any, NoReturn
 
 from ...core import Dim
-from ...core.shape_rules import is_fixed
+from ...core.shapes import is_fixed
 
 
 class Guess:
